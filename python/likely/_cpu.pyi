@@ -1,0 +1,2 @@
+usable_levels: int
+version: str

@@ -1,0 +1,62 @@
+"""The thread limit, and a report of how the library is running."""
+
+import math
+import os
+from numbers import Integral
+from pathlib import Path
+
+from likely._native import LEVEL, LEVELS, VERSION, core
+from likely.errors import InputError
+
+_MOST_THREADS = 1024
+
+
+class set_threads:
+    """Limit the threads that the library uses, from now on or within a `with` block.
+
+    The limit belongs to the process. Results do not depend on it.
+    """
+
+    def __init__(self, n: int) -> None:
+        if isinstance(n, bool) or not isinstance(n, Integral) or n < 1:
+            raise InputError(f"set_threads needs a whole number of at least 1, but n is {n!r}.")
+        self._previous: int = core.thread_limit()
+        core.set_thread_limit(min(int(n), _MOST_THREADS))
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        core.set_thread_limit(self._previous)
+
+    def __repr__(self) -> str:
+        return f"threads: {core.thread_limit()}"
+
+
+def show_config() -> None:
+    """Print the version, the instruction set and the thread limit."""
+    print(f"likely {VERSION}")
+    print(f"instruction set: {LEVEL} (available: {', '.join(LEVELS)})")
+    print(f"threads: {core.thread_limit()}")
+
+
+def _cgroup_quota(root: Path = Path("/sys/fs/cgroup")) -> float:
+    """The cores that a container may use, from version 2 or version 1 of cgroups."""
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            quota, period = " ".join((root / name).read_text() for name in files).split()
+            return int(quota) / int(period) if int(quota) > 0 else math.inf
+        except (OSError, ValueError):
+            continue
+    return math.inf
+
+
+def _default_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    # joblib and Dask set this in their workers. It may be a list, one entry a level of nesting.
+    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    limit = int(asked) if asked.isdecimal() and int(asked) > 0 else math.inf
+    return math.ceil(min(cores or 1, _cgroup_quota(), limit))
+
+
+set_threads(_default_threads())

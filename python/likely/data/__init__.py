@@ -1,0 +1,1 @@
+"""From the user's arrays, frames and formulas to the rows that the core reads."""

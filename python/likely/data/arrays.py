@@ -1,0 +1,91 @@
+"""Array-like arguments as NumPy arrays of numbers, without a copy where the core can read them."""
+
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from likely._types import Array, Flags
+from likely.errors import InputError
+
+_DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
+
+
+def as_numbers(values: object, name: str, *, single: bool = False) -> Array:
+    """`values` as aligned float64, or float32 if it is that and `single` allows. Missing is NaN."""
+    array: Any = values
+    if type(array) is not np.ndarray:
+        array = to_numpy(array, name)
+    if (array.dtype == _DOUBLE or (single and array.dtype == _SINGLE)) and array.flags.aligned:
+        return array  # type: ignore[no-any-return]
+    if array.dtype.kind in "biuf":
+        return np.array(array, dtype=_DOUBLE)
+    if array.dtype.kind in "OUST":
+        return _from_objects(array.astype(object), name)
+    raise InputError(f"{name} must hold real numbers, but its type is {array.dtype}.")
+
+
+def as_vector(values: object, name: str, *, single: bool = False) -> Array:
+    """As `as_numbers`, for one value a row. A matrix of one column counts as a vector."""
+    array = as_numbers(values, name, single=single)
+    if array.ndim == 2 and array.shape[1] == 1:
+        return array[:, 0]
+    if array.ndim != 1:
+        raise InputError(f"{name} must hold one value a row, but its shape is {array.shape}.")
+    return array
+
+
+def as_matrix(values: object, name: str) -> Array:
+    """As `as_numbers`, keeping float32, for one row an observation. A vector is one column."""
+    array = as_numbers(values, name, single=True)
+    if array.ndim == 1:
+        return array[:, None]
+    if array.ndim != 2:
+        raise InputError(f"{name} must be a matrix, but its shape is {array.shape}.")
+    return array
+
+
+def to_numpy(values: object, name: str) -> Array:
+    """`values` as an array of whatever it holds. Masked entries become missing."""
+    if isinstance(values, np.ma.MaskedArray):
+        data = values.data if values.dtype.kind in "biuf" else values.data.astype(object)
+        return np.where(values.mask, np.nan, data)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{name} has rows of different lengths. Make it rectangular.") from error
+    # NumPy would turn the numbers and gaps of a mixed list into text.
+    if array.dtype.kind in "US" and isinstance(values, list | tuple):
+        return np.array(values, dtype=object)
+    return array
+
+
+def _from_objects(array: Array, name: str) -> Array:
+    import pandas as pd
+
+    missing = np.asarray(pd.isna(array))
+    numeric = np.frompyfunc(is_number, 1, 1)
+    bad = ~(np.asarray(numeric(array), dtype=bool) | missing)
+    if bad.any():
+        raise InputError(f"{name} must hold numbers, but {first_cell(name, array, bad)}.")
+    return np.where(missing, np.nan, array).astype(_DOUBLE)
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Number | np.bool_) and not isinstance(value, complex)
+
+
+def first_cell(name: str, array: Array, bad: Flags) -> str:
+    """Words for the first flagged entry, such as "x[7] is -1"."""
+    where = np.unravel_index(np.argmax(bad), bad.shape)
+    value = array[where]
+    shown = f"{value:.15g}" if isinstance(value, float | np.floating) else f"{value!r:.60}"
+    place = f"[{', '.join(map(str, where))}]" if where else ""
+    return f"{name}{place} is {shown.replace('nan', 'NaN') if shown == 'nan' else shown}"
+
+
+def require_finite(array: Array, name: str, remedy: str = "Remove or fill that row.") -> None:
+    """Raise at the first NaN or infinity."""
+    finite = np.isfinite(array)
+    if not finite.all():
+        raise InputError(f"{name} must be finite, but {first_cell(name, array, ~finite)}. {remedy}")

@@ -1,0 +1,1 @@
+"""The interface that every likelihood fit shares, and how results are shown."""

@@ -1,0 +1,35 @@
+"""Several fits of the same data side by side."""
+
+import math
+from typing import TYPE_CHECKING
+
+from likely.errors import InputError
+from likely.results.fit import Fit
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def compare(*fits: Fit) -> "pd.DataFrame":
+    """Tabulate log-likelihood, AIC and BIC, one row a fit in the order given.
+
+    Where a fit and the one before it are nested, in either order, `df`, `statistic` and `p_value`
+    give their likelihood-ratio test; elsewhere they are NaN. Fits on different rows are refused.
+    """
+    import pandas as pd
+    from scipy.special import chdtrc
+
+    if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
+        raise InputError("compare needs two or more fits, given as compare(first, second).")
+    rows = []
+    for previous, fit in zip((None, *fits), fits, strict=False):
+        fit._check_comparable(fits[0])
+        df = statistic = math.nan
+        if previous is not None and previous._parameters != fit._parameters:
+            smaller, larger = sorted((previous, fit), key=lambda each: each._parameters)
+            statistic = larger._ratio_against(smaller)
+            df = math.nan if math.isnan(statistic) else larger._parameters - smaller._parameters
+        p_value = chdtrc(df, max(statistic, 0.0))
+        rows.append((fit._parameters, fit.loglik, fit.aic, fit.bic, df, statistic, p_value))
+    columns = ["parameters", "loglik", "aic", "bic", "df", "statistic", "p_value"]
+    return pd.DataFrame(rows, columns=columns)

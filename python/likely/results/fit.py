@@ -1,0 +1,156 @@
+"""The interface that GLMs, distribution fits and custom likelihoods share."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+
+from likely._types import Floats
+from likely.errors import InputError, check_choice, suggestion
+from likely.results.report import Result
+from likely.results.wald import Estimate, check_level, critical_value, derivative, two_sided_p
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Status: TypeAlias = Literal["converged", "boundary", "separated"]
+
+
+class Fit(Result):
+    """A maximum of a likelihood.
+
+    Attributes:
+        names: The parameters, in the order of `coef`, `se`, `cov` and `p_values`.
+        status: "converged"; "boundary" if the maximum is on the edge of the parameter space; or
+            "separated" if some coefficients are infinite.
+    """
+
+    coef: Floats
+    se: Floats
+    cov: Floats
+    loglik: float
+    nobs: float
+    status: Status
+    _names: tuple[str, ...]
+    #: The count of estimated parameters that AIC and BIC charge for.
+    _parameters: int
+    #: Degrees of freedom of the t reference for Wald statistics; infinite means normal.
+    _df: float = math.inf
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._names)
+
+    @property
+    def p_values(self) -> Floats:
+        """Two-sided Wald tests that each coefficient is 0."""
+        return two_sided_p(self._statistics(), self._df)
+
+    @property
+    def aic(self) -> float:
+        return 2 * self._parameters - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        return math.log(self.nobs) * self._parameters - 2 * self.loglik
+
+    def confint(self, level: float = 0.95, method: str = "wald") -> Floats:
+        """Confidence limits, shape (p, 2). `method="profile"` inverts the likelihood ratio."""
+        check_choice("method", method, ("wald", "profile"))
+        check_level(level)
+        if method == "profile":
+            return self._profile(level)
+        margin = critical_value(level, self._df) * self.se
+        return np.column_stack([self.coef - margin, self.coef + margin])
+
+    def estimate(self, g: Callable[[Mapping[str, float]], Any], level: float = 0.95) -> Estimate:
+        """The delta method for `g({name: value})`, a function that returns one number."""
+        values = _Parameters(dict(zip(self._names, self.coef.tolist(), strict=True)))
+        value = g(values)
+        if np.ndim(value) != 0:
+            raise InputError(f"g must return one number, but it gave shape {np.shape(value)}.")
+        gradient = np.zeros(len(self._names))
+        for j, name in enumerate(self._names):
+            if name in values.read:
+                gradient[j] = values.slope(g, name, float(self.se[j]))
+        return self._delta(float(value), gradient, level)
+
+    def table(self, level: float = 0.95) -> "pd.DataFrame":
+        """The coefficients with their standard errors, tests and Wald limits."""
+        import pandas as pd
+
+        return pd.DataFrame(self._columns(level), index=self.names)
+
+    def _statistics(self) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.coef / self.se
+
+    def _columns(self, level: float) -> dict[str, Floats]:
+        lower, upper = self.confint(level).T
+        return {
+            "coef": self.coef,
+            "se": self.se,
+            "statistic": self._statistics(),
+            "p_value": self.p_values,
+            "lower": lower,
+            "upper": upper,
+        }
+
+    def _delta(self, value: float, gradient: Floats, level: float) -> Estimate:
+        se = math.sqrt(max(self._variance(gradient), 0.0))
+        margin = critical_value(level, self._df) * se
+        return Estimate(value, se, value - margin, value + margin, level)
+
+    def _variance(self, gradient: Floats) -> float:
+        """The variance of `gradient @ coef`, whatever the coefficients that it leaves out."""
+        used = np.flatnonzero(gradient)
+        return float(gradient[used] @ self.cov[np.ix_(used, used)] @ gradient[used])
+
+    def _profile(self, level: float) -> Floats:
+        """Profile-likelihood limits, shape (p, 2)."""
+        raise NotImplementedError
+
+    def _check_comparable(self, other: "Fit") -> None:
+        """Raise unless both likelihoods are of the same observations."""
+        raise NotImplementedError
+
+    def _ratio_against(self, smaller: "Fit") -> float:
+        """The likelihood-ratio statistic against a fit nested in this one, or NaN if it is not."""
+        raise NotImplementedError
+
+
+class _Parameters(Mapping[str, float]):
+    """The values that `g` sees. It notes which are read, as only those need a derivative."""
+
+    def __init__(self, values: dict[str, float]) -> None:
+        self._values = values
+        self.read: set[str] = set()
+
+    def __getitem__(self, name: str) -> float:
+        if name not in self._values:
+            raise _UnknownParameter(f"No parameter is named {name!r}. {suggestion(name, self)}")
+        self.read.add(name)
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def slope(self, g: Callable[[Mapping[str, float]], Any], name: str, se: float) -> float:
+        centre = self._values[name]
+        if not math.isfinite(centre + se):
+            return math.nan
+
+        def moved(step: float) -> Any:
+            return g(_Parameters({**self._values, name: centre + step}))
+
+        # A power of two keeps centre + step exact, and a step below the centre keeps its sign.
+        step = max(min(se, abs(centre) / 4 or se), 1e-4 * se, 1e-9 * abs(centre)) or 1.0
+        return derivative(moved, 2.0 ** math.floor(math.log2(step)))
+
+
+class _UnknownParameter(InputError, KeyError):
+    __str__ = InputError.__str__

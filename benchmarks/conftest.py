@@ -1,0 +1,120 @@
+"""The `race` fixture, which times one job in likely and in its peers, and the closing table."""
+
+import os
+import time
+import warnings
+from dataclasses import dataclass, field
+
+import pytest
+
+import likely as lk
+
+THREADS = int(os.environ.get("LIKELY_BENCH_THREADS", "2"))
+# Each contender is repeated for about this long, and its best time counts.
+SECONDS = 1.0
+
+
+@dataclass
+class Outcome:
+    problem: str
+    ours: float
+    floor: float | None
+    note: str
+    peers: dict[str, float] = field(default_factory=dict)
+    disagreed: list[str] = field(default_factory=list)
+
+    @property
+    def ratio(self) -> float:
+        return min(self.peers.values(), default=float("nan")) / self.ours
+
+
+OUTCOMES: list[Outcome] = []
+FACTS: list[str] = []
+
+
+def pytest_configure(config):
+    set_by_user = [name for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE") if name in os.environ]
+    if set_by_user:
+        raise pytest.UsageError(f"Unset {' and '.join(set_by_user)}: it slows the peers.")
+
+
+@pytest.fixture(autouse=True)
+def _equal_threads():
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(THREADS), lk.set_threads(THREADS), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def _timed(job):
+    start = time.perf_counter()
+    answer = job()
+    return time.perf_counter() - start, answer
+
+
+def _rounds(seconds):
+    return min(max(int(SECONDS / seconds), 2), 2000)
+
+
+@pytest.fixture
+def race(benchmark):
+    """Time `ours` against `peers`, and fail if the fastest that agrees is within `floor` of it.
+
+    `peers` maps a name to a job, or to a list of jobs from its loosest setting to its tightest, of
+    which the first whose answer passes `agree(ours, theirs)` is timed. `note(seconds)` adds a
+    remark about our time.
+    """
+
+    def run(problem, ours, peers, agree, floor=None, note=None):
+        # The thread pools of the peers spin for a while after their last job.
+        time.sleep(0.3)
+        ours()
+        seconds, answer = _timed(ours)
+        benchmark.pedantic(ours, rounds=max(_rounds(seconds), 3))
+        best = benchmark.stats.stats.min
+        outcome = Outcome(problem, best, floor, note(best) if note else "")
+        for name, jobs in peers.items():
+            time.sleep(0.2)
+            for job in jobs if isinstance(jobs, list) else [jobs]:
+                seconds, theirs = _timed(job)
+                if agree(answer, theirs):
+                    # A peer far behind another cannot be the fastest, so one run is enough.
+                    behind = seconds > 1 and seconds > 3 * min([seconds, *outcome.peers.values()])
+                    repeats = [_timed(job)[0] for _ in range(0 if behind else _rounds(seconds))]
+                    outcome.peers[name] = min([seconds, *repeats])
+                    break
+            else:
+                outcome.disagreed.append(name)
+        OUTCOMES.append(outcome)
+        benchmark.extra_info.update(peers=outcome.peers, ratio=outcome.ratio)
+        assert floor is None or outcome.ratio >= floor, f"{outcome.ratio:.1f}x is below {floor}x"
+
+    return run
+
+
+@pytest.fixture
+def record():
+    """Add a line, such as a memory figure, under the table."""
+    return FACTS.append
+
+
+def _duration(seconds):
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def pytest_terminal_summary(terminalreporter):
+    write = terminalreporter.write_line
+    terminalreporter.section(f"likely against its peers, on {THREADS} threads")
+    write("| Problem | likely | Ratio | Floor | Peers, fastest first | Note |")
+    write("| --- | --- | --- | --- | --- | --- |")
+    for outcome in OUTCOMES:
+        ranked = sorted(outcome.peers.items(), key=lambda peer: peer[1])
+        peers = [f"{name} {_duration(seconds)}" for name, seconds in ranked]
+        peers += [f"{name} disagrees" for name in outcome.disagreed]
+        floor = f"{outcome.floor:g}x" if outcome.floor else ""
+        cells = [outcome.problem, _duration(outcome.ours), f"{outcome.ratio:.1f}x", floor]
+        write(f"| {' | '.join([*cells, ', '.join(peers), outcome.note])} |")
+    for fact in FACTS:
+        write(fact)

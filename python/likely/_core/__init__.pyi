@@ -1,4 +1,9 @@
 """The interface of each `_core_<level>` extension."""
 
+from likely._core import glm as glm
+from likely._core import likelihood as likelihood
+from likely._core import resampling as resampling
+from likely._core import spatial as spatial
+
 def set_thread_limit(limit: int, /) -> None: ...
 def thread_limit() -> int: ...

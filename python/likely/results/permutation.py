@@ -1,0 +1,134 @@
+"""What every permutation test shares: its result, its p-value rule and its random numbers."""
+
+import math
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from likely.errors import InputError
+from likely.results.report import Report, Result
+
+# Quoted, because NumPy loads its random module on first use.
+Seed: TypeAlias = "int | np.random.Generator | None"
+
+ALTERNATIVES = ("two-sided", "less", "greater")
+
+
+def generator(rng: Seed) -> "np.random.Generator":
+    """The generator that `rng=` stands for. One that the user passes is advanced, not copied."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"rng must be a whole number of at least 0, a numpy.random.Generator or None, "
+            f"but it is {rng!r:.60}."
+        ) from error
+
+
+def core_seed(rng: Seed) -> int:
+    """The 64 bits that seed the core's generator."""
+    return int(generator(rng).integers(2**64, dtype=np.uint64))
+
+
+def as_count(value: object, name: str, least: int = 1) -> int:
+    """`value` as a whole number, which may be written as a float such as 1e5."""
+    whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
+    count = int(value) if whole and not isinstance(value, bool) else None  # type: ignore[call-overload]
+    if count is None or not least <= count < 2**62:
+        raise InputError(f"{name} must be a whole number of at least {least}, but it is {value!r}.")
+    return int(count)
+
+
+def tail_p_value(less: float, greater: float, alternative: str) -> float:
+    """The tail that `alternative` names, or twice the smaller one."""
+    tails = {"less": less, "greater": greater, "two-sided": 2 * min(less, greater)}
+    return min(float(tails[alternative]), 1.0)
+
+
+class PermutationResult(Result):
+    """A test whose null distribution comes from rearranging the data.
+
+    Attributes:
+        exact: Whether every arrangement was counted.
+        mc_error: The standard error of `p_value` due to drawing at random; 0 if exact.
+        resamples: The number of random draws, or of all arrangements if exact.
+    """
+
+    statistic: float
+    p_value: float
+    exact: bool
+    mc_error: float
+    alternative: str
+    resamples: float
+    _title: str
+    _facts: dict[str, object]
+
+    def __init__(
+        self,
+        title: str,
+        statistic: float,
+        *,
+        less: float,
+        greater: float,
+        resamples: float,
+        exact: bool,
+        alternative: str,
+        facts: Mapping[str, object] | None = None,
+    ) -> None:
+        """`less` and `greater` are the probabilities of the two tails, each with the ties."""
+        p_value = tail_p_value(less, greater, alternative)
+        sides = 2 if alternative == "two-sided" else 1
+        tail = p_value / sides
+        self._set(
+            statistic=float(statistic),
+            p_value=p_value,
+            exact=exact,
+            mc_error=0.0 if exact else sides * math.sqrt(tail * (1 - tail) / resamples),
+            alternative=alternative,
+            resamples=resamples,
+            _title=title,
+            _facts=dict(facts or {}),
+        )
+
+    @classmethod
+    def from_draws(
+        cls,
+        title: str,
+        statistic: float,
+        *,
+        resamples: int,
+        at_least: int,
+        at_most: int = 0,
+        alternative: str = "greater",
+        facts: Mapping[str, object] | None = None,
+    ) -> Self:
+        """The Monte Carlo test, from how many draws gave at least, or at most, `statistic`.
+
+        The observed arrangement counts as one more draw, so that the p-value is never 0 and the
+        test holds its size (Phipson and Smyth 2010).
+        """
+        return cls(
+            title,
+            statistic,
+            less=(at_most + 1) / (resamples + 1),
+            greater=(at_least + 1) / (resamples + 1),
+            resamples=resamples,
+            exact=False,
+            alternative=alternative,
+            facts=facts,
+        )
+
+    def summary(self) -> Report:
+        facts = {
+            **self._facts,
+            "statistic": self.statistic,
+            "alternative": self.alternative,
+            "p_value": self.p_value,
+        }
+        if self.exact:
+            facts["exact, arrangements"] = self.resamples
+        else:
+            facts |= {"mc_error": self.mc_error, "resamples": self.resamples}
+        return Report(self._title, facts)

@@ -1,0 +1,47 @@
+import math
+import pickle
+
+import numpy as np
+import pytest
+
+import likely as lk
+from likely.results.permutation import PermutationResult, as_count, core_seed
+
+
+def drawn(alternative, at_least=4, at_most=996):
+    return PermutationResult.from_draws(
+        "Test", 1.5, resamples=999, at_least=at_least, at_most=at_most, alternative=alternative
+    )
+
+
+def test_the_observed_arrangement_counts_as_a_draw():
+    assert drawn("greater").p_value == 5 / 1000
+    assert drawn("less").p_value == 997 / 1000
+    assert drawn("two-sided").p_value == 10 / 1000
+    assert drawn("two-sided", 999, 999).p_value == 1
+
+
+def test_doubling_a_tail_doubles_its_error():
+    assert drawn("greater").mc_error == pytest.approx(math.sqrt(0.005 * 0.995 / 999))
+    assert drawn("two-sided").mc_error == 2 * drawn("greater").mc_error
+
+
+def test_the_result_is_immutable_and_prints():
+    result = pickle.loads(pickle.dumps(drawn("greater")))
+    with pytest.raises(AttributeError):
+        result.p_value = 0
+    assert "0.005" in repr(result)
+
+
+def test_a_seed_repeats_and_a_generator_advances():
+    rng = np.random.default_rng(3)
+    assert core_seed(3) == core_seed(rng) != core_seed(rng)
+    with pytest.raises(lk.InputError, match="rng"):
+        core_seed(-1)
+
+
+@pytest.mark.parametrize("value", [0, 2.5, True, "many", None, math.inf, math.nan])
+def test_a_count_is_a_positive_whole_number(value):
+    assert as_count(1e5, "resamples") == 100_000
+    with pytest.raises(lk.InputError, match="resamples"):
+        as_count(value, "resamples")

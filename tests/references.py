@@ -15,7 +15,7 @@ def answers(name):
 
 
 def dataset(file):
-    return pd.read_csv(FOLDER / "data" / file, float_precision="round_trip")
+    return pd.read_csv(FOLDER / "data" / file)
 
 
 def hard_cases(area):

@@ -1,0 +1,34 @@
+from collections.abc import Callable
+
+from likely._types import Floats, Indices
+
+LINEAR: int
+WELCH: int
+MEDIANS: int
+BETWEEN_GROUPS: int
+
+class Layout:
+    def __init__(self, sizes: Indices, groups: Indices, strata: Indices, /) -> None: ...
+
+def tally(
+    layout: Layout,
+    kind: int,
+    values: Floats,
+    scores: Floats,
+    ranks: Indices,
+    lower: float,
+    upper: float,
+    arrangements: float,
+    draws: int,
+    seed: int,
+    /,
+) -> tuple[int, int]: ...
+def list_arrangements(
+    layout: Layout, rows: Indices, flush: Callable[[int], None], draws: int, seed: int, /
+) -> None: ...
+def sum_tail(layout: Layout, values: Indices, excess: int, /) -> tuple[float, float]: ...
+def fisher_tails(a: int, b: int, c: int, d: int, /) -> tuple[float, float, float, float]: ...
+def conditional_odds_ratio(a: int, b: int, c: int, d: int, /) -> float: ...
+def lower_odds_limit(a: int, b: int, c: int, d: int, tail: float, /) -> float: ...
+def network_p_value(table: Indices, steps: int, stored: int, /) -> float: ...
+def count_rarer_tables(table: Indices, draws: int, seed: int, /) -> int: ...

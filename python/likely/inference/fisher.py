@@ -1,0 +1,182 @@
+"""Fisher's exact test: inference on a table of counts, conditional on its margins."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from likely._native import core
+from likely._types import Floats, Indices
+from likely.data.arrays import as_numbers, first_cell
+from likely.errors import InputError, check_choice
+from likely.inference.tails import Resamples, draws_of
+from likely.results.permutation import (
+    ALTERNATIVES,
+    PermutationResult,
+    Seed,
+    core_seed,
+    tail_p_value,
+)
+from likely.results.report import Report, Result
+from likely.results.wald import check_level
+
+MOST_COUNTS = 10**14
+#: For tables larger than 2 x 2: probabilities worked out, and held at once.
+MOST_STEPS = 2_000_000_000
+MOST_STORED = 20_000_000
+
+
+class FisherResult(Result):
+    """Fisher's test of a table.
+
+    Attributes:
+        exact: False if the p-value comes from random tables.
+        mc_error: The standard error of `p_value` due to drawing at random; 0 if exact.
+    """
+
+    table: Indices
+    p_value: float
+    alternative: str
+    exact: bool
+    mc_error: float
+
+    def __init__(
+        self, table: Indices, p_value: float, alternative: str, mc_error: float | None = None
+    ) -> None:
+        self._set(
+            table=table,
+            p_value=min(p_value, 1.0),
+            alternative=alternative,
+            exact=mc_error is None,
+            mc_error=mc_error or 0.0,
+        )
+
+    @cached_property
+    def odds_ratio(self) -> float:
+        """The conditional maximum likelihood estimate, of a 2 x 2 table. NaN if a margin is 0."""
+        a, b, c, d = self._fourfold()
+        if 0 in (a + b, c + d, a + c, b + d):
+            return math.nan
+        return core.resampling.conditional_odds_ratio(a, b, c, d)
+
+    def confint(self, level: float = 0.95) -> Floats:
+        """Exact limits for the odds ratio. They are one-sided if the test is."""
+        check_level(level)
+        a, b, c, d = self._fourfold()
+        tail = (1 - level) / (2 if self.alternative == "two-sided" else 1)
+        limit = core.resampling.lower_odds_limit
+        lower = 0.0 if self.alternative == "less" else limit(a, b, c, d, tail)
+        # Swapping the columns inverts the odds ratio.
+        inverse = 0.0 if self.alternative == "greater" else limit(b, a, d, c, tail)
+        return np.array([lower, 1 / inverse if inverse else math.inf])
+
+    def summary(self) -> Report:
+        facts: dict[str, object] = {"alternative": self.alternative, "p_value": self.p_value}
+        if not self.exact:
+            facts["mc_error"] = self.mc_error
+        if self.table.shape == (2, 2):
+            lower, upper = self.confint()
+            facts |= {"odds_ratio": self.odds_ratio, "95% lower": lower, "95% upper": upper}
+        rows, columns = self.table.shape
+        kind = "exact" if self.exact else "Monte Carlo"
+        return Report(f"Fisher's {kind} test of a {rows} x {columns} table", facts)
+
+    def _fourfold(self) -> list[int]:
+        if self.table.shape != (2, 2):
+            raise _NoOddsRatio(
+                f"Only a 2 x 2 table has an odds ratio, but this has shape {self.table.shape}."
+            )
+        return [int(count) for count in self.table.flat]
+
+
+class _NoOddsRatio(InputError, AttributeError):
+    pass
+
+
+def fisher_exact(
+    table: ArrayLike,
+    alternative: str = "two-sided",
+    *,
+    resamples: Resamples = "exact",
+    rng: Seed = None,
+) -> FisherResult:
+    """Test that the rows and columns of a table of counts are independent.
+
+    The two-sided p-value is the chance, given the margins, of a table no more probable than this.
+
+    Args:
+        alternative: For a 2 x 2 table, "less" and "greater" refer to the odds ratio.
+        resamples: A number of random tables, for a table too large to test exactly. A 2 x 2 table
+            is always tested exactly.
+    """
+    check_choice("alternative", alternative, ALTERNATIVES)
+    draws, counts = draws_of(resamples), _as_counts(table)
+    used = counts
+    if counts.shape != (2, 2):
+        if alternative != "two-sided":
+            raise InputError(
+                f"alternative={alternative!r} needs a 2 x 2 table, but its shape is "
+                f"{counts.shape}. Use 'two-sided'."
+            )
+        used = counts[counts.any(axis=1)][:, counts.any(axis=0)]
+    if min(used.shape) < 2:
+        return FisherResult(counts, 1.0, alternative)
+    if used.shape == (2, 2):
+        _, less, greater, both = core.resampling.fisher_tails(*used.ravel().tolist())
+        p_value = both if alternative == "two-sided" else tail_p_value(less, greater, alternative)
+        return FisherResult(counts, p_value, alternative)
+    if draws:
+        rarer = core.resampling.count_rarer_tables(used, draws, core_seed(rng))
+        drawn = PermutationResult.from_draws("", math.nan, resamples=draws, at_least=rarer)
+        return FisherResult(counts, drawn.p_value, alternative, drawn.mc_error)
+    return FisherResult(counts, _network_p_value(used), alternative)
+
+
+def _as_counts(table: object) -> Indices:
+    numbers = as_numbers(table, "table")
+    if numbers.ndim != 2 or min(numbers.shape) < 2:
+        raise InputError(
+            f"table needs two rows and two columns at least, but its shape is {numbers.shape}. "
+            "To count pairs of labels, use pandas.crosstab."
+        )
+    good = (numbers >= 0) & (numbers == np.floor(numbers)) & (numbers < math.inf)
+    if not good.all():
+        raise InputError(
+            f"table needs whole counts >= 0, but {first_cell('table', numbers, ~good)}. "
+            "Pass counts, not shares or weights."
+        )
+    if numbers.sum() > MOST_COUNTS:
+        raise InputError(
+            f"table may hold {MOST_COUNTS:.0e} counts in all, but it holds {numbers.sum():.3g}. "
+            "At that size a chi-squared test is as good."
+        )
+    return numbers.astype(np.intp)
+
+
+def _network_p_value(table: Indices) -> float:
+    p_value = core.resampling.network_p_value(table, MOST_STEPS, MOST_STORED)
+    if not math.isnan(p_value):
+        return p_value
+    if _log_p_bound(table) < math.log(1e-250):
+        return 0.0
+    rows, columns = table.shape
+    raise InputError(
+        f"This {rows} x {columns} table of {table.sum():,} counts is too large for an exact test, "
+        f"which is limited to {MOST_STEPS:.0e} steps and {MOST_STORED:.0e} stored probabilities. "
+        "Pass a count, such as resamples=99_999, for a Monte Carlo test."
+    )
+
+
+def _log_p_bound(table: Indices) -> float:
+    """The p-value is at most the table's own probability times the number of tables."""
+    from scipy.special import gammaln
+
+    def log_factorials(counts: Indices) -> float:
+        return float(np.sum(gammaln(counts + 1.0)))
+
+    rows, columns = table.sum(axis=1), table.sum(axis=0)
+    own = log_factorials(rows) + log_factorials(columns) - log_factorials(table)
+    return (
+        own - math.lgamma(rows.sum() + 1) + float(np.log1p(np.minimum.outer(rows, columns)).sum())
+    )

@@ -1,0 +1,120 @@
+// What a search keeps. A collector takes candidates in any order, and knows the distance past which
+// it has no use for them.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "spatial/kdtree.hpp"
+#include "spatial/lanes.hpp"
+
+namespace likely::spatial {
+
+// The k nearest for small k: a sorted list, into which a candidate slides without a branch.
+class ShortList {
+ public:
+  static constexpr Index kLongest = 16 * kLanes;
+
+  void reset(Index k, double limit) {
+    k_ = k, packs_ = ceil_div(k, kLanes), limit_ = limit;
+    for (Index p = 0; p < packs_; ++p) distance_[p] = row_[p] = splat(kInfinity);
+  }
+
+  Index wanted() const { return k_; }
+  double limit() const { return limit_; }
+
+  // Takes candidates for as long as next(distance, row) gives them.
+  template <class Next>
+  LIKELY_INLINE void take(Next next) {
+    if (packs_ == 1) {
+      take_in_registers<1>(next);
+    } else if (packs_ == 2) {
+      take_in_registers<2>(next);
+    } else {
+      for (double distance, row; next(distance, row);) {
+        if (distance <= last()) insert(distance_, row_, packs_, splat(distance), splat(row));
+      }
+    }
+    limit_ = std::min(limit_, last());
+  }
+
+  Found finish() const {
+    return {reinterpret_cast<const double*>(distance_), reinterpret_cast<const double*>(row_), k_};
+  }
+
+ private:
+  double last() const { return reinterpret_cast<const double*>(distance_)[k_ - 1]; }
+
+  template <int Packs, class Next>
+  LIKELY_INLINE void take_in_registers(Next next) {
+    Pack distances[Packs], rows[Packs];
+    for (int p = 0; p < Packs; ++p) distances[p] = distance_[p], rows[p] = row_[p];
+    for (double distance, row; next(distance, row);) {
+      insert(distances, rows, Packs, splat(distance), splat(row));
+    }
+    for (int p = 0; p < Packs; ++p) distance_[p] = distances[p], row_[p] = rows[p];
+  }
+
+  // Each place keeps its entry, takes the candidate, or takes the entry before it.
+  LIKELY_INLINE static void insert(Pack* distances, Pack* rows, Index packs, Pack distance,
+                                   Pack row) {
+    Pack distance_before = splat(-1), row_before{};
+    for (Index p = 0; p < packs; ++p) {
+      const Pack d = distances[p], r = rows[p];
+      // The later of the entry and the candidate is what gets passed on.
+      const Pack tied_later = d == distance ? greater(r, row) : row;
+      const Pack passed_row = d > distance ? r : tied_later, passed = greater(d, distance);
+      const Pack new_distance = shift_in(p ? distance_before : distance, passed);
+      const Pack new_row = shift_in(p ? row_before : row, passed_row);
+      const Pack tied_earlier = d == new_distance ? lesser(r, new_row) : new_row;
+      rows[p] = d < new_distance ? r : tied_earlier;
+      distances[p] = lesser(d, new_distance);
+      distance_before = passed, row_before = passed_row;
+    }
+  }
+
+  Pack distance_[kLongest / kLanes], row_[kLongest / kLanes];
+  Index k_, packs_;
+  double limit_;
+};
+
+// The k nearest for large k, or all within a radius: an unsorted pile, thinned when it is full.
+class LongList {
+ public:
+  void reset(Index k, double limit) {
+    k_ = k, full_ = k, limit_ = limit;
+    pile_.clear();
+  }
+
+  Index wanted() const { return k_; }
+  double limit() const { return limit_; }
+
+  template <class Next>
+  LIKELY_INLINE void take(Next next) {
+    for (double distance, row; next(distance, row);) {
+      if (distance <= limit_) pile_.push_back({distance, row});
+    }
+    if (std::ssize(pile_) >= full_) thin();
+  }
+
+  Found finish();
+
+ private:
+  struct Entry {
+    double distance, row;
+    bool operator<(const Entry& other) const {
+      return distance < other.distance || (distance == other.distance && row < other.row);
+    }
+  };
+
+  void thin();
+  void sort();
+
+  std::vector<Entry> pile_, spare_;
+  std::vector<std::uint32_t> slots_;
+  std::vector<double> sorted_;
+  Index k_, full_;
+  double limit_;
+};
+
+}  // namespace likely::spatial

@@ -1,0 +1,185 @@
+// One query's walk down the tree, nearest box first.
+#pragma once
+
+#include "spatial/collectors.hpp"
+#include "spatial/metrics.hpp"
+
+namespace likely::spatial {
+
+// Subtrees up to this size are searched whole by the exhaustive route.
+inline constexpr Index kRegion = 2048;
+
+// `Dims` is the dimension where it is known to the compiler, and otherwise 0.
+template <class Metric, class Collector, int Dims>
+class Descent {
+ public:
+  Descent(const KDTree& tree, const Metric& metric, const double* query, Collector& collector)
+      : tree_(tree),
+        metric_(metric),
+        query_(query),
+        values_(tree.cloud().block(0)),
+        dims_(tree.cloud().dims()),
+        collector_(collector),
+        reach_(metric.reach(collector.limit())) {}
+
+  // Searches below the node. Work is counted in blocks read. Once it passes `budget`, more(work)
+  // gives a new budget, and if that is spent too the search gives up and returns false.
+  template <class More>
+  [[gnu::flatten]] bool search(const Node& root, Index budget, More more) {
+    struct Frame {
+      Pack gaps[kParts];
+      const Node* node;
+      unsigned open;
+    } stack[kDeepest];
+    Frame* top = stack;
+    const auto enter = [&](const Node& node) {
+      top->node = &node;
+      top->open = (1u << node.children) - 1;
+      box_gaps(node, top->gaps);
+    };
+    enter(root);
+    for (Index work = 0;;) {
+      const unsigned open = top->open & within(top->gaps, splat(reach_));
+      if (open == 0) {
+        if (top == stack) return true;
+        --top;
+        continue;
+      }
+      const int c = nearest(top->gaps, open);
+      top->open = open & ~(1u << c);
+      const Node& node = *top->node;
+      if (node.child[c]) {
+        ++top;
+        enter(*node.child[c]);
+        work += 3;
+      } else {
+        if (work > budget && work > (budget = more(work))) return false;
+        work += 1 + scan_leaf(node.edge[c], node.edge[c + 1]);
+      }
+    }
+  }
+
+  // The reduced distances to the boxes of the children.
+  [[gnu::flatten]] void box_gaps(const Node& node, Pack* gaps) const {
+    for (int part = 0; part < kParts; ++part) {
+      const double* box = node.boxes() + part * kLanes;
+      gaps[part] = metric_.reduce(dims(), [&](Index j) {
+        const Pack x = splat(query_[j * kBlock]);
+        return x - lesser(greater(x, load(box + 2 * j * kBlock)), load(box + (2 * j + 1) * kBlock));
+      });
+    }
+  }
+
+  // The points in regions that are still within reach.
+  [[gnu::noinline]] Index points_in_reach(const Node& node) const {
+    Pack gaps[kParts];
+    box_gaps(node, gaps);
+    Index total = 0;
+    const unsigned open = within(gaps, splat(reach_));
+    for (unsigned c = 0; c < node.children; ++c) {
+      if (!(open >> c & 1)) continue;
+      const Index size = node.edge[c + 1] - node.edge[c];
+      total += size <= kRegion ? size : node.child[c] ? points_in_reach(*node.child[c]) : 1;
+    }
+    return total;
+  }
+
+  // Returns the number of blocks read.
+  LIKELY_INLINE Index scan_leaf(Index begin, Index end) {
+    if (end - begin > tree_.leaf_size()) return scan_copies(begin, end);
+    for (Index from = begin; from < end;) {
+      const Index first = from >> 3, to = std::min(end, first * kBlock + 64);
+      const Index count = to - first * kBlock;
+      scan(first, (count + 7) >> 3, ~0ull << (from & 7) & ~0ull >> (64 - count));
+      from = to;
+    }
+    return (end - begin + kBlock) >> 3;
+  }
+
+  // Offers the chosen points of up to eight blocks to the collector.
+  LIKELY_INLINE void scan(Index first, Index blocks, std::uint64_t chosen) {
+    const double* base = values_ + first * stride();
+    alignas(64) double reduced[64];
+    std::uint64_t near = 0;
+    Pack least = splat(kInfinity);
+    for (Index b = 0; b < blocks; ++b) {
+      for (int part = 0; part < kBlock; part += kLanes) {
+        const Pack pack = reduce(base + b * stride() + part);
+        store(reduced + b * kBlock + part, pack);
+        near |= std::uint64_t{at_most(pack, splat(reach_))} << (b * kBlock + part);
+        least = lesser(least, pack);
+      }
+    }
+    if ((near &= chosen) == 0) return;
+    if (collector_.wanted() == 1) {
+      const Pack best = splat(metric_.widen(spread_least(least)[0]));
+      std::uint64_t tied = 0;
+      for (Index i = 0; i < blocks * kBlock; i += kLanes) {
+        tied |= std::uint64_t{at_most(load(reduced + i), best)} << i;
+      }
+      near &= tied;
+      reach_ = std::min(reach_, best[0]);
+    }
+    collector_.take([&](double& distance, double& row) {
+      if (near == 0) return false;
+      const int i = std::countr_zero(near);
+      near &= near - 1;
+      distance = metric_.finish(reduced[i]);
+      row = base[(i >> 3) * stride() + dims() * kBlock + (i & 7)];
+      return true;
+    });
+    reach_ = std::min(reach_, metric_.reach(collector_.limit()));
+  }
+
+  // Of many copies of one point, only the first few rows can matter.
+  [[gnu::noinline]] Index scan_copies(Index begin, Index end) {
+    const Cloud& cloud = tree_.cloud();
+    const Index lane = begin % kLanes;
+    const double copies = metric_.finish(reduce(cloud.point(begin) - lane)[lane]);
+    end = std::min(end, begin + collector_.wanted());
+    collector_.take([&](double& distance, double& row) {
+      if (begin == end) return false;
+      distance = copies, row = cloud.at(begin++, dims());
+      return true;
+    });
+    reach_ = std::min(reach_, metric_.reach(collector_.limit()));
+    return 1;
+  }
+
+ private:
+  // A node is at least one split, and a split is lopsided or keeps at most 7/8 of the points.
+  static constexpr int kDeepest = 200;
+
+  LIKELY_INLINE Index dims() const { return Dims ? Dims : dims_; }
+  LIKELY_INLINE Index stride() const { return (dims() + 1) * kBlock; }
+
+  LIKELY_INLINE Pack reduce(const double* points) const {
+    return metric_.reduce(dims(),
+                          [&](Index j) { return load(points + j * kBlock) - query_[j * kBlock]; });
+  }
+
+  LIKELY_INLINE static unsigned within(const Pack* gaps, Pack reach) {
+    unsigned set = 0;
+    for (int part = 0; part < kParts; ++part) set |= at_most(gaps[part], reach) << part * kLanes;
+    return set;
+  }
+
+  LIKELY_INLINE static int nearest(const Pack* gaps, unsigned open) {
+    const unsigned around = open & within(gaps, Pack{});
+    if (around) return std::countr_zero(around);
+    Pack least = splat(kInfinity);
+    for (int part = 0; part < kParts; ++part) {
+      least = lesser(least, select(open >> part * kLanes, gaps[part], splat(kInfinity)));
+    }
+    return std::countr_zero(open & within(gaps, spread_least(least)));
+  }
+
+  const KDTree& tree_;
+  const Metric metric_;
+  const double *query_, *values_;
+  Index dims_;
+  Collector& collector_;
+  double reach_;
+};
+
+}  // namespace likely::spatial

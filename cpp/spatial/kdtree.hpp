@@ -1,0 +1,62 @@
+// A KD-tree whose binary splits are gathered into nodes of eight children with tight boxes, so that
+// one pass over the coordinates bounds the distance to all eight.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "spatial/cloud.hpp"
+
+namespace likely::spatial {
+
+// The boxes follow the node in memory: for each coordinate, eight lows and then eight highs.
+struct alignas(64) Node {
+  const Node* child[kBlock];       // Null at a leaf.
+  std::uint32_t edge[kBlock + 1];  // Child c holds the points from edge[c] up to edge[c + 1].
+  std::uint32_t children;
+
+  const double* boxes() const { return reinterpret_cast<const double*>(this + 1); }
+};
+
+// The neighbours of one query, by distance and then by row. Rows are whole numbers.
+struct Found {
+  const double* distance;
+  const double* row;
+  Index count;
+};
+
+// Takes (query, neighbours, worker), once a query, in any order and on any thread.
+using Sink = std::function<void(Index, const Found&, int)>;
+
+enum class Route { automatic, tree, exhaustive };
+
+// The k nearest points, or with radii (one a query) all the points within each.
+struct Request {
+  Index k = 0;
+  const double* radii = nullptr;
+  Route route = Route::automatic;
+  int workers = 1;
+};
+
+class KDTree {
+ public:
+  // `p` is the power of the metric. A leaf size of 0 picks one.
+  KDTree(Cloud points, double p, Index leaf_size = 0);
+
+  const Cloud& cloud() const { return cloud_; }
+  const Node& root() const { return *root_; }
+  double p() const { return p_; }
+  // Larger leaves hold copies of one point, in the order of their rows.
+  Index leaf_size() const { return leaf_size_; }
+
+  void search(Cloud queries, const Request& request, const Sink& sink) const;
+
+ private:
+  Cloud cloud_;
+  double p_;
+  Index leaf_size_;
+  const Node* root_ = nullptr;
+  std::vector<Buffer<double>> node_memory_;
+};
+
+}  // namespace likely::spatial

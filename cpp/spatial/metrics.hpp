@@ -1,0 +1,103 @@
+// The metrics. Each reduces the gaps between coordinates to a number that rises with the distance,
+// turns that number into the distance, and says how large it can be within a given distance.
+#pragma once
+
+#include <cfloat>
+
+#include "base/elementary.hpp"
+#include "spatial/cloud.hpp"
+#include "spatial/lanes.hpp"
+
+namespace likely::spatial {
+
+// Metrics that fold over the coordinates in order. Rounding is monotone, so the gaps to a box never
+// reduce to more than the gaps to a point in it.
+template <class Metric>
+struct Folded {
+  template <class Gap>
+  LIKELY_INLINE Pack reduce(Index dims, Gap gap) const {
+    Pack total = Metric::term(gap(0));
+    for (Index j = 1; j < dims; ++j) total = Metric::add(total, Metric::term(gap(j)));
+    return total;
+  }
+  LIKELY_INLINE static Pack term(Pack gap) { return abs(gap); }
+  LIKELY_INLINE static Pack add(Pack total, Pack term) { return total + term; }
+  template <class T>
+  LIKELY_INLINE static T finish(T reduced) {
+    return reduced;
+  }
+  LIKELY_INLINE static double reach(double distance) { return distance; }
+  // The largest reduced value that may finish as the same distance.
+  LIKELY_INLINE static double widen(double reduced) { return reduced; }
+};
+
+struct Manhattan : Folded<Manhattan> {};
+
+struct Chebyshev : Folded<Chebyshev> {
+  LIKELY_INLINE static Pack add(Pack total, Pack term) { return greater(total, term); }
+};
+
+struct Euclidean : Folded<Euclidean> {
+  LIKELY_INLINE static Pack term(Pack gap) { return rounded(gap * gap); }
+  LIKELY_INLINE static Pack finish(Pack reduced) { return sqrt(reduced); }
+  LIKELY_INLINE static double finish(double reduced) { return std::sqrt(reduced); }
+  LIKELY_INLINE static double reach(double distance) { return widen(distance * distance); }
+  LIKELY_INLINE static double widen(double reduced) { return reduced * (1 + 4 * kEpsilon); }
+};
+
+// Any power at any scale. Gaps are taken relative to the largest, except that whole powers of
+// moderate gaps are left as they are, which keeps ties on a lattice exact.
+class Minkowski {
+ public:
+  explicit Minkowski(double p)
+      : p_(p),
+        whole_(p <= 64 && p == std::floor(p) ? static_cast<int>(p) : 0),
+        moderate_(whole_ ? std::exp2(965 / p) : 0) {}
+
+  template <class Gap>
+  LIKELY_INLINE Pack reduce(Index dims, Gap gap) const {
+    const Pack largest = Chebyshev{}.reduce(dims, gap);
+    const Mask plain = (largest < moderate_) & (largest * moderate_ > 1);
+    const Mask trivial = (largest == 0) | (largest > DBL_MAX);
+    const Pack unit = plain | trivial ? splat(1) : largest;
+    const bool scaled = any(unit != 1);
+    Pack total{};
+    for (Index j = 0; j < dims; ++j) {
+      const Pack size = trivial ? splat(1) : abs(gap(j));
+      total += rounded(power(scaled ? size / unit : size));
+    }
+    return trivial ? largest : root(total) * unit;
+  }
+  template <class T>
+  LIKELY_INLINE static T finish(T reduced) {
+    return reduced;
+  }
+  // Powers are not exactly monotone, so boxes get the benefit of the doubt.
+  LIKELY_INLINE static double reach(double distance) { return distance * (1 + 1e-11); }
+  LIKELY_INLINE static double widen(double reduced) { return reach(reduced); }
+
+ private:
+  LIKELY_INLINE Pack power(Pack x) const {
+    if (!whole_) return real_power(x);
+    Pack result = x;
+    for (int i = 1; i < whole_; ++i) result *= x;
+    return result;
+  }
+  Pack real_power(Pack x) const;
+  Pack root(Pack x) const;
+
+  double p_;
+  int whole_;
+  double moderate_;
+};
+
+// Calls job(metric) with the cheapest metric that is right for the power p and these points.
+template <class Job>
+void with_metric(double p, const Cloud& a, const Cloud& b, Job&& job) {
+  if (p == kInfinity || a.dims() == 1) return job(Chebyshev{});
+  if (p == 1) return job(Manhattan{});
+  if (p == 2 && !a.extreme() && !b.extreme()) return job(Euclidean{});
+  job(Minkowski(p));
+}
+
+}  // namespace likely::spatial

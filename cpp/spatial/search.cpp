@@ -1,0 +1,212 @@
+// Runs a batch of queries. Each starts down the tree, and those for which the tree costs more than
+// it saves finish together in a blocked exhaustive search of the regions still within their reach.
+#include "base/parallel.hpp"
+#include "spatial/descent.hpp"
+#include "spatial/screen.hpp"
+
+namespace likely::spatial {
+namespace {
+
+struct Batch {
+  const KDTree& tree;
+  const Cloud& queries;
+  const Request& request;
+  const Sink& sink;
+
+  Index wanted() const { return request.radii ? tree.cloud().size() + 1 : request.k; }
+  double radius(Index q) const { return request.radii ? request.radii[queries.row(q)] : kInfinity; }
+};
+
+// A query that left the tree, with a distance that its neighbours are known to lie within.
+struct Deferred {
+  Index query;
+  double limit;
+};
+
+template <class Metric, class Collector>
+class Exhaustive {
+ public:
+  Exhaustive(const Batch& batch, const Metric& metric, const std::vector<Deferred>& deferred)
+      : batch_(batch),
+        metric_(metric),
+        deferred_(deferred),
+        collectors_(deferred.size()),
+        screen_(batch.tree.cloud(), batch.tree.p()) {}
+
+  void run(int worker) {
+    std::vector<Screen::Query> all;
+    for (Index i = 0; i < std::ssize(deferred_); ++i) {
+      collectors_[i].reset(batch_.wanted(), deferred_[i].limit);
+      all.push_back({i, batch_.queries.point(deferred_[i].query), 0});
+    }
+    visit(batch_.tree.root(), all);
+    for (Index i = 0; i < std::ssize(deferred_); ++i) {
+      if (i % 16 == 0) check_interrupt();
+      batch_.sink(batch_.queries.row(deferred_[i].query), collectors_[i].finish(), worker);
+      if constexpr (std::is_same_v<Collector, LongList>) collectors_[i] = {};
+    }
+  }
+
+ private:
+  Descent<Metric, Collector, 0> descent(Index i) {
+    return {batch_.tree, metric_, batch_.queries.point(deferred_[i].query), collectors_[i]};
+  }
+
+  [[gnu::flatten]] double verify(Index i, Index block, std::uint64_t points) {
+    auto exact = descent(i);
+    for (; points != 0; points >>= kBlock, ++block) {
+      if (points & 0xff) exact.scan(block, 1, points & 0xff);
+    }
+    return collectors_[i].limit();
+  }
+
+  void visit(const Node& node, const std::vector<Screen::Query>& queries) {
+    const Buffer<double> gaps(std::ssize(queries) * kBlock);
+    double remoteness[kBlock] = {};
+    for (Index q = 0; q < std::ssize(queries); ++q) {
+      Pack packs[kParts];
+      descent(queries[q].id).box_gaps(node, packs);
+      std::memcpy(&gaps[q * kBlock], packs, sizeof packs);
+      for (int c = 0; c < kBlock; ++c) remoteness[c] += gaps[q * kBlock + c];
+    }
+    std::vector<Screen::Query> near;
+    for (unsigned open = (1u << node.children) - 1; open != 0;) {
+      // Near children first, because they tighten the limits most.
+      int c = std::countr_zero(open);
+      for (int other = c + 1; other < kBlock; ++other) {
+        if (open >> other & 1 && remoteness[other] < remoteness[c]) c = other;
+      }
+      open &= ~(1u << c);
+      near.clear();
+      for (Index q = 0; q < std::ssize(queries); ++q) {
+        const double limit = collectors_[queries[q].id].limit();
+        if (gaps[q * kBlock + c] > metric_.reach(limit)) continue;
+        near.push_back({queries[q].id, queries[q].point, limit});
+      }
+      if (near.empty()) continue;
+      check_interrupt();
+      const Index begin = node.edge[c], end = node.edge[c + 1];
+      if (node.child[c] && end - begin > kRegion) {
+        visit(*node.child[c], near);
+      } else if (!node.child[c] && end - begin > batch_.tree.leaf_size()) {
+        for (const auto& query : near) descent(query.id).scan_copies(begin, end);
+      } else {
+        screen_.run(node, c, near, [this](auto... hit) { return verify(hit...); });
+      }
+    }
+  }
+
+  const Batch& batch_;
+  const Metric& metric_;
+  const std::vector<Deferred>& deferred_;
+  std::vector<Collector> collectors_;
+  Screen screen_;
+};
+
+// Decides how long a query may stay in the tree: for as long as the exhaustive search would take,
+// so that a wrong guess costs a factor of two at most, and only briefly while the tree keeps
+// losing.
+class Patience {
+ public:
+  Patience(const Batch& batch, Index queries)
+      : route_(batch.request.route),
+        dims_(batch.queries.dims()),
+        // Enough to find k near points, whose distance then prunes the exhaustive search.
+        seed_(route_ == Route::exhaustive ? 0 : 32 + batch.request.k / 2),
+        usual_(seed_),
+        // The queries share the cost of preparing the points.
+        blocks_a_point_((1 / Screen::speedup(batch.tree.p()) + 1.5 / queries) / kBlock) {
+    if (route_ == Route::automatic && (dims_ < 5 || queries < 3)) route_ = Route::tree;
+  }
+
+  Index first_budget() {
+    asked_ = false;
+    if (trust_ <= 0 && ++skipped_ % 64 == 0) trust_ = 1;
+    return trust_ > 0 ? usual_ : seed_;
+  }
+
+  template <class Walk>
+  [[gnu::noinline]] Index next_budget(Index work, const Walk& walk, const Node& root) {
+    check_interrupt();
+    if (route_ == Route::tree) return usual_ = work + (1 << 20) / dims_;
+    if (route_ == Route::exhaustive || trust_ <= 0 || std::exchange(asked_, true)) return 0;
+    return usual_ = 2 * seed_ + static_cast<Index>(walk.points_in_reach(root) * blocks_a_point_);
+  }
+
+  void record(bool finished) {
+    trust_ = finished ? std::min(trust_ + 1, 8) : std::max(trust_ - 2, 0);
+  }
+
+ private:
+  Route route_;
+  Index dims_, seed_, usual_;
+  double blocks_a_point_;
+  int trust_ = 3, skipped_ = 0;
+  bool asked_ = false;
+};
+
+template <class Metric, class Collector, int Dims>
+void search_piece(const Batch& batch, const Metric& metric, Index begin, Index end, int worker) {
+  Collector collector;
+  Patience patience(batch, end - begin);
+  std::vector<Deferred> deferred;
+  const Node& root = batch.tree.root();
+  for (Index q = begin, reported = 0; q < end; ++q) {
+    collector.reset(batch.wanted(), batch.radius(q));
+    Descent<Metric, Collector, Dims> walk(batch.tree, metric, batch.queries.point(q), collector);
+    const bool finished = walk.search(root, patience.first_budget(), [&](Index work) {
+      return patience.next_budget(work, walk, root);
+    });
+    patience.record(finished);
+    if (!finished) {
+      deferred.push_back({q, collector.limit()});
+      continue;
+    }
+    const Found found = collector.finish();
+    batch.sink(batch.queries.row(q), found, worker);
+    if ((reported += found.count + batch.queries.dims()) > (1 << 12)) {
+      reported = 0;
+      check_interrupt();
+    }
+  }
+  if (!deferred.empty()) Exhaustive<Metric, Collector>(batch, metric, deferred).run(worker);
+}
+
+template <class Metric>
+auto piece_search(const Batch& batch) {
+  if (batch.wanted() > ShortList::kLongest || batch.request.radii) {
+    return search_piece<Metric, LongList, 0>;
+  }
+  if constexpr (std::is_same_v<Metric, Euclidean>) {
+    if (batch.queries.dims() == 2) return search_piece<Metric, ShortList, 2>;
+    if (batch.queries.dims() == 3) return search_piece<Metric, ShortList, 3>;
+  }
+  return search_piece<Metric, ShortList, 0>;
+}
+
+}  // namespace
+
+void KDTree::search(Cloud queries, const Request& request, const Sink& sink) const {
+  const Index count = queries.size(), dims = cloud_.dims();
+  // Queries that follow each other in space find their part of the tree in the cache.
+  std::optional<KDTree> arranged;
+  if (count > 512 && cloud_.size() * dims > (1 << 13))
+    arranged.emplace(std::move(queries), p_, 256);
+  const Batch batch{*this, arranged ? arranged->cloud() : queries, request, sink};
+
+  // The answers are exact however the queries are cut, so pieces may follow the number of threads.
+  const bool light = count * std::min(cloud_.size(), 32 * dims * dims + batch.wanted()) < (1 << 14);
+  const Index workers = light ? 1 : request.workers;
+  const Index longest = std::clamp<Index>((1 << 17) / dims, 96, 720);
+  const Index length = ceil_div(count, round_up(ceil_div(count, longest), workers));
+  with_metric(p_, cloud_, batch.queries, [&]<class Metric>(const Metric& metric) {
+    const auto run = piece_search<Metric>(batch);
+    if (length == count) return run(batch, metric, 0, count, 0);
+    const Index pieces = ceil_div(count, length);
+    parallel_for(pieces, std::min(pieces, workers), [&](Index piece, int worker) {
+      run(batch, metric, piece * length, std::min(count, (piece + 1) * length), worker);
+    });
+  });
+}
+
+}  // namespace likely::spatial

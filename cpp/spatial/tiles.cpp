@@ -1,0 +1,190 @@
+#include "spatial/tiles.hpp"
+
+#include "spatial/metrics.hpp"
+
+namespace likely::spatial {
+namespace {
+
+// The running totals of a patch of this many rows and packs fill half of the registers.
+constexpr int kPatchRows = 4, kPatchPacks = kRegisters / 8;
+
+// Up to this dimension the square root sets the pace, so products are rounded as in the tree.
+constexpr Index kMostRounded = 8;
+struct FusedEuclidean : Euclidean {
+  LIKELY_INLINE static Pack term(Pack gap) { return gap * gap; }
+};
+
+const double* pack_at(const Cloud& cloud, Index i) {
+  return cloud.point(std::min(i, cloud.blocks() * kBlock - kLanes));
+}
+
+template <class Metric>
+void fill_patches(const Cloud& rows, const Cloud& columns, const Tile& tile, TileValues& values) {
+  const Index end = rows.dims() * kBlock;
+  for (Index c = 0; c < tile.cols; c += kPatchPacks * kLanes) {
+    const double* y[kPatchPacks];
+    for (int p = 0; p < kPatchPacks; ++p) y[p] = pack_at(columns, tile.col + c + p * kLanes);
+    for (Index r = 0; r < tile.rows; r += kPatchRows) {
+      if (end > (1 << 15)) check_interrupt();
+      const double* x = rows.point(tile.row + r);
+      Pack totals[kPatchRows][kPatchPacks] = {};
+      Index j = 0;
+      do {
+#pragma GCC unroll 4
+        for (int i = 0; i < kPatchRows; ++i) {
+          for (int p = 0; p < kPatchPacks; ++p) {
+            totals[i][p] = Metric::add(totals[i][p], Metric::term(load(y[p] + j) - x[j + i]));
+          }
+        }
+      } while ((j += kBlock) < end);
+#pragma GCC unroll 4
+      for (int i = 0; i < kPatchRows; ++i) {
+        for (int p = 0; p < kPatchPacks; ++p) {
+          store(&values.at[r + i][c + p * kLanes], Metric::finish(totals[i][p]));
+        }
+      }
+    }
+  }
+}
+
+// Computes every pack or, to `repair`, those in which a square may have left the range of double.
+void fill_powers(const Cloud& rows, const Cloud& columns, double power, bool repair,
+                 const Tile& tile, TileValues& values) {
+  const Minkowski metric(power);
+  for (Index r = 0; r < tile.rows; ++r) {
+    if (rows.dims() > 256) check_interrupt();
+    const double* x = rows.point(tile.row + r);
+    for (Index c = 0; c < tile.cols; c += kLanes) {
+      double* to = &values.at[r][c];
+      const Pack old = repair ? load(to) : Pack{};
+      const Mask wanted = (old < 1e-140) | (old > 1e150);
+      if (!any(wanted)) continue;
+      const double* y = pack_at(columns, tile.col + c);
+      const auto gap = [&](Index j) { return load(y + j * kBlock) - x[j * kBlock]; };
+      store(to, wanted ? metric.reduce(rows.dims(), gap) : old);
+    }
+  }
+}
+
+}  // namespace
+
+double Distances::unit() const {
+  const Index d = dims();
+  std::vector<double> boxes(4 * d);
+  double *low = boxes.data(), *high = low + 2 * d, widest = 0;
+  rows_.bounds(0, rows(), low, high);
+  columns_.bounds(0, columns(), low + d, high + d);
+  for (Index j = 0; j < d; ++j) {
+    widest = std::max(widest, std::max(high[j], high[d + j]) - std::min(low[j], low[d + j]));
+  }
+  return unit_of_length(widest * std::pow(d, 1 / p_));
+}
+
+void Distances::fill(const Tile& tile, TileValues& values) const {
+  if (p_ == kInfinity || dims() == 1) {
+    fill_patches<Chebyshev>(rows_, columns_, tile, values);
+  } else if (p_ == 1) {
+    fill_patches<Manhattan>(rows_, columns_, tile, values);
+  } else if (p_ == 2) {
+    const auto patches =
+        dims() > kMostRounded ? fill_patches<FusedEuclidean> : fill_patches<Euclidean>;
+    patches(rows_, columns_, tile, values);
+    if (rows_.extreme() || columns_.extreme()) fill_powers(rows_, columns_, 2, true, tile, values);
+  } else {
+    fill_powers(rows_, columns_, p_, false, tile, values);
+  }
+  values.pad(tile, 0);
+}
+
+Tiling::Tiling(const Distances& matrix, Index effort, bool whole)
+    : rows_(matrix.rows()), columns_(matrix.columns()), triangle_(matrix.symmetric() && !whole) {
+  constexpr Index most_slots = 256;
+  row_bands_ = std::min(ceil_div(rows_, kSide), most_slots);
+  column_bands_ = std::min(ceil_div(columns_, kSide), most_slots / row_bands_);
+  const double work = static_cast<double>(rows_) * columns_ * (matrix.dims() + 16 + effort);
+  workers_ = work < 4e6 ? 1 : workers_for(slots());
+}
+
+Tiling::Band Tiling::band(Index which, Index bands, Index size) {
+  const Index tiles = ceil_div(size, kSide);
+  return {which * tiles / bands * kSide, std::min(size, (which + 1) * tiles / bands * kSide)};
+}
+
+void Tiling::sweep(Band rows, Band columns, Index slot, int worker, const Visit& visit) const {
+  for (Index col = columns.begin, done = 0; col < columns.end; col += kSide) {
+    for (Index row = rows.begin; row < rows.end && !(triangle_ && row > col); row += kSide) {
+      const Index height = std::min(kSide, rows.end - row);
+      visit({row, height, col, std::min(kSide, columns.end - col), triangle_ && row == col}, slot,
+            worker);
+      if (++done % 8 == 0) check_interrupt();
+    }
+  }
+}
+
+void Tiling::run(const Visit& visit) const {
+  parallel_for(slots(), workers_, [&](Index slot, int worker) {
+    sweep(band(slot / column_bands_, row_bands_, rows_),
+          band(slot % column_bands_, column_bands_, columns_), slot, worker, visit);
+  });
+}
+
+// A round-robin tournament: in each round, a band meets the one with which it adds up to the round.
+void Tiling::run_apart(const Visit& visit) const {
+  const Index bands = std::min(row_bands_, std::max<Index>(16, rows_ / (6 * kSide)));
+  for (Index round = 0; round < bands; ++round) {
+    parallel_for(bands, workers_, [&](Index first, int worker) {
+      const Index second = (round + bands - first) % bands;
+      if (first > second) return;
+      sweep(band(first, bands, rows_), band(second, bands, rows_), first, worker, visit);
+    });
+  }
+}
+
+void add_margins(const Tile& tile, const TileValues& values, double unit, double* totals) {
+  Pack down[kPacksAcross] = {};
+  for (Index r = 0; r < tile.rows; ++r) {
+    Pack across{};
+    for (int p = 0; p < kPacksAcross; ++p) {
+      const Pack value = load(&values.at[r][p * kLanes]) * unit;
+      across += value, down[p] += value;
+    }
+    totals[tile.row + r] += sum(across);
+  }
+  if (tile.diagonal) return;
+  for (int p = 0; p < kPacksAcross; ++p) {
+    double* to = totals + tile.col + p * kLanes;
+    store(to, load(to) + down[p]);
+  }
+}
+
+std::vector<double> row_sums(const Distances& matrix, double unit) {
+  std::vector<double> totals(round_up(matrix.rows(), kSide));
+  Tiling(matrix).run_apart([&](const Tile& tile, Index, int) {
+    TileValues values;
+    matrix.fill(tile, values);
+    add_margins(tile, values, unit, totals.data());
+  });
+  totals.resize(matrix.rows());
+  return totals;
+}
+
+double dot(const Tile& tile, const TileValues& a, const TileValues& b, double unit) {
+  Pack totals[8] = {};
+  for (Index r = 0; r < tile.rows; ++r) {
+    for (int p = 0; p < kPacksAcross; ++p) {
+      totals[p % 8] += load(&a.at[r][p * kLanes]) * (load(&b.at[r][p * kLanes]) * unit);
+    }
+  }
+  for (int half = 4; half > 0; half /= 2) {
+    for (int p = 0; p < half; ++p) totals[p] += totals[p + half];
+  }
+  return sum(totals[0]);
+}
+
+void scale(const Tile& tile, TileValues& values, double unit) {
+  for (Index r = 0; r < tile.rows; ++r) {
+    for (double& value : values.at[r]) value *= unit;
+  }
+}
+
+}  // namespace likely::spatial

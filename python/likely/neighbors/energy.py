@@ -1,0 +1,79 @@
+"""Energy distance, distance correlation and their permutation tests (Székely and Rizzo)."""
+
+from typing import Any
+
+import numpy as np
+
+from likely._native import core
+from likely._types import Array
+from likely.neighbors.metrics import in_range
+from likely.neighbors.points import as_points, as_two_samples, require_same_rows
+from likely.results.permutation import PermutationResult, Seed, as_count, core_seed
+
+
+def energy_distance(x: Any, y: Any) -> float:
+    """2 E|X - Y| - E|X - X'| - E|Y - Y'| between two samples, each with one observation a row.
+
+    The means run over all ordered pairs (the V-statistic), and no square root is taken.
+    """
+    return in_range(core.spatial.energy_distance, *as_two_samples(x, y, "xy"))
+
+
+def energy_test(x: Any, y: Any, *, resamples: int = 999, rng: Seed = None) -> PermutationResult:
+    """Test whether two samples come from one distribution, against any difference.
+
+    The statistic is the energy distance times nm / (n + m), for samples of n and m rows.
+    """
+    first, second = as_two_samples(x, y, "xy")
+    draws, seed = as_count(resamples, "resamples"), core_seed(rng)
+    n, m = len(first), len(second)
+    distance = in_range(core.spatial.energy_distance, first, second)
+    pooled = np.concatenate([first, second])
+    return PermutationResult.from_draws(
+        "Energy test of equal distributions",
+        distance * (n * m / (n + m)),
+        resamples=draws,
+        at_least=core.spatial.energy_exceedances(pooled, n, draws, seed),
+        facts={"rows": f"{n:,} and {m:,}", "energy distance": distance},
+    )
+
+
+def _as_paired(x: Any, y: Any, least: int) -> tuple[Array, Array]:
+    first, second = as_points(x, "x", least=least), as_points(y, "y", least=least)
+    require_same_rows(first, second, "xy")
+    return first, second
+
+
+def _dependence(x: Any, y: Any, bias_corrected: bool) -> tuple[float, float]:
+    paired = _as_paired(x, y, least=4 if bias_corrected else 1)
+    return in_range(core.spatial.dependence, *paired, bool(bias_corrected))
+
+
+def distance_covariance(x: Any, y: Any, bias_corrected: bool = False) -> float:
+    """The square root of the V-statistic or, if `bias_corrected`, the unbiased squared estimate."""
+    return _dependence(x, y, bias_corrected)[0]
+
+
+def distance_correlation(x: Any, y: Any, bias_corrected: bool = False) -> float:
+    """Dependence of any form between paired rows, from 0 to 1. It is 0 if `x` or `y` is constant.
+
+    The widths of `x` and `y` may differ. The bias-corrected version needs 4 rows, stays on the
+    squared scale and can be negative.
+    """
+    return _dependence(x, y, bias_corrected)[1]
+
+
+def independence_test(
+    x: Any, y: Any, *, resamples: int = 999, rng: Seed = None
+) -> PermutationResult:
+    """Test whether paired rows are independent. The statistic is their distance correlation."""
+    first, second = _as_paired(x, y, least=2)
+    draws, seed = as_count(resamples, "resamples"), core_seed(rng)
+    covariance, correlation = in_range(core.spatial.dependence, first, second, False)
+    return PermutationResult.from_draws(
+        "Distance correlation test of independence",
+        correlation,
+        resamples=draws,
+        at_least=core.spatial.dependence_exceedances(first, second, draws, seed),
+        facts={"rows": len(first), "distance covariance": covariance},
+    )

@@ -1,0 +1,224 @@
+"""Regression and classification from the k nearest training rows."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from likely._native import core
+from likely._types import Array, Floats
+from likely.errors import InputError, check_choice, suggestion
+from likely.neighbors.memory import require_memory
+from likely.neighbors.metrics import metric_name
+from likely.neighbors.points import (
+    Columns,
+    Standardizer,
+    as_points,
+    as_points_like,
+    columns_of,
+    require_same_rows,
+)
+from likely.neighbors.training import Groups, Tallies, encode_labels
+from likely.neighbors.tree import KDTree, as_k
+from likely.results.permutation import as_count
+from likely.results.report import Report, Result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LOSSES = {"squared": "mean squared error", "error": "error rate", "brier": "Brier score"}
+
+
+class _NeighborModel(Result):
+    """What the regressor and the classifier share.
+
+    Attributes:
+        losses: The mean leave-one-out loss of k = 1, 2, ..., or None if k was given.
+        columns: The names of the features, if they came in a data frame.
+    """
+
+    k: int
+    losses: Floats | None
+    loss: str
+    nobs: int
+    columns: Columns
+    weights: str
+    _title: str
+    _standardizer: Standardizer | None
+    _index: KDTree
+    _tallies: Tallies
+
+    def _group(
+        self, X: Any, columns: Columns, responses: Floats, weights: str, standardize: bool
+    ) -> Groups:
+        check_choice("weights", weights, ("uniform", "distance"))
+        points = as_points(X, "X", columns)
+        require_same_rows(points, responses, ("X", "y"))
+        standardizer = Standardizer(points) if standardize else None
+        self._set(nobs=len(points), columns=columns, weights=weights, _standardizer=standardizer)
+        return Groups(standardizer(points) if standardizer else points, responses)
+
+    def _choose_k(
+        self, k: int | None, max_k: int, points: Array, scatter: Floats | None, unit: float = 1
+    ) -> None:
+        """`unit` is the size of a response of 1 in the tallies."""
+        most = min(as_count(max_k, "max_k"), self.nobs - 1)
+        if k is not None:
+            return self._set(k=as_k(k, self.nobs), losses=None)
+        if most < 1:
+            raise InputError("Choosing k needs at least 2 rows, but X has 1. Pass k=1.")
+        totals = core.spatial.leave_one_out(self._index._tree, self._tallies, points, scatter, most)
+        outputs = self._tallies.width if self.loss == "squared" else 1
+        with np.errstate(over="ignore", under="ignore"):
+            losses = totals / (self.nobs * outputs) * unit * unit
+        # Tied points make several k one and the same model, so rounding must not pick among them.
+        self._set(k=int(np.argmax(totals <= totals.min() * (1 + 1e-13))) + 1, losses=losses)
+
+    def _predict(self, X: Any, *, classes: bool = False) -> Array:
+        width = self._index.shape[1]
+        points = as_points_like(X, "X", "the training data", width, self.columns, strict=True)
+        if self._standardizer:
+            points = self._standardizer(points)
+        size = 8 * len(points) * (1 if classes else self._tallies.width)
+        require_memory(size, "The predictions", "Pass the rows in batches.")
+        return core.spatial.predict(self._index._tree, self._tallies, points, self.k, classes)
+
+    def table(self) -> "pd.DataFrame":
+        """The leave-one-out curve: the `loss` of each `k`."""
+        import pandas as pd
+
+        if self.losses is None:
+            raise InputError("k was given, so there is no leave-one-out curve. Fit with k=None.")
+        index = pd.RangeIndex(1, len(self.losses) + 1, name="k")
+        return pd.DataFrame({"loss": self.losses}, index=index)
+
+    def summary(self) -> Report:
+        facts: dict[str, object] = {
+            "rows": self.nobs,
+            "features": f"{self._index.shape[1]}{', standardized' if self._standardizer else ''}",
+            "metric": metric_name(self._index._power),
+            "weights": self.weights,
+            "k": self.k,
+        }
+        notes = []
+        if self.losses is not None:
+            most = len(self.losses)
+            facts["k"] = f"{self.k}, the best of 1 to {most} by leave-one-out"
+            facts[_LOSSES[self.loss]] = self.losses[self.k - 1]
+            if self.k == most < self.nobs - 1:
+                notes.append("The largest k tried was the best. A higher max_k may do better.")
+        return Report(self._title, facts, notes=notes)
+
+
+class NeighborRegressor(_NeighborModel):
+    """Predicts the mean response of the k nearest training rows. See `knn_regressor`."""
+
+    _title = "Nearest-neighbour regression"
+    _unit: float
+    _vector: bool
+
+    def predict(self, X: Any) -> Floats:
+        """One value a row or, if y was a matrix, one row of outputs."""
+        means = self._predict(X)
+        if self._unit != 1:
+            means *= self._unit
+        return means[:, 0] if self._vector else means
+
+
+class NeighborClassifier(_NeighborModel):
+    """Predicts by the vote of the k nearest training rows. See `knn_classifier`."""
+
+    _title = "Nearest-neighbour classification"
+    classes: Array
+
+    def predict(self, X: Any) -> Array:
+        """The label with the most votes, and among equals the first in `classes`."""
+        labels: Array = self.classes[self._predict(X, classes=True)]
+        return labels
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The share of the votes for each of `classes`, one row for each row of `X`."""
+        return self._predict(X)
+
+
+def _separate(X: Any, y: Any) -> tuple[Columns, Any]:
+    """The names of the features and the response, where `y` may name a column of `X`."""
+    columns = columns_of(X)
+    if not isinstance(y, str):
+        return columns, y
+    if columns is None:
+        raise InputError(f"y={y!r} names a column, but X is not a data frame. Pass y's values.")
+    if y not in columns:
+        raise InputError(f"X has no column {y!r}. {suggestion(y, columns)}")
+    return tuple(column for column in columns if column != y), X[y]
+
+
+def knn_regressor(
+    X: Any,
+    y: Any,
+    k: int | None = None,
+    *,
+    weights: str = "uniform",
+    standardize: bool = False,
+    metric: str = "euclidean",
+    p: float | None = None,
+    max_k: int = 50,
+) -> NeighborRegressor:
+    """Fit nearest-neighbour regression. Rows tied at the k-th distance share its weight.
+
+    Args:
+        X: The features. The columns of a data frame are matched by name in prediction.
+        y: One response a row, a matrix of several, or the name of a column of `X`.
+        k: The number of neighbours. None picks the k of least leave-one-out squared error.
+        weights: "uniform", or "distance" for the reciprocal of the distance.
+        standardize: Whether to divide each feature by its standard deviation in `X`.
+        metric: As for `KDTree`, with `p`.
+        max_k: The largest k that leave-one-out tries.
+    """
+    columns, y = _separate(X, y)
+    responses = as_points(y, "y").astype(np.float64, copy=False)
+    # Dividing by a power of two is exact, and keeps squared errors in range.
+    size = max(responses.max(), -responses.min())
+    unit = 1.0 if size == 0 or 1e-100 < size < 1e100 else float(np.ldexp(0.5, np.frexp(size)[1]))
+    model = NeighborRegressor()
+    groups = model._group(X, columns, responses / unit, weights, standardize)
+    tallies, scatter = groups.tally_outputs(weights == "distance")
+    model._set(
+        loss="squared",
+        _index=KDTree(groups.points, metric, p=p),
+        _tallies=tallies,
+        _unit=unit,
+        _vector=tallies.width == 1 and columns_of(y) is None and np.ndim(y) == 1,
+    )
+    model._choose_k(k, max_k, groups.points, scatter, unit)
+    return model
+
+
+def knn_classifier(
+    X: Any,
+    y: Any,
+    k: int | None = None,
+    *,
+    weights: str = "uniform",
+    standardize: bool = False,
+    metric: str = "euclidean",
+    p: float | None = None,
+    max_k: int = 50,
+    loss: str = "error",
+) -> NeighborClassifier:
+    """Fit nearest-neighbour classification to labels of any type.
+
+    The arguments are those of `knn_regressor`. With k=None, `loss` says what leave-one-out
+    minimises: "error", the share of wrong labels, or "brier", the squared error of the
+    probabilities summed over the classes.
+    """
+    check_choice("loss", loss, ("error", "brier"))
+    columns, y = _separate(X, y)
+    classes, codes = encode_labels(y)
+    model = NeighborClassifier()
+    groups = model._group(X, columns, codes.astype(np.float64), weights, standardize)
+    tallies, scatter = groups.tally_classes(len(classes), weights == "distance")
+    model._set(
+        loss=loss, classes=classes, _index=KDTree(groups.points, metric, p=p), _tallies=tallies
+    )
+    model._choose_k(k, max_k, groups.points, scatter if loss == "brier" else None)
+    return model

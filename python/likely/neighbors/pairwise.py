@@ -1,0 +1,129 @@
+"""All the distances within a set of points or between two: the matrix, or just its summary."""
+
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from likely._native import core
+from likely._types import Array, Floats, Indices
+from likely.data.arrays import as_vector, first_cell
+from likely.errors import InputError
+from likely.neighbors.memory import SMALL, require_memory
+from likely.neighbors.metrics import in_range, metric_name, power_of
+from likely.neighbors.points import as_points, as_two_samples
+from likely.results.permutation import as_count
+from likely.results.report import Report, Result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_BINS = 10**6
+_MOST_BINS_SHOWN = 30
+
+
+def _as_sets(X: Any, Y: Any, least: int) -> tuple[Array, Array | None]:
+    return (as_points(X, "X", least=least), None) if Y is None else as_two_samples(X, Y, "XY")
+
+
+def pairwise_distances(
+    X: Any, Y: Any = None, *, metric: str = "euclidean", p: float | None = None
+) -> Floats:
+    """The distance from each row of `X` to each row of `Y`, or of `X` itself."""
+    power = power_of(metric, p)
+    x, y = _as_sets(X, Y, least=1)
+    rows, columns = len(x), len(x if y is None else y)
+    if rows * columns > SMALL // 8:
+        require_memory(
+            8 * rows * columns,
+            f"A matrix of {rows:,} by {columns:,} distances",
+            "Pass X in batches, or use distance_summary or KDTree, which store no matrix.",
+        )
+    return core.spatial.distance_matrix(x, y, power)
+
+
+class DistanceSummary(Result):
+    """The distribution of pairwise distances.
+
+    Attributes:
+        std: The standard deviation, with divisor `count`.
+        histogram: The number of pairs between each two `edges`, or None without bins.
+    """
+
+    count: int
+    mean: float
+    std: float
+    min: float
+    max: float
+    histogram: Indices | None
+    edges: Floats | None
+    metric: str
+
+    def __init__(self, **members: object) -> None:
+        self._set(**members)
+
+    def table(self) -> "pd.DataFrame":
+        """The histogram: the `lower` and `upper` edge of each bin, and its `count`."""
+        import pandas as pd
+
+        if self.edges is None:
+            raise InputError("There is no histogram. Pass bins= to distance_summary.")
+        edges = self.edges
+        return pd.DataFrame({"lower": edges[:-1], "upper": edges[1:], "count": self.histogram})
+
+    def summary(self) -> Report:
+        names = ("metric", "count", "mean", "std", "min", "max")
+        title, facts = "Pairwise distances", {name: getattr(self, name) for name in names}
+        if self.edges is None:
+            return Report(title, facts)
+        if len(self.edges) - 1 > _MOST_BINS_SHOWN:
+            return Report(title, facts, notes=[f"table() lists the {len(self.edges) - 1:,} bins."])
+        rows = [f"{lower:.6g} to {upper:.6g}" for lower, upper in pairwise(self.edges)]
+        return Report(title, facts, rows, {"count": self.histogram})
+
+
+def _as_bins(bins: Any) -> int | Floats:
+    if np.ndim(bins) == 0:
+        count = as_count(bins, "bins")
+        result: int | Floats = count
+    else:
+        result = edges = as_vector(bins, "bins").copy()
+        count = len(edges) - 1
+        falls = np.isnan(edges)
+        falls[1:] |= edges[1:] <= edges[:-1]
+        if falls.any():
+            raise InputError(
+                f"The edges in bins must rise, but {first_cell('bins', edges, falls)}."
+            )
+    if not 1 <= count <= _MOST_BINS:
+        raise InputError(
+            f"bins must give 1 to {_MOST_BINS:,} bins, but it gives {max(count, 0):,}."
+        )
+    return result
+
+
+def distance_summary(
+    X: Any, Y: Any = None, bins: Any = None, *, metric: str = "euclidean", p: float | None = None
+) -> DistanceSummary:
+    """Summarise the distances between rows i < j of `X`, or between `X` and `Y`, storing none.
+
+    `bins` adds a histogram, as in `numpy.histogram`: a number of equal bins from the least distance
+    to the greatest, or their edges.
+    """
+    power = power_of(metric, p)
+    x, y = _as_sets(X, Y, least=2)
+    edges = None if bins is None else _as_bins(bins)
+    mean, std, least, most = in_range(core.spatial.summarize, x, y, power)
+    if isinstance(edges, int):
+        margin = 0.5 if least == most else 0
+        edges = np.linspace(least - margin, most + margin, edges + 1)
+    return DistanceSummary(
+        count=len(x) * (len(x) - 1) // 2 if y is None else len(x) * len(y),
+        mean=mean,
+        std=std,
+        min=least,
+        max=most,
+        histogram=None if edges is None else core.spatial.histogram(x, y, power, edges),
+        edges=edges,
+        metric=metric_name(power),
+    )

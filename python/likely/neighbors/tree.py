@@ -1,0 +1,160 @@
+"""Exact nearest-neighbour and radius queries."""
+
+from typing import Any
+
+import numpy as np
+
+from likely._native import core
+from likely._types import Array, Floats, Indices
+from likely.data.arrays import as_numbers, first_cell
+from likely.errors import InputError, check_choice
+from likely.neighbors.memory import SMALL, available_bytes, require_memory
+from likely.neighbors.metrics import metric_name, power_of
+from likely.neighbors.points import Columns, as_points, as_points_like, columns_of
+from likely.results.permutation import as_count
+from likely.results.report import Report, Result
+
+_ROUTES = ("auto", "tree", "exhaustive")
+_MOST_POINTS = 2**31 - 1
+# A distance and an index.
+_NEIGHBOUR_BYTES = 16
+_FEW_NEIGHBOURS = SMALL // _NEIGHBOUR_BYTES
+
+_build, _query = core.spatial.build, core.spatial.query
+
+
+def as_k(k: object, points: int, name: str = "k") -> int:
+    count = as_count(k, name)
+    if count > points:
+        raise InputError(
+            f"{name}={count} is more than the number of points, {points}. "
+            f"Choose {name} from 1 to {points}."
+        )
+    return count
+
+
+class KDTree(Result):
+    """An index of its own copy of some points, for exact queries. Ties go to the lowest row.
+
+    Args:
+        points: One point a row. A vector is points on a line.
+        metric: "euclidean", "manhattan", "chebyshev", or "minkowski" with its power `p`.
+        leaf_size: The most points in a leaf. It affects only the speed.
+        search: "auto" leaves the tree for a blocked exhaustive search wherever that is quicker.
+            "tree" and "exhaustive" fix the route. The answers are the same.
+    """
+
+    shape: tuple[int, int]
+    columns: Columns
+    _tree: "core.spatial.Tree"
+    _power: float
+    _leaf_size: int
+    _route: int
+
+    def __init__(
+        self,
+        points: Any,
+        metric: str = "euclidean",
+        *,
+        p: float | None = None,
+        leaf_size: int | None = None,
+        search: str = "auto",
+    ) -> None:
+        power = power_of(metric, p)
+        leaf = 0 if leaf_size is None else min(as_count(leaf_size, "leaf_size"), _MOST_POINTS)
+        if search != "auto":
+            check_choice("search", search, _ROUTES)
+        tree = columns = None
+        if type(points) is np.ndarray:
+            # The core checks as it copies, so sound arrays need no second look.
+            try:  # noqa: SIM105
+                tree = _build(points, power, leaf)
+            except (TypeError, ValueError):
+                pass
+        if tree is None:
+            columns, points = columns_of(points), as_points(points, "points")
+            if len(points) > _MOST_POINTS:
+                raise InputError(f"A tree holds at most {_MOST_POINTS:,} points. Split them up.")
+            tree = _build(points, power, leaf)
+        self.__dict__.update(
+            shape=points.shape if points.ndim == 2 else (len(points), 1),
+            columns=columns,
+            _tree=tree,
+            _power=power,
+            _leaf_size=leaf,
+            _route=_ROUTES.index(search),
+        )
+
+    def query(self, queries: Any, k: int = 5) -> tuple[Floats, Indices]:
+        """The distances to the `k` nearest points and their rows: a row a query, nearest first."""
+        try:
+            if (
+                type(queries) is np.ndarray
+                and type(k) is int
+                and k * len(queries) < _FEW_NEIGHBOURS
+            ):
+                return _query(self._tree, queries, k, self._route)
+        except (TypeError, ValueError):
+            pass
+        points, k = self._as_queries(queries), as_k(k, len(self))
+        require_memory(
+            _NEIGHBOUR_BYTES * k * len(points),
+            f"{k:,} neighbours of {len(points):,} queries",
+            "Lower k, or pass the queries in batches.",
+        )
+        return _query(self._tree, points, k, self._route)
+
+    def query_radius(self, queries: Any, r: Any) -> tuple[list[Floats], list[Indices]]:
+        """The distances to all points within `r`, inclusive, and their rows, nearest first.
+
+        Each list holds one array a query. `r` is one radius, or one for each query.
+        """
+        points = self._as_queries(queries)
+        radii = _as_radii(r, len(points))
+        most = len(points) * len(self)
+        if most > _FEW_NEIGHBOURS:
+            most = available_bytes() * 3 // 4 // _NEIGHBOUR_BYTES
+        found = core.spatial.query_radius(self._tree, points, radii, self._route, most)
+        if found is None:
+            raise InputError(
+                f"The {len(points):,} queries have more than {most:,} neighbours within r, which "
+                "would not fit in memory. Lower r, or pass the queries in batches."
+            )
+        return found
+
+    @property
+    def points(self) -> Floats:
+        """A copy of the points, in their original order."""
+        return core.spatial.points(self._tree)
+
+    def summary(self) -> Report:
+        facts = {"points": len(self), "columns": self.shape[1], "metric": metric_name(self._power)}
+        return Report("KD-tree", facts)
+
+    def _as_queries(self, queries: Any) -> Array:
+        return as_points_like(queries, "queries", "the tree", self.shape[1], self.columns)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    # Building is about as quick as reading a stored tree, and the points suit any processor.
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "_tree": self.points}
+
+    def __setstate__(self, members: dict[str, Any]) -> None:
+        tree = _build(members["_tree"], members["_power"], members["_leaf_size"])
+        self._set(**{**members, "_tree": tree})
+
+
+def _as_radii(r: Any, queries: int) -> Floats:
+    if isinstance(r, float) and r >= 0:
+        return np.full(queries, r)
+    radii = as_numbers(r, "r")
+    if radii.shape not in ((), (queries,)):
+        raise InputError(
+            f"r must be one radius, or one for each of the {queries:,} queries, "
+            f"but its shape is {radii.shape}."
+        )
+    if (bad := ~(radii >= 0)).any():
+        raise InputError(f"r must be at least 0, but {first_cell('r', radii, np.asarray(bad))}.")
+    return np.full(queries, radii)

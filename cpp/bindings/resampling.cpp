@@ -1,5 +1,3 @@
-#include <memory>
-
 #include "bindings/bindings.hpp"
 #include "resampling/fisher.hpp"
 #include "resampling/permutation.hpp"
@@ -9,12 +7,10 @@ namespace likely::resampling {
 namespace {
 
 template <class T>
-using Vector = py::array_t<T, py::array::c_style>;
-using Unlocked = py::call_guard<py::gil_scoped_release>;
-
-template <class T>
-std::span<const T> span_of(const Vector<T>& array) {
-  return {array.data(), static_cast<std::size_t>(array.size())};
+std::span<const T> span_of(const py::array& array) {
+  if (!(array.flags() & py::array::c_style)) throw py::type_error("the core needs contiguous data");
+  const MatrixView<T> view = view_of<T>(array);
+  return {view.data, static_cast<std::size_t>(view.rows * view.cols)};
 }
 
 auto without_gil(auto work) {
@@ -23,11 +19,15 @@ auto without_gil(auto work) {
 }
 
 // No draws means every arrangement.
-py::tuple tally(const Layout& layout, int kind, const Vector<double>& values,
-                const Vector<double>& scores, const Vector<Index>& ranks, double lower,
-                double upper, double arrangements, Index draws, std::uint64_t seed) {
-  const Statistic statistic{
-      static_cast<Kind>(kind), span_of(values), span_of(scores), span_of(ranks), {lower, upper}};
+py::tuple tally(const py::array& runs, int kind, const py::array& values, const py::array& scores,
+                const py::array& ranks, double lower, double upper, double arrangements,
+                Index draws, std::uint64_t seed) {
+  const Layout layout(view_of<Index>(runs));
+  const Statistic statistic{static_cast<Kind>(kind),
+                            span_of<double>(values),
+                            span_of<double>(scores),
+                            span_of<Index>(ranks),
+                            {lower, upper}};
   const Tally tails = without_gil([&] {
     return draws > 0 ? tally_draws(layout, statistic, draws, seed)
                      : tally_all(layout, statistic, arrangements);
@@ -35,28 +35,26 @@ py::tuple tally(const Layout& layout, int kind, const Vector<double>& values,
   return py::make_tuple(tails.at_most, tails.at_least);
 }
 
-void list(const Layout& layout, Vector<Index> rows, const py::function& flush, Index draws,
+void list(const py::array& runs, py::array rows, const py::function& flush, Index draws,
           std::uint64_t seed) {
-  const Batches batches{{rows.mutable_data(), static_cast<std::size_t>(rows.size())},
+  const Layout layout(view_of<Index>(runs));
+  const Batches batches{{static_cast<Index*>(rows.mutable_data()), span_of<Index>(rows).size()},
                         [&](Index filled) { flush(filled); }};
   draws > 0 ? list_draws(layout, batches, draws, seed) : list_all(layout, batches);
 }
 
 void bind_permutations(py::module_& module) {
-  py::class_<Layout>(module, "Layout", py::module_local())
-      .def(py::init(
-          [](const Vector<Index>& sizes, const Vector<Index>& groups, const Vector<Index>& strata) {
-            return std::make_unique<Layout>(span_of(sizes), span_of(groups), span_of(strata));
-          }));
   module.attr("LINEAR") = static_cast<int>(Kind::linear);
   module.attr("WELCH") = static_cast<int>(Kind::welch);
   module.attr("MEDIANS") = static_cast<int>(Kind::medians);
   module.attr("BETWEEN_GROUPS") = static_cast<int>(Kind::between_groups);
   module.def("tally", tally);
   module.def("list_arrangements", list);
-  module.def("sum_tail", [](const Layout& layout, const Vector<Index>& values, Index excess) {
-    const auto sorted = span_of(values);
-    const LowerTail tail = without_gil([&] { return sum_tail(layout, sorted, excess); });
+  module.def("sum_tail", [](const py::array& runs, const py::array& values, const py::array& order,
+                            Index excess) {
+    const Layout layout(view_of<Index>(runs));
+    const auto sorted = span_of<Index>(values), strata = span_of<Index>(order);
+    const LowerTail tail = without_gil([&] { return sum_tail(layout, sorted, strata, excess); });
     return py::make_tuple(tail.below, tail.equal);
   });
 }
@@ -66,16 +64,12 @@ void bind_tables(py::module_& module) {
     const FisherTails tails = without_gil([&] { return fisher_tails({a, b, c, d}); });
     return py::make_tuple(tails.probability, tails.less, tails.greater, tails.two_sided);
   });
-  module.def(
-      "conditional_odds_ratio",
-      [](Index a, Index b, Index c, Index d) { return conditional_odds_ratio({a, b, c, d}); },
-      Unlocked());
-  module.def(
-      "lower_odds_limit",
-      [](Index a, Index b, Index c, Index d, double tail) {
-        return lower_odds_limit({a, b, c, d}, tail);
-      },
-      Unlocked());
+  module.def("conditional_odds_ratio", [](Index a, Index b, Index c, Index d) {
+    return without_gil([&] { return conditional_odds_ratio({a, b, c, d}); });
+  });
+  module.def("lower_odds_limit", [](Index a, Index b, Index c, Index d, double tail) {
+    return without_gil([&] { return lower_odds_limit({a, b, c, d}, tail); });
+  });
   module.def("network_p_value", [](const py::array& counts, Index steps, Index stored) {
     const auto table = view_of<Index>(counts);
     return without_gil([&] { return network_p_value(table, {steps, stored}); }).value_or(kNaN);

@@ -9,14 +9,11 @@ namespace likely::resampling {
 namespace {
 
 template <class State>
-Tally tally_each(const Layout& layout, const State& state, Band band, double arrangements) {
-  const Index shares = arrangements < 50'000 ? 1 : 4 * thread_limit() + 1;
-  return ordered_sum(shares, workers_for(shares), [&](Index share, int) {
-    Tally tally;
-    const auto count = [&tally, band](State& now) { tally.count(now.value(), band); };
-    Enumeration(layout, state, count, share, shares).run();
-    return tally;
-  });
+Tally tally_share(const Layout& layout, State state, Band band, Index share, Index shares) {
+  Tally tally;
+  const auto count = [&tally, band](State& now) { tally.count(now.value(), band); };
+  Enumeration(layout, std::move(state), count, share, shares).run();
+  return tally;
 }
 
 // The run that each unit is in.
@@ -64,14 +61,19 @@ void list_members(const Layout& layout, const Word* mask, Index* places) {
 }  // namespace
 
 Tally tally_all(const Layout& layout, const Statistic& statistic, double arrangements) {
-  const auto tally = [&](const auto& state) {
-    return tally_each(layout, state, statistic.observed, arrangements);
-  };
-  const double* values = statistic.values.data();
-  if (statistic.kind == Kind::linear) return tally(Linear{values, statistic.scores.data()});
-  if (statistic.kind == Kind::welch) return tally(Welch(layout, values));
-  if (statistic.kind == Kind::between_groups) return tally(BetweenGroups(layout, values));
-  return tally(Medians(layout, values, statistic.ranks.empty() ? nullptr : statistic.ranks.data()));
+  const Index shares = arrangements < 50'000 ? 1 : 4 * thread_limit() + 1;
+  std::vector<Tally> tallies(shares);
+  parallel_for(shares, [&](Index share) {
+    const auto tally = [&](auto state) {
+      tallies[share] = tally_share(layout, std::move(state), statistic.observed, share, shares);
+    };
+    const double* values = statistic.values.data();
+    if (statistic.kind == Kind::linear) tally(Linear{values, statistic.scores.data()});
+    if (statistic.kind == Kind::welch) tally(Welch(layout, values));
+    if (statistic.kind == Kind::between_groups) tally(BetweenGroups(layout, values));
+    if (statistic.kind == Kind::medians) tally(Medians(layout, values, statistic.ranks));
+  });
+  return total_of(tallies);
 }
 
 void list_draws(const Layout& layout, const Batches& batches, Index draws, std::uint64_t seed) {

@@ -49,7 +49,7 @@ class Enumeration {
     Index start, end;
   };
 
-  void descend(std::size_t depth, Index after) {
+  [[gnu::noinline]] void descend(std::size_t depth, Index after) {
     const auto [from, to, start, end] = picks_[depth];
     const Index first = start < 0 ? after : start;
     if ((until_poll_ -= end - first) < 0) {

@@ -21,13 +21,12 @@ struct Stratum {
 
 class Layout {
  public:
-  // One entry a run, in the order of the strata.
-  Layout(std::span<const Index> sizes, std::span<const Index> groups,
-         std::span<const Index> stratum_of) {
-    runs_.reserve(sizes.size());
-    for (std::size_t i = 0; i < sizes.size(); ++i) {
-      const Run& run = runs_.emplace_back(Run{units_, sizes[i], groups[i]});
-      if (i == 0 || stratum_of[i] != stratum_of[i - 1]) strata_.push_back({units_, 0, {}});
+  // A column a run, in the order of the strata: its size, group and stratum.
+  explicit Layout(MatrixView<Index> table) {
+    runs_.reserve(table.cols);
+    for (Index i = 0; i < table.cols; ++i) {
+      const Run& run = runs_.emplace_back(Run{units_, table(0, i), table(1, i)});
+      if (i == 0 || table(2, i) != table(2, i - 1)) strata_.push_back({units_, 0, {}});
       Stratum& stratum = strata_.back();
       stratum.size += run.size;
       stratum.runs = {&run - stratum.runs.size(), stratum.runs.size() + 1};
@@ -71,5 +70,11 @@ struct Tally {
     return *this;
   }
 };
+
+inline Tally total_of(std::span<const Tally> parts) {
+  Tally total;
+  for (const Tally& part : parts) total += part;
+  return total;
+}
 
 }  // namespace likely::resampling

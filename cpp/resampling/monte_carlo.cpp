@@ -1,5 +1,3 @@
-#include <optional>
-
 #include "base/parallel.hpp"
 #include "resampling/permutation.hpp"
 #include "resampling/statistics.hpp"
@@ -65,19 +63,21 @@ LIKELY_INLINE double sum_over(Index count, auto term, auto single) {
   return total;
 }
 
+using Counter = std::function<Tally(Index, Index)>;
+
 // Each thread gets its own `make_counter()`, which is called with ranges of draws. `cost` is the
 // rough time of a draw in nanoseconds.
-Tally tally_in_pieces(Index draws, Index cost, Index multiple, auto make_counter) {
+Tally tally_in_pieces(Index draws, Index cost, Index multiple,
+                      const std::function<Counter()>& make_counter) {
   const Index step = round_up(ceil_div(50'000, cost), multiple), pieces = ceil_div(draws, step);
   const int workers = workers_for(pieces);
-  std::vector<std::optional<decltype(make_counter())>> counters(workers);
+  std::vector<Counter> counters(workers);
   std::vector<Tally> tallies(workers);
   parallel_for(pieces, workers, [&](Index piece, int worker) {
-    if (!counters[worker]) counters[worker].emplace(make_counter());
-    tallies[worker] += (*counters[worker])(piece * step, std::min(draws, (piece + 1) * step));
+    if (!counters[worker]) counters[worker] = make_counter();
+    tallies[worker] += counters[worker](piece * step, std::min(draws, (piece + 1) * step));
   });
-  for (int worker = 1; worker < workers; ++worker) tallies[0] += tallies[worker];
-  return tallies[0];
+  return total_of(tallies);
 }
 
 Index subset_cost(const Layout& layout) { return 30 + layout.units() / 16; }
@@ -106,11 +106,10 @@ Tally tally_moments(const Layout& layout, const Statistic& statistic, Index draw
 Tally tally_medians(const Layout& layout, const Statistic& statistic, Index draws,
                     std::uint64_t seed) {
   const SubsetSampler sampler(layout);
-  const Index* ranks = statistic.ranks.empty() ? nullptr : statistic.ranks.data();
   return tally_in_pieces(draws, subset_cost(layout), 1, [&] {
     return [&, mask = std::vector<Word>(sampler.words()),
-            medians = Medians(layout, statistic.values.data(), ranks)](Index first,
-                                                                       Index last) mutable {
+            medians = Medians(layout, statistic.values.data(), statistic.ranks)](
+               Index first, Index last) mutable {
       Tally tally;
       for (; first < last; ++first) {
         sampler.draw(Random(seed, first), mask.data());
@@ -125,7 +124,8 @@ Tally tally_medians(const Layout& layout, const Statistic& statistic, Index draw
 Tally tally_deals(const Layout& layout, const Statistic& statistic, Index draws, std::uint64_t seed,
                   auto value_of) {
   return tally_in_pieces(draws, 20 + layout.units(), 1, [&] {
-    return [&, value_of, dealt = Buffer<double>(layout.units())](Index first, Index last) mutable {
+    return [&, value_of, dealt = std::vector<double>(layout.units())](Index first,
+                                                                      Index last) mutable {
       Tally tally;
       for (; first < last; ++first) {
         std::ranges::copy(statistic.values, dealt.data());

@@ -4,7 +4,6 @@
 // share a node, which lists their probabilities. Those that must end up rarer than the observed
 // table are counted at once. When the lists outgrow what is left to fill, the remaining columns are
 // walked from each node and matched against its list.
-#include <bit>
 #include <numeric>
 #include <span>
 #include <unordered_map>
@@ -12,6 +11,7 @@
 #include "base/random.hpp"
 #include "resampling/fisher.hpp"
 #include "resampling/hypergeometric.hpp"
+#include "resampling/network_nodes.hpp"
 
 namespace likely::resampling {
 namespace {
@@ -21,81 +21,14 @@ struct TooLarge {};
 // A node takes as long to make as this many stored probabilities.
 constexpr Index kNodeCost = 32;
 
-// Partial tables of one probability, and their total mass.
-struct Past {
-  double probability, mass;
-};
-
-// A way to fill a column, which leads on from node `source`.
-struct Arc {
-  Index source;
-  double probability;
-};
-
-struct Node {
-  std::vector<Index> rows;
-  std::vector<Arc> arcs = {};
-  // In rising order, with the mass of all before each.
-  std::vector<double> probabilities = {}, masses = {}, mass_before = {};
-
-  Index count_up_to(double bound) const {
-    const double* base = probabilities.data();
-    for (Index size = std::ssize(probabilities); size > 1; size -= size / 2) {
-      base += base[size / 2 - 1] <= bound ? size / 2 : 0;
-    }
-    return base - probabilities.data() + (*base <= bound);
-  }
-
-  void hold(std::vector<Past>& pasts) {
-    std::ranges::sort(pasts, {}, &Past::probability);
-    probabilities.resize(pasts.size());
-    masses.resize(pasts.size());
-    mass_before.resize(pasts.size() + 1);
-    std::ranges::transform(pasts, probabilities.begin(), &Past::probability);
-    std::ranges::transform(pasts, masses.begin(), &Past::mass);
-    std::partial_sum(masses.begin(), masses.end(), mass_before.begin() + 1);
-  }
-};
-
-// Joins probabilities that agree to about ten digits.
-class PastSet {
- public:
-  void add(Past past) {
-    if (2 * pasts_.size() >= slots_.size()) grow();
-    int& slot = slot_of(past.probability);
-    if (slot >= 0) {
-      pasts_[slot].mass += past.mass;
-    } else {
-      slot = static_cast<int>(pasts_.size());
-      pasts_.push_back(past);
+// By insertion, since the counts are few and often nearly in order.
+void sort_counts(std::vector<Index>& counts) {
+  for (std::size_t i = 1; i < counts.size(); ++i) {
+    for (std::size_t j = i; j > 0 && counts[j] < counts[j - 1]; --j) {
+      std::swap(counts[j], counts[j - 1]);
     }
   }
-
-  std::vector<Past>& pasts() { return pasts_; }
-
- private:
-  // Rounding to the nearest keeps the neighbours of a round number together.
-  static std::uint64_t key(double value) {
-    return (std::bit_cast<std::uint64_t>(value) + (1 << 17)) >> 18;
-  }
-
-  int& slot_of(double probability) {
-    const std::size_t last = slots_.size() - 1;
-    std::size_t at = key(probability) * 0x9e3779b97f4a7c15 >> std::countl_zero(last);
-    while (slots_[at] >= 0 && key(pasts_[slots_[at]].probability) != key(probability)) {
-      at = (at + 1) & last;
-    }
-    return slots_[at];
-  }
-
-  void grow() {
-    slots_.assign(std::max<std::size_t>(4 * slots_.size(), 64), -1);
-    for (int i = 0; i < std::ssize(pasts_); ++i) slot_of(pasts_[i].probability) = i;
-  }
-
-  std::vector<int> slots_;
-  std::vector<Past> pasts_;
-};
+}
 
 // Bounds the probability of any one way to fill the `columns`. That probability is a product of
 // multinomials, one a row, over the multinomial of the column totals, and none exceeds its mode.
@@ -171,7 +104,7 @@ class Walk {
     return rare_ + all_rare_mass_ * node_.mass_before.back();
   }
 
-  void complete(Index column, double probability) {
+  [[gnu::noinline]] void complete(Index column, double probability) {
     const bool last = column + 2 == std::ssize(problem_.columns);
     if (!last) {
       fill(column, probability, [&](double reached) { complete(column + 1, reached); });
@@ -193,7 +126,8 @@ class Walk {
   }
 
   // Places `wanted` among the rows from `row` on, which have room for `room`.
-  void cell(std::size_t row, Index room, Index wanted, double probability, const auto& then) {
+  [[gnu::noinline]] void cell(std::size_t row, Index room, Index wanted, double probability,
+                              const auto& then) {
     const Index own = rows_[row];
     const std::size_t first = terms_.size();
     double sum = 0;
@@ -318,7 +252,7 @@ class Network {
       const double rare =
           Walk(problem_, nodes_[source]).through(column, [&](const auto& rows, double probability) {
             sorted = rows;
-            std::ranges::sort(sorted);
+            sort_counts(sorted);
             const auto [at, is_new] = known.try_emplace(sorted, next.size());
             if (is_new) next.push_back({sorted}), ++new_nodes_;
             next[at->second].arcs.push_back({source, probability});
@@ -399,8 +333,8 @@ std::optional<double> network_p_value(MatrixView<Index> table, NetworkLimits lim
   const double observed = probability_of(table, Margins(table));
   if (observed < 1e-300) return std::nullopt;
 
-  std::ranges::sort(rows);
-  std::ranges::sort(columns);
+  sort_counts(rows);
+  sort_counts(columns);
   Problem problem{columns, {}, observed * (1 + kTableTie), limits};
   for (std::size_t j = 1; j + 1 < columns.size(); ++j) {
     problem.ceilings.emplace_back(std::span(columns).subspan(j), rows.back());

@@ -24,7 +24,7 @@ struct Window {
 };
 
 // Sets `out` to the weighted sum of the shifted terms.
-void mix(std::span<const Shifted> terms, Window window, Masses& out) {
+[[gnu::noinline]] void mix(std::span<const Shifted> terms, Window window, Masses& out) {
   Index start = window.cap + 1, end = 0, work = 0;
   for (const auto& [masses, shift, weight] : terms) {
     if (masses->values.empty()) continue;
@@ -34,9 +34,9 @@ void mix(std::span<const Shifted> terms, Window window, Masses& out) {
   }
   const Index size = std::max<Index>(end - start, 0), blocks = ceil_div(size, kBlock);
   std::vector<double>& values = out.values;
-  if (std::ssize(values) < size && static_cast<Index>(values.capacity()) < size) {
-    values = {};
-    values.reserve(size + size / 4);
+  if (static_cast<Index>(values.capacity()) < size) {
+    values.clear();
+    values.reserve(size + size / 2);
   }
   values.resize(size);
   const auto fill = [&](Index block, int) {
@@ -100,23 +100,27 @@ Masses subset_excess(std::span<const Index> values, Index chosen, Window window)
       }
     }
     next.resize(high - low);
-    parallel_for(high - low, work < kSerialWork ? 1 : workers_for(high - low),
-                 [&](Index row, int) { mix(terms[row], window, next[row]); });
+    // Neighbouring rows share their sources, so a thread takes a stretch of them.
+    const Index stretches = work < kSerialWork ? 1 : workers_for(high - low);
+    parallel_for(stretches, [&](Index stretch) {
+      const auto edge = [&](Index i) { return (high - low) * i / stretches; };
+      for (Index row = edge(stretch); row < edge(stretch + 1); ++row) {
+        if (work >= kSerialWork) check_interrupt();
+        mix(terms[row], window, next[row]);
+      }
+    });
     std::swap(rows, next);
     fewest = low;
   }
   return std::move(rows[0]);
 }
 
-Masses total_excess(const Layout& layout, std::span<const Index> values, Window window) {
-  // Narrow strata go first, so that the running law stays short for longest.
-  std::vector<Stratum> strata = layout.strata();
-  std::ranges::stable_sort(strata, {}, [&](const Stratum& stratum) {
-    return values[stratum.start + stratum.size - 1] - values[stratum.start];
-  });
+Masses total_excess(const Layout& layout, std::span<const Index> values,
+                    std::span<const Index> order, Window window) {
   Masses total{0, {1.0}}, next;
   std::vector<Shifted> terms;
-  for (const auto& [start, size, runs] : strata) {
+  for (const Index stratum : order) {
+    const auto& [start, size, runs] = layout.strata()[stratum];
     const auto own = values.subspan(start, size);
     if (runs.size() == 1 || own.front() == own.back()) continue;
     check_interrupt();
@@ -144,11 +148,12 @@ Masses total_excess(const Layout& layout, std::span<const Index> values, Window 
 
 }  // namespace
 
-LowerTail sum_tail(const Layout& layout, std::span<const Index> values, Index excess) {
+LowerTail sum_tail(const Layout& layout, std::span<const Index> values,
+                   std::span<const Index> order, Index excess) {
   // What is dropped stays below the last digits of the tail. A smaller tail takes another round.
   constexpr double kMargin = 1e-21, kLowest = 1e-320;
   for (double floor = 1e-30;;) {
-    const Masses law = total_excess(layout, values, {excess, floor});
+    const Masses law = total_excess(layout, values, order, {excess, floor});
     LowerTail tail{0, law.at(excess)};
     for (Index x = law.start; x < std::min(law.end(), excess); ++x) tail.below += law.at(x);
     const double needed = (tail.below + tail.equal) * kMargin;

@@ -12,7 +12,8 @@ struct LowerTail {
 };
 
 // The chances that the sum over group 0 exceeds its least possible value by less than `excess`, and
-// by just that. The `values` rise within each stratum.
-LowerTail sum_tail(const Layout& layout, std::span<const Index> values, Index excess);
+// by just that. The `values` rise within each stratum, and the strata are added in `order`.
+LowerTail sum_tail(const Layout& layout, std::span<const Index> values,
+                   std::span<const Index> order, Index excess);
 
 }  // namespace likely::resampling

@@ -119,10 +119,10 @@ class Welch {
 // found by counting bits.
 class Medians {
  public:
-  // `ranks` gives each unit's place in `sorted`, and is null if the units are in that order.
-  Medians(const Layout& layout, const double* sorted, const Index* ranks)
+  // `ranks` gives each unit's place in `sorted`, and is empty if the units are in that order.
+  Medians(const Layout& layout, const double* sorted, std::span<const Index> ranks)
       : sorted_(sorted),
-        ranks_(ranks),
+        ranks_(ranks.empty() ? nullptr : ranks.data()),
         units_(layout.units()),
         members_(ceil_div(units_, kWordBits)) {
     for (int g = 0; g < 2; ++g) {

@@ -7,11 +7,8 @@ WELCH: int
 MEDIANS: int
 BETWEEN_GROUPS: int
 
-class Layout:
-    def __init__(self, sizes: Indices, groups: Indices, strata: Indices, /) -> None: ...
-
 def tally(
-    layout: Layout,
+    runs: Indices,
     kind: int,
     values: Floats,
     scores: Floats,
@@ -24,9 +21,11 @@ def tally(
     /,
 ) -> tuple[int, int]: ...
 def list_arrangements(
-    layout: Layout, rows: Indices, flush: Callable[[int], None], draws: int, seed: int, /
+    runs: Indices, rows: Indices, flush: Callable[[int], None], draws: int, seed: int, /
 ) -> None: ...
-def sum_tail(layout: Layout, values: Indices, excess: int, /) -> tuple[float, float]: ...
+def sum_tail(
+    runs: Indices, values: Indices, order: Indices, excess: int, /
+) -> tuple[float, float]: ...
 def fisher_tails(a: int, b: int, c: int, d: int, /) -> tuple[float, float, float, float]: ...
 def conditional_odds_ratio(a: int, b: int, c: int, d: int, /) -> float: ...
 def lower_odds_limit(a: int, b: int, c: int, d: int, tail: float, /) -> float: ...

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from likely._native import core
 from likely._types import Array, Floats, Indices
 
 
@@ -16,6 +15,7 @@ class Arrangements:
         order: The row of the data that each unit comes from.
         groups, strata: The codes of each unit.
         starts, sizes: The first unit of each stratum, and how many it has.
+        runs: For the core, the size, group and stratum of each run, in three rows.
     """
 
     def __init__(self, groups: Indices, strata: Indices | None = None) -> None:
@@ -35,7 +35,7 @@ class Arrangements:
         self.starts = self.sizes.cumsum() - self.sizes
         self._run_ends = self._run_sizes.cumsum()
         last = self._run_ends - 1
-        self.layout = core.resampling.Layout(self._run_sizes, self.groups[last], self.strata[last])
+        self.runs = np.array([self._run_sizes, self.groups[last], self.strata[last]])
 
     @property
     def stratified(self) -> bool:

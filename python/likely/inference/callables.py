@@ -59,7 +59,7 @@ class UserStatistic:
             if len(waiting) * self._rows >= _PILOT:
                 count()
 
-        core.resampling.list_arrangements(self._units.layout, places, flush, draws, seed)
+        core.resampling.list_arrangements(self._units.runs, places, flush, draws, seed)
         if waiting:
             count()
         return at_most, at_least

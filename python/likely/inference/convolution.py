@@ -36,7 +36,10 @@ class WholeSum:
 
     def tails(self) -> tuple[float, float]:
         """P(sum <= observed) and P(sum >= observed)."""
-        below, equal = core.resampling.sum_tail(self._units.layout, self._values, self._excess)
+        units = self._units
+        # Narrow strata go first, so that the law of the running total stays short for longest.
+        order = np.argsort(self._values[units.starts + units.sizes - 1], kind="stable")
+        below, equal = core.resampling.sum_tail(units.runs, self._values, order, self._excess)
         return (1 - below, below + equal) if self._mirrored else (below + equal, 1 - below)
 
     def _cost(self) -> tuple[float, float]:

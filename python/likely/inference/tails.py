@@ -98,7 +98,7 @@ class Method:
         if isinstance(statistic, UserStatistic):
             return statistic.tally(self._draws, self._seed)
         return core.resampling.tally(
-            units.layout,
+            units.runs,
             statistic.kind,
             statistic.values,
             statistic.scores,

@@ -36,6 +36,21 @@ template <int Count>
   }
 }
 
+constexpr int kListedUnits = 12;
+
+// In rising order, the masks with so many bits set begin with those that fit a smaller size.
+std::span<const std::uint16_t> listed_subsets(Index size, Index members) {
+  static const auto lists = [] {
+    std::array<std::vector<std::uint16_t>, kListedUnits + 1> by_count;
+    for (unsigned bits = 0; bits < 1 << kListedUnits; ++bits) {
+      by_count[std::popcount(bits)].push_back(bits);
+    }
+    return by_count;
+  }();
+  const auto& list = lists[members];
+  return {list.begin(), std::lower_bound(list.begin(), list.end(), 1 << size)};
+}
+
 // Floyd's algorithm, for at most 64 units.
 Word small_subset(Index size, Index drawn, Random& random) {
   Word bits = 0;
@@ -66,6 +81,7 @@ SubsetSampler::SubsetSampler(const Layout& layout)
     const Index second = stratum.size - first;
     Plan plan{stratum.start, stratum.size, std::min(first, second), first > second};
     if (plan.size > kWordBits && plan.drawn > 0) choose_coin(plan);
+    if (plan.size <= kListedUnits) plan.subsets = listed_subsets(plan.size, first);
     plans_.push_back(plan);
     pairs_ = pairs_ && first == 1 && second == 1;
   }
@@ -87,8 +103,8 @@ void SubsetSampler::choose_coin(Plan& plan) {
   }
 }
 
-inline void SubsetSampler::draw_large(const Plan& plan, Random& random, Word* mask) {
-  const auto [start, size, drawn, complement, tosses, heads] = plan;
+Random SubsetSampler::draw_large(const Plan& plan, Random random, Word* mask) {
+  const auto [start, size, drawn, complement, tosses, heads, subsets] = plan;
   Index excess = -drawn;
   for (Index done = 0; done < size; done += kWordBits) {
     // Each binary digit of the probability, from the last, halves the chance of a 0 or of a 1.
@@ -107,9 +123,11 @@ inline void SubsetSampler::draw_large(const Plan& plan, Random& random, Word* ma
     mask[unit / kWordBits] ^= changed << (unit % kWordBits);
     left -= changed;
   }
+  return random;
 }
 
-void SubsetSampler::draw(Random random, Word* mask) const {
+void SubsetSampler::draw(Random start, Word* mask) const {
+  Random random = start;
   std::fill_n(mask, words_, 0);
   if (pairs_) {
     constexpr Word kFirsts = 0x5555555555555555;
@@ -119,18 +137,29 @@ void SubsetSampler::draw(Random random, Word* mask) const {
     }
     return;
   }
+  // Small strata gather in a register, from unit `origin` on.
+  Word gathered = 0;
+  Index origin = 0;
   for (const Plan& plan : plans_) {
-    if (plan.size > kWordBits) {
-      draw_large(plan, random, mask);
-    } else {
+    if (plan.start + plan.size > origin + kWordBits) {
+      deposit(mask, std::exchange(origin, plan.start), std::exchange(gathered, 0));
+    }
+    if (!plan.subsets.empty()) {
+      const Word bits = plan.subsets[random.below(std::ssize(plan.subsets))];
+      gathered |= bits << (plan.start - origin);
+    } else if (plan.size <= kWordBits) {
       const Word bits = small_subset(plan.size, plan.drawn, random);
-      deposit(mask, plan.start, plan.complement ? bits ^ low_bits(plan.size) : bits);
+      gathered |= (plan.complement ? bits ^ low_bits(plan.size) : bits) << (plan.start - origin);
+    } else {
+      random = draw_large(plan, random, mask);
     }
   }
+  deposit(mask, origin, gathered);
 }
 
 template <class T>
-void deal(const Layout& layout, Random random, T* values) {
+void deal(const Layout& layout, Random start, T* values) {
+  Random random = start;
   for (const Stratum& stratum : layout.strata()) {
     // The last run takes what is left.
     const Index end = stratum.start + stratum.size, stop = stratum.runs.back().start;

@@ -28,7 +28,7 @@ class SubsetSampler {
 
   // The length of a mask, which has a spare word at the end.
   Index words() const { return words_; }
-  void draw(Random random, Word* mask) const;
+  void draw(Random start, Word* mask) const;
 
  private:
   // The smaller group of a stratum is drawn, with a coin of probability `heads` / 2^`tosses`.
@@ -36,10 +36,13 @@ class SubsetSampler {
     Index start, size, drawn;
     bool complement;
     int tosses = 0, heads = 0;
+    // A tiny stratum picks from a list of its subsets instead.
+    std::span<const std::uint16_t> subsets = {};
   };
 
   static void choose_coin(Plan& plan);
-  static void draw_large(const Plan& plan, Random& random, Word* mask);
+  // The generator goes in and out by value, so that it can stay in registers.
+  static Random draw_large(const Plan& plan, Random random, Word* mask);
 
   Index units_, words_;
   bool pairs_ = true;
@@ -48,6 +51,6 @@ class SubsetSampler {
 
 // Deals `values` to the runs at random. The order within a run is not random.
 template <class T>
-void deal(const Layout& layout, Random random, T* values);
+void deal(const Layout& layout, Random start, T* values);
 
 }  // namespace likely::resampling

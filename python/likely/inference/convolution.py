@@ -25,11 +25,11 @@ class WholeSum:
         self._mirrored = bool(values[first].sum() > expected)
         whole = (-values if self._mirrored else values).astype(np.intp)
         ordered = whole[np.lexsort((whole, units.strata))] if units.stratified else np.sort(whole)
-        self._position = np.arange(len(whole)) - units.starts[units.strata]
-        least = ordered[self._position < self._chosen[units.strata]].sum()
-        ordered -= ordered[units.starts][units.strata]
+        # The first group has the first places of each stratum, so these are its least values.
+        least = ordered[first].sum()
+        ordered -= ordered[units.starts].repeat(units.sizes)
         divisor = max(int(np.gcd.reduce(ordered)), 1)
-        self._values = ordered // divisor
+        self._values = np.floor_divide(ordered, divisor, out=ordered)
         self._excess = int(whole[first].sum() - least) // divisor
         self._units = units
         self.steps, self.cells = self._cost()
@@ -44,9 +44,11 @@ class WholeSum:
 
     def _cost(self) -> tuple[float, float]:
         """Each distinct value of a stratum updates a table of counts chosen by sums reached."""
-        units, values = self._units, self._values.astype(float)
-        starts = np.flatnonzero((self._position == 0) | (np.diff(values, prepend=0) != 0))
-        ends = np.append(starts[1:], len(values))
+        units = self._units
+        distinct = np.append(True, self._values[1:] != self._values[:-1])
+        distinct[units.starts] = True
+        starts = np.flatnonzero(distinct)
+        ends, values = np.append(starts[1:], len(distinct)), self._values[starts].astype(float)
         stratum = units.strata[starts]
         size, origin = units.sizes[stratum], units.starts[stratum]
         fewer = np.minimum(self._chosen, units.sizes - self._chosen)[stratum]
@@ -58,12 +60,14 @@ class WholeSum:
             return np.asarray(1 + np.minimum(possible, _KEPT * deviation))
 
         seen = (ends - origin).astype(float)
-        sums, squares = (np.append(0, power.cumsum()) for power in (values, values * values))
-        mean = (sums[ends] - sums[origin]) / seen
-        variance = np.maximum((squares[ends] - squares[origin]) / seen - mean * mean, 0)
+        opening = np.searchsorted(starts, origin)
+        totals = ((ends - starts) * np.array([values, values * values])).cumsum(axis=1)
+        # A stratum opens with the value 0, which adds nothing.
+        mean, mean_square = (totals - totals[:, opening]) / seen
+        variance = np.maximum(mean_square - mean * mean, 0)
         free = seen * share * (1 - share)
         width = np.sqrt(variance) * np.minimum(_KEPT * np.sqrt(free), 3.5 * free)
-        width = 1 + np.minimum(np.maximum(width, values[starts]), self._excess)
+        width = 1 + np.minimum(np.maximum(width, values), self._excess)
         rows, opens = counts(seen), starts == origin
         rows_before, width_before = (np.where(opens, 1, np.roll(a, 1)) for a in (rows, width))
         terms = rows_before * np.minimum(counts((ends - starts).astype(float)), rows)

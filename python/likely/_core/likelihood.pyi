@@ -1,0 +1,38 @@
+"""Log-densities, tails and maximum likelihood. `family` names a law of family.cpp."""
+
+from typing import Protocol, TypeAlias
+
+from likely._types import Array, Flags, Floats
+
+#: The values, and the weights and right-censoring flags where there are any.
+_Batch: TypeAlias = tuple[Array, Array | None, Flags | None]
+
+class Passes(Protocol):
+    """Rows in batches: each pass adds the pieces that `summarise` or `evaluate` gives for them."""
+
+    def pilot(self) -> _Batch: ...
+    def summarise(self, frame: Floats, /) -> Floats: ...
+    def evaluate(self, parameters: Floats, /) -> Floats: ...
+
+def apply(
+    family: str, function: int, x: Array, parameters: tuple[float | Floats, ...], /
+) -> Floats: ...
+def derivatives(family: str, batch: _Batch, parameters: tuple[float, ...], /) -> Floats | None:
+    """The log-likelihood, 3 scores and a 3 x 3 Hessian; None if a row is not valid."""
+
+def fit(
+    family: str, rows: _Batch | Passes, fixed: tuple[float, ...], survey: Floats | None, /
+) -> tuple[int, float, float, Floats]:
+    """The outcome, log-likelihood and weight; then coef, se, cov and the survey in one array.
+
+    `fixed` is NaN where a parameter is free. The survey of an earlier fit saves a pass.
+    """
+
+def summarise(family: str, frame: Floats, batch: _Batch, /) -> Floats: ...
+def evaluate(family: str, parameters: Floats, batch: _Batch, /) -> Floats: ...
+def conditioned_log_density(
+    family: str, x: Array, first: Floats, second: float, level: float, total: float, slack: float, /
+) -> Floats: ...
+def normal_log_density(x: Array, loc: Floats, whitener: Floats, level: float, /) -> Floats: ...
+def scatter(x: Array, weights: Array | None, centre: Floats, /) -> Floats: ...
+def normal_estimate(sums: Floats, centre: Floats, /) -> tuple[Floats, Floats, float, int, bool]: ...

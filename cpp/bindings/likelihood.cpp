@@ -1,0 +1,256 @@
+#include <algorithm>
+#include <optional>
+
+#include "bindings/bindings.hpp"
+#include "likelihood/fit.hpp"
+#include "likelihood/newton.hpp"
+#include "likelihood/vectors.hpp"
+
+namespace likely::likelihood {
+namespace {
+
+using Doubles = py::array_t<double, py::array::c_style>;
+
+// Releasing the GIL costs more than a pass over a few rows.
+class Unlocked {
+ public:
+  explicit Unlocked(Index work) {
+    if (work > 512) release_.emplace();
+  }
+
+ private:
+  std::optional<py::gil_scoped_release> release_;
+};
+
+Table table_of(const py::array& array) {
+  const auto from = [](const auto& view, bool single) {
+    return Table{view.rows, view.cols, {view.data, view.row_step, single}, view.col_step};
+  };
+  return holds<double>(array) ? from(view_of<double>(array), false)
+                              : from(view_of<float>(array), true);
+}
+
+Column column_of(py::handle values, Index size) {
+  if (values.is_none()) return {};
+  const Table table = table_of(values.cast<py::array>());
+  if (table.rows != size || table.cols != 1) throw py::value_error("columns differ in length");
+  return table.first;
+}
+
+// From the tuple (x, weights, censored), which must outlive it.
+Batch batch_of(const py::tuple& columns) {
+  const Table x = table_of(columns[0].cast<py::array>());
+  Batch batch{x.rows, x.first, column_of(columns[1], x.rows)};
+  if (!columns[2].is_none()) {
+    const auto flags = view_of<bool>(columns[2].cast<py::array>());
+    if (flags.rows != x.rows || (flags.row_step != 1 && flags.rows > 1)) {
+      throw py::value_error("censoring flags must be contiguous, one a row");
+    }
+    batch.censored = flags.data;
+  }
+  return batch;
+}
+
+// Structs of doubles cross as plain arrays, which Python can add, pickle and send.
+template <class Struct>
+Doubles packed(const Struct& value) {
+  Doubles array(sizeof value / sizeof(double));
+  std::copy_n(reinterpret_cast<const double*>(&value), array.size(), array.mutable_data());
+  return array;
+}
+
+template <class Struct>
+Struct unpacked(py::handle values) {
+  const auto array = values.cast<Doubles>();
+  if (array.nbytes() != sizeof(Struct)) throw py::value_error("the array has the wrong length");
+  Struct value;
+  std::copy_n(array.data(), array.size(), reinterpret_cast<double*>(&value));
+  return value;
+}
+
+Doubles frozen(Doubles array) {
+  py::detail::array_proxy(array.ptr())->flags &= ~py::detail::npy_api::NPY_ARRAY_WRITEABLE_;
+  return array;
+}
+
+Doubles array_of(const double* values, Index size) {
+  Doubles array(size);
+  std::copy_n(values, size, array.mutable_data());
+  return frozen(array);
+}
+
+Parameters parameters_of(const py::tuple& values) {
+  Parameters parameters{};
+  for (std::size_t j = 0; j < values.size(); ++j) parameters.at(j) = values[j].cast<double>();
+  return parameters;
+}
+
+// Rows that Python reaches in batches. See `Passes` in likelihood.pyi.
+class PythonRows final : public Rows {
+ public:
+  explicit PythonRows(py::handle passes) : passes_(passes) {}
+
+  Batch pilot() override { return batch_of(pilot_ = passes_.attr("pilot")()); }
+  Summary summarise(const Family&, const Frame& frame) override {
+    return unpacked<Summary>(passes_.attr("summarise")(packed(frame)));
+  }
+  Terms evaluate(const Family&, const Parameters& parameters) override {
+    return unpacked<Terms>(passes_.attr("evaluate")(packed(parameters)));
+  }
+
+ private:
+  py::handle passes_;
+  py::tuple pilot_;
+};
+
+py::tuple fit_rows(std::string_view name, py::handle source, const py::tuple& held,
+                   py::handle surveyed) {
+  const Family& family = family_named(name);
+  const Parameters fixed = parameters_of(held);
+  const bool known = !surveyed.is_none();
+  Survey survey = known ? unpacked<Survey>(surveyed) : Survey{};
+  const auto run = [&](Rows&& rows, Index work) {
+    const Unlocked unlocked(work);
+    if (!known) survey = survey_rows(family, rows, fixed);
+    return fit(family, rows, survey, fixed);
+  };
+  const bool in_memory = py::isinstance<py::tuple>(source);
+  const Batch batch = in_memory ? batch_of(py::reinterpret_borrow<py::tuple>(source)) : Batch{};
+  const Estimate estimate =
+      in_memory ? run(BatchRows(batch), batch.size) : run(PythonRows(source), 0);
+
+  // One array holds every number, since making an array takes as long as a small fit.
+  std::array<double, 32> numbers;
+  double* next = numbers.data();
+  const auto each_free = [&](auto&& visit) {
+    for (int j = 0; j < family.traits.size; ++j) {
+      if (std::isnan(fixed[j])) visit(j);
+    }
+  };
+  each_free([&](int j) { *next++ = estimate.parameters[j]; });
+  each_free([&](int j) { *next++ = estimate.se[j]; });
+  each_free([&](int i) { each_free([&](int j) { *next++ = estimate.covariance[i][j]; }); });
+  next = std::copy_n(reinterpret_cast<const double*>(&survey), sizeof survey / sizeof *next, next);
+  return py::make_tuple(static_cast<int>(estimate.outcome), estimate.loglik, survey.summary.weight,
+                        array_of(numbers.data(), next - numbers.data()));
+}
+
+py::object derivatives(std::string_view name, const py::tuple& columns, const py::tuple& values) {
+  const Family& family = family_named(name);
+  const Batch batch = batch_of(columns);
+  const Parameters parameters = parameters_of(values);
+  std::optional<Terms> terms;
+  {
+    const Unlocked unlocked(batch.size);
+    if (summarise(family, {0.5, 1, family.traits.trials(parameters)}, batch).invalid == 0) {
+      terms = in_parameters(family.traits, parameters, evaluate(family, parameters, batch));
+    }
+  }
+  return terms ? py::object(packed(*terms)) : py::none();
+}
+
+Doubles apply_function(std::string_view name, int function, const py::array& x,
+                       const py::tuple& values) {
+  const Table table = table_of(x);
+  Parameters parameters{};
+  std::array<Column, kMostParameters> columns{};
+  for (std::size_t j = 0; j < values.size(); ++j) {
+    if (py::isinstance<py::float_>(values[j])) {
+      parameters.at(j) = values[j].cast<double>();
+    } else {
+      columns.at(j) = column_of(values[j], table.rows);
+    }
+  }
+  Doubles out(table.rows);
+  double* results = out.mutable_data();
+  {
+    const Unlocked unlocked(table.rows);
+    apply(family_named(name), Function{function}, parameters, columns, table.first, table.rows,
+          results);
+  }
+  return out;
+}
+
+void require_size(const Doubles& array, Index size) {
+  if (array.size() != size) throw py::value_error("the array does not match the columns of x");
+}
+
+Doubles conditioned(std::string_view name, const py::array& x, const Doubles& first, double second,
+                    double level, double total, double slack) {
+  const Table table = table_of(x);
+  require_size(first, table.cols);
+  std::vector<Parameters> parameters;
+  for (Index j = 0; j < table.cols; ++j) parameters.push_back({first.data()[j], second});
+  Doubles out(table.rows);
+  double* results = out.mutable_data();
+  {
+    const Unlocked unlocked(x.size());
+    conditioned_log_density(family_named(name), parameters, table, level, total, slack, results);
+  }
+  return out;
+}
+
+Doubles normal_density(const py::array& x, const Doubles& loc, const Doubles& whitener,
+                       double level) {
+  const Table table = table_of(x);
+  require_size(loc, table.cols);
+  require_size(whitener, table.cols * table.cols);
+  Doubles out(table.rows);
+  double* results = out.mutable_data();
+  {
+    const Unlocked unlocked(x.size());
+    normal_log_density(table, loc.data(), whitener.data(), level, results);
+  }
+  return out;
+}
+
+Doubles scatter_of(const py::array& x, py::handle weights, const Doubles& centre) {
+  const Table table = table_of(x);
+  require_size(centre, table.cols);
+  const Column column = column_of(weights, table.rows);
+  std::vector<double> sums;
+  {
+    const Unlocked unlocked(x.size());
+    sums = scatter(table, column, centre.data());
+  }
+  return array_of(sums.data(), std::ssize(sums));
+}
+
+py::tuple normal_fit(const Doubles& sums, const Doubles& centre) {
+  const Index cols = centre.size();
+  require_size(sums, (cols + 1) * (cols + 1));
+  NormalEstimate found;
+  {
+    const Unlocked unlocked(sums.size());
+    found = normal_estimate(sums.data(), centre.data(), cols);
+  }
+  const Index size = std::ssize(found.coef);
+  return py::make_tuple(array_of(found.coef.data(), size), array_of(found.se.data(), size),
+                        found.loglik, found.dependent, found.off_centre);
+}
+
+// One pass over one batch, for a caller that adds the pieces.
+template <class Argument, auto pass>
+Doubles piece(std::string_view name, const Doubles& argument, const py::tuple& columns) {
+  const Batch batch = batch_of(columns);
+  const auto at = unpacked<Argument>(argument);
+  return packed([&] {
+    const Unlocked unlocked(batch.size);
+    return pass(family_named(name), at, batch);
+  }());
+}
+
+const Submodule submodule("likelihood", [](py::module_& module) {
+  module.def("apply", apply_function);
+  module.def("derivatives", derivatives);
+  module.def("fit", fit_rows);
+  module.def("summarise", piece<Frame, summarise>);
+  module.def("evaluate", piece<Parameters, evaluate>);
+  module.def("conditioned_log_density", conditioned);
+  module.def("normal_log_density", normal_density);
+  module.def("scatter", scatter_of);
+  module.def("normal_estimate", normal_fit);
+});
+
+}  // namespace
+}  // namespace likely::likelihood

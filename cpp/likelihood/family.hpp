@@ -1,0 +1,131 @@
+// A family of distributions on the line, as the loops and the fitting code see it.
+//
+// Derivatives are in coordinates that have no units: a location moves in multiples of the scale, a
+// probability on the logit scale, and every other parameter on the log scale.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "base/types.hpp"
+
+namespace likely::likelihood {
+
+inline constexpr int kMostParameters = 3;
+// The last slot holds the origin from which a location is measured, so that a fit can resolve a
+// location more finely than a double as large as the data could.
+inline constexpr int kOrigin = kMostParameters;
+using Parameters = std::array<double, kMostParameters + 1>;
+using Vector = std::array<double, kMostParameters>;
+using Matrix = std::array<Vector, kMostParameters>;
+
+enum class Role {
+  positive,
+  location,      // the next parameter is its scale
+  log_location,  // likewise, for the log of the data
+  probability,   // the next parameter is the known number of trials
+  limit,         // positive, and infinity gives another family
+};
+
+struct Traits {
+  int size;  // parameters that can be estimated
+  std::array<Role, kMostParameters> roles{};
+  // The first coordinate also moves the log of the second parameter at this rate, which holds the
+  // mean still. Without it the information is singular to rounding at huge shapes.
+  int drag = 0;
+  bool exponential = false;  // `Moments` are sufficient
+  bool counts = false;
+  bool multimodal = false;
+
+  int find(Role role) const {
+    for (int j = 0; j < size; ++j) {
+      if (roles[j] == role) return j;
+    }
+    return -1;
+  }
+  double trials(const Parameters& parameters) const {
+    return roles[0] == Role::probability ? parameters[1] : 1;
+  }
+};
+
+// The log-likelihood of some rows, with its score and Hessian.
+struct Terms {
+  double loglik = 0;
+  Vector score{};
+  Matrix hessian{};
+
+  Terms& operator+=(const Terms& other);
+};
+
+// A rough centre and spread of the data, about which sums do not cancel or overflow.
+struct Frame {
+  double centre = 0;
+  double unit = 1;
+  double trials = 1;
+};
+
+// What one pass learns of some rows. Sufficient statistics are held as a `drift`, the part of them
+// that is linear about the frame's centre, and `gaps`, by which the rest departs from its tangent.
+struct Summary {
+  // These three combine by their maximum, and the others add.
+  double negated_lowest = -kInfinity;
+  double highest = -kInfinity;
+  double highest_censored = -kInfinity;
+  double invalid = 0;  // positive if a value or a weight cannot be used
+  double weight = 0;
+  double censored_weight = 0;
+  double total = 0;  // of the values, to tell data sets apart
+  double drift = 0;
+  std::array<double, 2> gaps{};
+  double carrier = 0;
+
+  double lowest() const { return -negated_lowest; }
+  double top() const { return std::max(highest, highest_censored); }
+  Summary& operator+=(const Summary& other);
+};
+
+// A summary moved to the mean. An exponential family's log-likelihood is that of all the weight at
+// the mean, plus the natural parameters times the gaps. The mean falls between two doubles, which
+// share the weight.
+struct Moments {
+  Frame frame;
+  double weight;
+  double mean, neighbour, neighbour_share;
+  std::array<double, 2> gaps;  // of one observation
+  double carrier;
+};
+
+// Rows in the cache, padded to whole packs with copies that have no weight.
+struct Block {
+  const double* x = nullptr;
+  const double* weights = nullptr;
+  Index size = 0;
+};
+
+enum class Function { logpdf, pdf, logcdf, cdf, logsf, sf };
+
+// Each parameter's values for a padded block, or null where it is the same in every row.
+using Varying = std::array<const double*, kMostParameters>;
+
+class Family {
+ public:
+  explicit Family(const Traits& its_traits) : traits(its_traits) {}
+  virtual ~Family() = default;
+
+  virtual void apply(Function function, const Parameters& parameters, const Varying& varying,
+                     const double* x, Index size, double* out) const = 0;
+  virtual Summary summarise(const Frame& frame, Block rows, bool censored) const = 0;
+  virtual Moments moments(const Frame& frame, const Summary& summary) const = 0;
+  // The rows must be valid, as `summarise` reports.
+  virtual Terms terms(const Parameters& parameters, Block rows, bool censored) const = 0;
+  virtual Terms terms(const Parameters& parameters, const Moments& moments) const = 0;
+  // The estimate itself, where it has a closed form.
+  virtual Parameters start(const Moments& moments) const = 0;
+
+  const Traits traits;
+};
+
+const Family& family_named(std::string_view name);
+
+}  // namespace likely::likelihood

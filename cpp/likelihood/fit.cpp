@@ -1,0 +1,256 @@
+#include "likelihood/fit.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "likelihood/newton.hpp"
+#include "likelihood/starts.hpp"
+
+namespace likely::likelihood {
+namespace {
+
+// Maxima are first sought on this many rows, and then refined on them all.
+constexpr Index kSampleRows = 2048;
+
+// A power of two, so that dividing by it is exact.
+double unit_for(double low, double high) {
+  const double half_range = high / 2 - low / 2;
+  return half_range > 0 ? std::ldexp(1.0, std::max(std::ilogb(half_range), -1000)) : 1;
+}
+
+Frame rough_frame(const Batch& pilot, double trials) {
+  const Sample sample(pilot, 16);
+  const Batch rows = sample.batch();
+  double low = kInfinity, high = -kInfinity, mean = 0;
+  for (Index i = 0; i < rows.size; ++i) {
+    low = std::min(low, rows.x[i]);
+    high = std::max(high, rows.x[i]);
+    mean += rows.x[i] * (1.0 / rows.size);
+  }
+  return {std::min(std::max(mean, low), high), unit_for(low, high), trials};
+}
+
+// The search for the highest peak, with some parameters held.
+class Search {
+ public:
+  Search(const Family& family, Rows& rows, const Survey& survey, const Parameters& fixed)
+      : family_(family),
+        traits_(family.traits),
+        rows_(rows),
+        summary_(survey.summary),
+        moments_(family.moments(survey.frame, summary_)),
+        fixed_(fixed) {
+    for (int j = 0; j < traits_.size; ++j) held_[j] = !std::isnan(fixed[j]);
+  }
+
+  std::optional<Peak> run() {
+    const Parameters start = holding(family_.start(moments_));
+    if (traits_.exponential && summary_.censored_weight == 0) {
+      const auto terms = [this](const Parameters& at) { return family_.terms(at, moments_); };
+      return climb({traits_, terms, summary_.weight}, start, held_);
+    }
+    const auto terms = [this](const Parameters& at) { return rows_.evaluate(family_, at); };
+    Landscape whole{traits_, terms, summary_.weight};
+    const Batch pilot = rows_.pilot();
+    const bool small = pilot.size <= kSampleRows;
+    if (small && !traits_.multimodal) return highest(peaks(whole, {start}, true));
+
+    const Sample sample(pilot, kSampleRows);
+    const Batch some = sample.batch();
+    const auto rough_terms = [&](const Parameters& at) { return evaluate(family_, at, some); };
+    Landscape rough{traits_, rough_terms, summarise(family_, moments_.frame, some).weight};
+    std::vector<Parameters> starts{start};
+    if (traits_.multimodal) {
+      const Sorted sorted(some);
+      const int scale = traits_.find(Role::location) + 1;
+      if (!held_[scale]) whole.least_scale = rough.least_scale = 1e-6 * sorted.least_gap();
+      starts = many_starts(rough, sorted, start);
+      if (held_[scale] && !held_[scale - 1]) return highest(peaks(whole, located(pilot, starts)));
+    }
+    if (small) return highest(peaks(whole, starts, true));
+    const auto refined = highest(peaks(whole, contenders(peaks(rough, starts), rough.weight)));
+    return refined ? refined : highest(peaks(whole, starts, true));
+  }
+
+ private:
+  // The start with the fixed values in place, and usable even if the data have no spread.
+  Parameters holding(Parameters start) const {
+    for (int j = 0; j < traits_.size; ++j) {
+      const Role role = traits_.roles[j];
+      if (role == Role::location || role == Role::log_location) {
+        if (!held_[j]) continue;
+        const double centre = role == Role::location ? start[kOrigin] : std::log(start[kOrigin]);
+        start[j] = role == Role::location ? 0 : fixed_[j] - centre;
+        start[j + 1] = std::hypot(start[j + 1], traits_.multimodal ? 0 : fixed_[j] - centre);
+        if (role == Role::location) start[kOrigin] = fixed_[j];
+      } else if (held_[j] || !(start[j] > 0 && start[j] < kInfinity)) {
+        const double value = held_[j] ? fixed_[j] : role == Role::probability ? 0.5 : 1;
+        if (traits_.drag != 0) start[1 - j] *= std::pow(value / start[j], traits_.drag);
+        start[j] = value;
+      }
+    }
+    if (traits_.drag != 0 && held_[0]) start[0] = fixed_[0];
+    return start;
+  }
+
+  // `persist` tries again from wider starts if none leads anywhere, as when one overflows.
+  std::vector<Peak> peaks(const Landscape& landscape, const std::vector<Parameters>& starts,
+                          bool persist = false) const {
+    std::vector<Peak> found;
+    for (const Parameters& start : starts) {
+      if (const auto peak = climb(landscape, start, held_)) found.push_back(*peak);
+    }
+    if (!found.empty() || !persist || traits_.multimodal) return found;
+    Moments wider = moments_;
+    for (int attempt = 0; attempt < 8 && found.empty(); ++attempt) {
+      for (double& gap : wider.gaps) gap *= 100;
+      found = peaks(landscape, {holding(family_.start(wider))});
+    }
+    return found;
+  }
+
+  static std::optional<Peak> highest(const std::vector<Peak>& found) {
+    if (found.empty()) return std::nullopt;
+    return std::ranges::max(found, {}, [](const Peak& peak) { return peak.terms.loglik; });
+  }
+
+  std::vector<Parameters> many_starts(const Landscape& rough, const Sorted& sorted,
+                                      const Parameters& by_moments) const {
+    const int location = traits_.find(Role::location);
+    std::vector<Parameters> starts;
+    for (const Guess& guess : broad_guesses(sorted, by_moments[location + 1])) {
+      starts.push_back(holding(parameters_of(traits_, guess)));
+      if (location == 0 || held_[0]) break;
+    }
+    // With df >= 1 given, location and scale have one maximum (Kent and Tyler 1991).
+    if (location == 0 || (held_[0] && fixed_[0] >= 1)) return starts;
+    starts.push_back(by_moments);
+    std::vector<std::pair<double, Parameters>> clusters;
+    for (const Guess& guess : cluster_guesses(sorted)) {
+      const Parameters start = holding(parameters_of(traits_, guess));
+      const double loglik = rough.terms(start).loglik;
+      if (std::isfinite(loglik)) clusters.emplace_back(-loglik, start);
+    }
+    std::ranges::sort(clusters);
+    clusters.resize(std::min<std::size_t>(clusters.size(), 3));
+    for (const auto& cluster : clusters) starts.push_back(cluster.second);
+    return starts;
+  }
+
+  // Under a fixed scale there can be a peak at every observation.
+  std::vector<Parameters> located(const Batch& pilot, std::vector<Parameters> starts) const {
+    const Sample sample(pilot, 1 << 20);
+    const Sorted sorted(sample.batch());
+    const int scale = traits_.find(Role::location) + 1;
+    if (scale == 1 || held_[0]) starts.resize(1);
+    for (Parameters& start : starts) {
+      const Guess guess{scale == 1 ? 1 : start[0], start[kOrigin], fixed_[scale]};
+      start[kOrigin] = best_location(family_, sample.batch(), sorted, guess);
+    }
+    return starts;
+  }
+
+  // The distinct peaks of a sample that could be the highest on all the rows.
+  std::vector<Parameters> contenders(const std::vector<Peak>& found, double weight) const {
+    std::vector<Parameters> starts;
+    std::vector<double> heights;
+    const int limit = traits_.find(Role::limit);
+    for (const Peak& peak : found) {
+      const double height = peak.terms.loglik / weight;
+      const auto same = [&](double other) { return std::abs(other - height) < 1e-11; };
+      if (height < highest(found)->terms.loglik / weight - 0.5) continue;
+      if (std::ranges::any_of(heights, same)) continue;
+      heights.push_back(height);
+      Parameters& start = starts.emplace_back(peak.parameters);
+      if (limit >= 0 && !held_[limit] && peak.held[limit]) {
+        start[limit] = 1e3 * (traits_.counts ? 1 + start[0] : 1);
+      }
+    }
+    return starts;
+  }
+
+  const Family& family_;
+  const Traits& traits_;
+  Rows& rows_;
+  const Summary& summary_;
+  const Moments moments_;
+  const Parameters& fixed_;
+  Held held_{};
+};
+
+// The cases that the summary settles without a search.
+std::optional<Estimate> settled(const Traits& traits, const Survey& survey, Parameters fixed) {
+  const Summary& summary = survey.summary;
+  const auto free = [&](int j) { return j >= 0 && j < traits.size && std::isnan(fixed[j]); };
+  if (summary.invalid > 0) return Estimate{Outcome::invalid};
+  if (summary.weight == 0) return Estimate{Outcome::empty};
+  if (summary.highest == -kInfinity) return Estimate{Outcome::all_censored};
+  if (traits.counts) {
+    const bool none = summary.highest == 0 && summary.censored_weight == 0;
+    const bool all =
+        traits.roles[0] == Role::probability && summary.lowest() == survey.frame.trials;
+    if (none && free(1)) return Estimate{Outcome::constant};
+    if (!free(0) || !(none || all)) return std::nullopt;
+    fixed[0] = all;
+    return Estimate{Outcome::boundary, fixed};
+  }
+  const int first = std::max(traits.find(Role::location), 0);
+  const bool constant = summary.lowest() == summary.top();
+  if (constant && free(first) && free(first + 1)) return Estimate{Outcome::constant};
+  return std::nullopt;
+}
+
+}  // namespace
+
+Survey survey_rows(const Family& family, Rows& rows, const Parameters& fixed) {
+  const double trials = family.traits.trials(fixed);
+  Survey survey{rough_frame(rows.pilot(), trials), {}};
+  auto& [frame, summary] = survey;
+  for (int pass = 1;; ++pass) {
+    summary = rows.summarise(family, frame);
+    const double low = summary.lowest(), high = summary.top();
+    if (summary.invalid > 0 || summary.weight == 0 || pass == 12) return survey;
+    // The sums cancel or overflow if the rows that set the frame were unlike the rest.
+    const Moments moments = family.moments(frame, summary);
+    const double unit = unit_for(low, high);
+    bool sound = unit < 1e100 * frame.unit && frame.unit < 1e100 * unit &&
+                 (std::abs(frame.centre) <= 1e3 * std::abs(moments.mean) || low < 0);
+    for (int k = 0; k < 2; ++k) {
+      sound &= std::abs(summary.gaps[k] / summary.weight) <= 1e3 * std::abs(moments.gaps[k]);
+    }
+    const double centre = std::isfinite(summary.drift) ? moments.mean : low / 2 + high / 2;
+    if (sound || (centre == frame.centre && unit == frame.unit)) return survey;
+    frame = {centre, unit, trials};
+  }
+}
+
+Estimate fit(const Family& family, Rows& rows, const Survey& survey, const Parameters& fixed) {
+  const Traits& traits = family.traits;
+  if (const auto estimate = settled(traits, survey, fixed)) return *estimate;
+  const std::optional<Peak> peak = Search(family, rows, survey, fixed).run();
+  if (!peak) {
+    const bool constant = survey.summary.lowest() == survey.summary.top();
+    return {constant ? Outcome::constant : Outcome::no_maximum};
+  }
+  Estimate estimate{Outcome::converged, peak->parameters, peak->terms.loglik};
+  const Vector unit = units(traits, peak->parameters);
+  const Matrix relative = relative_covariance(traits, *peak);
+  const double origin = peak->parameters[kOrigin];
+  for (int i = 0; i < traits.size; ++i) {
+    double& value = estimate.parameters[i];
+    if (traits.roles[i] == Role::location) value += origin;
+    if (traits.roles[i] == Role::log_location) value += std::log(origin);
+    if (!std::isnan(fixed[i])) {
+      value = fixed[i];
+    } else if (peak->held[i]) {
+      estimate.outcome = Outcome::boundary;
+    }
+    estimate.se[i] = unit[i] * std::sqrt(relative[i][i]);
+    for (int j = 0; j < traits.size; ++j) {
+      estimate.covariance[i][j] = unit[i] * unit[j] * relative[i][j];
+    }
+  }
+  return estimate;
+}
+
+}  // namespace likely::likelihood

@@ -1,0 +1,29 @@
+// Maximum likelihood for any family, from any source of rows.
+#pragma once
+
+#include "likelihood/rows.hpp"
+
+namespace likely::likelihood {
+
+// What the first pass found. It is all that an uncensored exponential family needs.
+struct Survey {
+  Frame frame;
+  Summary summary;
+};
+
+enum class Outcome { converged, boundary, invalid, empty, all_censored, constant, no_maximum };
+
+struct Estimate {
+  Outcome outcome;
+  Parameters parameters{};
+  double loglik = 0;
+  // NaN for a parameter that is fixed or on the boundary.
+  Vector se{kNaN, kNaN, kNaN};
+  Matrix covariance{se, se, se};
+};
+
+// In both, `fixed` is NaN for each parameter that is to be estimated.
+Survey survey_rows(const Family& family, Rows& rows, const Parameters& fixed);
+Estimate fit(const Family& family, Rows& rows, const Survey& survey, const Parameters& fixed);
+
+}  // namespace likely::likelihood

@@ -1,0 +1,81 @@
+// What the laws share. A law is a struct built from packs of parameters, with:
+//
+//   kTraits          the roles of its parameters
+//   kernel(x)        its log-density less the carrier, with score and Hessian, inside the support
+//   tail<N>(x)       the log of one tail
+//   Statistic        how rows are summarised
+//   natural(frame)   in an exponential family, the coefficients of the statistic's gaps
+//   start(moments)   an estimate
+#pragma once
+
+#include "likelihood/family.hpp"
+#include "likelihood/tails.hpp"
+
+namespace likely::likelihood {
+
+using Packs = std::array<Pack, kMostParameters + 1>;
+
+// An infinite parameter stands in as this, which no observation can tell from infinity.
+inline constexpr double kAsInfinite = 1e100;
+
+// The support is the open interval from kLow to `high`.
+struct OnLine {
+  static constexpr double kLow = -kInfinity;
+  static constexpr double kSomePoint = 0.5;
+  Pack high = splat(kInfinity);
+
+  Mask inside(Pack x) const { return abs(x) < kInfinity; }
+  Pack outside(Pack) const { return splat(-kInfinity); }
+  Pack carrier(Pack) const { return Pack{}; }
+};
+
+struct AboveZero : OnLine {
+  static constexpr double kLow = 0;
+
+  Mask inside(Pack x) const { return (x > 0.0) & (x < high); }
+
+  // The log-density where it behaves as x^(power - 1) exp(level) near 0.
+  static Pack at_zero(Pack x, Pack power, Pack level) {
+    const Pack limit = power < 1.0 ? splat(kInfinity) : power == 1.0 ? level : splat(-kInfinity);
+    return x == 0.0 ? limit : splat(-kInfinity);
+  }
+};
+
+struct Deviation {
+  Pack drift;
+  Pack gaps[2]{};
+};
+
+// A statistic gives an observation's deviation from the frame, and the point that has a given
+// drift.
+struct Linear {
+  static Pack drift(Pack x, const Frame& frame) { return (x - frame.centre) * (1 / frame.unit); }
+  static Deviation of(Pack x, const Frame& frame) { return {drift(x, frame)}; }
+  static double point(double drift, const Frame& frame) {
+    return frame.centre + drift * frame.unit;
+  }
+};
+
+struct Squares : Linear {
+  static Deviation of(Pack x, const Frame& frame) {
+    const Pack d = drift(x, frame);
+    return {d, {d * d}};
+  }
+  static double spread(const Moments& moments) {
+    return std::sqrt(moments.gaps[0]) * moments.frame.unit;
+  }
+};
+
+struct LogSquares {
+  LIKELY_INLINE static Deviation of(Pack x, const Frame& frame) {
+    const Pack d = ratio_of(x, splat(frame.centre)).log;
+    return {d, {d * d}};
+  }
+  static double point(double drift, const Frame& frame) {
+    const double root = std::exp(drift / 2);
+    return std::abs(drift) < 0.5 ? frame.centre + frame.centre * std::expm1(drift)
+                                 : frame.centre * root * root;
+  }
+};
+
+}  // namespace likely::likelihood

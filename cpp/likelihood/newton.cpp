@@ -1,0 +1,261 @@
+#include "likelihood/newton.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace likely::likelihood {
+namespace {
+
+constexpr int K = kMostParameters;
+constexpr int kMostSteps = 200;
+constexpr double kLongestStep = 2;
+// A parameter with a limit is stepped in its reciprocal once it is this large, since the
+// log-likelihood is nearly quadratic in that up to the limit itself.
+constexpr double kLarge = 20;
+constexpr double kNearestLimit = 0.999;
+
+double dot(const Vector& a, const Vector& b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
+double longest(const Vector& v) {
+  return std::max({std::abs(v[0]), std::abs(v[1]), std::abs(v[2])});
+}
+
+// In coordinates that each move one parameter.
+Terms undragged(Terms terms, int drag) {
+  auto& h = terms.hessian;
+  terms.score[0] -= drag * terms.score[1];
+  h[0][0] += drag * (drag * h[1][1] - 2 * h[0][1]);
+  h[1][0] = h[0][1] -= drag * h[1][1];
+  return terms;
+}
+
+// The first coordinate cannot drag a parameter that is held.
+int drag_in_use(const Traits& traits, const Held& held) { return held[1] ? 0 : traits.drag; }
+
+Terms steering(const Traits& traits, const Held& held, const Terms& terms) {
+  return traits.drag != 0 && held[1] ? undragged(terms, traits.drag) : terms;
+}
+
+// The information of the free coordinates as L D L', with its diagonal inflated by `ridge`.
+class Factor {
+ public:
+  Factor(const Matrix& hessian, const Held& held, double ridge) : held_(held) {
+    for (int i = 0; i < K; ++i) {
+      if (held[i]) continue;
+      const double size = std::abs(hessian[i][i]);
+      pivots_[i] = -hessian[i][i] + ridge * std::max(size, 1e-30);
+      for (int j = 0; j < i; ++j) {
+        if (held[j]) continue;
+        double entry = -hessian[i][j];
+        for (int k = 0; k < j; ++k) entry -= lower_[i][k] * lower_[j][k] * pivots_[k];
+        lower_[i][j] = entry / pivots_[j];
+        pivots_[i] -= lower_[i][j] * entry;
+      }
+      definite = definite && pivots_[i] > 1e-13 * size;
+    }
+  }
+
+  Vector solve(Vector v) const {
+    for (int i = 0; i < K; ++i) v[i] = held_[i] ? 0 : v[i] - dot(lower_[i], v);
+    for (int i = K - 1; i >= 0; --i) {
+      v[i] /= pivots_[i];
+      for (int j = i + 1; j < K; ++j) v[i] -= lower_[j][i] * v[j];
+    }
+    return v;
+  }
+
+  bool definite = true;
+
+ private:
+  Held held_;
+  Matrix lower_{};
+  Vector pivots_{1, 1, 1};
+};
+
+struct Step {
+  Vector direction;
+  double gain;  // the slope of the log-likelihood along it
+  bool newton;  // whether it goes to the top of a concave quadratic
+  int reciprocal = -1;
+};
+
+Step ascent(const Terms& terms, const Held& held) {
+  Factor factor(terms.hessian, held, 0);
+  const bool concave = factor.definite;
+  for (double ridge = 1e-4; !factor.definite && ridge < 1e60; ridge *= 3) {
+    if (Factor(terms.hessian, held, ridge).definite) factor = {terms.hessian, held, 2 * ridge};
+  }
+  const Vector direction = factor.solve(terms.score);
+  return {direction, dot(direction, terms.score), concave};
+}
+
+Step step_from(const Traits& traits, const Peak& peak) {
+  Terms terms = steering(traits, peak.held, peak.terms);
+  const int j = traits.find(Role::limit);
+  const bool reciprocal = j >= 0 && !peak.held[j] && peak.parameters[j] > kLarge;
+  if (reciprocal) terms.hessian[j][j] += terms.score[j];
+  Step step = ascent(terms, peak.held);
+  if (reciprocal && step.direction[j] > kNearestLimit) {
+    Held others = peak.held;
+    others[j] = true;
+    Terms shifted = terms;
+    for (int i = 0; i < K; ++i) shifted.score[i] += terms.hessian[i][j] * kNearestLimit;
+    step = {ascent(shifted, others).direction, 0, false};
+    step.direction[j] = kNearestLimit;
+  }
+  double reach = 0;
+  for (int i = 0; i < K; ++i) {
+    // Lowering a reciprocal many times over is a modest move in the log.
+    const double move = std::abs(step.direction[i]);
+    reach = std::max(reach, reciprocal && i == j ? move / 100 : move);
+  }
+  if (reach > kLongestStep) {
+    for (double& move : step.direction) move *= kLongestStep / reach;
+    step.newton = false;
+  }
+  step.gain = dot(step.direction, terms.score);
+  step.reciprocal = reciprocal ? j : -1;
+  return step;
+}
+
+Parameters moved(const Traits& traits, const Peak& peak, const Step& step, double length) {
+  Parameters to = peak.parameters;
+  Vector moves = step.direction;
+  moves[1] += drag_in_use(traits, peak.held) * moves[0];
+  for (int j = 0; j < traits.size; ++j) {
+    if (peak.held[j]) continue;
+    const double move = length * moves[j], from = to[j];
+    const Role role = traits.roles[j];
+    if (role == Role::location || role == Role::log_location) {
+      to[j] += move * to[j + 1];
+    } else if (role == Role::probability) {
+      to[j] += from * (1 - from) * std::expm1(move) / (1 + from * std::expm1(move));
+    } else if (j == step.reciprocal) {
+      to[j] = move < 1 ? from / (1 - move) : kNaN;
+    } else {
+      to[j] = std::abs(move) < 0.5 ? from + from * std::expm1(move) : from * std::exp(move);
+    }
+  }
+  return to;
+}
+
+bool usable(const Terms& terms) {
+  double total = terms.loglik;
+  for (int i = 0; i < K; ++i) total += terms.score[i] + terms.hessian[i][i];
+  return std::isfinite(total);
+}
+
+// Halves the step until it gains, or doubles it while the slope outlasts the quadratic.
+bool advance(const Landscape& landscape, Peak& peak, const Step& step) {
+  const Peak from = peak;
+  const auto attempt = [&](double length, double least) {
+    const Parameters to = moved(landscape.traits, from, step, length);
+    if (std::ranges::any_of(to, [](double value) { return std::isnan(value); })) return false;
+    const Terms terms = landscape.terms(to);
+    if (!usable(terms) || !(terms.loglik >= least)) return false;
+    peak.parameters = to;
+    peak.terms = terms;
+    return true;
+  };
+  const double before = from.terms.loglik;
+  const double rounding = 1e-13 * (std::abs(before) + landscape.weight);
+  double length = 1;
+  while (!attempt(length, before + 1e-4 * length * step.gain - rounding)) {
+    if ((length /= 2) < 1e-12) return false;
+  }
+  // A long jump could clear a peak and land on the slope of a collapse.
+  const double most = landscape.least_scale > 0 && step.newton ? 1 : 1e300;
+  if (length == 1 && peak.terms.loglik - before > 0.6 * step.gain + rounding) {
+    while ((length *= 2) < most && attempt(length, peak.terms.loglik + rounding)) {
+    }
+  }
+  return true;
+}
+
+// Rounding can make a ridge of equal maxima look like a peak.
+bool on_ridge(const Landscape& landscape, const Peak& peak) {
+  const int j = landscape.traits.find(Role::location);
+  if (!landscape.traits.multimodal || peak.held[j] || peak.held[j + 1]) return false;
+  const auto& h = peak.terms.hessian;
+  const double area = (h[j][j] / landscape.weight) * (h[j + 1][j + 1] / landscape.weight) -
+                      std::pow(h[j][j + 1] / landscape.weight, 2);
+  return area < 1e-14;
+}
+
+}  // namespace
+
+std::optional<Peak> climb(const Landscape& landscape, const Parameters& start, Held held) {
+  const Traits& traits = landscape.traits;
+  std::fill(held.begin() + traits.size, held.end(), true);
+  Peak peak{start, landscape.terms(start), held};
+  if (held == Held{true, true, true}) return peak;
+  if (!usable(peak.terms)) return std::nullopt;
+  const int limit = traits.find(Role::limit), location = traits.find(Role::location);
+  double last_gain = kInfinity;
+  for (int count = 0; count < kMostSteps; ++count) {
+    const Step step = step_from(traits, peak);
+    const double length = longest(step.direction);
+    const bool exact = length < 1e-10 && step.gain < 1e-20 * landscape.weight;
+    const bool at_rounding = length < 1e-5 && step.gain >= 0.9 * last_gain;
+    if (step.newton && (exact || at_rounding)) {
+      if (on_ridge(landscape, peak)) break;
+      if (length > 4 * kEpsilon) peak.parameters = moved(traits, peak, step, 1);
+      return peak;
+    }
+    if (!advance(landscape, peak, step)) {
+      if (step.newton && length < 1e-12) return peak;
+      break;
+    }
+    last_gain = step.newton ? step.gain : kInfinity;
+    if (location >= 0 && peak.parameters[location + 1] < landscape.least_scale) break;
+    if (limit >= 0 && !peak.held[limit] && step.direction[limit] > 0 &&
+        peak.parameters[limit] > 1e11 * (traits.counts ? 1 + peak.parameters[0] : 1)) {
+      peak.parameters[limit] = kInfinity;
+      peak.held[limit] = true;
+      return climb(landscape, peak.parameters, peak.held);
+    }
+  }
+  return std::nullopt;
+}
+
+Vector units(const Traits& traits, const Parameters& parameters) {
+  Vector result{1, 1, 1};
+  for (int j = 0; j < traits.size; ++j) {
+    const Role role = traits.roles[j];
+    result[j] = parameters[j + (role == Role::location || role == Role::log_location)];
+    if (role == Role::probability) result[j] *= 1 - parameters[j];
+  }
+  return result;
+}
+
+Matrix relative_covariance(const Traits& traits, const Peak& peak) {
+  const Factor factor(steering(traits, peak.held, peak.terms).hessian, peak.held, 0);
+  const Matrix moves{{{1, 0, 0}, {1.0 * drag_in_use(traits, peak.held), 1, 0}, {0, 0, 1}}};
+  Matrix covariance{};
+  for (int i = 0; i < traits.size; ++i) {
+    const Vector column = factor.solve(moves[i]);
+    for (int j = 0; j <= i; ++j) {
+      const bool known = !peak.held[i] && !peak.held[j];
+      covariance[i][j] = covariance[j][i] = known ? dot(moves[j], column) : kNaN;
+    }
+  }
+  return covariance;
+}
+
+Terms in_parameters(const Traits& traits, const Parameters& parameters, const Terms& terms) {
+  Terms result = traits.drag != 0 ? undragged(terms, traits.drag) : terms;
+  const Vector unit = units(traits, parameters);
+  for (int i = 0; i < traits.size; ++i) {
+    const Role role = traits.roles[i];
+    if (role != Role::location && role != Role::log_location) {
+      const double bend = role == Role::probability ? 1 - 2 * parameters[i] : 1;
+      result.hessian[i][i] -= bend * result.score[i];
+    }
+    result.score[i] /= unit[i];
+    for (int j = 0; j <= i; ++j) {
+      result.hessian[j][i] = result.hessian[i][j] = result.hessian[i][j] / unit[i] / unit[j];
+    }
+  }
+  return result;
+}
+
+}  // namespace likely::likelihood

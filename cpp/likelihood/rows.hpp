@@ -1,0 +1,79 @@
+// Observations in memory, and the threaded passes over them.
+#pragma once
+
+#include <vector>
+
+#include "likelihood/family.hpp"
+
+namespace likely::likelihood {
+
+inline constexpr Index kBlockRows = 1024;
+inline constexpr Index kPieceRows = 16 * kBlockRows;
+
+// Doubles or floats that the caller owns.
+struct Column {
+  const void* data = nullptr;
+  Index step = 1;
+  bool single = false;
+
+  explicit operator bool() const { return data != nullptr; }
+  double operator[](Index row) const {
+    return single ? static_cast<const float*>(data)[row * step]
+                  : static_cast<const double*>(data)[row * step];
+  }
+  // Up to kBlockRows values, padded to whole packs: in place if they can be, or else in `scratch`.
+  const double* read(Index begin, Index count, double* scratch) const;
+};
+
+// A row of weight 0 is left out, whatever its value.
+struct Batch {
+  Index size = 0;
+  Column x{}, weights{};
+  const bool* censored = nullptr;
+};
+
+// Rows spread evenly over a batch, all of positive weight.
+class Sample {
+ public:
+  Sample(const Batch& batch, Index most);
+  Batch batch() const;
+
+ private:
+  std::vector<double> x_, weights_;
+  std::vector<char> censored_;
+};
+
+Summary summarise(const Family& family, const Frame& frame, const Batch& batch);
+Terms evaluate(const Family& family, const Parameters& parameters, const Batch& batch);
+
+// out[i] = function(x[i]). A parameter comes from its column, where it has one.
+void apply(const Family& family, Function function, const Parameters& parameters,
+           const std::array<Column, kMostParameters>& columns, Column x, Index size, double* out);
+
+// All that a fit asks of its data. Each pass adds the pieces of however many batches there are.
+class Rows {
+ public:
+  virtual ~Rows() = default;
+  // Rows to start from: all of them, if they are at hand.
+  virtual Batch pilot() = 0;
+  virtual Summary summarise(const Family& family, const Frame& frame) = 0;
+  virtual Terms evaluate(const Family& family, const Parameters& parameters) = 0;
+};
+
+class BatchRows final : public Rows {
+ public:
+  explicit BatchRows(const Batch& batch) : batch_(batch) {}
+
+  Batch pilot() override { return batch_; }
+  Summary summarise(const Family& family, const Frame& frame) override {
+    return likelihood::summarise(family, frame, batch_);
+  }
+  Terms evaluate(const Family& family, const Parameters& parameters) override {
+    return likelihood::evaluate(family, parameters, batch_);
+  }
+
+ private:
+  Batch batch_;
+};
+
+}  // namespace likely::likelihood

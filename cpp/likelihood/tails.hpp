@@ -1,0 +1,110 @@
+// Tail probabilities on the log scale, with derivatives for censored observations.
+#pragma once
+
+#include "base/parallel.hpp"
+#include "likelihood/jet.hpp"
+#include "likelihood/ratio.hpp"
+
+namespace likely::likelihood {
+
+// Whichever tail a law can give without cancelling.
+template <int N>
+struct Tail {
+  Jet<N> log_probability;
+  Mask upper;
+};
+
+template <int N>
+inline Jet<N> log_of(const Jet<N>& a) {
+  return chain(a * (1.0 / a.value()), log(a.value()), splat(1.0), splat(-1.0));
+}
+
+// The log of the upper or the lower tail.
+template <int N>
+inline Jet<N> log_tail(const Tail<N>& tail, bool upper) {
+  const Mask wanted = upper ? tail.upper : ~tail.upper;
+  if (!any(~wanted)) return tail.log_probability;
+  const Pack known = wanted ? splat(-1.0) : min(Pack{}, tail.log_probability.value());
+  const Pack p = exp(known), rest = -expm1(known, p), odds = p / rest;
+  const Pack value = ratio_of(rest, splat(1.0), -p).log;
+  const Jet<N> other = chain(tail.log_probability, value, -odds, -odds * (1.0 + odds));
+  return select(wanted, tail.log_probability, select(p > 0.0, other, constant<N>(value)));
+}
+
+template <int N>
+struct BetaPoint {
+  Jet<N> a, b, x, y;  // y = 1 - x
+  Jet<N> shortfall;   // a - (a + b) x
+};
+
+// I_x(a, b) is x^a y^b / B(a, b) divided by this continued fraction (DiDonato and Morris 1992,
+// equation 40), summed by Steed's method. In the tails it needs few terms at any a and b.
+template <int N>
+[[gnu::noinline]] Jet<N> beta_fraction(const BetaPoint<N>& point) {
+  constexpr int kMostTerms = 1 << 24;
+  const auto& [a, b, x, y, shortfall] = point;
+  const Jet<N> total = a + b, stride = y + 1.0, base = shortfall + 1.0;
+  Jet<N> inverse = reciprocal(a + 1.0), share = a * inverse;
+  Jet<N> fraction = share * base, change, quotient;
+  Mask active = ~Mask{};
+  for (int term = 1; any(active); ++term) {
+    if (term == kMostTerms) return select(active, constant<N>(splat(kNaN)), fraction);
+    if (term % 4096 == 0) check_interrupt();
+    const double n = term;
+    const Jet<N> shared = (b + -n) * x * inverse * n;
+    const Jet<N> numerator = share * shared * ((total + (n - 1)) * x);
+    inverse = reciprocal(a + (2 * n + 1));
+    share = (a + n) * inverse;
+    const Jet<N> denominator = shared + share * (base + stride * n) + n;
+    const Jet<N> carried = numerator * quotient;
+    quotient = reciprocal(denominator + carried);
+    change = (term == 1 ? numerator : carried * change * -1.0) * quotient;
+    // A finished lane stands still, so that its result does not depend on its neighbours.
+    change = select(active, change, Jet<N>{});
+    fraction = fraction + change;
+    Pack largest{};
+    for (const Pack part : change.parts) largest = max(abs(part), largest);
+    active = largest > 0.25 * kEpsilon * abs(fraction.value());
+  }
+  return fraction;
+}
+
+// Past this point the fraction of the complement converges faster.
+template <int N>
+inline Mask past_centre(const BetaPoint<N>& point) {
+  return point.shortfall.value() < point.x.value() - point.y.value();
+}
+
+template <int N>
+[[gnu::noinline]] Jet<N> nearer_fraction(const BetaPoint<N>& point) {
+  const auto& [a, b, x, y, shortfall] = point;
+  const Mask past = past_centre(point);
+  return beta_fraction<N>({select(past, b, a), select(past, a, b), select(past, y, x),
+                           select(past, x, y), select(past, shortfall * -1.0, shortfall)});
+}
+
+// I_x(a, b) as the lower tail, where `log_front` is the log of x^a y^b / B(a, b).
+template <int N>
+[[gnu::noinline]] Tail<N> beta_tail(const BetaPoint<N>& point, const Jet<N>& log_front) {
+  const Jet<N> log_probability = log_front - log_of(nearer_fraction(point));
+  return {select(log_front.value() == -kInfinity, log_front, log_probability), past_centre(point)};
+}
+
+// P(a, x) as the lower tail: the limit of I_{x / b}(a, b). `shortfall` is a - x, and `log_front` is
+// the log of x^a exp(-x) / Gamma(a).
+template <int N>
+[[gnu::noinline]] Tail<N> gamma_tail(const Jet<N>& a, const Jet<N>& x, Pack shortfall,
+                                     const Jet<N>& log_front) {
+  constexpr double kLimit = 1e60;
+  BetaPoint<N> point{a, constant<N>(splat(kLimit)), x * (1 / kLimit), constant<N>(splat(1.0)),
+                     a - x};
+  point.shortfall.value() = shortfall;
+  return beta_tail(point, log_front);
+}
+
+template <int N>
+inline Tail<N> mirrored(const Tail<N>& tail) {
+  return {tail.log_probability, ~tail.upper};
+}
+
+}  // namespace likely::likelihood

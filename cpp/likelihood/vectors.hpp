@@ -1,0 +1,46 @@
+// Kernels for distributions of vectors, with one observation in each row of a matrix.
+#pragma once
+
+#include <vector>
+
+#include "likelihood/rows.hpp"
+
+namespace likely::likelihood {
+
+struct Table {
+  Index rows, cols;
+  Column first;
+  Index col_step;
+
+  Column column(Index j) const {
+    const Index bytes = first.single ? sizeof(float) : sizeof(double);
+    return {static_cast<const char*>(first.data) + j * col_step * bytes, first.step, first.single};
+  }
+};
+
+// out[i] = level + the sum over j of the log-density of x[i, j] under parameters[j]; or -infinity
+// if the row's sum is further than `slack` from `total`. Counts and proportions with a given total
+// are independent Poisson and gamma variables conditioned on it.
+void conditioned_log_density(const Family& family, const std::vector<Parameters>& parameters,
+                             const Table& x, double level, double total, double slack, double* out);
+
+// out[i] = level - |whitener (x[i] - loc)|^2 / 2, for a lower triangular whitener stored by rows.
+void normal_log_density(const Table& x, const double* loc, const double* whitener, double level,
+                        double* out);
+
+// The weighted sums of products of (1, x - centre): a symmetric matrix of side cols + 1.
+std::vector<double> scatter(const Table& x, Column weights, const double* centre);
+
+struct NormalEstimate {
+  // The means, then the lower triangle of the covariance by rows.
+  std::vector<double> coef, se;
+  double loglik;
+  // The first column that is a linear function of those before it, or -1.
+  Index dependent = -1;
+  // Whether the centre was too far from the mean for the covariance to keep its digits.
+  bool off_centre = false;
+};
+
+NormalEstimate normal_estimate(const double* sums, const double* centre, Index cols);
+
+}  // namespace likely::likelihood

@@ -47,6 +47,9 @@ class Estimate(Result):
             value=float(value), se=float(se), lower=float(lower), upper=float(upper), level=level
         )
 
+    def __float__(self) -> float:
+        return self.value
+
     def summary(self) -> Report:
         facts = {name: getattr(self, name) for name in ("value", "se", "lower", "upper")}
         return Report(f"Estimate with {100 * self.level:g}% interval", facts)

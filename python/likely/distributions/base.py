@@ -1,0 +1,354 @@
+"""What every distribution offers."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+
+import numpy as np
+
+from likely._types import Array, Floats
+from likely.data.arrays import as_numbers, first_cell, require_finite
+from likely.distributions.fitting.rows import Batch, Rows, as_batch, as_rows, check_weights
+from likely.distributions.parameters import Domain, Generator, Size, Values
+from likely.errors import InputError
+from likely.results.permutation import Seed, generator
+from likely.results.report import Report, Result
+
+if TYPE_CHECKING:
+    from likely.distributions.fitting.result import DistributionFit
+
+
+class Distribution(Result):
+    """A probability distribution. Parameters may be arrays, which broadcast as in NumPy.
+
+    Attributes:
+        discrete: Whether `pdf` is a mass.
+        is_exponential_family: Whether `natural_parameters` and its kin exist.
+    """
+
+    discrete: ClassVar[bool] = False
+    is_exponential_family: ClassVar[bool] = False
+    #: The parameters, in the order of the constructor.
+    _domains: ClassVar[Mapping[str, Domain]]
+    #: The axes of one observation.
+    _event_ndim: ClassVar[int] = 0
+    #: The support in words, and what to do about data outside it.
+    _support_words: ClassVar[str] = "finite numbers"
+    _remedy: ClassVar[str] = "Remove or recode that row, or choose another distribution."
+    #: The shape that the parameters broadcast to.
+    _batch: tuple[int, ...] = ()
+
+    def __init__(self, *values: object) -> None:
+        checked = {
+            name: domain.check(name, value)
+            for (name, domain), value in zip(self._domains.items(), values, strict=True)
+        }
+        self._store({name: value.shape for name, value in checked.items()}, **checked)
+
+    def _store(self, shapes: Mapping[str, tuple[int, ...]], **members: object) -> None:
+        try:
+            batch = np.broadcast_shapes(*shapes.values()) if any(shapes.values()) else ()
+        except ValueError as error:
+            raise InputError(f"The parameters do not broadcast together: {shapes}.") from error
+        self._set(_batch=batch, **members)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The parameters by name, as the constructor takes them."""
+        values = {name: getattr(self, name) for name in self._domains}
+        return {name: value if value.ndim else value.item() for name, value in values.items()}
+
+    @property
+    def free_parameters(self) -> list[str]:
+        """The names along the axes of the score and the information."""
+        return list(self._domains)
+
+    def logpdf(self, x: object) -> Values:
+        """The log of the density, or of the mass if discrete: -inf outside the support."""
+        raise NotImplementedError
+
+    def pdf(self, x: object) -> Values:
+        """The density, or the mass if discrete."""
+        with np.errstate(over="ignore"):
+            return np.exp(self.logpdf(x))
+
+    def sample(self, size: Size = None, rng: Seed = None) -> Values:
+        """Random draws. As in NumPy, `size` is the whole shape that the parameters broadcast to."""
+        try:
+            shape = self._batch if size is None else np.broadcast_shapes(size)
+            fits = not self._batch or np.broadcast_shapes(shape, self._batch) == shape
+        except (TypeError, ValueError):
+            fits = False
+        if not fits:
+            ending = f" that ends in {self._batch}" if self._batch else ""
+            raise InputError(f"size must be a count or a shape{ending}, but it is {size!r}.")
+        try:
+            with np.errstate(all="ignore"):
+                return np.asarray(self._sample(generator(rng), shape))[()]
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(f"{self!r} cannot be sampled with size={size}: {error}.") from error
+
+    def mean(self) -> Values:
+        """The mean: infinite if it diverges, and NaN if it is undefined."""
+        return self._property(self._mean)
+
+    def var(self) -> Values:
+        """The variance: infinite if it diverges, and NaN if the mean is undefined."""
+        return self._property(self._var)
+
+    def std(self) -> Values:
+        """The standard deviation."""
+        return np.sqrt(self.var())
+
+    def mode(self) -> Values:
+        """A most probable value, or NaN where a density has no single peak."""
+        return self._property(self._mode)
+
+    def entropy(self) -> Values:
+        """The entropy in nats."""
+        return self._property(self._entropy, ndim=0)
+
+    def loglik(self, x: object, weights: object = None) -> Values:
+        """The log-likelihood: `logpdf` summed over the observations in `x`."""
+        values = as_numbers(x, "x")
+        terms = np.asarray(self.logpdf(values))
+        axes = tuple(range(self._event_ndim - values.ndim, 0))
+        if weights is not None:
+            counts = check_weights(as_numbers(weights, "weights"), "weights")
+            if counts.shape != values.shape[: len(axes)]:
+                raise InputError(
+                    f"weights must have one value an observation, but its shape is {counts.shape} "
+                    f"and that of x is {values.shape}."
+                )
+            terms = np.where(counts > 0, terms, 0.0) * counts
+        if np.isnan(terms).any():
+            require_finite(values, "x")
+        with np.errstate(invalid="ignore"):
+            total = terms.sum(axis=axes)
+        # An impossible observation outweighs a pole of the density.
+        return np.where(np.isnan(total), -np.inf, total)[()]
+
+    def score(self, x: object, weights: object = None) -> Floats:
+        """The gradient of `loglik` in the `free_parameters`."""
+        return self._checked_derivatives(x, weights)[0]
+
+    def observed_information(self, x: object, weights: object = None) -> Floats:
+        """Minus the Hessian of `loglik` in the `free_parameters`."""
+        return self._checked_derivatives(x, weights)[1]
+
+    def fisher_information(self) -> Floats:
+        """The expected information of one observation, in the `free_parameters`."""
+        information: Floats = self._property(self._information, ndim=2)
+        return information
+
+    @classmethod
+    def fit(
+        cls,
+        x: object,
+        weights: object = None,
+        censored: object = None,
+        fixed: Mapping[str, Any] | None = None,
+    ) -> "DistributionFit":
+        """Fit by maximum likelihood, with standard errors from the observed information.
+
+        Args:
+            x: The observations.
+            weights: How many times each was seen; they need not be whole.
+            censored: True where the observation is known only to exceed `x`.
+            fixed: The values of parameters that are not to be estimated.
+        """
+        return cls._fit(as_rows(x, weights, censored, cls._event_ndim), fixed)
+
+    def to_scipy(self) -> Any:
+        """The same distribution as a frozen one of `scipy.stats`."""
+        from scipy import stats
+
+        return self._to_scipy(stats)
+
+    def natural_parameters(self) -> Floats:
+        """`eta` in `logpdf = eta @ sufficient_statistics - log_normalizer + log_carrier`."""
+        self._no_exponential_form()
+
+    @classmethod
+    def from_natural(cls, eta: object, **known: object) -> Self:
+        """The member with these natural parameters, and those in `known` that the form holds."""
+        cls._no_exponential_form()
+
+    def sufficient_statistics(self, x: object) -> Floats:
+        """The statistics of each observation, along a last axis."""
+        self._no_exponential_form()
+
+    def expected_statistics(self) -> Floats:
+        """The mean of the sufficient statistics: the gradient of the log-normaliser."""
+        self._no_exponential_form()
+
+    def log_normalizer(self) -> Values:
+        """The log of the constant that makes the density integrate to 1."""
+        self._no_exponential_form()
+
+    def log_carrier(self, x: object) -> Values:
+        """The part of `logpdf` that is free of the natural parameters."""
+        self._no_exponential_form()
+
+    def summary(self) -> Report:
+        return Report(repr(self))
+
+    def __repr__(self) -> str:
+        def shown(value: Values) -> str:
+            number = {"float_kind": "{:.6g}".format}
+            text = np.array2string(
+                np.asarray(value), separator=", ", threshold=12, formatter=number
+            )  # type: ignore[call-overload]
+            return " ".join(text.split())
+
+        listed = ", ".join(f"{name}={shown(value)}" for name, value in self.params.items())
+        return f"{type(self).__name__}({listed})"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(
+            np.array_equal(getattr(self, name), getattr(other, name)) for name in self._domains
+        )
+
+    def __hash__(self) -> int:
+        return hash(
+            (type(self), *((getattr(self, name) + 0.0).tobytes() for name in self._domains))
+        )
+
+    def _property(self, formula: Callable[[], Values], ndim: int | None = None) -> Values:
+        """`formula()` for each member, whose last `ndim` axes are its own."""
+        with np.errstate(all="ignore"):
+            value = np.asarray(formula(), dtype=float)
+        own = value.shape[value.ndim - (self._event_ndim if ndim is None else ndim) :]
+        return np.broadcast_to(value, self._batch + own).copy()[()]
+
+    def _take(self, shape: tuple[int, ...], index: Any) -> Self:
+        """The members at `index`, once the parameters are broadcast to `shape`."""
+        if not self._batch:
+            return self
+        values = (getattr(self, name) for name in self._domains)
+        return type(self)(
+            *(
+                np.broadcast_to(value, shape + value.shape[value.ndim - own :])[index]
+                for value, own in zip(values, self._own_axes(), strict=True)
+            )
+        )
+
+    def _own_axes(self) -> tuple[int, ...]:
+        """How many axes each parameter of one member has."""
+        return (0,) * len(self._domains)
+
+    def _each(self, formula: Callable[[Self], Values]) -> Values:
+        """`formula` of one member at a time."""
+        results = np.array([formula(self._take(self._batch, i)) for i in np.ndindex(self._batch)])
+        return results.reshape(self._batch + results.shape[1:])
+
+    def _against(self, shape: tuple[int, ...], name: str = "x") -> tuple[int, ...]:
+        try:
+            return np.broadcast_shapes(shape, self._batch)
+        except ValueError as error:
+            raise InputError(
+                f"{name} has shape {shape}, which does not broadcast with the parameters' "
+                f"{self._batch}."
+            ) from error
+
+    def _require_single(self, purpose: str) -> None:
+        if self._batch:
+            raise InputError(
+                f"{purpose} needs one distribution, but the parameters have shape {self._batch}. "
+                "Take them one at a time."
+            )
+
+    def _checked_derivatives(self, x: object, weights: object) -> tuple[Floats, Floats]:
+        self._require_single("A derivative of the log-likelihood")
+        values = as_numbers(x, "x")
+        if values.ndim == self._event_ndim:
+            values = values[None]
+        with np.errstate(all="ignore"):
+            score, information = self._derivatives(
+                as_batch(values, weights, None, self._event_ndim)
+            )
+        if np.isnan(score).any():
+            raise InputError(
+                f"{self!r} is on the edge of its parameter space, where there is no score."
+            )
+        return score, information
+
+    def _in_support(self, x: Array) -> Values:
+        """Whether each observation is possible under some member like this one."""
+        raise NotImplementedError
+
+    def _require_support(self, batch: Batch) -> None:
+        """Raise at the first row that has weight and cannot be used."""
+        x, weights, censored = batch
+        with np.errstate(all="ignore"):
+            bad = ~self._in_support(x)
+        if censored is not None:
+            bad = np.where(censored, ~self._can_censor(x), bad)
+        if weights is not None:
+            bad = (bad.T & (check_weights(weights, "weights") > 0)).T
+        if bad.any():
+            require_finite(np.where(bad, x, 0.0), "x")
+            cut = censored is not None and censored[np.argmax(bad)]
+            raise InputError(
+                f"{type(self).__name__} needs {self._support_words}, but {first_cell('x', x, bad)}"
+                f"{', censored where no greater value is possible' if cut else ''}. {self._remedy}"
+            )
+
+    def _can_censor(self, x: Array) -> Values:
+        return self._in_support(x)
+
+    @classmethod
+    def _no_exponential_form(cls) -> NoReturn:
+        raise InputError(
+            f"{cls.__name__} is not an exponential family, so it has no natural parameters or "
+            "sufficient statistics. Use logpdf, score and fit, which do not need them."
+        )
+
+    @classmethod
+    def _lacks(cls, what: str) -> NoReturn:
+        raise InputError(f"{cls.__name__} has no {what}.")
+
+    @classmethod
+    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> "DistributionFit":
+        cls._lacks("fit of its own; use lk.mle on its loglik")
+
+    def _derivatives(self, batch: Batch) -> tuple[Floats, Floats]:
+        self._lacks("score or information")
+
+    def _information(self) -> Values:
+        self._lacks("score or information")
+
+    def _to_scipy(self, stats: Any) -> Any:
+        self._lacks("counterpart in SciPy")
+
+    def _mode(self) -> Values:
+        self._lacks("formula for its mode")
+
+    def _entropy(self) -> Values:
+        self._lacks("formula for its entropy")
+
+    def _divergence(self, other: Self) -> Values:
+        """The Kullback-Leibler divergence to `other` in closed form, or NaN where there is none."""
+        return np.nan
+
+    def _mean(self) -> Values:
+        raise NotImplementedError
+
+    def _var(self) -> Values:
+        raise NotImplementedError
+
+    def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
+        raise NotImplementedError
+
+
+def stacked(*columns: Values) -> Floats:
+    """The columns along a last axis, broadcast together."""
+    return np.stack(np.broadcast_arrays(*columns), axis=-1)
+
+
+def symmetric(*rows: tuple[Values, ...]) -> Floats:
+    """Matrices along the last two axes, from the rows of their lower triangle."""
+    size = range(len(rows))
+    flat = stacked(*(rows[max(i, j)][min(i, j)] for i in size for j in size))
+    return flat.reshape(*flat.shape[:-1], len(rows), len(rows))

@@ -1,0 +1,286 @@
+"""Bayesian models whose posterior stays in the family of the prior."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from likely._types import Floats
+from likely.data.arrays import as_numbers, as_vector
+from likely.distributions.base import Distribution, stacked
+from likely.distributions.fitting.result import as_count
+from likely.distributions.fitting.rows import Batch, as_batch
+from likely.distributions.laws.beta import Beta
+from likely.distributions.laws.categories import Categorical, Multinomial
+from likely.distributions.laws.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
+from likely.distributions.laws.dirichlet import Dirichlet
+from likely.distributions.laws.gamma import Gamma, InverseGamma
+from likely.distributions.laws.location import Normal, StudentT
+from likely.distributions.laws.positive import Exponential
+from likely.distributions.laws.predictive import (
+    BetaBinomial,
+    DirichletMultinomial,
+    Lomax,
+    NormalInverseGamma,
+)
+from likely.distributions.parameters import COUNT, POSITIVE, REAL, Values
+from likely.distributions.vector import indexed
+from likely.errors import InputError, listing
+from likely.results.report import Report, Result
+from likely.results.wald import check_level
+
+
+@dataclass(frozen=True)
+class _Pair:
+    """A likelihood and its conjugate prior. `known` is the value of the one known parameter."""
+
+    unknown: str
+    #: The likelihood at a value of the unknown, given `known`.
+    member: Callable[[Values, Values], Distribution]
+    #: From the prior, the rows and `known`.
+    posterior: Callable[[Any, Batch, Values], Distribution]
+    #: From the posterior and `known`.
+    predictive: Callable[[Any, Values], Distribution]
+    known: str | None = None
+    default: float | None = None
+
+
+def _adding(coefficients: Callable[[Floats, Values], Floats]) -> Callable[..., Distribution]:
+    """Bayes' rule in natural form.
+
+    A row's log-likelihood is `coefficients(x, known)` times the prior's sufficient statistics, so
+    the posterior's natural parameters are the prior's plus their sum.
+    """
+
+    def posterior(prior: Distribution, batch: Batch, known: Values) -> Distribution:
+        return prior.from_natural(
+            prior.natural_parameters() + batch.sum(coefficients(batch.x, known))
+        )
+
+    return posterior
+
+
+def _adding_codes(prior: Dirichlet, batch: Batch, known: None) -> Dirichlet:
+    counts = Categorical(prior.mean())._counts(batch)
+    return prior.from_natural(prior.natural_parameters() + counts)
+
+
+def _pooling(prior: NormalInverseGamma, batch: Batch, known: None) -> NormalInverseGamma:
+    """The prior pooled with the rows, about their means so that no sum of squares cancels."""
+    weight, first = batch.weight, batch.x[0]
+    drift = batch.sum(batch.x - first) / weight
+    count, shift = prior.count + weight, first - prior.loc + drift
+    squares = batch.sum((batch.x - first - drift) ** 2) + shift**2 * prior.count * weight / count
+    loc = first + drift - shift * prior.count / count
+    return NormalInverseGamma(loc, count, prior.shape + weight / 2, prior.scale + squares / 2)
+
+
+_successes = _adding(lambda x, n: stacked(x, (1.0 if n is None else n) - x))
+
+_PAIRS: Mapping[tuple[type, type], _Pair] = {
+    (Bernoulli, Beta): _Pair(
+        "p", lambda p, _: Bernoulli(p), _successes, lambda d, _: Bernoulli(d.mean())
+    ),
+    (Binomial, Beta): _Pair(
+        "p", lambda p, n: Binomial(n, p), _successes, lambda d, n: BetaBinomial(n, d.a, d.b), "n"
+    ),
+    (Categorical, Dirichlet): _Pair(
+        "p", lambda p, _: Categorical(p), _adding_codes, lambda d, _: Categorical(d.mean())
+    ),
+    (Multinomial, Dirichlet): _Pair(
+        "p",
+        lambda p, n: Multinomial(n, p),
+        _adding(lambda x, _: x),
+        lambda d, n: DirichletMultinomial(n, d.alpha),
+        "n",
+    ),
+    (Poisson, Gamma): _Pair(
+        "rate",
+        lambda rate, exposure: Poisson(rate * exposure),
+        _adding(lambda x, exposure: stacked(x, -exposure)),
+        lambda d, exposure: NegativeBinomial(d.mean() * exposure, d.shape),
+        "exposure",
+        1.0,
+    ),
+    (Exponential, Gamma): _Pair(
+        "rate",
+        lambda rate, _: Exponential(1 / rate),
+        _adding(lambda x, _: stacked(1.0, -x)),
+        lambda d, _: Lomax(d.shape, d.rate),
+    ),
+    (Normal, Normal): _Pair(
+        "mean",
+        Normal,
+        _adding(lambda x, scale: stacked(x / scale**2, -0.5 / scale**2)),
+        lambda d, scale: Normal(d.loc, np.hypot(d.scale, scale)),
+        "scale",
+    ),
+    (Normal, InverseGamma): _Pair(
+        "variance",
+        lambda variance, loc: Normal(loc, np.sqrt(variance)),
+        _adding(lambda x, loc: stacked(-0.5, -0.5 * (x - loc) ** 2)),
+        lambda d, loc: StudentT(2 * d.shape, loc, np.sqrt(d.scale / d.shape)),
+        "loc",
+    ),
+    (Normal, NormalInverseGamma): _Pair(
+        "mean variance",
+        lambda both, _: Normal(both[0], np.sqrt(both[1])),
+        _pooling,
+        lambda d, _: StudentT(2 * d.shape, d.loc, np.sqrt(d.scale * (1 + 1 / d.count) / d.shape)),
+    ),
+}
+_KNOWN = {"n": COUNT, "exposure": POSITIVE, "scale": POSITIVE, "loc": REAL}
+
+
+def conjugate(
+    likelihood: type[Distribution],
+    prior: Distribution,
+    fixed: Mapping[str, float] | None = None,
+    **known: float,
+) -> "ConjugateModel":
+    """A Bayesian model that has seen no data yet.
+
+    Args:
+        likelihood: The family of the observations, such as `lk.Poisson`.
+        prior: A distribution of its unknown parameter, such as `lk.Gamma(2, 1)`.
+        fixed: The known parameter, which may also be given as a keyword: `n` for the binomial and
+            multinomial, and `scale` or `loc` for a normal with one unknown.
+    """
+    if not isinstance(likelihood, type) or (likelihood, type(prior)) not in _PAIRS:
+        offered = ", ".join(f"{a.__name__} with {b.__name__}" for a, b in _PAIRS)
+        name = getattr(likelihood, "__name__", repr(likelihood))
+        raise InputError(
+            f"{name} with the prior {prior!r} is no conjugate pair. Give a class as the likelihood "
+            f"and a distribution as the prior: {offered}."
+        )
+    prior._require_single("A prior")
+    return ConjugateModel(likelihood, prior, {**(fixed or {}), **known})
+
+
+class ConjugateModel(Result):
+    """A prior updated by the observations seen so far.
+
+    Attributes:
+        posterior: The distribution of the unknown parameter.
+        log_evidence: The log of the probability, or density, of all the observations.
+    """
+
+    likelihood: type[Distribution]
+    prior: Any
+    posterior: Any
+    log_evidence: float
+    nobs: float
+    _known: Values
+
+    def __init__(self, likelihood: type, prior: Distribution, known: Mapping[str, float]) -> None:
+        self._set(likelihood=likelihood, prior=prior, posterior=prior, log_evidence=0.0, nobs=0)
+        self._set(_known=self._pair.default)
+        self._set(_known=self._value_of(known, required=False))
+        if np.ndim(self._known):
+            raise InputError(
+                f"Give update an array of {self._pair.known}, and conjugate one number."
+            )
+
+    @property
+    def names(self) -> list[str]:
+        """The unknown parameters."""
+        if isinstance(self.prior, Dirichlet):
+            return list(indexed(self._pair.unknown, self.prior.dim))
+        return self._pair.unknown.split()
+
+    def update(self, x: object, weights: object = None, **known: object) -> Self:
+        """The model after it has also seen `x`. This one does not change.
+
+        Args:
+            weights: How many times each observation was seen.
+            known: The known parameter for these rows, one number or one a row: `n`, `scale`, `loc`,
+                or the `exposure` of Poisson counts.
+        """
+        values, ndim = as_numbers(x, "x"), self.likelihood._event_ndim
+        if values.shape == (0,):
+            return self
+        batch = as_batch(values[None] if values.ndim == ndim else values, weights, None, ndim)
+        value = self._value_of(known, required=self.likelihood is not Multinomial)
+        if value is None and self._pair.known:
+            value = np.round(np.nan_to_num(np.abs(batch.x.sum(axis=-1)), posinf=0))
+        if np.ndim(value):
+            value = as_vector(value, str(self._pair.known))
+            if len(value) != len(batch.x):
+                raise InputError(
+                    f"x has {len(batch.x)} rows, but {self._pair.known} has {len(value)}."
+                )
+        self._pair.member(_central(self.posterior), value)._require_support(batch)
+        if np.ndim(value) and batch.weights is not None:
+            value = value[batch.weights > 0]
+        batch = batch.weighted()
+        if not len(batch.x):
+            return self
+        posterior = self._pair.posterior(self.posterior, batch, value)
+        # Bayes' rule holds at any one value of the parameter, and none of its terms cancels here.
+        at = _central(posterior)
+        loglik = self._pair.member(at, value).loglik(batch.x, batch.weights)
+        gained = float(loglik + self.posterior.logpdf(at) - posterior.logpdf(at))
+        model = object.__new__(type(self))
+        model._set(**vars(self))
+        nobs = as_count(float(self.nobs + batch.weight))
+        model._set(posterior=posterior, log_evidence=self.log_evidence + gained, nobs=nobs)
+        return model
+
+    def predictive(self, **known: object) -> Any:
+        """The distribution of the next observation, which may have its own `n` or `exposure`."""
+        return self._pair.predictive(self.posterior, self._value_of(known))
+
+    def credible_interval(self, level: float = 0.95) -> Floats:
+        """Equal-tailed limits: a pair, or a row for each of `names` if there are several."""
+        check_level(level)
+        tail = (1 - level) / 2
+        limits = np.array([(law.ppf(tail), law.isf(tail)) for law in self._marginals()])
+        return limits if len(limits) > 1 else limits[0]
+
+    def summary(self) -> Report:
+        lower, upper = self.credible_interval().reshape(-1, 2).T
+        mean, sd = np.atleast_1d(self.posterior.mean(), self.posterior.std())
+        facts = {
+            "prior": self.prior,
+            "posterior": self.posterior,
+            "observations": self.nobs,
+            "log evidence": self.log_evidence,
+        }
+        return Report(
+            f"Conjugate {self.likelihood.__name__} model",
+            facts,
+            self.names,
+            {"mean": mean, "sd": sd, "lower": lower, "upper": upper},
+            ["Limits are 95% equal-tailed credible intervals."],
+        )
+
+    @property
+    def _pair(self) -> _Pair:
+        return _PAIRS[self.likelihood, type(self.prior)]
+
+    def _marginals(self) -> list[Any]:
+        law = self.posterior
+        return [law.marginal(j) for j in range(law.dim)] if law._event_ndim else [law]
+
+    def _value_of(self, known: Mapping[str, object], required: bool = True) -> Values:
+        name = self._pair.known
+        model = (
+            f"{self.likelihood.__name__} with a prior on its {listing(self._pair.unknown.split())}"
+        )
+        if extra := set(known) - {name}:
+            takes = f"only {name!r}" if name else "no known parameter"
+            raise InputError(f"{model} takes {takes}, but was given {listing(extra)}.")
+        if name and name in known:
+            return _KNOWN[name].check(name, known[name])
+        if name and required and self._known is None:
+            raise InputError(f"{model} needs to know {name}. Give it as {name}=...")
+        return self._known
+
+
+def _central(law: Any) -> Values:
+    """A point well inside the support, which the mean may not be."""
+    if isinstance(law, NormalInverseGamma | InverseGamma):
+        return law.mode()
+    return min(law.mean(), math.nextafter(1, 0)) if isinstance(law, Beta) else law.mean()

@@ -1,0 +1,162 @@
+"""How far one distribution is from another."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from likely.distributions.base import Distribution
+from likely.distributions.fitting.result import check_same_measure
+from likely.distributions.laws.empirical import Empirical
+from likely.distributions.laws.gamma import ChiSquared, Gamma
+from likely.distributions.laws.location import Normal, StudentT
+from likely.distributions.laws.positive import Exponential, Weibull
+from likely.distributions.parameters import Values
+from likely.distributions.univariate import Univariate
+from likely.errors import InputError
+
+# Quadrature reaches out to tail probabilities of exp(-depth), as far as the quantiles stay usable.
+_DEPTHS = np.geomspace(2.0, 600.0, 25)
+
+
+def kl_divergence(p: Distribution, q: Distribution) -> Values:
+    """The Kullback-Leibler divergence E[log p(X) - log q(X)] for X drawn from `p`, in nats.
+
+    It is infinite if `p` gives probability to a set that `q` does not.
+    """
+    shape = _check_pair(p, q)
+    if p.discrete != q.discrete:
+        return np.full(shape, math.inf)[()]
+    p, q = _in_one_family(p, q)
+    with np.errstate(all="ignore"):
+        closed = p._divergence(q) if type(p) is type(q) else math.nan
+        result = np.array(np.broadcast_to(closed, shape))
+        # A closed form is a difference, which says little once it nears its own rounding.
+        blurred = not shape and isinstance(p, Univariate) and result < 1e-9
+        for index in map(tuple, np.argwhere(np.isnan(result) | blurred)):
+            result[index] = _by_integration(p._take(shape, index), q._take(shape, index))
+    return np.maximum(result, 0.0)[()]
+
+
+def cross_entropy(p: Distribution, q: Distribution) -> Values:
+    """E[-log q(X)] for X drawn from `p`. From `Empirical`, the mean negative log-likelihood."""
+    _check_pair(p, q)
+    if isinstance(p, Empirical):
+        return -np.mean(q.logpdf(p.x.reshape(-1, *[1] * len(q._batch))), axis=0)
+    if p.discrete and not q.discrete:
+        check_same_measure([type(p), type(q)])
+    return p.entropy() + kl_divergence(p, q)
+
+
+def deviance(p: Distribution, q: Distribution) -> Values:
+    """Twice the divergence from `p` to `q`, two members of one family.
+
+    With `p` centred on an observation and `q` on its fitted mean, it is a GLM's unit deviance.
+    """
+    _check_pair(p, q)
+    if type(p) is not type(q):
+        raise InputError(
+            f"deviance needs two members of one family, but p is {type(p).__name__} and q is "
+            f"{type(q).__name__}. Use kl_divergence across families."
+        )
+    return 2 * kl_divergence(p, q)
+
+
+def _check_pair(p: Any, q: Any) -> tuple[int, ...]:
+    for name, value in (("p", p), ("q", q)):
+        if not isinstance(value, Distribution):
+            raise InputError(
+                f"{name} must be a distribution, but it is {type(value).__name__}. Use "
+                "lk.Categorical for probabilities, lk.Empirical for data, or a fit's dist."
+            )
+    if getattr(p, "dim", None) != getattr(q, "dim", None):
+        raise InputError(f"p and q must be of observations of one size, unlike {p!r} and {q!r}.")
+    return q._against(p._batch, "p")  # type: ignore[no-any-return]
+
+
+def _in_one_family(p: Any, q: Any) -> tuple[Any, Any]:
+    """The same two laws, as members of one family where they are."""
+
+    def simplest(law: Any) -> Any:
+        if isinstance(law, StudentT) and np.all(law.df == math.inf):
+            return Normal(law.loc, law.scale)
+        return Gamma.from_chi_squared(law.df, law.scale) if isinstance(law, ChiSquared) else law
+
+    def beside(law: Any, other: Any) -> Any:
+        widen = isinstance(law, Exponential) and isinstance(other, Gamma | Weibull)
+        return type(other)(1.0, law.scale) if widen else law
+
+    p, q = simplest(p), simplest(q)
+    return beside(p, q), beside(q, p)
+
+
+def _by_integration(p: Any, q: Any) -> float:
+    if p == q:
+        return 0.0
+    if not isinstance(p, Univariate):
+        raise InputError(
+            f"There is no formula for the divergence from {type(p).__name__} to "
+            f"{type(q).__name__}. Average p.logpdf(x) - q.logpdf(x) over x = p.sample(size)."
+        )
+    (low, high), (floor, ceiling) = p.support(), q.support()
+    if low < floor or high > ceiling:
+        return math.inf
+    expect = _summed if p.discrete else _integrated
+
+    def log_ratio(x: Values) -> Values:
+        return p.logpdf(x) - q.logpdf(x)
+
+    # Through the entropy, since the poles of a density are hard to integrate.
+    value = expect(p, log_ratio) if p.discrete else expect(p, lambda x: -q.logpdf(x)) - p.entropy()
+    if value < 1e-5 and type(p) is type(q) and (low, high) == (floor, ceiling):
+        # The mean of q / p - 1 is 0, and adding it takes out the part that cancels.
+        def excess(x: Values) -> Values:
+            ratio = np.clip(log_ratio(x), -30, None)
+            return np.nan_to_num(np.expm1(-ratio) + ratio, posinf=0)
+
+        close = expect(p, excess, 1e-7)
+        if abs(close - value) < 1e-11:
+            return close
+    return float(value)
+
+
+def _summed(p: Any, function: Callable[[Values], Values], tolerance: float = 0.0) -> float:
+    x, masses = p._atoms()
+    return float(masses @ function(x))
+
+
+def _integrated(p: Any, function: Callable[[Values], Values], tolerance: float = 1e-12) -> float:
+    """The mean of `function` under `p`, over minus the log of each tail probability."""
+    from scipy.integrate import quad
+
+    def half(quantile: Callable[[Values], Values]) -> float:
+        def at(depth: Values) -> Values:
+            x = quantile(np.exp(-depth))
+            # A quantile that has underflowed says nothing of the function's size.
+            return np.where((np.abs(x) < 1e-300) & (p.support()[0] == 0), math.nan, function(x))
+
+        values = at(_DEPTHS)
+        usable = int(np.isfinite(values).cumprod().sum())
+        if not usable:
+            return math.inf
+        end = _DEPTHS[usable - 1]
+        last, before = values[usable - 1], at(end - 1)
+        # Beyond the end the function is taken to grow exponentially, as a power of x does.
+        growth = math.log(last / before) if last * before > 0 else 0.0
+        if growth > 1 - 1e-9 and last > 1e3:
+            return math.inf
+        beyond = last * math.exp(-end) / (1 - min(growth, 1 - 1e-9))
+        body = quad(
+            lambda depth: at(depth) * math.exp(-depth),
+            math.log(2),
+            end,
+            points=_DEPTHS[: usable - 1 : 4],
+            epsabs=0,
+            epsrel=tolerance,
+            limit=100,
+            full_output=True,
+        )[0]
+        return float(body + beyond)
+
+    return half(p.ppf) + half(p.isf)

@@ -1,0 +1,95 @@
+"""Distributions on a finite table of values."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from likely._types import Array, Floats
+from likely.distributions.parameters import Generator, Values
+from likely.distributions.univariate import LOGPDF, LOGSF, PDF, SF, Univariate, from_both_tails
+
+
+class Finite(Univariate):
+    discrete = True
+
+    @cached_property
+    def _table(self) -> tuple[Floats, Floats]:
+        """The values in rising order, and weights in proportion to their masses."""
+        raise NotImplementedError
+
+    @cached_property
+    def _masses(self) -> Floats:
+        weights = self._table[1]
+        return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+    @cached_property
+    def _steps(self) -> tuple[Floats, Floats]:
+        """The cdf and the survival function, by the number of values at or below a point."""
+        weights = self._table[1]
+        zero = np.zeros((*self._batch, 1))
+        below = np.concatenate([zero, weights], axis=-1).cumsum(axis=-1)
+        above = np.concatenate([zero, weights[..., ::-1]], axis=-1).cumsum(axis=-1)[..., ::-1]
+        return below / below[..., -1:], above / above[..., :1]
+
+    def _steps_up_to(self, x: Array) -> Array:
+        return np.asarray(np.searchsorted(self._table[0], x, side="right"))
+
+    def _look_up(self, table: Floats, index: Array) -> Values:
+        if not self._batch:
+            return table.take(index, mode="clip")
+        members = np.arange(table[..., 0].size).reshape(self._batch)
+        return table.reshape(-1, table.shape[-1])[members, index]
+
+    def _evaluate(self, function: int, x: Array) -> Values:
+        self._against(x.shape)
+        steps = self._steps_up_to(x)
+        if function in (LOGPDF, PDF):
+            index = np.maximum(steps - 1, 0)
+            with np.errstate(divide="ignore"):
+                table, off = (self._masses, 0.0) if function == PDF else (self._log_masses, -np.inf)
+            value = np.where(self._table[0][index] == x, self._look_up(table, index), off)
+        else:
+            tails = self._steps[::-1] if function in (LOGSF, SF) else self._steps
+            value = from_both_tails(function, *(self._look_up(tail, steps) for tail in tails))
+        return np.where(np.isnan(x), np.nan, value)[()]
+
+    @cached_property
+    def _log_masses(self) -> Floats:
+        return np.log(self._masses)
+
+    def _quantile(self, q: Floats, upper: bool) -> Values:
+        rising = -self._steps[1][..., 1:] if upper else self._steps[0][..., 1:]
+        # The floor passes over leading values that have no mass.
+        floor = np.nextafter(-1.0 if upper else 0.0, 1.0)
+        target = np.maximum((-q if upper else q) - 4e-16 * np.where(q < 1, q, 0), floor)
+        if self._batch:
+            index = (rising < target[..., None]).sum(axis=-1)
+        else:
+            index = np.searchsorted(rising, target)
+        return np.where(np.isnan(q), np.nan, self._table[0].take(index, mode="clip"))
+
+    def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
+        return self._quantile(np.asarray(rng.random(shape)), upper=False)
+
+    def _mean(self) -> Values:
+        return self._masses @ self._table[0]
+
+    def _var(self) -> Values:
+        return np.vecdot(self._masses, (self._table[0] - self._mean()[..., None]) ** 2)
+
+    def _mode(self) -> Values:
+        return self._table[0][self._masses.argmax(axis=-1)]
+
+    def _entropy(self) -> Values:
+        from scipy.special import entr
+
+        return entr(self._masses).sum(axis=-1)
+
+    def _atoms(self) -> tuple[Floats, Floats]:
+        possible = self._masses > 0
+        return self._table[0][possible], self._masses[possible]
+
+    def _to_scipy(self, stats: Any) -> Any:
+        self._require_single("to_scipy")
+        return stats.rv_discrete(values=(self._table[0], self._masses))()

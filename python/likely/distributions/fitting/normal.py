@@ -1,0 +1,203 @@
+"""The fit of a multivariate normal distribution, from its sums of products."""
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from likely._native import core
+from likely._types import Floats
+from likely.distributions.fitting.result import NoMaximumError, as_count, no_observations
+from likely.distributions.fitting.rows import Batch, Pilot, Rows
+from likely.distributions.fitting.vector import (
+    VectorFit,
+    ascend,
+    check_size,
+    fixed_entries,
+    refuse_censoring,
+)
+from likely.distributions.parameters import REAL
+from likely.distributions.vector import indexed
+from likely.errors import InputError
+
+if TYPE_CHECKING:
+    from likely.distributions.laws.multivariate_normal import MultivariateNormal
+
+
+def normal_names(dim: int) -> tuple[str, ...]:
+    return indexed("loc", dim) + tuple(f"cov[{a},{b}]" for a in range(dim) for b in range(a + 1))
+
+
+def _pairings(left: Floats, right: Floats) -> Floats:
+    """left[a, c] right[b, d] + left[a, d] right[b, c], over lower triangles (a, b) and (c, d)."""
+    a, b = np.tril_indices(len(left))
+    return left[np.ix_(a, a)] * right[np.ix_(b, b)] + left[np.ix_(a, b)] * right[np.ix_(b, a)]
+
+
+def normal_derivatives(
+    precision: Floats, weight: float, sums: Floats, products: Floats
+) -> tuple[Floats, Floats]:
+    """The score and observed information, from the sums and products of x - loc."""
+    a, b = np.tril_indices(len(sums))
+    check_size(len(sums) + len(a))
+    # An entry off the diagonal appears twice in the matrix.
+    share = np.where(a == b, 0.5, 1.0)
+    pull, push = precision @ sums, precision @ products @ precision
+    score = np.concatenate([pull, share * (push - weight * precision)[a, b]])
+    cross = share * (precision[:, a] * pull[b] + precision[:, b] * pull[a])
+    push -= weight * precision / 2
+    own = np.outer(share, share) * (_pairings(precision, push) + _pairings(push, precision))
+    return score, np.block([[weight * precision, cross], [cross.T, own]])
+
+
+def _scatter(family: "type[MultivariateNormal]", centre: Floats, batch: Batch) -> Floats:
+    refuse_censoring(batch, family)
+    sums = core.likelihood.scatter(batch.x, batch.weights, centre)
+    if not math.isfinite(sums[:: len(centre) + 2].max()):
+        family(np.zeros(len(centre)), np.eye(len(centre)))._require_support(batch)
+        if math.isfinite(centre.sum()):
+            raise InputError("The variance of x overflows. Divide x by a large constant.")
+    return sums
+
+
+def fit_normal(family: "type[MultivariateNormal]", rows: Rows, fixed: Any) -> "NormalFit":
+    pilot = rows.weighted() if type(rows) is Batch else rows.total(Pilot.of).batch
+    if not pilot.x.size:
+        no_observations()
+    centre = pilot.x[0].astype(float)
+    for _ in range(2):
+        sums = rows.total(partial(_scatter, family, centre))
+        coef, se, loglik, dependent, off_centre = core.likelihood.normal_estimate(sums, centre)
+        if not off_centre:
+            break
+        centre = coef[: len(centre)]
+    fit = object.__new__(NormalFit)
+    fit.__dict__.update(
+        coef=coef,
+        se=se,
+        loglik=loglik,
+        nobs=as_count(sums.item(0)),
+        status="converged",
+        _family=family,
+        _fixed={},
+        _dim=len(centre),
+        _moments=coef,
+        _values=coef,
+    )
+    if fixed:
+        fit._restrict(fixed)
+    elif dependent >= 0:
+        raise NoMaximumError(
+            f"Column {dependent} of x has values that are all equal, or a linear function of the "
+            "columns before it, so the likelihood has no maximum. Drop that column, or add rows."
+        )
+    return fit
+
+
+class NormalFit(VectorFit):
+    _dim: int
+    #: The mean and covariance of the data, laid out as the parameters are.
+    _moments: Floats
+
+    def _restrict(self, fixed: Any) -> None:
+        domains = {"loc": REAL, "cov": REAL}
+        self._set(_fixed=fixed_entries(fixed, self._all_names(), domains, self._dim))
+        values, loglik = self._maximum(self._held())
+        self._set(_values=values, coef=values[self._free], loglik=loglik)
+        self._set(se=np.sqrt(np.diag(self.cov)))
+
+    @property
+    def _free(self) -> Any:  # type: ignore[override]
+        return np.isnan(self._held())
+
+    def _all_names(self) -> tuple[str, ...]:
+        return normal_names(self._dim)
+
+    def _split(self, values: Floats) -> tuple[Floats, Floats]:
+        cov = np.empty((self._dim, self._dim))
+        lower = np.tril_indices(self._dim)
+        cov[lower] = cov.T[lower] = values[self._dim :]
+        return values[: self._dim], cov
+
+    def _member(self, values: Floats) -> Any:
+        return self._family(*self._split(values))
+
+    def _about(self, loc: Floats) -> tuple[Floats, Floats]:
+        """The mean and the mean products of x - loc."""
+        mean, cov = self._split(self._moments)
+        return mean - loc, cov + np.outer(mean - loc, mean - loc)
+
+    def _loglik(self, values: Floats) -> float:
+        try:
+            member = self._member(values)
+        except InputError:
+            return -math.inf
+        distance = np.vdot(member._precision, self._about(member.loc)[1])
+        return float(self.nobs * (member._level - distance / 2))
+
+    def _derivatives(self, values: Floats) -> tuple[Floats, Floats]:
+        member = self._member(values)
+        score, information = normal_derivatives(member._precision, 1.0, *self._about(member.loc))
+        return self.nobs * score, self.nobs * information
+
+    def _start(self, held: Floats) -> Floats:
+        dim, free = self._dim, np.isnan(held)
+        a, b = np.tril_indices(dim)
+        loc = np.where(free, self._moments, held)[:dim]
+        values = np.where(free, np.concatenate([loc, self._about(loc)[1][a, b]]), held)
+        # Where fixed entries spoil the matrix, free variances grow and free covariances shrink.
+        factors = np.concatenate([np.ones(dim), np.where(a == b, 2.0, 0.5)])
+        for _ in range(60):
+            if self._loglik(values) > -math.inf:
+                return values
+            values = np.where(free, values * factors, held)
+        raise NoMaximumError(
+            "No positive definite covariance fits x under these fixed values. Check them, and "
+            "that no column of x is constant."
+        )
+
+    def _maximum(self, held: Floats) -> tuple[Floats, float]:
+        from scipy.linalg import cho_factor, cho_solve
+
+        free = np.isnan(held)
+        block = np.ix_(free, free)
+
+        def newton(values: Floats) -> tuple[Floats, float]:
+            score, information = self._derivatives(values)
+            try:
+                factor = cho_factor(information[block])
+            except np.linalg.LinAlgError:
+                factor = cho_factor(self.nobs * self._member(values).fisher_information()[block])
+            step = np.zeros(len(values))
+            step[free] = cho_solve(factor, score[free])
+            return step, float(step @ score)
+
+        start = self._start(held)
+        if not free.any():
+            return start, self._loglik(start)
+        try:
+            return ascend(self._loglik, newton, start, self.nobs)
+        except np.linalg.LinAlgError as error:
+            raise NoMaximumError(
+                "The covariance of x is singular under these fixed values."
+            ) from error
+
+    def _covariance(self) -> Floats:
+        from scipy.linalg import block_diag
+
+        if not self._fixed:
+            cov = self._split(self._values)[1]
+            return np.asarray(block_diag(cov, _pairings(cov, cov)) / self.nobs)
+        free = self._free
+        information = self._derivatives(self._values)[1][np.ix_(free, free)]
+        scale = np.outer(*[np.diag(information) ** -0.5] * 2)
+        return np.asarray(np.linalg.inv(information * scale) * scale)
+
+    def _bounds(self, j: int) -> tuple[float, float]:
+        return REAL.limits
+
+    def _signature(self) -> Floats:
+        mean, cov = self._split(self._moments)
+        spread = np.sqrt(np.diag(cov))
+        return np.concatenate([[self.nobs], spread, np.abs(mean) + spread])

@@ -1,0 +1,165 @@
+"""Fits of the categorical and the multinomial, whose estimates are shares of the counts."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from likely._types import Floats
+from likely.data.arrays import first_cell
+from likely.distributions.fitting.result import as_count, no_observations
+from likely.distributions.fitting.rows import Batch, Pilot, Rows
+from likely.distributions.fitting.vector import VectorFit, fixed_entries, refuse_censoring
+from likely.distributions.parameters import COUNT, PROBABILITY
+from likely.distributions.vector import indexed
+from likely.errors import InputError
+
+if TYPE_CHECKING:
+    from likely.distributions.laws.categories import Categorical, Multinomial
+
+_MOST_CATEGORIES = 10**7
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The piece of a pass. `loglik` is at some reference probabilities."""
+
+    counts: Floats
+    weight: float
+    loglik: float = 0.0
+
+    def __add__(self, other: Self) -> Self:
+        shorter, longer = sorted((self.counts, other.counts), key=len)
+        counts = longer + np.pad(shorter, (0, len(longer) - len(shorter)))
+        return type(self)(counts, self.weight + other.weight, self.loglik + other.loglik)
+
+
+def _tally_codes(family: "type[Categorical]", batch: Batch) -> Tally:
+    refuse_censoring(batch, family)
+    kept = batch.weighted()
+    with np.errstate(invalid="ignore"):
+        codes = kept.x.astype(np.intp)
+    if (len(codes) and not (0 <= codes.min() <= codes.max() < _MOST_CATEGORIES)) or (
+        codes != kept.x
+    ).any():
+        bad = ~(COUNT.holds(batch.x) & (batch.x < _MOST_CATEGORIES))
+        bad &= True if batch.weights is None else batch.weights > 0
+        raise InputError(
+            f"Categorical needs {family._support_words}, below {_MOST_CATEGORIES:,}, but "
+            f"{first_cell('x', batch.x, bad)}. {family._remedy}"
+        )
+    return Tally(np.bincount(codes, kept.weights).astype(float), kept.weight)
+
+
+def _tally_counts(member: "Multinomial", batch: Batch) -> Tally:
+    refuse_censoring(batch, type(member))
+    kept = batch.weighted()
+    logs = member.logpdf(kept.x)
+    if not np.isfinite(logs).all():
+        member._require_support(batch)
+    return Tally(kept.sum(kept.x), kept.weight, float(kept.sum(logs)))
+
+
+def fit_categorical(family: "type[Categorical]", rows: Rows, fixed: Any) -> "ProportionsFit":
+    tally = rows.total(partial(_tally_codes, family))
+    if isinstance(fixed, Mapping) and np.ndim(fixed.get("p", 0)) == 1:
+        tally += Tally(np.zeros(len(fixed["p"])), 0.0)
+    return ProportionsFit(family, tally, None, {}, fixed)
+
+
+def fit_multinomial(family: "type[Multinomial]", rows: Rows, fixed: Any) -> "ProportionsFit":
+    pilot = rows.total(Pilot.of).batch.x
+    if not pilot.size:
+        no_observations()
+    # Rows that are not valid are found by the pass, so any valid member will do until then.
+    sound = pilot[COUNT.holds(pilot).all(axis=1)]
+    trials = float(sound[0].sum(dtype=float)) if len(sound) else 0.0
+    if isinstance(fixed, Mapping) and "n" in fixed:
+        trials = COUNT.number("fixed['n']", fixed["n"])
+        fixed = {name: value for name, value in fixed.items() if name != "n"}
+    # Near the estimate, so that the log-likelihood there keeps its digits.
+    shares = sound.sum(axis=0, dtype=float) + 1
+    member = family(trials, shares / shares.sum())
+    tally = rows.total(partial(_tally_counts, member))
+    return ProportionsFit(family, tally, member.p, {"n": trials}, fixed)
+
+
+class ProportionsFit(VectorFit):
+    """The last category that is not fixed takes what the others leave."""
+
+    _tally: Tally
+    _reference: Floats | None
+    _known: dict[str, float]
+
+    def __init__(
+        self,
+        family: type,
+        tally: Tally,
+        reference: Floats | None,
+        known: dict[str, float],
+        fixed: Any,
+    ) -> None:
+        if not tally.counts.sum() > 0:
+            no_observations()
+        self._set(_family=family, _tally=tally, _reference=reference, _known=known)
+        size = len(tally.counts)
+        entries = fixed and fixed_entries(fixed, self._all_names(), {"p": PROBABILITY}, size)
+        self._set(_fixed={**known, **(entries or {})})
+        held = self._held() if entries else np.full(size, math.nan)
+        p, loglik = self._maximum(held)
+        free = np.isnan(held)
+        edge = free.sum() > 1 and not p[free].all()
+        self._set(_share=float(p[free].sum()), _count=float(tally.counts[free].sum()))
+        free[np.flatnonzero(free)[-1:]] = False
+        coef = p[free]
+        variance = coef * (self._share - coef) / (self._count or 1)
+        self._set(
+            _values=p,
+            _free=free,
+            coef=coef,
+            se=np.sqrt(np.where(variance > 0, variance, math.nan)),
+            loglik=loglik,
+            nobs=as_count(float(tally.weight)),
+            status="boundary" if edge else "converged",
+        )
+
+    #: The probability and the count of the categories that are not fixed.
+    _share: float
+    _count: float
+
+    def _all_names(self) -> tuple[str, ...]:
+        return indexed("p", len(self._tally.counts))
+
+    def _maximum(self, held: Floats) -> tuple[Floats, float]:
+        counts, free = self._tally.counts, np.isnan(held)
+        share, count = 1 - np.nansum(held), counts[free].sum()
+        if share < -1e-9 or (share > 1e-6 and not free.any()):
+            raise InputError(f"The fixed probabilities sum to {1 - share:.9g}, but p sums to 1.")
+        p = held.copy()
+        p[free] = max(share, 0.0) * (counts[free] / count if count else 1 / max(free.sum(), 1))
+        seen = counts > 0
+        with np.errstate(divide="ignore"):
+            logs = np.log(p[seen] / (1.0 if self._reference is None else self._reference[seen]))
+        return p, self._tally.loglik + float(counts[seen] @ logs)
+
+    def _member(self, values: Floats) -> Any:
+        values = np.where(np.isnan(values), max(1 - np.nansum(values), 0.0), values)
+        return self._family(*self._known.values(), values)
+
+    @property
+    def dist(self) -> Any:
+        return self._member(self._values)
+
+    def _covariance(self) -> Floats:
+        p = self.coef
+        matrix = (self._share * np.diag(p) - np.outer(p, p)) / (self._count or 1)
+        return np.where(np.isnan(self.se[:, None] + self.se), math.nan, matrix)
+
+    def _bounds(self, j: int) -> tuple[float, float]:
+        return 0.0, self._share
+
+    def _signature(self) -> Floats:
+        return np.append(np.trim_zeros(self._tally.counts, "b"), self.nobs)

@@ -1,0 +1,136 @@
+"""The slope and curvature of a function known only by its values.
+
+Each difference takes the step over which the function bends by a set amount, so the results do not
+depend on the units of the parameters.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from likely._types import Flags, Floats
+
+#: The function is -inf wherever it is not defined.
+Function = Callable[[Floats], float]
+
+# Below this eigenvalue of the scaled curvature, differences along the axes cannot be trusted.
+_ILL_CONDITIONED = 1e-3
+
+
+class Probe(NamedTuple):
+    step: Floats
+    #: The function at the centre plus and minus the step.
+    ahead: float
+    behind: float
+    #: The second difference against which curvature in this direction is judged.
+    scale: float
+
+
+@dataclass(frozen=True)
+class Surface:
+    """A quadratic model. In each column of `basis` the function bends by about 1, if at all."""
+
+    basis: Floats
+    gradient: Floats
+    #: Eigenvalues and eigenvectors of minus the Hessian.
+    curvatures: Floats
+    directions: Floats
+    #: The step along each axis, and how much the function bends over it.
+    axis_steps: Floats
+    bend: float
+    accurate: bool
+    #: The largest ratio of a curvature at a vanishing step to that at the full one.
+    sharpness: float
+    #: Whether the basis was turned to the eigenvectors.
+    rotated: bool
+
+    @property
+    def flat(self) -> Flags:
+        return np.abs(self.curvatures) < (1e-2 if self.rotated else 0)
+
+
+def _probe(f: Function, x: Floats, height: float, step: Floats, bend: float, reach: float) -> Probe:
+    """Stretch `step`, by at most `reach`, until the second difference is near `bend`."""
+    noise = 1e-11 * (abs(height) + 1e-300)
+    short, long, length = 0.0, math.inf, 1.0
+    best = Probe(step * 0, height, height, bend)
+    for _ in range(80):
+        # Rounded, so that the points differ from the centre by exactly this.
+        move = (x + length * step) - x
+        ahead, behind = f(x + move), f(x - move)
+        second = abs((ahead - height) + (behind - height))
+        if second < 4 * bend:
+            best, short = Probe(move, ahead, behind, max(second, noise)), length
+            if second > bend / 4:
+                break
+            if length >= reach:
+                return best._replace(scale=bend)
+        else:
+            long = length
+        if long < 1.5 * short:
+            break
+        factor = math.sqrt(bend / second) if 0 < second < math.inf else 1e3 if second == 0 else 0.1
+        length = min(length * min(max(factor, 1e-3), 1e3), reach)
+        if not short < length < long:
+            length = math.sqrt(short * long)
+    return best
+
+
+def _differences(
+    f: Function, x: Floats, height: float, probes: list[Probe], accurate: bool
+) -> tuple[Floats, Floats]:
+    """The gradient and Hessian in units of the probes. `accurate` extrapolates from three steps."""
+    steps = np.array([probe.step for probe in probes])
+
+    def at(share: float) -> tuple[Floats, Floats]:
+        ahead = np.array([f(x + share * p.step) if share < 1 else p.ahead for p in probes]) - height
+        behind = (
+            np.array([f(x - share * p.step) if share < 1 else p.behind for p in probes]) - height
+        )
+        hessian = np.diag(ahead + behind)
+        for i, j in zip(*np.tril_indices(len(probes), -1), strict=True):
+            both = share * (steps[i] + steps[j])
+            cross = f(x + both) - height - ahead[i] - ahead[j]
+            if accurate:
+                cross = (cross + f(x - both) - height - behind[i] - behind[j]) / 2
+            hessian[i, j] = hessian[j, i] = cross
+        return (ahead - behind) / (2 * share), hessian / share**2
+
+    for largest in 0.5 ** np.arange(6):
+        levels = [at(largest * share) for share in ((1, 0.5, 0.25) if accurate else (1,))]
+        weights = np.array([1, -20, 64]) / 45 if accurate else np.ones(1)
+        gradient, hessian = (np.tensordot(weights, part, 1) for part in zip(*levels, strict=True))
+        # A corner of the stencil can leave the domain though its sides do not.
+        if np.isfinite(hessian).all():
+            break
+    return np.nan_to_num(gradient, neginf=0, posinf=0), np.nan_to_num(hessian, neginf=0, posinf=0)
+
+
+def survey(f: Function, x: Floats, height: float, guesses: Floats, accurate: bool) -> Surface:
+    """The model at `x`. Each column of `guesses` is a first try at the step along one axis."""
+    bend = max(1e-2, 1e-8 * abs(height)) if accurate else max(1e-5, 1e-10 * abs(height))
+
+    def along(columns: Floats, reach: float) -> tuple[list[Probe], Floats, Floats, Floats]:
+        probes = [_probe(f, x, height, step, bend, reach) for step in columns.T]
+        gradient, hessian = _differences(f, x, height, probes, accurate)
+        unit = np.array([probe.scale for probe in probes]) ** -0.5
+        basis = np.array([probe.step for probe in probes]).T * unit
+        return probes, basis, gradient * unit, -hessian * np.outer(unit, unit)
+
+    probes, basis, gradient, curvature = along(guesses, 1e30)
+    axis_steps = np.array([probe.step for probe in probes]).sum(axis=0)
+    sharpness = float(np.diag(curvature).max())
+    curvatures, directions = np.linalg.eigh(curvature)
+    rotated = bool(np.abs(curvatures).min() < _ILL_CONDITIONED)
+    if rotated:
+        if not accurate:
+            return survey(f, x, height, guesses, accurate=True)
+        # Along the eigenvectors a faint curvature gets a long step of its own.
+        _, basis, gradient, curvature = along(basis @ directions * math.sqrt(bend), 1e6)
+        curvatures, directions = np.linalg.eigh(curvature)
+    return Surface(
+        basis, gradient, curvatures, directions, axis_steps, bend, accurate, sharpness, rotated
+    )

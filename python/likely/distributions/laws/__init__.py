@@ -1,0 +1,1 @@
+"""The distributions themselves: their parameters, moments, quantiles and samples."""

@@ -1,0 +1,226 @@
+"""Draws from a finite set of categories: one at a time, or counted."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from likely._native import core
+from likely._types import Array, Floats
+from likely.distributions.exponential_family import ExponentialFamily
+from likely.distributions.finite import Finite
+from likely.distributions.fitting.proportions import fit_categorical, fit_multinomial
+from likely.distributions.fitting.result import DistributionFit
+from likely.distributions.fitting.rows import Batch, Rows
+from likely.distributions.laws.counts import Binomial, Poisson
+from likely.distributions.parameters import (
+    COUNT,
+    NON_NEGATIVE,
+    PROBABILITY,
+    Generator,
+    Values,
+    as_probabilities,
+)
+from likely.distributions.vector import Vector, diagonal_matrices, indexed
+from likely.errors import InputError
+
+
+class _Proportions(ExponentialFamily):
+    """The last probability is 1 less the others, which leaves k - 1 free parameters."""
+
+    discrete = True
+    n: Values
+    p: Floats
+
+    @property
+    def free_parameters(self) -> list[str]:
+        return list(indexed("p", self.p.shape[-1] - 1))
+
+    def _counts(self, batch: Batch) -> Floats:
+        raise NotImplementedError
+
+    def _derivatives(self, batch: Batch) -> tuple[Floats, Floats]:
+        self._require_support(batch)
+        counts = self._counts(batch.weighted())
+        slopes = np.where(counts > 0, counts / self.p, 0.0)
+        bends = np.where(counts > 0, slopes / self.p, 0.0)
+        return slopes[:-1] - slopes[-1], np.diag(bends[:-1]) + bends[-1]
+
+    def _information(self) -> Values:
+        bends = self.n[..., None] / self.p
+        own = np.eye(bends.shape[-1] - 1, dtype=bool)
+        return np.where(own, bends[..., :-1, None], 0.0) + bends[..., -1:, None]
+
+    def _natural(self) -> Floats:
+        return np.asarray(np.log(self.p[..., :-1]) - np.log(self.p[..., -1:]))
+
+    @classmethod
+    def _from_natural(cls, eta: Floats, **known: Any) -> Self:
+        from scipy.special import softmax
+
+        log_odds = np.moveaxis(np.concatenate([eta, np.zeros((1, *eta.shape[1:]))]), 0, -1)
+        return cls(*known.values(), softmax(log_odds, axis=-1))
+
+    def expected_statistics(self) -> Floats:
+        expected: Floats = self._property(lambda: self.n[..., None] * self.p[..., :-1], ndim=1)
+        return expected
+
+    def _log_normalizer(self) -> Values:
+        return -self.n * np.log(self.p[..., -1])
+
+    def _divergence(self, other: Self) -> Values:
+        # A last probability of 0 has no log-odds, so this goes by independent Poisson counts.
+        size = max(self.p.shape[-1], other.p.shape[-1])
+        ours, theirs = (
+            np.concatenate([p, np.zeros((*p.shape[:-1], size - p.shape[-1]))], axis=-1)
+            for p in (self.p, other.p)
+        )
+        each = Poisson(ours)._divergence(Poisson(theirs)).sum(axis=-1)
+        return np.where(self.n == other.n, np.where(self.n > 0, self.n * each, 0.0), np.inf)
+
+
+class Categorical(Finite, _Proportions):
+    """The category j, from 0 to k - 1, with probability `p[j]`."""
+
+    _domains: ClassVar = {"p": PROBABILITY}
+    _support_words = "category codes 0, 1, 2 and so on"
+    _remedy = "Turn labels into codes with pandas.factorize."
+    n = np.float64(1)
+
+    def __init__(self, p: object) -> None:
+        checked = as_probabilities(p)
+        self._store({"p": checked.shape[:-1]}, p=checked)
+
+    @cached_property
+    def _table(self) -> tuple[Floats, Floats]:
+        return np.arange(self.p.shape[-1], dtype=np.float64), self.p
+
+    def _own_axes(self) -> tuple[int, ...]:
+        return (1,)
+
+    def _steps_up_to(self, x: Array) -> Array:
+        last = self.p.shape[-1] - 1
+        return np.asarray(np.floor(np.fmin(np.fmax(x, -1), last)), dtype=np.intp) + 1
+
+    def _in_support(self, x: Array) -> Values:
+        return COUNT.holds(x) & (x < self.p.shape[-1])
+
+    def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
+        return super()._sample(rng, shape).astype(np.int64)
+
+    def _counts(self, batch: Batch) -> Floats:
+        return np.bincount(batch.x.astype(np.intp), batch.weights, len(self.p)).astype(float)
+
+    def _statistics(self, x: Floats) -> Floats:
+        return np.asarray(x[..., None] == np.arange(self.p.shape[-1] - 1), dtype=float)
+
+    def _log_carrier(self, x: Floats) -> Values:
+        return 0.0
+
+    @classmethod
+    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> DistributionFit:
+        return fit_categorical(cls, rows, fixed)
+
+
+class Multinomial(Vector, _Proportions):
+    """The counts in each category of `n` draws with probabilities `p`."""
+
+    _domains: ClassVar = {"n": COUNT, "p": PROBABILITY}
+    _known = ("n",)
+    _support_words = "rows of whole numbers, at least 0, that sum to n"
+
+    def __init__(self, n: object, p: object) -> None:
+        trials, checked = COUNT.check("n", n), as_probabilities(p)
+        self._store({"n": trials.shape, "p": checked.shape[:-1]}, n=trials, p=checked)
+
+    @classmethod
+    def from_poisson(cls, rates: object, total: object) -> Self:
+        """Independent Poisson counts with these `rates`, given that they sum to `total`."""
+        means = NON_NEGATIVE.check("rates", rates.rate if isinstance(rates, Poisson) else rates)
+        if means.ndim == 0 or not (means.sum(axis=-1) > 0).all():
+            raise InputError("rates must list the mean of each count, and one must be above 0.")
+        return cls(COUNT.check("total", total), means / means.sum(axis=-1, keepdims=True))
+
+    @property
+    def dim(self) -> int:
+        return int(self.p.shape[-1])
+
+    def _own_axes(self) -> tuple[int, ...]:
+        return 0, 1
+
+    def _marginals(self, index: int | slice) -> Binomial:
+        return Binomial(self.n if isinstance(index, int) else self.n[..., None], self.p[..., index])
+
+    @cached_property
+    def _level(self) -> Values:
+        return -Poisson(self.n).logpdf(self.n)
+
+    def _row_logpdf(self, x: Array) -> Floats:
+        return core.likelihood.conditioned_log_density(
+            "poisson", x, self.n * self.p, 0.0, self._level, self.n, 0.0
+        )
+
+    def _broadcast_logpdf(self, x: Array) -> Floats:
+        joint = Poisson(self._mean()).logpdf(x).sum(axis=-1) + self._level
+        return np.where(np.abs(x.sum(axis=-1, dtype=float) - self.n) > 0, -np.inf, joint)
+
+    def _in_support(self, x: Array) -> Values:
+        whole = COUNT.holds(self._points(x))
+        on_total = x.sum(axis=-1, dtype=float) == self.n
+        return whole & (on_total | ~whole.all(axis=-1))[..., None]
+
+    def _mean(self) -> Values:
+        return self.n[..., None] * self.p
+
+    def _var(self) -> Values:
+        return self._mean() * (1 - self.p)
+
+    def _covariance(self) -> Floats:
+        return diagonal_matrices(self._mean()) - self._mean()[..., None] * self.p[..., None, :]  # type: ignore[no-any-return]
+
+    def _mode(self) -> Values:
+        def greedy(member: Self) -> Floats:
+            import heapq
+
+            # A mode is nowhere below the whole part of the mean (Finucan 1964).
+            counts: Floats = np.floor(member._mean())
+            gains = sorted(zip(-member.p / (counts + 1), range(self.dim), strict=True))
+            for _ in range(int(member.n - counts.sum())):
+                j = gains[0][1]
+                counts[j] += 1
+                heapq.heapreplace(gains, (-member.p[j] / (counts[j] + 1), j))
+            return counts
+
+        return self._each(greedy)
+
+    def _entropy(self) -> Values:
+        def summed(member: Self) -> float:
+            total = -member._level
+            for p in member.p:
+                counts, masses = Binomial(member.n, p)._atoms()
+                total -= masses @ Poisson(member.n * p).logpdf(counts)
+            return float(total)
+
+        return self._each(summed)
+
+    def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
+        return rng.multinomial(self.n.astype(np.int64), self.p, shape)
+
+    def _to_scipy(self, stats: Any) -> Any:
+        return stats.multinomial(self.n.astype(np.int64), self.p)
+
+    def _counts(self, batch: Batch) -> Floats:
+        return np.asarray(batch.sum(batch.x))
+
+    def _statistics(self, x: Floats) -> Floats:
+        return x[..., :-1].copy()
+
+    def _log_carrier(self, x: Floats) -> Values:
+        from scipy.special import gammaln
+
+        return gammaln(self.n + 1) - gammaln(x + 1).sum(axis=-1)
+
+    @classmethod
+    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> DistributionFit:
+        return fit_multinomial(cls, rows, fixed)

@@ -1,0 +1,149 @@
+"""The Dirichlet distribution."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from likely._native import core
+from likely._types import Array, Floats
+from likely.distributions.exponential_family import (
+    Anchor,
+    ExponentialFamily,
+    mean_log_gap,
+    trigamma,
+)
+from likely.distributions.fitting.dirichlet import fit_dirichlet
+from likely.distributions.fitting.result import DistributionFit
+from likely.distributions.fitting.rows import Batch, Rows
+from likely.distributions.laws.beta import Beta
+from likely.distributions.laws.gamma import Gamma
+from likely.distributions.parameters import POSITIVE, Generator, Values
+from likely.distributions.vector import Vector, diagonal_matrices, indexed
+from likely.errors import InputError
+
+# How far a row may sum from 1, which lets single precision through.
+_SLACK = 1e-6
+
+
+class Dirichlet(Vector, ExponentialFamily):
+    """Proportions with density proportional to the product of x[j]^(alpha[j] - 1)."""
+
+    _domains: ClassVar = {"alpha": POSITIVE}
+    _support_words = "rows of values above 0 that sum to 1"
+    _remedy = "Divide each row by its sum, and model exact zeros apart."
+    alpha: Floats
+
+    def __init__(self, alpha: object) -> None:
+        checked = POSITIVE.check("alpha", alpha)
+        if checked.ndim == 0 or checked.shape[-1] < 2:
+            raise InputError("alpha must list two or more concentrations, as in [1, 1, 1].")
+        self._store({"alpha": checked.shape[:-1]}, alpha=checked)
+
+    @property
+    def dim(self) -> int:
+        return int(self.alpha.shape[-1])
+
+    @property
+    def free_parameters(self) -> list[str]:
+        return list(indexed("alpha", self.dim))
+
+    @cached_property
+    def _total(self) -> Floats:
+        return np.asarray(self.alpha.sum(axis=-1, keepdims=True))
+
+    def _own_axes(self) -> tuple[int, ...]:
+        return (1,)
+
+    def _marginals(self, index: int | slice) -> Beta:
+        # Subtracting from the total would lose small concentrations beside a huge one.
+        zero = np.zeros_like(self._total)
+        before = np.concatenate([zero, self.alpha[..., :-1]], axis=-1).cumsum(axis=-1)
+        after = np.concatenate([zero, self.alpha[..., :0:-1]], axis=-1).cumsum(axis=-1)[..., ::-1]
+        return Beta(self.alpha[..., index], (before + after)[..., index])
+
+    @cached_property
+    def _level(self) -> Values:
+        return -Gamma(self._total, 1 / self._total).logpdf(1.0)[..., 0]
+
+    def _row_logpdf(self, x: Array) -> Floats:
+        return core.likelihood.conditioned_log_density(
+            "gamma", x, self.alpha, 1 / self._total[0], self._level, 1.0, _SLACK
+        )
+
+    def _broadcast_logpdf(self, x: Array) -> Floats:
+        joint = Gamma(self.alpha, 1 / self._total).logpdf(x).sum(axis=-1) + self._level
+        return np.where(np.abs(x.sum(axis=-1, dtype=float) - 1) > _SLACK, -np.inf, joint)
+
+    def _in_support(self, x: Array) -> Values:
+        positive = (self._points(x) > 0) & (x < math.inf)
+        on_total = np.abs(np.einsum("...j->...", x, dtype=float) - 1) <= _SLACK
+        if positive.all() and on_total.all():
+            return positive
+        return positive & (on_total | ~positive.all(axis=-1))[..., None]
+
+    def _mean(self) -> Values:
+        return self.alpha / self._total
+
+    def _var(self) -> Values:
+        return self._marginals(slice(None))._var()
+
+    def _covariance(self) -> Floats:
+        mean = self._mean()
+        cross = -mean[..., None] * (mean / (self._total + 1))[..., None, :]
+        return np.where(np.eye(self.dim, dtype=bool), self._var()[..., None], cross)
+
+    def _mode(self) -> Values:
+        excess = np.maximum(self.alpha - 1, 0)
+        return excess / excess.sum(axis=-1, keepdims=True)
+
+    def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
+        if not self._batch:
+            return rng.dirichlet(self.alpha, shape)
+        from scipy.special import softmax
+
+        # On the log scale, since gamma draws of tiny shape underflow.
+        shape = (*shape, self.dim)
+        logs = np.log(rng.standard_gamma(self.alpha + 1, shape))
+        return softmax(logs - rng.standard_exponential(shape) / self.alpha, axis=-1)
+
+    def _derivatives(self, batch: Batch) -> tuple[Floats, Floats]:
+        self._require_support(batch)
+        batch = batch.weighted()
+        logs = batch.sum(np.log(batch.x / self._mean()))
+        return logs - batch.weight * self._anchor().statistics, batch.weight * self._information()
+
+    def _information(self) -> Values:
+        return diagonal_matrices(trigamma(self.alpha)) - trigamma(self._total)[..., None]
+
+    def _to_scipy(self, stats: Any) -> Any:
+        self._require_single("to_scipy")
+        return stats.dirichlet(self.alpha)
+
+    def _natural(self) -> Floats:
+        return self.alpha
+
+    @classmethod
+    def _from_natural(cls, eta: Floats, **known: Any) -> Self:
+        return cls(np.moveaxis(eta, 0, -1))
+
+    def _statistics(self, x: Floats) -> Floats:
+        return np.log(x, dtype=float)
+
+    def _anchor(self) -> Anchor:
+        gaps = mean_log_gap(self.alpha) - mean_log_gap(self._total)
+        return Anchor(self._mean(), gaps, -gaps.sum(axis=-1))
+
+    def _log_normalizer(self) -> Values:
+        from scipy.special import gammaln
+
+        return gammaln(self.alpha).sum(axis=-1) - gammaln(self._total[..., 0])
+
+    def _log_carrier(self, x: Floats) -> Values:
+        return -np.log(x).sum(axis=-1)
+
+    @classmethod
+    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> DistributionFit:
+        return fit_dirichlet(cls, rows, fixed)

@@ -1,0 +1,115 @@
+"""The distribution of a sample, and the bootstrap."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+
+from likely._types import Array, Floats
+from likely.data.arrays import as_vector, require_finite
+from likely.distributions.finite import Finite
+from likely.distributions.fitting.result import DistributionFit
+from likely.distributions.fitting.rows import Rows
+from likely.distributions.parameters import REAL, Generator, Values
+from likely.errors import InputError, check_choice
+from likely.results.permutation import Seed, generator
+from likely.results.wald import Estimate, critical_value
+
+# The jackknife leaves out random groups past this many rows, which keeps its cost linear.
+_MOST_GROUPS = 500
+
+
+class Empirical(Finite):
+    """Equal mass at each value of `x`."""
+
+    _domains: ClassVar = {"x": REAL}
+    x: Floats
+
+    def __init__(self, x: object) -> None:
+        values = as_vector(x, "x")
+        if not len(values):
+            raise InputError("x is empty. An empirical distribution needs at least one value.")
+        require_finite(values, "x")
+        self._set(x=values.copy())
+
+    @property
+    def free_parameters(self) -> list[str]:
+        return []
+
+    def estimate(
+        self,
+        statistic: Callable[[Floats], Any],
+        level: float = 0.95,
+        *,
+        resamples: int = 1999,
+        method: str = "bca",
+        rng: Seed = None,
+    ) -> Estimate:
+        """The plug-in estimate `statistic(x)`, with a bootstrap standard error and interval.
+
+        Args:
+            statistic: Takes an array of values and returns one number.
+            method: "bca", which corrects for bias and skew (Efron 1987), or "percentile".
+        """
+        from scipy.special import ndtr, ndtri
+
+        check_choice("method", method, ("bca", "percentile"))
+        z = np.array([-1.0, 1.0]) * critical_value(level)
+        if not (isinstance(resamples, Integral) and resamples >= 2):
+            raise InputError(f"resamples must be a whole number above 1, but it is {resamples!r}.")
+        if len(self.x) < 2:
+            raise InputError("The bootstrap needs at least two values in x.")
+        source = generator(rng)
+        value = _value_of(statistic, self.x.copy(), "x")
+        draws = (self._sample(source, self.x.shape) for _ in range(resamples))
+        replicates = np.array([_value_of(statistic, draw, "a resample") for draw in draws])
+        if method == "bca":
+            below = np.mean(replicates < value) + np.mean(replicates == value) / 2
+            bias = ndtri(np.clip(below, 0.5 / resamples, 1 - 0.5 / resamples))
+            stretch = 1 - self._acceleration(statistic, source) * (bias + z)
+            z = bias + (bias + z) / np.maximum(stretch, 1e-9)
+        lower, upper = np.quantile(replicates, ndtr(z))
+        return Estimate(value, float(replicates.std(ddof=1)), lower, upper, level)
+
+    def _acceleration(self, statistic: Callable[[Floats], Any], rng: Generator) -> float:
+        count = min(len(self.x), _MOST_GROUPS)
+        groups = rng.permutation(len(self.x)) % count
+        parts = (self.x[groups != group] for group in range(count))
+        values = np.array([_value_of(statistic, part, "x less a few values") for part in parts])
+        if values.min() == values.max():
+            return 0.0
+        influence = (values.mean() - values) / np.ptp(values)
+        return float((influence**3).sum() / (6 * (influence**2).sum() ** 1.5))
+
+    @cached_property
+    def _table(self) -> tuple[Floats, Floats]:
+        values, counts = np.unique(self.x, return_counts=True)
+        return values, counts.astype(float)
+
+    def _mean(self) -> Values:
+        return self.x.mean()
+
+    def _var(self) -> Values:
+        return self.x.var()
+
+    def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
+        return self.x[rng.integers(len(self.x), size=shape)]
+
+    def _in_support(self, x: Array) -> Values:
+        return np.isin(x, self.x)
+
+    @classmethod
+    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> DistributionFit:
+        cls._lacks("parameters to fit: Empirical(x) is itself the maximum-likelihood estimate")
+
+
+def _value_of(statistic: Callable[[Floats], Any], values: Floats, what: str) -> float:
+    if not callable(statistic):
+        raise InputError(f"statistic must be a function, such as np.median, not {statistic!r}.")
+    value = statistic(values)
+    if np.ndim(value) != 0 or not math.isfinite(value):
+        raise InputError(f"statistic must return one finite number, but gave {value!r} on {what}.")
+    return float(value)

@@ -1,0 +1,136 @@
+"""Several families fitted to one sample and ranked by AIC."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from likely.distributions.base import Distribution
+from likely.distributions.fitting.result import DistributionFit, check_same_measure
+from likely.distributions.fitting.rows import Batch, as_rows
+from likely.distributions.laws.beta import Beta
+from likely.distributions.laws.counts import Bernoulli, NegativeBinomial, Poisson
+from likely.distributions.laws.gamma import Gamma, InverseGamma
+from likely.distributions.laws.location import Cauchy, Logistic, Normal, StudentT
+from likely.distributions.laws.positive import Exponential, LogNormal, Weibull
+from likely.distributions.parameters import COUNT
+from likely.distributions.univariate import Univariate
+from likely.errors import ConvergenceError, InputError, check_choice
+from likely.results.report import Report, Result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_KINDS: Mapping[str, tuple[type[Distribution], ...]] = {
+    "continuous": (
+        *(Normal, Logistic, StudentT, Cauchy),
+        *(Exponential, Gamma, Weibull, LogNormal, InverseGamma, Beta),
+    ),
+    "counts": (Bernoulli, Poisson, NegativeBinomial),
+}
+
+
+def fit_distributions(
+    x: object,
+    families: str | Iterable[type[Distribution]] | None = None,
+    weights: object = None,
+    censored: object = None,
+    fixed: Mapping[type[Distribution], Mapping[str, Any]] | None = None,
+) -> "Ranking":
+    """Fit several families to `x` and rank them by AIC.
+
+    Args:
+        families: A list of classes, all discrete or all continuous; or "continuous" or "counts" for
+            every usual one of that kind. By default, "counts" if `x` holds nothing else.
+        fixed: For any family, the `fixed` of its fit.
+    """
+    rows = as_rows(x, weights, censored, 0)
+    notes = []
+    if families is None:
+        families = "continuous" if rows.total(_other_than_counts) else "counts"
+        if families == "counts":
+            notes.append('x was taken as counts. For measurements, give families="continuous".')
+    if isinstance(families, str):
+        check_choice("families", families, _KINDS)
+        families = _KINDS[families]
+    chosen = list(dict.fromkeys(families)) if isinstance(families, Iterable) else []
+    if not chosen or not all(isinstance(f, type) and issubclass(f, Univariate) for f in chosen):
+        raise InputError(f"families must list classes, as in [lk.Gamma, lk.Weibull]: {families!r}.")
+    check_same_measure(chosen)
+    if stray := [family for family in fixed or {} if family not in chosen]:
+        raise InputError(f"fixed must map each family's class to its values, but has {stray[0]!r}.")
+    fits, failures = [], {}
+    for family in chosen:
+        try:
+            fits.append(family._fit(rows, (fixed or {}).get(family)))
+        except (InputError, ConvergenceError) as error:
+            failures[family.__name__] = error
+    if not fits:
+        raise next(iter(failures.values()))
+    return Ranking(fits, {name: str(error) for name, error in failures.items()}, notes)
+
+
+def _other_than_counts(batch: Batch) -> int:
+    x = batch.weighted().x
+    return int(not (COUNT.holds(x[:64]).all() and COUNT.holds(x).all()))
+
+
+class Ranking(Result):
+    """Fits from the lowest AIC to the highest. Index it by position or by a family's name."""
+
+    fits: tuple[DistributionFit, ...]
+    _skipped: dict[str, str]
+    _notes: list[str]
+
+    def __init__(
+        self, fits: list[DistributionFit], skipped: dict[str, str], notes: list[str]
+    ) -> None:
+        ranked = tuple(sorted(fits, key=lambda fit: fit.aic))
+        self._set(fits=ranked, _skipped=skipped, _notes=notes)
+
+    @property
+    def best(self) -> DistributionFit:
+        return self.fits[0]
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """Each family that could not be fitted, with the reason."""
+        return dict(self._skipped)
+
+    def __len__(self) -> int:
+        return len(self.fits)
+
+    def __getitem__(self, key: int | str) -> DistributionFit:
+        if isinstance(key, str):
+            check_choice("family", key, self._names())
+            key = self._names().index(key)
+        return self.fits[key]
+
+    def table(self) -> "pd.DataFrame":
+        """One row a family. `weight` is Akaike's: in proportion to exp(-delta_aic / 2)."""
+        import pandas as pd
+
+        return pd.DataFrame(self._columns(), index=self._names())
+
+    def summary(self) -> Report:
+        reasons = [
+            f"{name} is left out: {why.split('. ')[0]}." for name, why in self._skipped.items()
+        ]
+        facts = {"observations": self.best.nobs, "best": self.best.dist}
+        notes = [*self._notes, *reasons]
+        return Report("Distributions ranked by AIC", facts, self._names(), self._columns(), notes)
+
+    def _names(self) -> list[str]:
+        return [fit._family.__name__ for fit in self.fits]
+
+    def _columns(self) -> dict[str, Any]:
+        aic = np.array([fit.aic for fit in self.fits])
+        odds = np.exp((aic[0] - aic) / 2)
+        return {
+            "parameters": [fit._parameters for fit in self.fits],
+            "loglik": [fit.loglik for fit in self.fits],
+            "aic": aic,
+            "delta_aic": aic - aic[0],
+            "weight": odds / odds.sum(),
+            "bic": [fit.bic for fit in self.fits],
+        }

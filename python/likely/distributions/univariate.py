@@ -1,0 +1,84 @@
+"""Distributions of one number: tails and quantiles."""
+
+from typing import Any
+
+import numpy as np
+
+from likely._types import Array, Floats
+from likely.data.arrays import as_numbers, first_cell
+from likely.distributions.base import Distribution
+from likely.distributions.parameters import Values
+from likely.errors import InputError
+
+# The functions of x, numbered as in the core: each is followed by its exponential.
+LOGPDF, PDF, LOGCDF, CDF, LOGSF, SF = range(6)
+
+
+class Univariate(Distribution):
+    def logpdf(self, x: object) -> Values:
+        return self._evaluate(LOGPDF, as_numbers(x, "x", single=True))
+
+    def pdf(self, x: object) -> Values:
+        return self._evaluate(PDF, as_numbers(x, "x", single=True))
+
+    def cdf(self, x: object) -> Values:
+        """P(X <= x)."""
+        return self._tail(CDF, as_numbers(x, "x", single=True))
+
+    def sf(self, x: object) -> Values:
+        """P(X > x)."""
+        return self._tail(SF, as_numbers(x, "x", single=True))
+
+    def logcdf(self, x: object) -> Values:
+        """log P(X <= x), which stays finite where `cdf` underflows."""
+        return self._tail(LOGCDF, as_numbers(x, "x", single=True))
+
+    def logsf(self, x: object) -> Values:
+        """log P(X > x), which stays finite where `sf` underflows."""
+        return self._tail(LOGSF, as_numbers(x, "x", single=True))
+
+    def ppf(self, q: object) -> Values:
+        """The quantile: the least x in the support with `cdf(x) >= q`."""
+        return self._checked_quantile(q, upper=False)
+
+    def isf(self, q: object) -> Values:
+        """The quantile from above: the least x in the support with `sf(x) <= q`."""
+        return self._checked_quantile(q, upper=True)
+
+    def median(self) -> Values:
+        """`ppf(0.5)`."""
+        return self.ppf(0.5)
+
+    def support(self) -> tuple[Values, Values]:
+        """The lowest and highest possible values, or the limits that they approach."""
+        return self.ppf(0.0), self.ppf(1.0)
+
+    def _checked_quantile(self, q: object, upper: bool) -> Values:
+        levels = as_numbers(q, "q")
+        outside = (levels < 0) | (levels > 1)
+        if outside.any():
+            raise InputError(
+                f"q must lie between 0 and 1, but {first_cell('q', levels, outside)}. "
+                "Give a probability, not a percentage."
+            )
+        if self._batch:
+            levels = np.broadcast_to(levels, self._against(levels.shape, "q"))
+        with np.errstate(all="ignore"):
+            return np.asarray(self._quantile(levels, upper))[()]
+
+    def _evaluate(self, function: int, x: Array) -> Values:
+        raise NotImplementedError
+
+    def _tail(self, function: int, x: Array) -> Values:
+        return self._evaluate(function, x)
+
+    def _quantile(self, q: Floats, upper: bool) -> Values:
+        raise NotImplementedError
+
+
+def from_both_tails(function: int, wanted: Values, other: Values) -> Any:
+    """The function's value, from the probability of its own tail and of the other."""
+    if function in (CDF, SF):
+        return np.asarray(wanted)[()]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(wanted < 0.5, np.log(wanted), np.log1p(-other) + 0.0)[()]

@@ -1,0 +1,206 @@
+"""Each law's textbook log-density in mpmath, with members to try it on."""
+
+from dataclasses import dataclass
+
+import mpmath as mp
+import numpy as np
+import pytest
+
+import likely as lk
+
+mp.mp.dps = 40
+log, lgamma, pi = mp.log, mp.loggamma, mp.pi
+
+
+def binomial(x, n, p):
+    return log(mp.binomial(n, x)) + x * log(p) + (n - x) * log(1 - p)
+
+
+def negative_binomial(x, mu, theta):
+    ways = lgamma(x + theta) - lgamma(theta) - lgamma(x + 1)
+    return ways + theta * log(theta / (theta + mu)) + x * log(mu / (theta + mu))
+
+
+def normal(x, loc, scale):
+    return -(((x - loc) / scale) ** 2) / 2 - log(scale) - log(2 * pi) / 2
+
+
+def logistic(x, loc, scale):
+    z = (x - loc) / scale
+    return -z - 2 * log(1 + mp.exp(-z)) - log(scale)
+
+
+def student(x, df, loc, scale):
+    peak = lgamma((df + 1) / 2) - lgamma(df / 2) - log(df * pi) / 2 - log(scale)
+    return peak - (df + 1) / 2 * mp.log1p(((x - loc) / scale) ** 2 / df)
+
+
+def gamma(x, shape, scale):
+    return (shape - 1) * log(x) - x / scale - shape * log(scale) - lgamma(shape)
+
+
+def weibull(x, shape, scale):
+    return log(shape / scale) + (shape - 1) * log(x / scale) - (x / scale) ** shape
+
+
+def dirichlet(x, *alpha):
+    terms = ((a - 1) * log(share) - lgamma(a) for a, share in zip(alpha, x, strict=True))
+    return lgamma(sum(alpha)) + sum(terms)
+
+
+def multinomial(x, *p):
+    terms = (k * log(q) - lgamma(k + 1) for k, q in zip(x, (*p, 1 - sum(p)), strict=True))
+    return lgamma(sum(x) + 1) + sum(terms)
+
+
+def bivariate_normal(x, loc0, loc1, var0, cov, var1):
+    u, v, determinant = x[0] - loc0, x[1] - loc1, var0 * var1 - cov**2
+    form = (var1 * u * u - 2 * cov * u * v + var0 * v * v) / determinant
+    return -form / 2 - log(determinant) / 2 - log(2 * pi)
+
+
+#: The arguments after x are the parameters that a fit estimates, after any that it must be given.
+LOGPDF = {
+    lk.Bernoulli: lambda x, p: binomial(x, 1, p),
+    lk.Binomial: binomial,
+    lk.Categorical: lambda x, *p: log((*p, 1 - sum(p))[int(x)]),
+    lk.Multinomial: multinomial,
+    lk.Poisson: lambda x, rate: x * log(rate) - rate - lgamma(x + 1),
+    lk.NegativeBinomial: negative_binomial,
+    lk.Normal: normal,
+    lk.LogNormal: lambda x, loc, scale: normal(log(x), loc, scale) - log(x),
+    lk.Logistic: logistic,
+    lk.StudentT: student,
+    lk.Cauchy: lambda x, loc, scale: student(x, mp.mpf(1), loc, scale),
+    lk.Exponential: lambda x, scale: -x / scale - log(scale),
+    lk.Gamma: gamma,
+    lk.ChiSquared: lambda x, df, scale: gamma(x, df / 2, 2 * scale),
+    lk.InverseGamma: lambda x, shape, scale: gamma(1 / x, shape, 1 / scale) - 2 * log(x),
+    lk.Weibull: weibull,
+    lk.Beta: lambda x, a, b: dirichlet((x, 1 - x), a, b),
+    lk.Dirichlet: dirichlet,
+    lk.MultivariateNormal: bivariate_normal,
+}
+
+
+def _student_sf(x, df, loc, scale):
+    z = (x - loc) / scale
+    tail = mp.betainc(df / 2, 0.5, 0, df / (df + z * z), regularized=True) / 2
+    return tail if z > 0 else 1 - tail
+
+
+def _upper_gamma(shape, z):
+    return mp.gammainc(shape, z, mp.inf, regularized=True)
+
+
+def _lower_gamma(shape, z):
+    return mp.gammainc(shape, 0, z, regularized=True)
+
+
+def _lower_beta(a, b, x):
+    return mp.betainc(a, b, 0, x, regularized=True)
+
+
+SF = {
+    lk.Binomial: lambda x, n, p: _lower_beta(x + 1, n - x, p),
+    lk.Poisson: lambda x, rate: _lower_gamma(x + 1, rate),
+    lk.NegativeBinomial: lambda x, mu, theta: _lower_beta(x + 1, theta, mu / (mu + theta)),
+    lk.Normal: lambda x, loc, scale: mp.ncdf((loc - x) / scale),
+    lk.LogNormal: lambda x, loc, scale: mp.ncdf((loc - log(x)) / scale),
+    lk.Logistic: lambda x, loc, scale: 1 / (1 + mp.exp((x - loc) / scale)),
+    lk.StudentT: _student_sf,
+    lk.Cauchy: lambda x, loc, scale: mp.atan2(scale, x - loc) / pi,
+    lk.Exponential: lambda x, scale: mp.exp(-x / scale),
+    lk.Gamma: lambda x, shape, scale: _upper_gamma(shape, x / scale),
+    lk.ChiSquared: lambda x, df, scale: _upper_gamma(df / 2, x / (2 * scale)),
+    lk.InverseGamma: lambda x, shape, scale: _lower_gamma(shape, scale / x),
+    lk.Weibull: lambda x, shape, scale: mp.exp(-((x / scale) ** shape)),
+    lk.Beta: lambda x, a, b: _lower_beta(b, a, 1 - x),
+}
+
+
+def exact(values):
+    return mp.mpf(float(values)) if np.ndim(values) == 0 else [exact(value) for value in values]
+
+
+@dataclass
+class Twin:
+    """A distribution's log-likelihood as a function of its free parameters."""
+
+    law: lk.Distribution
+
+    @property
+    def given(self):
+        return [exact(self.law.n)] if isinstance(self.law, lk.Binomial) else []
+
+    @property
+    def free(self):
+        law = self.law
+        if isinstance(law, lk.Categorical | lk.Multinomial):
+            return exact(law.p[:-1])
+        if isinstance(law, lk.MultivariateNormal):
+            return exact([*law.loc, *law.cov[np.tril_indices(2)]])
+        return exact(np.hstack(list(law.params.values())))[len(self.given) :]
+
+    def logpdf(self, x, *free):
+        return LOGPDF[type(self.law)](exact(x), *self.given, *(free or self.free))
+
+    def sf(self, x, *free):
+        return SF[type(self.law)](exact(x), *self.given, *(free or self.free))
+
+    def derivatives(self, function):
+        """The gradient and minus the Hessian of `function(*free)`."""
+        axes = np.eye(len(self.free), dtype=int)
+        first = [mp.diff(function, self.free, tuple(a)) for a in axes]
+        second = [[mp.diff(function, self.free, tuple(a + b)) for b in axes] for a in axes]
+        return np.array(first, dtype=float), -np.array(second, dtype=float)
+
+
+CONTINUOUS = [
+    lk.Normal(-1.5, 2.5),
+    lk.LogNormal(0.4, 0.7),
+    lk.Logistic(2, 0.3),
+    lk.StudentT(6.5, 1, 2),
+    lk.StudentT(0.7, -3, 0.5),
+    lk.StudentT(150, 0, 1),
+    lk.Cauchy(3, 0.4),
+    lk.Exponential(4),
+    lk.Gamma(2.5, 3),
+    lk.Gamma(0.4, 0.1),
+    lk.Gamma(300, 2),
+    lk.ChiSquared(5, 1.5),
+    lk.InverseGamma(7, 2),
+    lk.Weibull(1.7, 3),
+    lk.Weibull(0.6, 0.2),
+    lk.Beta(2, 5),
+    lk.Beta(0.6, 0.9),
+    lk.Beta(80, 30),
+]
+DISCRETE = [
+    lk.Bernoulli(0.3),
+    lk.Binomial(12, 0.35),
+    lk.Binomial(900, 0.6),
+    lk.Poisson(3.2),
+    lk.Poisson(420),
+    lk.NegativeBinomial(4, 1.5),
+    lk.NegativeBinomial(30, 0.4),
+    lk.Categorical([0.2, 0.5, 0.1, 0.2]),
+]
+VECTOR = [
+    lk.Multinomial(7, [0.2, 0.5, 0.3]),
+    lk.Dirichlet([2, 3.5, 1.5]),
+    lk.MultivariateNormal([1, -2], [[2, 0.6], [0.6, 0.5]]),
+]
+PARAMETRIC = CONTINUOUS + DISCRETE + VECTOR
+OTHER_CONTINUOUS = [lk.Lomax(6, 2)]
+OTHER_DISCRETE = [lk.Empirical([3, 1, 4, 1, 5, 9, 2, 6, 5, 3]), lk.BetaBinomial(9, 2, 3.5)]
+UNIVARIATE = CONTINUOUS + OTHER_CONTINUOUS + DISCRETE + OTHER_DISCRETE
+
+
+def every(laws):
+    return pytest.mark.parametrize("law", laws, ids=repr)
+
+
+def given(law):
+    """The `fixed` that a fit of this law needs."""
+    return {"n": law.n} if isinstance(law, lk.Binomial) else None

@@ -118,7 +118,11 @@ void bind_neighbours(py::module_& module) {
   // Functions, because they are quicker to call than a constructor and methods.
   module.def("build", [](const py::array& array, double p, Index leaf_size) {
     const Points view = points_of(array);
-    return without_gil([&] { return std::make_unique<KDTree>(Cloud(view), p, leaf_size); });
+    return without_gil([&] {
+      auto tree = std::make_unique<KDTree>(Cloud(view), p, leaf_size);
+      tree->add_sketch();
+      return tree;
+    });
   });
   module.def("points", points);
   module.def("query", query);

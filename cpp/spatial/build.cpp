@@ -9,10 +9,11 @@
 namespace likely::spatial {
 namespace {
 
-// A run that still needs its node, and the place for the node's address.
+// A run that still needs its node, the place for the node's address, and its box in the parent.
 struct Pending {
   Run run;
   const Node** slot;
+  const double* box = nullptr;
 };
 
 class Builder {
@@ -25,6 +26,10 @@ class Builder {
     const bool large = pending.run.size() * (dims_ + 1) > (1 << 16);
     Run runs[kBlock] = {pending.run};
     int order[kBlock] = {0};
+    if (!pending.box) measure(pending.run, 0);
+    for (Index j = 0; pending.box && j < dims_; ++j) {
+      low(0)[j] = pending.box[2 * j * kBlock], high(0)[j] = pending.box[(2 * j + 1) * kBlock];
+    }
     const int count = divide(runs, order, large);
 
     Node* node = allocate(pending.run.size());
@@ -49,7 +54,7 @@ class Builder {
     }
     for (int c = 0; c < count; ++c) {
       if (!open[c]) continue;
-      const Pending child{runs[order[c]], &node->child[c]};
+      const Pending child{runs[order[c]], &node->child[c], boxes + c};
       large ? later.push_back(child) : build(child, later);
     }
   }
@@ -64,7 +69,6 @@ class Builder {
 
   // Splits the largest runs until there are eight. `order` lists them by position.
   int divide(Run* runs, int* order, bool large) {
-    measure(runs[0], 0);
     // A node costs the same with few children as with eight, so its leaves may as well be small.
     const Index smallest = std::max<Index>(1, leaf_size_ / 2);
     int count = 1;

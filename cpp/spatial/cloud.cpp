@@ -65,7 +65,7 @@ bool Cloud::inspect(Index first, Index last) const {
 void Cloud::bounds(Index begin, Index end, double* low, double* high) const {
   const Index first = begin / kBlock, last = (end - 1) / kBlock, step = stride();
   // A few blocks at a time, so that the passes over their columns stay in cache.
-  const Index batch = 64;
+  const Index batch = dims_ > 24 ? 12 : 64;
   for (Index from = first; from <= last; from += batch) {
     const Index to = std::min(last, from + batch - 1);
     const double head = begin - from * kBlock, tail = end - to * kBlock;

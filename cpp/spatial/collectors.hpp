@@ -13,7 +13,7 @@ namespace likely::spatial {
 // The k nearest for small k: a sorted list, into which a candidate slides without a branch.
 class ShortList {
  public:
-  static constexpr Index kLongest = 16 * kLanes;
+  static constexpr Index kLongest = 8 * kLanes;
 
   void reset(Index k, double limit) {
     k_ = k, packs_ = ceil_div(k, kLanes), limit_ = limit;

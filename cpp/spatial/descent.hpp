@@ -9,6 +9,37 @@ namespace likely::spatial {
 // Subtrees up to this size are searched whole by the exhaustive route.
 inline constexpr Index kRegion = 2048;
 
+LIKELY_INLINE std::uint64_t not_above(const double* values, Index blocks, double bound) {
+  std::uint64_t set = 0;
+  for (Index i = 0; i < blocks * kBlock; i += kLanes) {
+    set |= std::uint64_t{at_most(load(values + i), splat(bound))} << i;
+  }
+  return set;
+}
+
+// At least k of the chosen values are within this bound, and usually few more. It is the k-th least
+// of the minima of `Width` blocks of lanes, and spares the collector most of a first leaf.
+template <int Width>
+[[gnu::noinline]] double kth_bound(const double* values, Index blocks, std::uint64_t chosen,
+                                   Index k) {
+  constexpr int packs = Width * kParts;
+  Pack minima[packs], bound = splat(kInfinity);
+  std::fill_n(minima, packs, bound);
+  for (Index b = 0; b < blocks; b += Width) {
+    for (int p = 0; p < packs && b + p / kParts < blocks; ++p) {
+      const Index at = b * kBlock + p * kLanes;
+      minima[p] = lesser(minima[p], select(chosen >> at, load(values + at), bound));
+    }
+  }
+  for (int p = 0; p < packs; ++p) {
+    Mask rank{};
+#pragma GCC unroll 16
+    for (int i = 0; i < Width * kBlock; ++i) rank -= minima[i / kLanes][i % kLanes] <= minima[p];
+    bound = lesser(bound, rank >= k ? minima[p] : bound);
+  }
+  return spread_least(bound)[0];
+}
+
 // `Dims` is the dimension where it is known to the compiler, and otherwise 0.
 template <class Metric, class Collector, int Dims>
 class Descent {
@@ -90,7 +121,7 @@ class Descent {
     for (Index from = begin; from < end;) {
       const Index first = from >> 3, to = std::min(end, first * kBlock + 64);
       const Index count = to - first * kBlock;
-      scan(first, (count + 7) >> 3, ~0ull << (from & 7) & ~0ull >> (64 - count));
+      scan(first, (count + 7) >> 3, bits_between(from & 7, count));
       from = to;
     }
     return (end - begin + kBlock) >> 3;
@@ -111,14 +142,14 @@ class Descent {
       }
     }
     if ((near &= chosen) == 0) return;
-    if (collector_.wanted() == 1) {
-      const Pack best = splat(metric_.widen(spread_least(least)[0]));
-      std::uint64_t tied = 0;
-      for (Index i = 0; i < blocks * kBlock; i += kLanes) {
-        tied |= std::uint64_t{at_most(load(reduced + i), best)} << i;
-      }
-      near &= tied;
-      reach_ = std::min(reach_, best[0]);
+    if (const Index k = collector_.wanted(); k == 1) {
+      const double best = metric_.widen(spread_least(least)[0]);
+      near &= not_above(reduced, blocks, best);
+      reach_ = std::min(reach_, best);
+    } else if (k <= 14 && std::popcount(near) > k + 6) {
+      const double bound =
+          k <= 6 ? kth_bound<1>(reduced, blocks, near, k) : kth_bound<2>(reduced, blocks, near, k);
+      near &= not_above(reduced, blocks, metric_.widen(bound));
     }
     collector_.take([&](double& distance, double& row) {
       if (near == 0) return false;

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "spatial/cloud.hpp"
+#include "spatial/sketch.hpp"
 
 namespace likely::spatial {
 
@@ -49,6 +51,12 @@ class KDTree {
   // Larger leaves hold copies of one point, in the order of their rows.
   Index leaf_size() const { return leaf_size_; }
 
+  // Prepares for lone queries, where the points are wide and many enough to defeat the tree.
+  void add_sketch() {
+    if (cloud_.dims() >= 10 && cloud_.size() >= 512) sketch_.emplace(cloud_, p_);
+  }
+  const std::optional<Sketch>& sketch() const { return sketch_; }
+
   void search(Cloud queries, const Request& request, const Sink& sink) const;
 
  private:
@@ -57,6 +65,7 @@ class KDTree {
   Index leaf_size_;
   const Node* root_ = nullptr;
   std::vector<Buffer<double>> node_memory_;
+  std::optional<Sketch> sketch_;
 };
 
 }  // namespace likely::spatial

@@ -1,6 +1,7 @@
 // Operations across the lanes of a pack that searches need.
 #pragma once
 
+#include <algorithm>
 #include <utility>
 
 #include "base/simd.hpp"
@@ -18,6 +19,11 @@ LIKELY_INLINE unsigned at_most(Pack a, Pack b) {
 #else
   return (a[0] <= b[0]) | (a[1] <= b[1]) << 1;
 #endif
+}
+
+// The bits from `begin` up to `end`, of which at least one is among the 64.
+LIKELY_INLINE std::uint64_t bits_between(Index begin, Index end) {
+  return ~0ull << std::max<Index>(begin, 0) & ~0ull >> std::max<Index>(64 - end, 0);
 }
 
 // Lane i of `a` where bit i is set, and otherwise of `b`.

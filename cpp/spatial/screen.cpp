@@ -1,46 +1,19 @@
 #include "spatial/screen.hpp"
 
 #include <algorithm>
-#include <cfloat>
 
 #include "base/parallel.hpp"
-#include "spatial/lanes.hpp"
 
 namespace likely::spatial {
 namespace {
 
-using Floats = PackOf<float>;
 using HalfFloats = PackOf<float, kLanes>;
-constexpr int kFloats = 2 * kLanes;
 // The scores of kRows queries and kPanel points fill three quarters of the registers.
 constexpr int kPanel = 2 * kFloats, kRows = kRegisters == 32 ? 12 : 6;
 // Covers all that underflow can lose, in a region scaled to a width near 1.
 constexpr double kUnderflow = 1e-30;
 
-LIKELY_INLINE unsigned passing(Floats scores, float threshold) {
-#if defined(__AVX512F__)
-  return _mm512_cmp_ps_mask(scores, _mm512_set1_ps(threshold), _CMP_LE_OQ);
-#elif defined(__AVX2__)
-  return _mm256_movemask_ps(_mm256_cmp_ps(scores, _mm256_set1_ps(threshold), _CMP_LE_OQ));
-#elif defined(__SSE2__)
-  return _mm_movemask_ps(_mm_cmple_ps(scores, _mm_set1_ps(threshold)));
-#else
-  unsigned set = 0;
-  for (int i = 0; i < kFloats; ++i) set |= (scores[i] <= threshold) << i;
-  return set;
-#endif
-}
-
-LIKELY_INLINE Floats magnitude(Floats x) {
-  return std::bit_cast<Floats>(std::bit_cast<PackOf<std::int32_t>>(x) & INT32_MAX);
-}
-
 }  // namespace
-
-// Other powers borrow the norm that bounds them most tightly.
-Screen::Norm Screen::norm_for(double p) {
-  return p < 1.4 ? Norm::one : p < 8 ? Norm::two : Norm::max;
-}
 
 double Screen::speedup(double p) {
   if (p == 1 || p == kInfinity) return 4;
@@ -50,15 +23,9 @@ double Screen::speedup(double p) {
 Screen::Screen(const Cloud& cloud, double p)
     : cloud_(cloud),
       dims_(cloud.dims()),
-      norm_(norm_for(p)),
+      proxy_(p, dims_),
       centre_(dims_),
-      panel_((dims_ + 1) * kPanel) {
-  const double inverse = norm_ == Norm::one ? 1 : norm_ == Norm::two ? 0.5 : 0;
-  stretch_ = std::pow(dims_, std::max(0.0, inverse - 1 / p)) * (1 + 1e-9);
-  // Each of the dims + 1 additions rounds a partial sum no larger than the two sizes together. The
-  // rest covers the conversions and products.
-  rounding_ = std::expm1(static_cast<double>(dims_ + 8) * FLT_EPSILON);
-}
+      panel_((dims_ + 1) * kPanel) {}
 
 void Screen::centre_on(const Node& node, int child) {
   double width = 0;
@@ -72,15 +39,15 @@ void Screen::centre_on(const Node& node, int child) {
 
 // A score is the distance in the norm, or for the 2-norm (|x|^2 - 2 q.x) / 2, less the point's
 // share of the rounding. The threshold carries the query's share.
-template <Screen::Norm N>
+template <Norm N>
 float Screen::threshold(Index query, double limit) const {
-  const double radius = limit * unit_ * stretch_, size = sizes_[query];
+  const double radius = limit * unit_ * proxy_.stretch, size = sizes_[query];
   const double bound = N == Norm::two ? (radius * radius - size) / 2 : radius;
-  const double safe = bound + rounding_ * size + FLT_EPSILON * std::abs(bound) + kUnderflow;
+  const double safe = bound + proxy_.rounding * size + FLT_EPSILON * std::abs(bound) + kUnderflow;
   return safe < FLT_MAX ? static_cast<float>(safe) : HUGE_VALF;
 }
 
-template <Screen::Norm N>
+template <Norm N>
 void Screen::load_queries(std::span<const Query> queries) {
   const Index count = std::ssize(queries), padded = round_up(count, kRows);
   queries_.resize(padded * dims_);
@@ -111,7 +78,7 @@ void Screen::load_queries(std::span<const Query> queries) {
 }
 
 // The panel holds each coordinate in turn, and then the starting scores.
-template <Screen::Norm N>
+template <Norm N>
 void Screen::load_panel(Index first_block) {
   constexpr int packs = kPanel / kLanes;
   const double* from[packs];
@@ -132,11 +99,11 @@ void Screen::load_panel(Index first_block) {
     }
   }
   for (int p = 0; p < packs; ++p) {
-    put(dims_, p, sizes[p] * ((N == Norm::two ? 0.5 : 0) - rounding_));
+    put(dims_, p, sizes[p] * ((N == Norm::two ? 0.5 : 0) - proxy_.rounding));
   }
 }
 
-template <Screen::Norm N>
+template <Norm N>
 void Screen::sweep(Index begin, Index end, std::span<const Query> queries, const Verify& verify) {
   load_queries<N>(queries);
   const auto* panel = reinterpret_cast<const Floats*>(panel_.data());
@@ -144,8 +111,7 @@ void Screen::sweep(Index begin, Index end, std::span<const Query> queries, const
   for (Index start = begin & -kBlock; start < end; start += kPanel) {
     if (dims * count > (1 << 16)) check_interrupt();
     load_panel<N>(start / kBlock);
-    const std::uint64_t inside = ~0ull << std::max<Index>(0, begin - start) &
-                                 ~(~0ull << std::min<Index>(kPanel, end - start));
+    const std::uint64_t inside = bits_between(begin - start, std::min<Index>(kPanel, end - start));
     for (Index first = 0; first < count; first += kRows) {
       Floats scores[kRows][2];
       for (auto& pair : scores) {
@@ -161,8 +127,7 @@ void Screen::sweep(Index begin, Index end, std::span<const Query> queries, const
             if constexpr (N == Norm::two) {
               score -= panel[2 * j + h] * q[r];
             } else {
-              const Floats gap = magnitude(panel[2 * j + h] - q[r]);
-              score = N == Norm::one ? score + gap : score > gap ? score : gap;
+              score = add_gap<N>(score, panel[2 * j + h] - q[r]);
             }
           }
         }
@@ -190,8 +155,8 @@ void Screen::run(const Node& node, int child, std::span<const Query> queries,
                  const Verify& verify) {
   centre_on(node, child);
   const Index begin = node.edge[child], end = node.edge[child + 1];
-  if (norm_ == Norm::one) return sweep<Norm::one>(begin, end, queries, verify);
-  if (norm_ == Norm::two) return sweep<Norm::two>(begin, end, queries, verify);
+  if (proxy_.norm == Norm::one) return sweep<Norm::one>(begin, end, queries, verify);
+  if (proxy_.norm == Norm::two) return sweep<Norm::two>(begin, end, queries, verify);
   sweep<Norm::max>(begin, end, queries, verify);
 }
 

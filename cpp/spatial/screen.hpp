@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "spatial/kdtree.hpp"
+#include "spatial/single.hpp"
 
 namespace likely::spatial {
 
@@ -29,9 +30,6 @@ class Screen {
   static double speedup(double p);
 
  private:
-  enum class Norm { one, two, max };
-  static Norm norm_for(double p);
-
   void centre_on(const Node& node, int child);
   template <Norm N>
   void sweep(Index begin, Index end, std::span<const Query> queries, const Verify& verify);
@@ -44,11 +42,7 @@ class Screen {
 
   const Cloud& cloud_;
   Index dims_;
-  Norm norm_;
-  // A distance of 1 in the metric is at most `stretch_` in the norm.
-  double stretch_;
-  // The rounding error of a score, relative to the sizes of the two centred points.
-  double rounding_;
+  Proxy proxy_;
   double unit_ = 1;
   std::vector<double> centre_, sizes_;
   std::vector<float> queries_, thresholds_;

@@ -7,6 +7,9 @@
 namespace likely::spatial {
 namespace {
 
+// From this many queries, preparing points for the screen costs less than reading the sketch.
+constexpr Index kCrowd = 8;
+
 struct Batch {
   const KDTree& tree;
   const Cloud& queries;
@@ -27,11 +30,7 @@ template <class Metric, class Collector>
 class Exhaustive {
  public:
   Exhaustive(const Batch& batch, const Metric& metric, const std::vector<Deferred>& deferred)
-      : batch_(batch),
-        metric_(metric),
-        deferred_(deferred),
-        collectors_(deferred.size()),
-        screen_(batch.tree.cloud(), batch.tree.p()) {}
+      : batch_(batch), metric_(metric), deferred_(deferred), collectors_(deferred.size()) {}
 
   void run(int worker) {
     std::vector<Screen::Query> all;
@@ -90,9 +89,21 @@ class Exhaustive {
         visit(*node.child[c], near);
       } else if (!node.child[c] && end - begin > batch_.tree.leaf_size()) {
         for (const auto& query : near) descent(query.id).scan_copies(begin, end);
+      } else if (batch_.tree.sketch() && std::ssize(near) < kCrowd) {
+        for (const auto& query : near) read_sketch(query, begin, end);
       } else {
-        screen_.run(node, c, near, [this](auto... hit) { return verify(hit...); });
+        if (!screen_) screen_.emplace(batch_.tree.cloud(), batch_.tree.p());
+        screen_->run(node, c, near, [this](auto... hit) { return verify(hit...); });
       }
+    }
+  }
+
+  void read_sketch(Screen::Query query, Index begin, Index end) {
+    constexpr Index size = Sketch::kRun;
+    for (Index start = begin & -size; start < end; start += size) {
+      const auto points = batch_.tree.sketch()->candidates(start / size, query.point, query.limit) &
+                          bits_between(begin - start, end - start);
+      if (points != 0) query.limit = verify(query.id, start / kBlock, points);
     }
   }
 
@@ -100,7 +111,7 @@ class Exhaustive {
   const Metric& metric_;
   const std::vector<Deferred>& deferred_;
   std::vector<Collector> collectors_;
-  Screen screen_;
+  std::optional<Screen> screen_;
 };
 
 // Decides how long a query may stay in the tree: for as long as the exhaustive search would take,
@@ -112,11 +123,14 @@ class Patience {
       : route_(batch.request.route),
         dims_(batch.queries.dims()),
         // Enough to find k near points, whose distance then prunes the exhaustive search.
-        seed_(route_ == Route::exhaustive ? 0 : 32 + batch.request.k / 2),
-        usual_(seed_),
-        // The queries share the cost of preparing the points.
-        blocks_a_point_((1 / Screen::speedup(batch.tree.p()) + 1.5 / queries) / kBlock) {
-    if (route_ == Route::automatic && (dims_ < 5 || queries < 3)) route_ = Route::tree;
+        seed_(route_ == Route::exhaustive ? 0 : (lone(batch, queries) ? 8 : 32) + batch.request.k / 2),
+        // A lone query has no others to learn from, so it leaves a tree that has ruled little out.
+        hopeless_(batch.tree.cloud().size() * (lone(batch, queries) ? 0.75 : 1)),
+        usual_(seed_) {
+    // The queries share the cost of preparing the points.
+    const Index sharing = batch.tree.sketch() ? std::max(queries, kCrowd) : queries;
+    blocks_a_point_ = (1 / Screen::speedup(batch.tree.p()) + 1.5 / sharing) / kBlock;
+    if (route_ == Route::automatic && (dims_ < 5 || sharing < 3)) route_ = Route::tree;
   }
 
   Index first_budget() {
@@ -130,7 +144,9 @@ class Patience {
     check_interrupt();
     if (route_ == Route::tree) return usual_ = work + (1 << 20) / dims_;
     if (route_ == Route::exhaustive || trust_ <= 0 || std::exchange(asked_, true)) return 0;
-    return usual_ = 2 * seed_ + static_cast<Index>(walk.points_in_reach(root) * blocks_a_point_);
+    const Index points = walk.points_in_reach(root);
+    if (points > hopeless_) return 0;
+    return usual_ = 2 * seed_ + static_cast<Index>(points * blocks_a_point_);
   }
 
   void record(bool finished) {
@@ -138,8 +154,10 @@ class Patience {
   }
 
  private:
+  static bool lone(const Batch& batch, Index queries) { return batch.tree.sketch() && queries < 4 * kCrowd; }
+
   Route route_;
-  Index dims_, seed_, usual_;
+  Index dims_, seed_, hopeless_, usual_;
   double blocks_a_point_;
   int trust_ = 3, skipped_ = 0;
   bool asked_ = false;

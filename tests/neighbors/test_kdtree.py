@@ -160,3 +160,18 @@ def test_answers_too_large_for_memory_are_refused(monkeypatch):
     monkeypatch.setattr("likely.neighbors.tree.available_bytes", lambda: 10**8)
     with pytest.raises(lk.InputError, match="not fit in memory. Lower r"):
         tree.query_radius(line, 5000)
+
+
+@every_metric
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("scale", [1, 2.0**-900, 2.0**900])
+def test_lone_queries_among_wide_points(options, p, shape, scale):
+    both = SHAPES[shape](np.random.default_rng(5), 2505, 14) * scale
+    points, queries = both[:2500], np.vstack([both[-6:], 1e15 * both[0]])
+    wanted = lk.KDTree(points, search="tree", **options).query(queries, 9)
+    assert_nearest(
+        (wanted[0] / scale, wanted[1]), oracles.matrix(queries / scale, points / scale, p), False
+    )
+    for route in ("auto", "exhaustive"):
+        tree = lk.KDTree(points, search=route, **options)
+        assert_array_equal(np.hstack([tree.query(query[None], 9) for query in queries]), wanted)

@@ -1,0 +1,60 @@
+// Single precision, for ruling points out before their exact distance is computed.
+#pragma once
+
+#include <cfloat>
+
+#include "spatial/lanes.hpp"
+
+namespace likely::spatial {
+
+using Floats = PackOf<float>;
+inline constexpr int kFloats = 2 * kLanes;
+
+// Bit i is set where scores[i] <= threshold.
+LIKELY_INLINE unsigned passing(Floats scores, float threshold) {
+#if defined(__AVX512F__)
+  return _mm512_cmp_ps_mask(scores, _mm512_set1_ps(threshold), _CMP_LE_OQ);
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(_mm256_cmp_ps(scores, _mm256_set1_ps(threshold), _CMP_LE_OQ));
+#elif defined(__SSE2__)
+  return _mm_movemask_ps(_mm_cmple_ps(scores, _mm_set1_ps(threshold)));
+#else
+  unsigned set = 0;
+  for (int i = 0; i < kFloats; ++i) set |= (scores[i] <= threshold) << i;
+  return set;
+#endif
+}
+
+enum class Norm { one, two, max };
+
+// Takes one more coordinate into a norm, which for the 2-norm stays squared.
+template <Norm N>
+LIKELY_INLINE Floats add_gap(Floats score, Floats gap) {
+  if constexpr (N == Norm::two) return score + gap * gap;
+  const auto size = std::bit_cast<Floats>(std::bit_cast<PackOf<std::int32_t>>(gap) & INT32_MAX);
+  return N == Norm::one ? score + size : score > size ? score : size;
+}
+
+// The norm that stands in for a metric. Other powers borrow the one that bounds them most tightly.
+struct Proxy {
+  Proxy(double p, Index dims)
+      : norm(p < 1.4 ? Norm::one
+             : p < 8 ? Norm::two
+                     : Norm::max),
+        diagonal(norm == Norm::one   ? dims
+                 : norm == Norm::two ? std::sqrt(dims)
+                                     : 1),
+        stretch(std::max(1.0, diagonal / std::pow(dims, 1 / p)) * (1 + 1e-9)),
+        rounding(std::expm1(static_cast<double>(dims + 8) * FLT_EPSILON)) {}
+
+  Norm norm;
+  // The length of a vector of ones.
+  double diagonal;
+  // A distance of 1 in the metric is at most this in the norm.
+  double stretch;
+  // The rounding error of a score relative to its terms: one addition for each coordinate, and a
+  // few conversions and products.
+  double rounding;
+};
+
+}  // namespace likely::spatial

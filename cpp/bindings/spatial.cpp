@@ -40,8 +40,8 @@ Points queries_for(const KDTree& tree, const py::array& queries) {
 py::tuple query(const KDTree& tree, const py::array& queries, Index k, int route) {
   const Points points = queries_for(tree, queries);
   if (k < 1 || k > tree.cloud().size()) throw py::value_error("k is out of range");
-  py::array_t<double> distances({queries.shape(0), k});
-  py::array_t<Index> rows({queries.shape(0), k});
+  Doubles distances({queries.shape(0), k});
+  Integers rows({queries.shape(0), k});
   double* to_distances = distances.mutable_data();
   Index* to_rows = rows.mutable_data();
   without_gil([&] { nearest(tree, points, k, Route{route}, to_distances, to_rows); });
@@ -79,11 +79,8 @@ py::object query_radius(const KDTree& tree, const py::array& queries, const Doub
 
 py::array points(const KDTree& tree) {
   const Cloud& cloud = tree.cloud();
-  py::array_t<double> result({cloud.size(), cloud.dims()});
-  double* to = result.mutable_data();
-  for (Index i = 0; i < cloud.size(); ++i) {
-    for (Index j = 0; j < cloud.dims(); ++j) to[cloud.row(i) * cloud.dims() + j] = cloud.at(i, j);
-  }
+  Doubles result({cloud.size(), cloud.dims()});
+  without_gil([&, to = result.mutable_data()] { cloud.restore(to); });
   return result;
 }
 

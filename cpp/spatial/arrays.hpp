@@ -36,6 +36,14 @@ LIKELY_INLINE void for_each_index(Index count, Body body) {
   }
 }
 
+// Runs body(i) for each i below `count` on all threads, which take `batch` at a time.
+template <class Body>
+void parallel_indices(Index count, Index batch, Body body) {
+  parallel_for(ceil_div(count, batch), [&](Index piece) {
+    for (Index i = piece * batch, end = std::min(count, i + batch); i < end; ++i) body(i);
+  });
+}
+
 // Runs task(0) and task(1), side by side if `size` repays a second thread.
 template <class Task>
 void do_both(Index size, Task task) {

@@ -62,11 +62,18 @@ bool Cloud::inspect(Index first, Index last) const {
   return true;
 }
 
+void Cloud::restore(double* matrix) const {
+  parallel_indices(size_, ceil_div(1 << 16, dims_), [&](Index i) {
+    for (Index j = 0; j < dims_; ++j) matrix[row(i) * dims_ + j] = at(i, j);
+  });
+}
+
 void Cloud::bounds(Index begin, Index end, double* low, double* high) const {
   const Index first = begin / kBlock, last = (end - 1) / kBlock, step = stride();
   // A few blocks at a time, so that the passes over their columns stay in cache.
   const Index batch = dims_ > 24 ? 12 : 64;
-  for (Index from = first; from <= last; from += batch) {
+  for (Index from = first, read = 0; from <= last; from += batch) {
+    if ((read += batch * step) > (1 << 22)) read = 0, check_interrupt();
     const Index to = std::min(last, from + batch - 1);
     const double head = begin - from * kBlock, tail = end - to * kBlock;
     for (Index j = 0; j < dims_; ++j) {

@@ -43,6 +43,9 @@ class Cloud {
   // The tight box around points [begin, end).
   void bounds(Index begin, Index end, double* low, double* high) const;
 
+  // Writes the points as a row-major matrix, in the order of their rows.
+  void restore(double* matrix) const;
+
  private:
   template <class T>
   void fill(const MatrixView<T>& points, const Index* order, Index first, Index last);

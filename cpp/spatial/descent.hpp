@@ -178,8 +178,9 @@ class Descent {
   }
 
  private:
-  // A node is at least one split, and a split is lopsided or keeps at most 7/8 of the points.
-  static constexpr int kDeepest = 200;
+  // A node is at least one split, and a split earns one of at most 128 strikes or keeps at most 7/8
+  // of the points.
+  static constexpr int kDeepest = 300;
 
   LIKELY_INLINE Index dims() const { return Dims ? Dims : dims_; }
   LIKELY_INLINE Index stride() const { return (dims() + 1) * kBlock; }

@@ -94,16 +94,10 @@ Index exceedances_on_line(const Line& line, const Divisions& divisions, Index dr
   // Gaps between decimals that should be equal differ by the rounding of the values themselves.
   const double enough = seen * (1 - 1e-11);
   std::atomic<Index> count = 0;
-  const Index batch = ceil_div(1 << 14, line.size);
-  parallel_for(ceil_div(draws, batch), [&](Index piece) {
-    std::vector<std::uint64_t> bits;
-    Index reached = 0;
-    for (Index number = piece * batch; number < std::min(draws, (piece + 1) * batch); ++number) {
-      bits.assign(divisions.words(), 0);
-      divisions.draw(number, bits.data(), 1);
-      reached += energy([&](Index i) { return bits[i >> 6] >> (i & 63) & 1; }) >= enough;
-    }
-    count += reached;
+  parallel_indices(draws, ceil_div(1 << 14, line.size), [&](Index number) {
+    std::vector<std::uint64_t> bits(divisions.words());
+    divisions.draw(number, bits.data(), 1);
+    if (energy([&](Index i) { return bits[i >> 6] >> (i & 63) & 1; }) >= enough) ++count;
   });
   return count;
 }
@@ -156,11 +150,8 @@ class EnergyTest {
     for (Index row = 0; row < divisions_.total; ++row) {
       bits[(row >> 6) * width] |= std::uint64_t{divisions_.observed(row)} << (row & 63);
     }
-    parallel_for(ceil_div(draws, 64), [&](Index piece) {
-      for (Index i = 64 * piece; i < std::min(draws, 64 * (piece + 1)); ++i) {
-        divisions_.draw(first_draw + i, &bits[i + 1], width);
-      }
-    });
+    parallel_indices(draws, 64,
+                     [&](Index i) { divisions_.draw(first_draw + i, &bits[i + 1], width); });
     const auto sums = Tiling(matrix_, width)
                           .sum([&](const Tile& tile, Sums& part) { add(tile, bits.data(), part); },
                                Sums(2 * width));

@@ -24,11 +24,7 @@ std::optional<Groups> try_grouping(const MatrixView<T>& points, const MatrixView
                                    std::uint64_t salt) {
   const Index size = points.rows, batch = ceil_div(1 << 16, points.cols);
   const auto items = long_buffer<Keyed>(size);
-  parallel_for(ceil_div(size, batch), [&](Index piece) {
-    for (Index i = piece * batch; i < std::min(size, (piece + 1) * batch); ++i) {
-      items[i] = {hash_row(points, i, salt), i};
-    }
-  });
+  parallel_indices(size, batch, [&](Index i) { items[i] = {hash_row(points, i, salt), i}; });
   sort_by_key(items.data(), size);
 
   Groups groups;

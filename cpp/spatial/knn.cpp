@@ -36,6 +36,8 @@ class alignas(64) Ballot {
       // A training point is its own first neighbour, and alone at distance 0.
       Index count = leave_out_ && begin == 0 ? -1 : 0;
       for (reach = distance * kTied; end < found.count && found.distance[end] <= reach; ++end) {
+        const Index entry = training_.offsets[point(end)];
+        __builtin_prefetch(training_.columns + entry), __builtin_prefetch(training_.sums + entry);
         count += training_.counts[point(end)];
       }
       if (count == 0) continue;

@@ -56,6 +56,11 @@ class Minkowski {
 
   template <class Gap>
   LIKELY_INLINE Pack reduce(Index dims, Gap gap) const {
+    if (whole_ == 2) {
+      // A few extreme values among the points seldom reach the sum.
+      const Pack squares = Euclidean{}.reduce(dims, gap);
+      if (!any((squares < 1e-270) | (squares > 1e285))) return sqrt(squares);
+    }
     const Pack largest = Chebyshev{}.reduce(dims, gap);
     const Mask plain = (largest < moderate_) & (largest * moderate_ > 1);
     const Mask trivial = (largest == 0) | (largest > DBL_MAX);

@@ -27,11 +27,18 @@ Screen::Screen(const Cloud& cloud, double p)
       centre_(dims_),
       panel_((dims_ + 1) * kPanel) {}
 
+// Rounding grows with the distance from the centre. An outlier would draw the middle of the box
+// away from all the other points, so the centre is the median of three.
 void Screen::centre_on(const Node& node, int child) {
+  const Index first = node.edge[child], size = node.edge[child + 1] - first;
   double width = 0;
   for (Index j = 0; j < dims_; ++j) {
     const double* box = node.boxes() + 2 * j * kBlock + child;
-    centre_[j] = box[0] / 2 + box[kBlock] / 2;
+    const auto sample = [&](Index sixths) { return cloud_.at(first + size * sixths / 6, j); };
+    const double a = sample(1), b = sample(3),
+                 middle = std::clamp(sample(5), std::min(a, b), std::max(a, b));
+    // In a box wider than the largest double, differences are finite only from its middle.
+    centre_[j] = box[kBlock] - box[0] < kInfinity ? middle : box[0] / 2 + box[kBlock] / 2;
     width = std::max(width, box[kBlock] / 2 - box[0] / 2);
   }
   unit_ = unit_for(width);

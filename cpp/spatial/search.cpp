@@ -123,7 +123,8 @@ class Patience {
       : route_(batch.request.route),
         dims_(batch.queries.dims()),
         // Enough to find k near points, whose distance then prunes the exhaustive search.
-        seed_(route_ == Route::exhaustive ? 0 : (lone(batch, queries) ? 8 : 32) + batch.request.k / 2),
+        seed_(route_ == Route::exhaustive ? 0
+                                          : (lone(batch, queries) ? 8 : 32) + batch.request.k / 2),
         // A lone query has no others to learn from, so it leaves a tree that has ruled little out.
         hopeless_(batch.tree.cloud().size() * (lone(batch, queries) ? 0.75 : 1)),
         usual_(seed_) {
@@ -154,7 +155,9 @@ class Patience {
   }
 
  private:
-  static bool lone(const Batch& batch, Index queries) { return batch.tree.sketch() && queries < 4 * kCrowd; }
+  static bool lone(const Batch& batch, Index queries) {
+    return batch.tree.sketch() && queries < 4 * kCrowd;
+  }
 
   Route route_;
   Index dims_, seed_, hopeless_, usual_;

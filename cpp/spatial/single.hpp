@@ -38,9 +38,9 @@ LIKELY_INLINE Floats add_gap(Floats score, Floats gap) {
 // The norm that stands in for a metric. Other powers borrow the one that bounds them most tightly.
 struct Proxy {
   Proxy(double p, Index dims)
-      : norm(p < 1.4 ? Norm::one
-             : p < 8 ? Norm::two
-                     : Norm::max),
+      : norm(p >= 6                                        ? Norm::max
+             : p > 1 && std::pow(dims, 1 / p - 0.5) < 1.25 ? Norm::two
+                                                           : Norm::one),
         diagonal(norm == Norm::one   ? dims
                  : norm == Norm::two ? std::sqrt(dims)
                                      : 1),

@@ -29,15 +29,12 @@ Sketch::Sketch(const Cloud& cloud, double p) : dims_(cloud.dims()), proxy_(p, di
   const Index runs = ceil_div(cloud.size(), kRun), batch = ceil_div(1024, dims_);
   grids_ = long_buffer<double>(runs * (dims_ + 1));
   codes_ = long_buffer<std::int8_t>(runs * dims_ * kRun);
-  parallel_for(ceil_div(runs, batch), [&](Index piece) {
-    const Buffer<double> box(2 * dims_);
-    for (Index run = piece * batch; run < std::min(runs, (piece + 1) * batch); ++run) {
-      encode(cloud, run, &box[0], &box[dims_]);
-    }
-  });
+  parallel_indices(runs, batch, [&](Index run) { encode(cloud, run); });
 }
 
-void Sketch::encode(const Cloud& cloud, Index run, double* low, double* high) {
+void Sketch::encode(const Cloud& cloud, Index run) {
+  const Buffer<double> box(2 * dims_);
+  double *low = box.data(), *high = low + dims_;
   cloud.bounds(run * kRun, std::min(cloud.size(), (run + 1) * kRun), low, high);
   double *centre = &grids_[run * (dims_ + 1)], reach = 0;
   for (Index j = 0; j < dims_; ++j) {

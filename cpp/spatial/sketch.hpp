@@ -18,7 +18,7 @@ class Sketch {
   std::uint64_t candidates(Index run, const double* query, double limit) const;
 
  private:
-  void encode(const Cloud& cloud, Index run, double* low, double* high);
+  void encode(const Cloud& cloud, Index run);
   template <Norm N>
   std::uint64_t below(Index run, const double* query, float threshold) const;
 

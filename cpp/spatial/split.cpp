@@ -12,7 +12,7 @@ namespace {
 
 // Midpoints give the fattest boxes and cut outliers off, but can peel one point at a time. Medians
 // halve anything but ties. Halving by position always works, and so bounds the depth.
-constexpr int kStrikesForMedian = 4, kStrikesForPosition = 32;
+constexpr int kStrikesForMedian = 64, kStrikesForPosition = 128;
 
 // Points at or below the value go first.
 struct Plane {
@@ -173,7 +173,7 @@ Run split(const Cloud& cloud, Run& run, const double* low, const double* high) {
   }
   // A lopsided split of wide points wastes more, and a tree of them is less likely to pay.
   if (8 * std::min(middle - run.begin, run.end - middle) < run.size()) {
-    run.strikes += cloud.dims() > 32 ? 4 : 1;
+    run.strikes += cloud.dims() > 32 ? 8 : cloud.dims() > 16 ? 2 : 1;
   }
   return {middle, std::exchange(run.end, middle), run.strikes};
 }

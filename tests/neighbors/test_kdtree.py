@@ -157,7 +157,7 @@ def test_answers_too_large_for_memory_are_refused(monkeypatch):
     tree = lk.KDTree(line)
     with pytest.raises(lk.InputError, match="GB of memory.*Lower k"):
         tree.query(line, k=10**6)
-    monkeypatch.setattr("likely.neighbors.tree.available_bytes", lambda: 10**8)
+    monkeypatch.setattr("likely.neighbors.tree.recently_available_bytes", lambda: 10**8)
     with pytest.raises(lk.InputError, match="not fit in memory. Lower r"):
         tree.query_radius(line, 5000)
 

@@ -76,6 +76,7 @@ def test_unusable_points_are_refused(call):
         (pl.DataFrame({**COLUMNS, "c": [None, *range(39)]}), r"\['c'\]\[0\] is NaN"),
         ({**COLUMNS, "c": [1]}, "equally long"),
         (FRAME[["a", "b", "c", "c"]], "several columns named 'c'"),
+        (pl.LazyFrame(COLUMNS), "collect"),
         (sparse.csr_array(X), "toarray"),
     ]:
         with pytest.raises(lk.InputError, match=message):

@@ -1,7 +1,9 @@
 """Refuses answers that cannot fit in memory, before the system kills the process for them."""
 
 import os
+import time
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from likely.errors import InputError
@@ -32,6 +34,16 @@ def available_bytes(root: Path = Path("/")) -> int:
         with suppress(OSError, ValueError):
             limits.append(int((cgroup / limit).read_text()) - _entry(cgroup / statistics, used))
     return min(limits)
+
+
+@lru_cache(maxsize=1)
+def _available_during(second: int) -> int:
+    return available_bytes()
+
+
+def recently_available_bytes() -> int:
+    """At most a second old, for calls that take less time than asking the system does."""
+    return _available_during(int(time.monotonic()))
 
 
 def require_memory(size: int, what: str, remedy: str) -> None:

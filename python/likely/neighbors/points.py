@@ -27,12 +27,12 @@ def columns_of(data: Any) -> Columns:
 
 def as_points(data: Any, name: str, columns: Columns = None, *, least: int = 1) -> Array:
     """At least `least` finite points. A data frame gives the named `columns`, or else all."""
+    if type(data) is not np.ndarray:
+        _require_in_memory(data, name)
     present = columns_of(data)
     if present is not None:
         columns = present if columns is None else columns
         points = _from_frame(data, name, present, columns)
-    elif type(data) is not np.ndarray and hasattr(data, "toarray"):
-        raise InputError(f"{name} is a sparse matrix. Pass {name}.toarray().")
     else:
         points = as_matrix(data, name)
     if points.size == 0:
@@ -46,6 +46,14 @@ def as_points(data: Any, name: str, columns: Columns = None, *, least: int = 1) 
             require_finite(points[:, column], f"{name}[{columns[column]!r}]")
         require_finite(points[:, 0] if np.ndim(data) == 1 else points, name)
     return points
+
+
+def _require_in_memory(data: Any, name: str) -> None:
+    for method, kind in (("toarray", "sparse"), ("collect", "lazy"), ("compute", "lazy")):
+        if hasattr(type(data), method):
+            raise InputError(
+                f"{name} is {kind}, but points must be dense and in memory. Pass {name}.{method}()."
+            )
 
 
 def _from_frame(

@@ -8,7 +8,7 @@ from likely._native import core
 from likely._types import Array, Floats, Indices
 from likely.data.arrays import as_numbers, first_cell
 from likely.errors import InputError, check_choice
-from likely.neighbors.memory import SMALL, available_bytes, require_memory
+from likely.neighbors.memory import SMALL, recently_available_bytes, require_memory
 from likely.neighbors.metrics import metric_name, power_of
 from likely.neighbors.points import Columns, as_points, as_points_like, columns_of
 from likely.results.permutation import as_count
@@ -113,7 +113,7 @@ class KDTree(Result):
         radii = _as_radii(r, len(points))
         most = len(points) * len(self)
         if most > _FEW_NEIGHBOURS:
-            most = available_bytes() * 3 // 4 // _NEIGHBOUR_BYTES
+            most = recently_available_bytes() * 3 // 4 // _NEIGHBOUR_BYTES
         found = core.spatial.query_radius(self._tree, points, radii, self._route, most)
         if found is None:
             raise InputError(

@@ -68,6 +68,9 @@ LIKELY_INLINE Pack exp(Pack x) {
   return small_expm1(x - n * kLogTwoHigh - n * kLogTwoLow) * scale + scale;
 }
 
+// exp(x) for x <= 0, flushed to zero below 1e-304 so that far tails stay on the fast path.
+LIKELY_INLINE Pack decay(Pack x) { return x < -700.0 ? Pack{} : exp(max(splat(-700.0), x)); }
+
 LIKELY_INLINE Pack log(Pack x) {
   using namespace detail;
   constexpr auto bits_of = [](double value) { return std::bit_cast<std::uint64_t>(value); };

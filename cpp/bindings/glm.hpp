@@ -1,0 +1,35 @@
+// What the GLM bindings share.
+#pragma once
+
+#include <pybind11/stl.h>
+
+#include "bindings/bindings.hpp"
+#include "glm/pass.hpp"
+
+namespace likely {
+
+// Python has checked what users give, so a failure here is a fault or a damaged file.
+void require(bool condition);
+
+// None gives an absent column, or an empty copy.
+Numbers numbers_of(py::handle array);
+Matrix matrix_of(py::handle array);
+Vector vector_of(py::handle array);
+
+py::array array_of(Vector values);
+py::array array_of(Matrix values);
+
+template <class Work>
+auto released(Work work) {
+  const py::gil_scoped_release unlocked;
+  return work();
+}
+
+struct HeldRows : glm::Rows {
+  py::tuple arrays;  // which the views refer to
+};
+
+void bind_rows(py::module_& module);
+void bind_passes(py::module_& module);
+
+}  // namespace likely

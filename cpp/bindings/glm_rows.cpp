@@ -1,0 +1,156 @@
+// Arrays in and out, and rows made of them.
+#include "bindings/glm.hpp"
+
+namespace likely {
+namespace {
+
+template <std::size_t I = 0>
+Numbers typed(const py::array& array) {
+  using Variant = decltype(Numbers::view);
+  using T = std::remove_cvref_t<decltype(*std::variant_alternative_t<I, Variant>::data)>;
+  if constexpr (I + 1 < std::variant_size_v<Variant>) {
+    if (!holds<T>(array)) return typed<I + 1>(array);
+  }
+  return {view_of<T>(array)};
+}
+
+Numbers column_of(py::handle array, Index rows) {
+  const Numbers column = numbers_of(array);
+  require(!column || (column.rows() == rows && column.cols() == 1));
+  return column;
+}
+
+// The columns of a frame often lie in one matrix, which is faster to read as such.
+bool extend(Design& design, const Numbers& next) {
+  if (design.panels.empty() || next.cols() != 1) return false;
+  Panel& last = design.panels.back();
+  if (last.position + last.values.cols() != design.columns) return false;
+  return std::visit(
+      [&](auto& view) {
+        const auto* column = std::get_if<std::remove_cvref_t<decltype(view)>>(&next.view);
+        const Index step = view.cols > 1 ? view.col_step : 1;
+        if (!column || column->row_step != view.row_step ||
+            column->data != view.data + view.cols * step)
+          return false;
+        view.col_step = step;
+        ++view.cols;
+        return true;
+      },
+      last.values.view);
+}
+
+// Blocks come in the order of their coefficients: an array, (factors, multiplier, positions) for a
+// coded term, or (starts, columns, values, width) for compressed rows.
+Design design_of(Index rows, bool intercept, const py::list& blocks) {
+  Design design{rows, intercept, intercept, {}, {}, {}};
+  for (const py::handle block : blocks) {
+    if (!py::isinstance<py::tuple>(block)) {
+      const Numbers values = numbers_of(block);
+      require(values.rows() == rows);
+      if (!extend(design, values)) design.panels.push_back({values, design.columns});
+      design.columns += values.cols();
+      continue;
+    }
+    const auto parts = block.cast<py::tuple>();
+    const Index width = parts.size() == 3 ? py::len(parts[2]) : parts[3].cast<Index>();
+    if (parts.size() == 3) {
+      CodedTerm term{{}, column_of(parts[1], rows), width, parts[2].cast<std::vector<Index>>()};
+      for (const py::handle factor : parts[0]) {
+        const auto [codes, shifts] = factor.cast<std::pair<py::array, py::array>>();
+        const auto table = view_of<std::int32_t>(shifts);
+        require(table.rows > 0 && (table.row_step == 1 || table.rows == 1));
+        term.factors.push_back({column_of(codes, rows), {table.data, table.data + table.rows}});
+      }
+      design.terms.push_back(std::move(term));
+    } else {
+      const auto starts = view_of<std::int64_t>(parts[0]);
+      const auto columns = view_of<std::int32_t>(parts[1]);
+      const auto values = view_of<double>(parts[2]);
+      require(starts.rows == rows + 1 && columns.rows == values.rows && !design.sparse);
+      require(values.rows < 2 || (values.row_step == 1 && columns.row_step == 1));
+      design.sparse = {starts, columns.data, values.data, values.rows, width, design.columns};
+    }
+    design.columns += width;
+  }
+  require(!design.sparse || design.terms.empty());
+  for (const CodedTerm& term : design.terms) {
+    for (const Index j : term.positions) require(j >= 0 && j < design.columns);
+  }
+  return design;
+}
+
+HeldRows rows_of(Index count, bool intercept, const py::list& blocks, const py::tuple& columns,
+                 bool ordered) {
+  HeldRows rows;
+  rows.design = design_of(count, intercept, blocks);
+  rows.ordered = ordered;
+  rows.arrays = py::make_tuple(py::tuple(blocks), columns);
+  std::size_t next = 0;
+  for (Numbers* column : {&rows.y, &rows.weights, &rows.frequencies, &rows.trials, &rows.offset,
+                          &rows.exposure, &rows.keep}) {
+    *column = column_of(columns[next++], count);
+  }
+  return rows;
+}
+
+// Which of `levels` codes occur in the kept rows. It stops as soon as all have.
+py::array_t<bool> codes_present(const py::array& array, Index levels, py::handle kept) {
+  py::array_t<bool> result(levels + 1);
+  bool* seen = result.mutable_data();
+  std::fill_n(seen, levels + 1, false);
+  const Numbers codes = numbers_of(array), mask = column_of(kept, codes.rows());
+  const auto* keep = mask ? &std::get<MatrixView<std::uint8_t>>(mask.view) : nullptr;
+  const py::gil_scoped_release unlocked;
+  codes.visit([&](const auto view) {
+    const auto spare = static_cast<std::uint64_t>(levels);
+    const Index run = std::max<Index>(4 * levels, 1024);
+    for (Index first = 0; first < view.rows; first += run) {
+      for (Index i = first; i < std::min(first + run, view.rows); ++i) {
+        const auto code = static_cast<std::uint64_t>(static_cast<std::int64_t>(view(i, 0)));
+        seen[keep && !(*keep)(i, 0) ? spare : std::min(code, spare)] = true;
+      }
+      if (std::all_of(seen, seen + levels, [](bool each) { return each; })) break;
+    }
+  });
+  return result;
+}
+
+}  // namespace
+
+void require(bool condition) {
+  if (!condition) throw py::value_error("the core was given parts that do not fit together");
+}
+
+Matrix matrix_of(py::handle array) {
+  if (array.is_none()) return {};
+  const auto values = array.cast<py::array_t<double, py::array::f_style | py::array::forcecast>>();
+  require(values.ndim() == 1 || values.ndim() == 2);
+  return Matrix::Map(values.data(), values.shape(0), values.ndim() == 2 ? values.shape(1) : 1);
+}
+
+Vector vector_of(py::handle array) { return matrix_of(array).reshaped(); }
+
+py::array array_of(Vector values) { return py::array_t<double>(values.size(), values.data()); }
+
+py::array array_of(Matrix values) {
+  using Array = py::array_t<double, py::array::f_style>;
+  if (values.size() < 4096) return Array({values.rows(), values.cols()}, values.data());
+  auto* held = new Matrix(std::move(values));
+  const py::capsule owner(held, [](void* matrix) { delete static_cast<Matrix*>(matrix); });
+  return Array({held->rows(), held->cols()}, held->data(), owner);
+}
+
+Numbers numbers_of(py::handle array) {
+  return array.is_none() ? Numbers{} : typed(array.cast<py::array>());
+}
+
+void bind_rows(py::module_& module) {
+  py::class_<HeldRows>(module, "Rows", py::module_local())
+      .def(py::init(&rows_of))
+      .def_property_readonly("columns", [](const HeldRows& rows) { return rows.design.columns; });
+  module.def("codes_present", [](const py::array& codes, Index levels, py::handle keep) {
+    return py::object(codes_present(codes, levels, keep)[py::slice(0, levels, 1)]);
+  });
+}
+
+}  // namespace likely

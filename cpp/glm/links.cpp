@@ -1,0 +1,128 @@
+// The inverse links. Each gives all that any law might read, and inlining drops the rest.
+#include "base/elementary.hpp"
+#include "glm/family.hpp"
+
+namespace likely::glm {
+namespace {
+
+struct Values {
+  Pack mean, log_mean, slope, log_slope, curvature, complement, log_complement, hazard;
+};
+
+LIKELY_INLINE Values power(Pack mean, Pack slope, Pack log_slope, Pack curvature) {
+  const Pack complement = 1.0 - mean;
+  return {mean,      log(mean),  slope,        log_slope,
+          curvature, complement, log1p(-mean), slope / complement};
+}
+
+// One side of a distribution that is symmetric about zero.
+struct Side {
+  Pack mass, log_mass, hazard;
+};
+
+LIKELY_INLINE Values symmetric(Pack eta, Side tail, Side body, Pack curvature) {
+  const Mask low = eta < 0.0;
+  return {low ? tail.mass : body.mass,
+          low ? tail.log_mass : body.log_mass,
+          tail.hazard * tail.mass,
+          low ? tail.hazard : body.hazard,
+          curvature,
+          low ? body.mass : tail.mass,
+          low ? body.log_mass : tail.log_mass,
+          low ? body.hazard : tail.hazard};
+}
+
+LIKELY_INLINE Values symmetric(Pack eta, Side tail, Pack curvature) {
+  const Pack body = 1.0 - tail.mass;
+  return symmetric(eta, tail, {body, log1p(-tail.mass), tail.hazard * tail.mass / body}, curvature);
+}
+
+template <Link link>
+LIKELY_INLINE Values values(Pack eta) {
+  using namespace std::numbers;
+  const Pack one = splat(1.0);
+  if constexpr (link == Link::identity) {
+    return power(eta, one, 1.0 / eta, Pack{});
+  } else if constexpr (link == Link::inverse) {
+    const Pack mean = 1.0 / eta;
+    return power(mean, -mean * mean, -mean, -2.0 * mean);
+  } else if constexpr (link == Link::inverse_squared) {
+    const Pack square = 1.0 / eta, mean = sqrt(square);
+    return power(mean, -0.5 * square * mean, -0.5 * square, -1.5 * square);
+  } else if constexpr (link == Link::sqrt) {
+    return power(eta * eta, 2.0 * eta, 2.0 / eta, 1.0 / eta);
+  } else if constexpr (link == Link::log) {
+    const Pack mean = exp(eta), complement = -expm1(eta, mean);
+    const Pack log_complement = mean < 0.5 ? log1p(-mean) : log(complement);
+    return {mean, eta, mean, one, one, complement, log_complement, mean / complement};
+  } else if constexpr (link == Link::logit) {
+    const Pack odds = decay(-abs(eta)), body = 1.0 / (1.0 + odds), tail = odds * body;
+    const Pack log_body = -log1p(odds);
+    return symmetric(eta, {tail, log_body - abs(eta), body}, {body, log_body, tail},
+                     eta < 0.0 ? body - tail : tail - body);
+  } else if constexpr (link == Link::probit) {
+    const Pack scaled = 0.5 * erfcx(abs(eta) * (1 / sqrt2)), exponent = -0.5 * eta * eta;
+    const Side tail{scaled * decay(exponent), log(scaled) + exponent, inv_sqrtpi / sqrt2 / scaled};
+    return symmetric(eta, tail, -eta);
+  } else if constexpr (link == Link::cauchit) {
+    const Pack tail = atan2(one, abs(eta)) * inv_pi, bell = 1.0 / (1.0 + eta * eta);
+    return symmetric(eta, {tail, log(tail), bell * inv_pi / tail}, -2.0 * eta * bell);
+  } else {
+    const Pack rate = exp(min(splat(600.0), eta)), complement = decay(-rate);
+    const Pack mean = -expm1(-rate, complement);
+    const Mask far = eta < -40.0;
+    // The last term restores what rounding lost of a mean near 1.
+    const Pack log_mean = log(far ? one : mean) + (rate > 1.0 ? (1.0 - mean) - complement : Pack{});
+    return {mean,
+            far ? eta : log_mean,
+            rate * complement,
+            far ? one : rate * complement / mean,
+            1.0 - rate,
+            complement,
+            -rate,
+            rate};
+  }
+}
+
+template <class Visitor>
+void visit(Link link, Visitor visitor) {
+  [&]<int... Each>(std::integer_sequence<int, Each...>) {
+    ((link == Link{Each} ? visitor.template operator()<Link{Each}>() : void()), ...);
+  }(std::make_integer_sequence<int, static_cast<int>(Link::sqrt) + 1>{});
+}
+
+enum class Wanted { gaussian, positive, binomial };
+
+template <Link link, Wanted wanted>
+void fill(const double* eta, Index count, Means& out) {
+  for (Index i = 0; i < count; i += kLanes) {
+    const Values v = values<link>(load(eta + i));
+    store(out.mean + i, v.mean);
+    store(out.slope + i, wanted == Wanted::gaussian ? v.slope : v.log_slope);
+    store(out.curvature + i, v.curvature);
+    if constexpr (wanted != Wanted::gaussian) store(out.log_mean + i, v.log_mean);
+    if constexpr (wanted == Wanted::binomial) {
+      store(out.complement + i, v.complement);
+      store(out.log_complement + i, v.log_complement);
+      store(out.hazard + i, v.hazard);
+    }
+  }
+}
+
+}  // namespace
+
+void inverse_link(Link link, double* eta, Index count) {
+  visit(link, [&]<Link chosen>() {
+    for (Index i = 0; i < count; i += kLanes) store(eta + i, values<chosen>(load(eta + i)).mean);
+  });
+}
+
+void fill_means(const Family& family, const double* eta, Index count, Means& out) {
+  visit(family.link, [&]<Link link>() {
+    if (family.law == Law::gaussian) return fill<link, Wanted::gaussian>(eta, count, out);
+    if (family.law == Law::binomial) return fill<link, Wanted::binomial>(eta, count, out);
+    fill<link, Wanted::positive>(eta, count, out);
+  });
+}
+
+}  // namespace likely::glm

@@ -1,0 +1,94 @@
+// The function that the solver minimises, over a source: the deviance, perhaps tilted. It owns the
+// choice of basis and of independent columns, and changes them when the information calls for it.
+#pragma once
+
+#include <optional>
+
+#include "glm/null_model.hpp"
+#include "linalg/cholesky.hpp"
+
+namespace likely::glm {
+
+// Thrown when a value is not finite or not in the family's range. The caller finds which.
+struct BadRows : std::exception {};
+
+struct Point {
+  Vector coef;  // in the basis, then log theta if it is estimated
+  Sums sums;
+  Weighting weighting = Weighting::none;
+  double value = kInfinity;  // minus twice the log-likelihood, up to a constant
+  Vector gradient;           // of the log-likelihood, with the tilt
+  Vector tilt;               // from the ridge or Firth's adjustment; empty if neither
+  bool outside = false;      // of the linear predictor's domain
+
+  bool valid() const { return value < kInfinity; }
+};
+
+struct Factor {
+  Cholesky cholesky;
+  // The weights have all but vanished in a direction that the design has.
+  bool degenerate = false;
+};
+
+class Objective {
+ public:
+  Objective(const Source& from, const Family& family, Flags wanted_columns, Matrix rays);
+
+  const Family& family() const { return request.family; }
+  Index columns() const { return source.shape.columns; }
+  Index size() const { return columns() * family().predictors(); }
+
+  void survey_response();
+  Point at(Vector coef, Weighting weighting);
+  // The point whose gradient and information regress a working response. See Predictor::response.
+  Point at_response(double mean, double share);
+
+  // The point must hold information. It is evaluated anew if the basis changes.
+  Factor factor(Point& point);
+  Matrix information(const Point& point) const;
+  // Orthogonalises the columns whose pivot is below this share of their diagonal entry.
+  bool recondition(Point& point, double share);
+
+  // The most that one coefficient's step moves a linear predictor, in that predictor's own scale.
+  double length(const Vector& step, const Point& point) const;
+  double scale(const Point& point) const;
+  double slack(const Point& point) const;  // the distance to the nearest end of the domain
+
+  Vector centred(Vector coef) const;
+  Vector in_basis(Vector centred_coef) const;
+
+  const Source& source;
+  Request request;
+  Flags wanted;                // by column
+  Flags active;                // by coefficient, theta included
+  std::vector<Index> dropped;  // coefficients that the rows do not determine
+  Matrix null_space;           // of the centred coefficients, a column for each of those
+  // Rows of the centred coefficients that are held at the targets.
+  Matrix constraints;
+  Vector targets;
+
+  bool estimate_theta = false, firth = false;
+  bool rough = false;    // a sample's fit, which a ridge keeps finite and of full rank
+  bool patient = false;  // separation has been ruled out
+  Vector ridge;
+
+  std::optional<Sums> surveyed;
+  NullModel null;
+  bool wants_null = false;
+  Vector magnitudes, raw_magnitudes;  // of the basis, and of the centred columns
+  std::uint64_t fingerprint = 0;
+  int passes = 0;
+
+ private:
+  Sums evaluate();
+  void add_tilt(Point& point);
+  void settle_rank(Point& point);
+  void add_null_vector(Index coefficient, Vector direction);
+  Point again(const Point& point, Vector coef);
+  Matrix design_gram(const Matrix& information) const;
+
+  bool ranked_ = false;
+  int reconditionings_ = 0;
+};
+
+}  // namespace likely::glm

@@ -1,0 +1,47 @@
+// Passes that return values for each row.
+#pragma once
+
+#include "glm/pass.hpp"
+
+namespace likely::glm {
+
+enum class Quantity {
+  link,
+  mean,
+  variance,  // of the linear predictor, given the covariance as the request's `inverse`
+  // The rest need the response, and describe one unit of a row that has a frequency.
+  deviance,
+  pearson,
+  response,
+  working,
+  leverage,
+  influence,  // Cook's distance times the dispersion and the rank
+  score       // of the whole row
+};
+
+inline bool needs_variance(Quantity quantity) {
+  return quantity == Quantity::variance || quantity == Quantity::leverage ||
+         quantity == Quantity::influence;
+}
+
+// How many values a row has: for the multinomial law a mean for each class, and so on.
+Index width_of(Quantity quantity, const Family& family);
+
+// Fills `out` by row, with NaN for rows that are left out. Returns the fingerprint if the request
+// measures.
+std::uint64_t describe(const Rows& rows, const Request& request, Quantity quantity, double* out);
+
+// Adds each row times its `scores`, one for each predictor, to the row of `out` that `groups`
+// names. Rows of a negative group are passed over.
+void add_by_group(const Rows& rows, const Request& request, MatrixView<double> scores,
+                  const Numbers& groups, Index count, double* out);
+
+// The centred design times `coef`, for every row.
+Matrix multiply(const Rows& rows, const Basis& basis, const Matrix& coef);
+
+// For each column of `responses`, with its own column of centred coefficients, the score of least
+// squares followed by the weighted sums of the residuals and of their squares.
+Matrix residual_sums(const Rows& rows, const Basis& basis, const Numbers& responses,
+                     const Matrix& coef, bool compensated);
+
+}  // namespace likely::glm

@@ -1,0 +1,155 @@
+#include "glm/start.hpp"
+
+#include <algorithm>
+
+namespace likely::glm {
+namespace {
+
+// One weighted regression of the working response, at y moved this share of the way to its mean.
+Vector regress(Objective& objective, double share) {
+  const double mean = starting_mean(objective.family(), objective.surveyed->survey);
+  Point point = objective.at_response(mean, share);
+  return objective.factor(point).cholesky.solve(point.gradient);
+}
+
+Point cold_start(Objective& objective) {
+  objective.survey_response();
+  const Family& family = objective.family();
+  const Survey& survey = objective.surveyed->survey;
+  const bool intercept = objective.source.shape.intercept;
+  const auto attempt = [&](Vector coef) {
+    return objective.at(std::move(coef), Weighting::observed);
+  };
+  if (family.law == Law::multinomial || family.linear())
+    return attempt(null_coefficients(objective));
+
+  // Single responses tell little when most are 0 or 1.
+  const bool coarse = family.law == Law::binomial
+                          ? survey.fractions == 0
+                          : family.towards_zero() != 0 && survey.response < 2 * survey.weight;
+  Point point;
+  if (!(coarse && intercept)) point = attempt(regress(objective, coarse ? 1 : 0.1));
+  if (!point.valid() && intercept) point = attempt(null_coefficients(objective));
+  if (!point.valid()) point = attempt(regress(objective, 1));
+  if (!point.valid()) point = attempt(Vector::Zero(objective.size()));
+  return point;
+}
+
+// The sample can miss a level or be separated, so its fit is shrunk and may only cost time.
+std::optional<Newton> from_sample(Objective& objective, const Source& sample, bool estimate_theta) {
+  Objective rough(sample, objective.family(), objective.wanted, objective.request.rays);
+  rough.rough = true;
+  rough.survey_response();
+  const Survey& survey = rough.surveyed->survey;
+  if (survey.rows == 0) return std::nullopt;
+  if (objective.wants_null) rough.null.settle();
+  objective.null.eta = rough.null.eta;
+  if (objective.family().linear()) {
+    return Newton(objective, objective.at(null_coefficients(rough), Weighting::expected));
+  }
+
+  Newton guess = begin(rough, {}, estimate_theta);
+  if (!guess.point.valid()) return std::nullopt;
+  // Closer than the sample's own error would gain nothing.
+  const auto size = static_cast<double>(objective.size());
+  const double noise = size * guess.point.sums.fit.deviance / survey.rows;
+  const Status status = guess.run({0, 0.2 * noise, std::log(1e4), false});
+  if (status == Status::failed || status == Status::leaving) return std::nullopt;
+  if (guess.decrement <= 0.2 * noise) guess.point.coef += guess.step;
+  if (estimate_theta) objective.request.family.shape = std::exp(guess.point.coef[rough.size()]);
+
+  double shrunk = 0;
+  for (Index j = 0; j < rough.size(); ++j) {
+    if (!rough.active[j]) continue;
+    const double pivot = guess.steering.factor.cholesky.pivot(j) * guess.steering.weight;
+    shrunk = std::max(shrunk, rough.ridge[j] / pivot);
+  }
+  const Shape& shape = objective.source.shape;
+  const bool steers = shrunk < 0.1 && shape.gram_cost > shape.row_cost / 4 && !objective.firth &&
+                      objective.constraints.size() == 0;
+  Vector coef = with_theta(objective, guess.point.coef.head(rough.size()), estimate_theta);
+  Newton newton(objective, objective.at(coef, steers ? Weighting::none : Weighting::observed));
+  if (!newton.point.valid()) return std::nullopt;
+  if (steers) {
+    newton.steering = std::move(guess.steering);
+    newton.steering.forget();
+    newton.steering.weight *= objective.surveyed->survey.weight / survey.weight;
+    newton.steering.rate = 1.5 * std::sqrt(size * newton.steering.weight / shape.rows) + shrunk;
+  }
+  return newton;
+}
+
+}  // namespace
+
+Vector with_theta(Objective& objective, Vector coef, bool estimate_theta) {
+  if (!estimate_theta) return coef;
+  if (!objective.estimate_theta) objective.active.push_back(true);
+  objective.estimate_theta = true;
+  coef.conservativeResize(objective.size() + 1);
+  coef[objective.size()] = std::log(objective.family().shape);
+  return coef;
+}
+
+Vector null_coefficients(Objective& objective) {
+  Vector coef = Vector::Zero(objective.size());
+  if (!objective.source.shape.intercept || !objective.wanted[0]) return coef;
+  const Vector& classes = objective.surveyed->class_weights;
+  for (Index k = 1; k < classes.size(); ++k) {
+    const double least = classes.sum() / objective.surveyed->survey.rows / 2;
+    coef[(k - 1) * objective.columns()] =
+        std::log(std::max(classes[k], least) / std::max(classes[0], least));
+  }
+  if (classes.size() > 0) return coef;
+  if (objective.source.shape.has_offset && !objective.family().domain().bounded())
+    objective.null.settle();
+  coef[0] = objective.null.eta;
+  return coef;
+}
+
+Newton begin(Objective& objective, const Vector& given, bool estimate_theta) {
+  if (given.size() > 0) {
+    Point point = objective.at(with_theta(objective, given, estimate_theta), Weighting::observed);
+    if (point.valid()) return {objective, std::move(point)};
+  } else if (const auto sample = objective.source.sample(objective.size())) {
+    if (auto newton = from_sample(objective, *sample, estimate_theta)) return std::move(*newton);
+  }
+  if (objective.estimate_theta) objective.active.pop_back();
+  objective.estimate_theta = objective.request.theta = false;
+  Point point = cold_start(objective);
+  if (estimate_theta && point.valid()) {
+    point = objective.at(with_theta(objective, point.coef, true), Weighting::observed);
+  }
+  return {objective, std::move(point)};
+}
+
+bool meet_constraints(Newton& newton) {
+  Objective& objective = newton.objective;
+  const bool bounded = objective.family().domain().bounded();
+  for (int round = 0; round < 40; ++round) {
+    newton.refactor();
+    const Vector move = newton.steering.correction(newton.point.coef, objective.targets);
+    Point next;
+    double share = 2;
+    while (!next.valid() && (share /= 2) > 1e-12) {
+      next = objective.at(newton.point.coef + share * move, Weighting::observed);
+    }
+    if (!next.valid()) break;
+    if (share == 1) {
+      objective.request.barrier = 0;
+      newton.point = round > 0 ? objective.at(next.coef, Weighting::observed) : std::move(next);
+      return true;
+    }
+    // Part of the way there, the free directions make room for the rest.
+    const Survey& survey = objective.surveyed->survey;
+    const double noise = std::abs(next.sums.fit.deviance) / survey.weight;
+    if (bounded && round == 0) objective.request.barrier = 0.1 * noise;
+    newton.point = objective.at(next.coef, Weighting::observed);
+    newton.run({1e-3, 0, kInfinity, false});
+    if (newton.point.weighting == Weighting::none) {
+      newton.point = objective.at(newton.point.coef, Weighting::observed);
+    }
+  }
+  return false;
+}
+
+}  // namespace likely::glm

@@ -1,0 +1,115 @@
+#include "linalg/cholesky.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/parallel.hpp"
+
+namespace likely {
+namespace {
+
+constexpr Index kPanel = 48;
+
+// to[0, count) -= factor * from[0, count)
+inline void subtract(double* __restrict to, const double* __restrict from, double factor,
+                     Index count) {
+  for (Index i = 0; i < count; ++i) to[i] -= factor * from[i];
+}
+
+}  // namespace
+
+Matrix product(const Matrix& a, const Matrix& b) { return a * b; }
+
+Cholesky::Cholesky(Matrix a, const Flags& wanted, double tolerance)
+    : lower_(std::move(a)), pivots_(lower_.rows()), kept_(wanted), complete_(true) {
+  const Index size = lower_.rows();
+  const Vector floors = tolerance * lower_.diagonal().cwiseAbs();
+  for (Index first = 0; first < size; first += kPanel) {
+    const Index width = std::min(kPanel, size - first), rest = first + width;
+    factor_panel(first, width, floors);
+    if (rest == size) break;
+    const Index strips = ceil_div(size - rest, kPanel);
+    parallel_for(strips, size - rest > 3 * kPanel ? workers_for(strips) : 1, [&](Index strip, int) {
+      const Index j = rest + strip * kPanel, columns = std::min(kPanel, size - j);
+      lower_.block(j, j, size - j, columns).noalias() -=
+          lower_.block(j, first, size - j, width) *
+          lower_.block(j, first, columns, width).transpose();
+    });
+  }
+  for (Index j = 0; j < size; ++j) {
+    if (kept_[j]) continue;
+    lower_.row(j).head(j).setZero();
+    lower_(j, j) = 1;
+  }
+}
+
+void Cholesky::factor_panel(Index first, Index width, const Vector& floors) {
+  const Index size = lower_.rows();
+  for (Index j = first; j < first + width; ++j) {
+    double* column = &lower_(j, j);
+    for (Index k = first; k < j; ++k) subtract(column, &lower_(j, k), lower_(j, k), size - j);
+    pivots_[j] = column[0];
+    if (kept_[j] && !(column[0] > floors[j])) kept_[j] = complete_ = false;
+    if (kept_[j]) {
+      lower_.col(j).tail(size - j) *= 1 / std::sqrt(pivots_[j]);
+    } else {
+      std::fill_n(column, size - j, 0.0);
+    }
+  }
+}
+
+double Cholesky::log_determinant() const {
+  double total = 0;
+  for (Index j = 0; j < pivots_.size(); ++j) total += kept_[j] ? std::log(pivots_[j]) : 0.0;
+  return total;
+}
+
+void Cholesky::solve_leading(Vector& b, Index size) const {
+  for (Index j = 0; j < size; ++j) {
+    b[j] = kept_[j] ? b[j] / lower_(j, j) : 0.0;
+    subtract(b.data() + j + 1, &lower_(j, j) + 1, b[j], size - j - 1);
+  }
+  for (Index j = size - 1; j >= 0; --j) {
+    const Index later = size - j - 1;
+    b[j] = (b[j] - lower_.col(j).segment(j + 1, later).dot(b.segment(j + 1, later))) / lower_(j, j);
+  }
+}
+
+Vector Cholesky::solve(Vector b) const {
+  solve_leading(b, b.size());
+  return b;
+}
+
+Vector Cholesky::remainder(Index j, Vector column) const {
+  solve_leading(column, j);
+  column = -column;
+  column.tail(column.size() - j).setZero();
+  column[j] = 1;
+  return column;
+}
+
+Matrix Cholesky::inverse() const {
+  const Index size = lower_.rows();
+  Matrix result(size, size);
+  if (size <= kPanel) {
+    for (Index j = 0; j < size; ++j) result.col(j) = solve(Vector::Unit(size, j));
+  } else {
+    // The lower part of a strip of the inverse needs only the trailing part of the factor.
+    parallel_for(ceil_div(size, kPanel), [&](Index strip) {
+      const Index j = strip * kPanel, rows = size - j;
+      auto block = result.block(j, j, rows, std::min(kPanel, rows));
+      block.setZero();
+      for (Index k = 0; k < block.cols(); ++k) block(k, k) = kept_[j + k];
+      const auto trailing = lower_.bottomRightCorner(rows, rows);
+      trailing.triangularView<Eigen::Lower>().solveInPlace(block);
+      trailing.transpose().triangularView<Eigen::Upper>().solveInPlace(block);
+    });
+  }
+  for (Index j = 0; j < size; ++j) {
+    if (j % 256 == 255) check_interrupt();
+    for (Index i = j + 1; i < size; ++i) result(j, i) = result(i, j);
+  }
+  return result;
+}
+
+}  // namespace likely

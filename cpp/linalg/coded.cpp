@@ -1,0 +1,206 @@
+// Factors as integer codes: a product is a look-up, and a Gram block is a weighted cross-table.
+#include <algorithm>
+#include <type_traits>
+
+#include "linalg/scattered.hpp"
+
+namespace likely {
+namespace {
+
+// Calls run(n, first) on runs of at most four, with n a constant. Several terms in one loop hide
+// the wait of each update for the one before it, which is long when a factor has few levels.
+template <class Run>
+LIKELY_INLINE void in_runs(Index count, Run run) {
+  Index first = 0;
+  for (; count - first > 4; first += 3) run(std::integral_constant<int, 3>{}, first);
+  if (count - first == 4) run(std::integral_constant<int, 4>{}, first);
+  if (count - first == 3) run(std::integral_constant<int, 3>{}, first);
+  if (count - first == 2) run(std::integral_constant<int, 2>{}, first);
+  if (count - first == 1) run(std::integral_constant<int, 1>{}, first);
+}
+
+class Coded final : public Scattered {
+ public:
+  Coded(const std::vector<CodedTerm>& terms, Index most_rows)
+      : terms_(terms),
+        count_(std::ssize(terms)),
+        step_(most_rows),
+        slots_(count_ * step_),
+        values_((count_ + 1) * step_) {
+    Index first = 0;
+    for (Index t = 0; t < count_; ++t) {
+      firsts_.push_back(first);
+      first += terms[t].width + 1;
+      multiplied_ = multiplied_ || terms[t].multiplier;
+    }
+    if (multiplied_) std::fill_n(values_.data(), count_ * step_, 1.0);
+  }
+
+  void load(RowRange rows, std::span<const Index> skipped) override {
+    rows_ = rows;
+    for (Index t = 0; t < count_; ++t) {
+      const CodedTerm& term = terms_[t];
+      std::uint32_t* __restrict slot = slots(t);
+      const auto first = static_cast<std::uint32_t>(firsts_[t]);
+      const auto spare = static_cast<std::uint32_t>(first + term.width);
+      std::fill_n(slot, rows.count, first);
+      for (const CodedFactor& factor : term.factors) {
+        factor.codes.visit([&](const auto& codes) { add_shifts(codes, factor, spare, slot); });
+      }
+      std::fill(slot + rows.count, slot + rows.padded(), spare);
+      for (const Index i : skipped) slot[i] = spare;
+      if (!term.multiplier) continue;
+      dense::copy(term.multiplier, rows, nullptr, values(t), 0);
+      for (const Index i : skipped) values(t)[i] = 0;
+    }
+  }
+
+  void add_product(const double* coef, double* out) const override {
+    each_run(count_, [&](auto run, Index i) {
+      double total = out[i];
+      for (int t = 0; t < run.size; ++t) total += run.value(t, i) * coef[run.slot(t, i)];
+      out[i] = total;
+    });
+  }
+
+  void add_transposed(const double* r, double* out) const override {
+    each_run(count_, [&](auto run, Index i) {
+      const double factor = r[i];
+      for (int t = 0; t < run.size; ++t) out[run.slot(t, i)] += run.value(t, i) * factor;
+    });
+  }
+
+  // Each slot has a row: its products with the slots of earlier terms, then with itself.
+  void add_pairs(const double* w, double* pairs) const override {
+    for (Index a = 0; a < count_; ++a) {
+      const Index first = firsts_[a], length = first + 1;
+      const std::uint32_t* slot = slots(a);
+      const double* weight = w;
+      if (terms_[a].multiplier) {
+        for (Index i = 0; i < rows_.count; ++i) values(count_)[i] = w[i] * values(a)[i];
+        weight = values(count_);
+      }
+      // The term itself comes last, and all its slots fall on the last place of their rows.
+      each_run(a + 1, [&](auto run, Index i) {
+        double* row = pairs + (slot[i] - first) * length;
+        const double factor = weight[i];
+        for (int t = 0; t < run.size; ++t) {
+          const Index other = run.slot(t, i);
+          row[t + 1 < run.size ? other : std::min(other, first)] += run.value(t, i) * factor;
+        }
+      });
+      pairs += (terms_[a].width + 1) * length;
+    }
+  }
+
+  void unpack_pairs(const double* pairs, const PairSink& add) const override {
+    for (Index a = 0; a < count_; ++a) {
+      const Index first = firsts_[a];
+      for (Index slot = first; slot <= first + terms_[a].width; ++slot) {
+        for (Index other = 0; other < first; ++other) add(slot, other, *pairs++);
+        add(slot, slot, *pairs++);
+      }
+    }
+  }
+
+  void add_cross(const double* rows, Index width, double* cross) const override {
+    for (Index k = 0; k < width; k += kLanes) {
+      each_run(count_, [&](auto run, Index i) {
+        const Pack part = likely::load(rows + i * width + k);
+        for (int t = 0; t < run.size; ++t) {
+          double* to = cross + run.slot(t, i) * width + k;
+          store(to, likely::load(to) + run.value(t, i) * part);
+        }
+      });
+    }
+  }
+
+  void entries(Index row, std::vector<Entry>& out) const override {
+    out.resize(count_);
+    for (Index t = 0; t < count_; ++t) out[t] = {slots(t)[row], multiplied_ ? values(t)[row] : 1};
+  }
+
+  void raise_magnitudes(double* magnitudes) const override {
+    for (Index t = 0; t < count_; ++t) {
+      if (terms_[t].multiplier) {
+        for (Index i = 0; i < rows_.count; ++i) {
+          raise_magnitude(magnitudes[slots(t)[i]], std::abs(values(t)[i]));
+        }
+      } else if (magnitudes[firsts_[t]] == 0) {
+        std::fill_n(magnitudes + firsts_[t], terms_[t].width + 1, 1.0);
+      }
+    }
+  }
+
+  void mix(std::uint64_t* __restrict hashes) const override {
+    for (Index t = 0, padded = rows_.padded(); t < count_; ++t) {
+      const std::uint32_t* slot = slots(t);
+      for (Index i = 0; i < padded; ++i)
+        hashes[i] = std::rotl(hashes[i], dense::kHashTurn) + slot[i];
+      if (terms_[t].multiplier) dense::mix(values(t), padded, hashes);
+    }
+  }
+
+ private:
+  template <int Size, bool Multiplied>
+  struct Run {
+    static constexpr int size = Size;
+    const std::uint32_t* slots;
+    const double* values;
+    Index step;
+
+    Index slot(int t, Index i) const { return slots[t * step + i]; }
+    double value(int t, Index i) const { return Multiplied ? values[t * step + i] : 1.0; }
+  };
+
+  // Calls body(run, row) for every row and every run among the first `terms` terms.
+  template <class Body>
+  [[gnu::flatten]] void each_run(Index terms, Body body) const {
+    const Index count = rows_.count;
+    in_runs(terms, [&](auto size, Index first) {
+      if (multiplied_) {
+        const Run<size, true> run{slots(first), values(first), step_};
+        for (Index i = 0; i < count; ++i) body(run, i);
+      } else {
+        const Run<size, false> run{slots(first), nullptr, step_};
+        for (Index i = 0; i < count; ++i) body(run, i);
+      }
+    });
+  }
+
+  // A missing or unknown code, or one with no column, sends the row to the spare slot.
+  template <class T>
+  void add_shifts(MatrixView<T> codes, const CodedFactor& factor, std::uint32_t spare,
+                  std::uint32_t* __restrict slot) const {
+    const std::int32_t* shifts = factor.shifts.data();
+    const auto last = static_cast<std::uint32_t>(factor.shifts.size() - 1);
+    const T* from = codes.at(rows_.first, 0);
+    const Index count = rows_.count;
+    if constexpr (std::is_integral_v<T>) {
+      for (Index i = 0; i < count; ++i) {
+        const auto code = static_cast<std::uint32_t>(from[i * codes.row_step]);
+        const auto shift = static_cast<std::uint32_t>(shifts[std::min(code, last)]);
+        slot[i] = std::min(slot[i] + std::min(shift, spare), spare);
+      }
+    }
+  }
+
+  std::uint32_t* slots(Index term) const { return slots_.data() + term * step_; }
+  double* values(Index term) const { return values_.data() + term * step_; }
+
+  const std::vector<CodedTerm>& terms_;
+  Index count_, step_;
+  Buffer<std::uint32_t> slots_;
+  Buffer<double> values_;  // a column for each term, and one for scratch
+  std::vector<Index> firsts_;
+  bool multiplied_ = false;
+  RowRange rows_;
+};
+
+}  // namespace
+
+std::unique_ptr<Scattered> make_coded(const std::vector<CodedTerm>& terms, Index most_rows) {
+  return std::make_unique<Coded>(terms, most_rows);
+}
+
+}  // namespace likely

@@ -1,0 +1,13 @@
+// A convex quadratic plus weighted absolute values.
+#pragma once
+
+#include "linalg/matrix.hpp"
+
+namespace likely {
+
+// The x that minimises (x - start)' H (x - start) / 2 - gradient . (x - start), plus the sum of
+// l1 |x| + l2 x^2 / 2. H may be singular. Entries that are not `free` stay where they start.
+Vector minimise_elastic(const Matrix& hessian, const Vector& gradient, const Vector& start,
+                        const Vector& l1, const Vector& l2, const Flags& free);
+
+}  // namespace likely

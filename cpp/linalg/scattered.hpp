@@ -1,0 +1,66 @@
+// Columns with few entries a row, coded or sparse, for one range of rows at a time.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "linalg/dense.hpp"
+#include "linalg/design.hpp"
+
+namespace likely {
+
+struct Entry {
+  Index slot;
+  double value;
+};
+
+// How the scattered columns of a design are numbered, in slots, and how their sums are stored.
+struct ScatteredShape {
+  explicit ScatteredShape(const Design& design);
+
+  // The coefficient of each slot. A coded term has a spare slot, -1, for rows with no entry.
+  std::vector<Index> positions;
+  Index pairs_size = 0;
+  double entries_per_row = 0;
+};
+
+class Scattered {
+ public:
+  // Null if the design has no such columns.
+  static std::unique_ptr<Scattered> make(const Design& design, Index most_rows);
+  virtual ~Scattered() = default;
+
+  // Entries of the rows in `skipped`, counted from the first, count as zero whatever they hold.
+  virtual void load(RowRange rows, std::span<const Index> skipped) = 0;
+
+  virtual void add_product(const double* coef, double* out) const = 0;
+  virtual void add_transposed(const double* r, double* out) const = 0;
+  // Adds the weighted products of these columns with each other.
+  virtual void add_pairs(const double* w, double* pairs) const = 0;
+  // Adds each row of `rows` to the rows of `cross` at its slots, times its entries.
+  virtual void add_cross(const double* rows, Index width, double* cross) const = 0;
+
+  virtual void entries(Index row, std::vector<Entry>& out) const = 0;
+  virtual void raise_magnitudes(double* magnitudes) const = 0;
+  virtual void mix(std::uint64_t* hashes) const = 0;
+
+  // Reports what `add_pairs` summed. A pair of slots may come several times, in either order.
+  using PairSink = std::function<void(Index, Index, double)>;
+  virtual void unpack_pairs(const double* pairs, const PairSink& add) const = 0;
+};
+
+std::unique_ptr<Scattered> make_coded(const std::vector<CodedTerm>& terms, Index most_rows);
+std::unique_ptr<Scattered> make_sparse(const SparsePanel& panel, Index most_rows);
+
+// Keeps NaN, so that one magnitude tells whether a column is finite.
+inline void raise_magnitude(double& magnitude, double value) {
+  if (value > magnitude || value != value) magnitude = value;
+}
+
+LIKELY_INLINE void add_scaled(double* to, const double* from, double factor, Index width) {
+  for (Index k = 0; k < width; k += kLanes) store(to + k, load(to + k) + factor * load(from + k));
+}
+
+}  // namespace likely

@@ -1,0 +1,198 @@
+#include "linalg/tile.hpp"
+
+#include <algorithm>
+
+namespace likely {
+
+Layout::Layout(const Design& source, const Basis& basis) : design(source), scattered(source) {
+  origins.reserve(design.columns + 2 * dense::kColumnGroup);
+  if (design.intercept) origins.push_back(0);
+  for (const Panel& panel : design.panels) {
+    for (Index j = 0; j < panel.values.cols(); ++j) origins.push_back(panel.position + j);
+  }
+  raw = std::ssize(origins);
+  dense = raw + std::ssize(basis.replacements);
+  first_scattered = round_up(dense, dense::kColumnGroup);
+  origins.resize(first_scattered, -1);
+  origins.insert(origins.end(), scattered.positions.begin(), scattered.positions.end());
+
+  positions = origins;
+  Index slot = raw;
+  for (const auto& [column, combination] : basis.replacements) {
+    std::replace(positions.begin(), positions.end(), column, Index{-1});
+    positions[slot++] = column;
+    combinations.push_back(centred_to_slots(combination.data()));
+  }
+  if (std::ranges::any_of(basis.centre, [](double value) { return value != 0; })) {
+    centre = centred_to_slots(basis.centre.data());
+  }
+
+  // It must not depend on the basis, since a sample is a choice of tiles.
+  tile_rows = raw <= 16 || raw > 128 ? 256 : 128;
+  const Index scattered_slots = slots() - first_scattered;
+  cross_start = dense::gram_size(dense);
+  pairs_start = cross_start + scattered_slots * round_up(dense, kLanes);
+  gram_size = round_up(pairs_start + scattered.pairs_size, kLanes);
+
+  const double entries = scattered.entries_per_row;
+  row_cost = 8 + raw + 4 * entries + (dense - raw) * (raw / 2.0 + entries);
+  gram_cost = dense * (dense + 8.0) / 28 + entries * (entries + 3 + dense / 4.0);
+}
+
+void Layout::to_slots(const double* coef, double* out) const {
+  for (Index s = 0; s < slots(); ++s) out[s] = positions[s] < 0 ? 0.0 : coef[positions[s]];
+}
+
+void Layout::from_slots(const double* values, double* out) const {
+  for (Index s = 0; s < slots(); ++s) {
+    if (positions[s] >= 0) out[positions[s]] = values[s];
+  }
+}
+
+std::vector<double> Layout::centred_to_slots(const double* combination) const {
+  std::vector<double> out(origins.size());
+  for (std::size_t s = 0; s < out.size(); ++s)
+    out[s] = origins[s] < 0 ? 0 : combination[origins[s]];
+  return out;
+}
+
+std::vector<double> Layout::quadratic_form(const double* block, Index step) const {
+  std::vector<double> form(slots() * slots());
+  for (Index a = 0; a < slots(); ++a) {
+    for (Index b = 0; b <= a && positions[a] >= 0; ++b) {
+      const Index i = positions[a], j = positions[b];
+      if (j >= 0) form[a * slots() + b] = block[i * step + j] + (a == b ? 0 : block[j * step + i]);
+    }
+  }
+  return form;
+}
+
+Tile::Tile(const Layout& layout)
+    : layout_(layout), scattered_(Scattered::make(layout.design, layout.tile_rows)) {
+  // The extra cache line keeps the columns from falling on the same cache sets.
+  const Index step = layout.tile_rows + 8, columns = layout.first_scattered;
+  memory_ = Buffer<double>((2 * columns + 4) * step);
+  x_ = {memory_.data(), step, layout.dense, 0};
+  scratch_ = x_[columns];
+  by_row_ = x_[columns + 4];
+  std::fill(x_[layout.dense], x_[columns], 0.0);
+  if (layout.design.intercept) std::fill_n(x_[0], step, 1.0);
+}
+
+void Tile::load(RowRange rows, std::span<const Index> skipped) {
+  count_ = rows.count;
+  x_.rows = rows.padded();
+  const Index first = layout_.design.intercept ? 1 : 0;
+  Index slot = first;
+  for (const Panel& panel : layout_.design.panels) {
+    const double* centre = layout_.centre.empty() ? nullptr : layout_.centre.data() + slot;
+    dense::copy(panel.values, rows, centre, x_[slot], x_.step);
+    slot += panel.values.cols();
+  }
+  for (const Index i : skipped) {
+    for (Index j = first; j < slot; ++j) x_[j][i] = 0;
+  }
+  if (scattered_) scattered_->load(rows, skipped);
+  for (const auto& combination : layout_.combinations) {
+    double* column = x_[slot++];
+    std::fill_n(column, x_.rows, 0.0);
+    add_product_compensated(combination.data(), column);
+    std::fill(column + count_, column + x_.rows, 0.0);
+    for (const Index i : skipped) column[i] = 0;
+  }
+}
+
+void Tile::add_product(const double* coef, double* out) const {
+  dense::add_product(x_, coef, out);
+  if (scattered_) scattered_->add_product(coef + layout_.first_scattered, out);
+}
+
+void Tile::add_product_compensated(const double* combination, double* out) const {
+  if (scattered_) scattered_->add_product(combination + layout_.first_scattered, out);
+  std::fill_n(scratch_, x_.rows, 0.0);
+  const Columns raw{x_.data, x_.step, layout_.raw, x_.rows};
+  dense::add_product_compensated(raw, combination, out, scratch_);
+  add_scaled(out, scratch_, 1.0, x_.rows);
+}
+
+void Tile::add_transposed(const double* r, double* out) const {
+  dense::add_transposed(x_, r, out);
+  if (scattered_) scattered_->add_transposed(r, out + layout_.first_scattered);
+}
+
+void Tile::add_gram(const double* w, double* gram) const {
+  dense::add_gram(x_, w, scratch_, gram);
+  if (!scattered_) return;
+  dense::weighted_rows(x_, w, by_row_);
+  scattered_->add_cross(by_row_, round_up(x_.count, kLanes), gram + layout_.cross_start);
+  scattered_->add_pairs(w, gram + layout_.pairs_start);
+}
+
+void Tile::quadratic(const std::vector<double>& form, double* out) const {
+  const Index step = layout_.slots(), first = layout_.first_scattered;
+  std::fill_n(out, x_.rows, 0.0);
+  dense::add_quadratic(x_, form.data(), step, out);
+  for (Index i = 0; scattered_ && i < count_; ++i) {
+    scattered_->entries(i, entries_);
+    double total = 0;
+    for (const auto [slot, value] : entries_) {
+      const double* row = form.data() + (first + slot) * step;
+      double inner = 0;
+      for (Index j = 0; j < x_.count; ++j) inner += row[j] * x_[j][i];
+      // The form is zero above its diagonal, so each pair counts once.
+      for (const Entry& other : entries_) inner += row[first + other.slot] * other.value;
+      total += value * inner;
+    }
+    out[i] += total;
+  }
+}
+
+void Tile::add_by_group(const double* r, const double* group, Index step, double* out) const {
+  const Index width = round_up(x_.count, kLanes);
+  dense::weighted_rows(x_, r, by_row_);
+  for (Index i = 0; i < count_; ++i) {
+    if (group[i] < 0) continue;
+    double* sums = out + static_cast<Index>(group[i]) * step;
+    add_scaled(sums, by_row_ + i * width, 1.0, width);
+    if (!scattered_) continue;
+    scattered_->entries(i, entries_);
+    for (const auto [slot, value] : entries_) sums[layout_.first_scattered + slot] += r[i] * value;
+  }
+}
+
+void Tile::raise_magnitudes(double* magnitudes) const {
+  for (Index j = 0; j < x_.count; ++j) {
+    raise_magnitude(magnitudes[j], dense::magnitude(x_[j], x_.rows));
+  }
+  if (scattered_) scattered_->raise_magnitudes(magnitudes + layout_.first_scattered);
+}
+
+void Tile::mix(std::uint64_t* hashes) const {
+  dense::mix({x_.data, x_.step, layout_.raw, x_.rows}, hashes);
+  if (scattered_) scattered_->mix(hashes);
+}
+
+void Tile::unpack_gram(const double* gram, double* out, Index step) const {
+  const Index* positions = layout_.positions.data();
+  const auto add = [=](Index a, Index b, double value) {
+    const Index i = positions[a], j = positions[b];
+    if (i < 0 || j < 0) return;
+    out[i * step + j] += value;
+    if (i != j) out[j * step + i] += value;
+  };
+  for (Index a = 0; a < layout_.dense; ++a) {
+    const double* row = gram + dense::gram_index(a, 0);
+    for (Index b = 0; b <= a; ++b) add(a, b, row[dense::gram_index(0, b)]);
+  }
+  if (!scattered_) return;
+  const Index first = layout_.first_scattered, width = round_up(layout_.dense, kLanes);
+  for (Index a = first; a < layout_.slots(); ++a) {
+    const double* row = gram + layout_.cross_start + (a - first) * width;
+    for (Index b = 0; b < layout_.dense; ++b) add(a, b, row[b]);
+  }
+  scattered_->unpack_pairs(gram + layout_.pairs_start, [&](Index a, Index b, double value) {
+    add(first + a, first + b, value);
+  });
+}
+
+}  // namespace likely

@@ -1,0 +1,75 @@
+// A cache-sized range of rows of a design, behind the few operations that passes need.
+//
+// A tile numbers its columns in slots: the dense ones, then the replacements of the basis, then the
+// scattered ones. The layout translates between slots and coefficients once a pass.
+#pragma once
+
+#include "linalg/scattered.hpp"
+
+namespace likely {
+
+struct Layout {
+  Layout(const Design& source, const Basis& basis);
+
+  Index slots() const { return std::ssize(positions); }
+
+  // From coefficients in the basis to slots, and back.
+  void to_slots(const double* coef, double* out) const;
+  void from_slots(const double* values, double* out) const;
+  // From a combination of centred columns to slots.
+  std::vector<double> centred_to_slots(const double* combination) const;
+  // A square block with columns `step` apart, prepared for Tile::quadratic.
+  std::vector<double> quadratic_form(const double* block, Index step) const;
+
+  const Design& design;
+  ScatteredShape scattered;
+  Index tile_rows = 0;
+  Index raw = 0;    // dense slots that are copied from the design
+  Index dense = 0;  // those and the replacements
+  Index first_scattered = 0;
+  std::vector<Index> origins;    // the design's column in each slot, or -1
+  std::vector<Index> positions;  // the coefficient that each slot carries, or -1
+  std::vector<double> centre;    // by slot; empty if all zero
+  std::vector<std::vector<double>> combinations;
+
+  // Where the parts of a Gram sum start, and its whole length.
+  Index cross_start = 0, pairs_start = 0, gram_size = 0;
+  // Rough cycles a row, which decide how to cut a pass and how often to form the information.
+  double row_cost = 0, gram_cost = 0;
+};
+
+class Tile {
+ public:
+  explicit Tile(const Layout& layout);
+
+  // The rows in `skipped`, counted from the first, become zero whatever they hold.
+  void load(RowRange rows, std::span<const Index> skipped);
+
+  void add_product(const double* coef, double* out) const;
+  // As if in twice the precision, for a combination of centred columns whose sum cancels.
+  void add_product_compensated(const double* combination, double* out) const;
+  void add_transposed(const double* r, double* out) const;
+  void add_gram(const double* w, double* gram) const;
+  // out[i] = x[i]' A x[i]
+  void quadratic(const std::vector<double>& form, double* out) const;
+  // Adds r[i] x[i] to the `step` values at out + group[i] * step, unless group[i] is negative.
+  void add_by_group(const double* r, const double* group, Index step, double* out) const;
+
+  void raise_magnitudes(double* magnitudes) const;
+  void mix(std::uint64_t* hashes) const;
+
+  // Adds a Gram sum to the square block at `out`, in the order of the coefficients.
+  void unpack_gram(const double* gram, double* out, Index step) const;
+
+ private:
+  const Layout& layout_;
+  Columns x_;
+  Buffer<double> memory_;
+  double* scratch_;
+  double* by_row_;
+  std::unique_ptr<Scattered> scattered_;
+  mutable std::vector<Entry> entries_;
+  Index count_ = 0;
+};
+
+}  // namespace likely

@@ -7,8 +7,13 @@ from likely.errors import AliasWarning, ConvergenceError, DataWarning, InputErro
 from likely.inference import *  # noqa: F403
 from likely.learning import *  # noqa: F403
 from likely.neighbors import *  # noqa: F403
+from likely.regression.api import glm, lm
+from likely.regression.fit import GLMFit
+from likely.regression.linear import LinearFit, LinearFits
+from likely.regression.penalised import PenalisedFit
 from likely.results.compare import compare
 from likely.results.fit import Fit
+from likely.results.saving import load
 from likely.results.wald import Estimate
 
 __version__ = VERSION
@@ -19,9 +24,16 @@ __all__ = [
     "DataWarning",
     "Estimate",
     "Fit",
+    "GLMFit",
     "InputError",
+    "LinearFit",
+    "LinearFits",
+    "PenalisedFit",
     "SeparationWarning",
     "compare",
+    "glm",
+    "lm",
+    "load",
     "set_threads",
     "show_config",
 ]

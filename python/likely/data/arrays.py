@@ -1,5 +1,6 @@
 """Array-like arguments as NumPy arrays of numbers, without a copy where the core can read them."""
 
+from contextvars import ContextVar
 from numbers import Number
 from typing import Any
 
@@ -9,6 +10,14 @@ from likely._types import Array, Flags
 from likely.errors import InputError
 
 _DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
+
+#: The number, within its file, of the first row of the batch in hand.
+FIRST_ROW = ContextVar("FIRST_ROW", default=0)
+
+
+def row_number(row: int) -> int:
+    """A row of the batch in hand, as messages count it."""
+    return int(row) + FIRST_ROW.get()
 
 
 def as_numbers(values: object, name: str, *, single: bool = False) -> Array:
@@ -79,8 +88,12 @@ def first_cell(name: str, array: Array, bad: Flags) -> str:
     """Words for the first flagged entry, such as "x[7] is -1"."""
     where = np.unravel_index(np.argmax(bad), bad.shape)
     value = array[where]
-    shown = f"{value:.15g}" if isinstance(value, float | np.floating) else f"{value!r:.60}"
-    place = f"[{', '.join(map(str, where))}]" if where else ""
+    shown = (
+        f"{value:.15g}"
+        if isinstance(value, float | np.floating)
+        else f"{np.asarray(value).tolist()!r:.60}"
+    )
+    place = str([row_number(int(where[0])), *map(int, where[1:])]) if where else ""
     return f"{name}{place} is {shown.replace('nan', 'NaN') if shown == 'nan' else shown}"
 
 

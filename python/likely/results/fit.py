@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from os import PathLike
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
 from likely._types import Floats
 from likely.errors import InputError, check_choice, suggestion
+from likely.results import saving
 from likely.results.report import Result
 from likely.results.wald import Estimate, check_level, critical_value, derivative, two_sided_p
 
@@ -37,6 +39,8 @@ class Fit(Result):
     _parameters: int
     #: Degrees of freedom of the t reference for Wald statistics; infinite means normal.
     _df: float = math.inf
+    #: Its name in saved files, which `saving` maps back to the class.
+    _kind: ClassVar[str]
 
     @property
     def names(self) -> list[str]:
@@ -81,6 +85,18 @@ class Fit(Result):
         import pandas as pd
 
         return pd.DataFrame(self._columns(level), index=self.names)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit as JSON, without its rows. `lk.load` reads it back."""
+        saving.save(path, self._kind, self._state())
+
+    def _state(self) -> dict[str, Any]:
+        """Plain values, lists, dicts and float arrays from which `_from_state` rebuilds the fit."""
+        raise NotImplementedError
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        raise NotImplementedError
 
     def _statistics(self) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):

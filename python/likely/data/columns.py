@@ -1,0 +1,181 @@
+"""One column of any library as numbers or as a factor, without a copy where possible."""
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from likely._types import Array, Flags
+from likely.data.arrays import as_matrix, as_numbers, is_number, to_numpy
+from likely.data.factors import Factor, factorize, logical, plain_levels
+from likely.errors import InputError
+
+Column: TypeAlias = Array | Factor
+
+_READ_IN_PLACE = frozenset(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u1")))
+
+
+@dataclass(frozen=True)
+class Dates(Factor):
+    """Dates or durations, which a model takes only as declared categories."""
+
+
+def library_of(values: object) -> str:
+    return type(values).__module__.partition(".")[0]
+
+
+def read_column(values: Any, name: str) -> Column:
+    """Numbers keep a type that the core reads. Missing numbers are NaN."""
+    if type(values) is np.ndarray:
+        return _from_numpy(values, name)
+    if isinstance(values, Factor):
+        return values
+    if library_of(values) == "polars" and hasattr(values, "dtype"):
+        return _from_polars(values, name)
+    if library_of(values) == "pyarrow" and hasattr(values, "type"):
+        return from_arrow(values, name)
+    if hasattr(values, "factorize"):
+        return _from_pandas(values, name)
+    return _from_numpy(to_numpy(values, name), name)
+
+
+def read_matrix(values: Any, name: str) -> Any:
+    """A matrix of numbers, or SciPy's compressed rows. A vector is one column."""
+    if hasattr(values, "tocsr"):
+        # Past this share of entries the dense kernels are faster, at twice the memory or less.
+        if values.ndim == 2 and values.nnz < 0.33 * values.shape[0] * values.shape[1]:
+            return values.tocsr()
+        values = values.toarray()
+    if type(values) is not np.ndarray:
+        values = to_numpy(values, name)
+    if values.ndim == 2 and values.dtype in _READ_IN_PLACE and values.flags.aligned:
+        return values
+    return (
+        values.view(np.uint8)
+        if values.dtype == bool and values.ndim == 2
+        else as_matrix(values, name)
+    )
+
+
+def as_several(values: Any, name: str) -> Array | None:
+    """The values as a matrix, if they have more than one column."""
+    shape = (
+        to_numpy(values, name).shape
+        if isinstance(values, list | tuple)
+        else getattr(values, "shape", ())
+    )
+    return read_matrix(values, name) if len(shape) == 2 and shape[1] > 1 else None
+
+
+def missing_rows(column: Any) -> Flags | None:
+    """Which rows have a gap, or None if none has."""
+    if isinstance(column, Factor):
+        return column.missing()
+    if column.dtype.kind != "f":
+        return None
+    if not isinstance(column, np.ndarray):
+        return missing_rows(abs(column) @ np.ones(column.shape[1]))
+    gaps = np.isnan(column)
+    return np.asarray(gaps.reshape(len(gaps), -1).any(axis=1)) if gaps.any() else None
+
+
+def _from_numpy(array: Array, name: str) -> Column:
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise InputError(f"{name} must hold one value a row, but its shape is {array.shape}.")
+    if array.dtype in _READ_IN_PLACE and array.flags.aligned:
+        return array
+    if array.dtype.kind == "b":
+        return logical(array)
+    if array.dtype.kind in "mM":
+        return _dates(array)
+    if array.dtype.kind in "iu":
+        return array.astype(np.int64 if array.max(initial=0) < 2**63 else np.float64)
+    if array.dtype.kind not in "OUST":
+        return as_numbers(array, name)
+    import pandas as pd
+
+    array = array.astype(str if array.dtype.kind == "S" else object, copy=False)
+    kind = pd.api.types.infer_dtype(array)
+    if kind in ("date", "datetime", "datetime64", "timedelta", "period", "time"):
+        return _dates(array)
+    factor = factorize(array)
+    if factor.is_logical:
+        return logical(factor.look_up(factor.levels, False), factor.missing())
+    if kind != "string" and all(map(is_number, factor.levels)):
+        return factor.look_up(np.array(factor.levels, dtype=float), np.nan)
+    return factor
+
+
+def _dates(values: Any) -> Dates:
+    import pandas as pd
+
+    codes, levels = pd.factorize(values, sort=True)
+    return Dates(codes, list(map(str, levels)) if len(levels) < 1e5 else range(len(levels)))
+
+
+def _from_pandas(series: Any, name: str) -> Column:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
+        return _from_numpy(series.to_numpy(), name)
+    values = getattr(series, "array", series)
+    if dtype.name == "category":
+        levels = plain_levels(values.categories.tolist())
+        return Factor(values.codes, levels, ordered=True, declared=True)
+    if hasattr(dtype, "pyarrow_dtype") or getattr(dtype, "storage", "") == "pyarrow":
+        return from_arrow(values.__arrow_array__(), name)
+    if dtype.name.startswith("Sparse"):
+        return _from_numpy(np.asarray(values), name)
+    if dtype.kind == "b":
+        return logical(values.to_numpy(dtype=bool, na_value=False), values.isna())
+    if dtype.kind in "iu" and not values.isna().any():
+        return _from_numpy(values.to_numpy(dtype=dtype.numpy_dtype), name)
+    if dtype.kind in "iuf":
+        return np.asarray(values.to_numpy(dtype=float, na_value=np.nan))
+    if dtype.kind in "mM":
+        return _dates(values)
+    return _from_numpy(values.to_numpy(dtype=object), name)
+
+
+def _from_polars(series: Any, name: str) -> Column:
+    import polars as pl
+
+    dtype = series.dtype
+    if dtype == pl.Boolean:
+        return logical(series.fill_null(False).to_numpy(), series.is_null().to_numpy())
+    if dtype.is_decimal() or dtype == pl.Null:
+        series = series.cast(pl.Float64)
+    elif dtype in (pl.String, pl.Categorical, pl.Enum):
+        ordered, declared = dtype == pl.Enum, dtype != pl.String
+        if not ordered:
+            series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
+        levels = series.dtype.categories.to_list()
+        codes = series.to_physical().cast(pl.Int8 if len(levels) < 128 else pl.Int32)
+        return Factor(codes.fill_null(-1).to_numpy(), levels, ordered, declared)
+    return _from_numpy(series.to_numpy(), name)
+
+
+def from_arrow(array: Any, name: str, *, ordered: bool = False, plain: bool = False) -> Column:
+    """A pyarrow array. A dictionary may have a declared order, or stand for plain text."""
+    import pyarrow as pa
+
+    types, kind = pa.types, array.type
+    if types.is_dictionary(kind):
+        return replace(_coded(array), ordered=ordered or kind.ordered, declared=not plain)
+    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        return _coded(array.dictionary_encode())
+    if types.is_decimal(kind) or types.is_null(kind):
+        array = array.cast(pa.float64())
+    return _from_numpy(array.to_numpy(zero_copy_only=False), name)
+
+
+def _coded(array: Any) -> Factor:
+    if hasattr(array, "chunks"):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if array.dictionary.null_count:
+        array = array.dictionary_decode().dictionary_encode()
+    indices = array.indices
+    if indices.null_count or str(indices.type).startswith("u"):
+        indices = indices.cast("int32").fill_null(-1)
+    return Factor(indices.to_numpy(), plain_levels(array.dictionary.to_pylist()))

@@ -1,0 +1,220 @@
+"""Categorical columns as integer codes, and the checks that text means what it seems to."""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from likely._native import core
+from likely._types import Array, Flags
+from likely.data.arrays import is_number, row_number
+from likely.errors import DataWarning, InputError, listing, warn
+
+Level: TypeAlias = str | int | float | bool
+
+
+@dataclass(frozen=True)
+class Factor:
+    """`levels[codes[i]]` is the value of row i. A negative code is missing."""
+
+    codes: Array
+    levels: Sequence[Level]
+    #: The levels are in an order that the user chose, and are not to be sorted.
+    ordered: bool = False
+    #: The user said that this is categorical, so its text needs no second look.
+    declared: bool = False
+    #: The level that a formula asks to have first.
+    reference: Level | None = None
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> "Factor":
+        return replace(self, codes=self.codes[rows])
+
+    @property
+    def is_logical(self) -> bool:
+        return len(self.levels) > 0 and all(isinstance(level, bool) for level in self.levels)
+
+    def missing(self) -> Flags | None:
+        return self.codes < 0 if len(self.codes) and self.codes.min() < 0 else None
+
+    def present(self, keep: Flags | None = None) -> Flags:
+        """Which levels occur in the kept rows."""
+        mask = None if keep is None else keep.view(np.uint8)
+        return core.glm.codes_present(self.codes, len(self.levels), mask)
+
+    def look_up(self, values: Any, if_missing: float) -> Array:
+        """Each row's entry of `values`, which has one for each level."""
+        table = np.asarray(values)
+        return np.append(table, np.array(if_missing, dtype=table.dtype))[self.codes]
+
+    def positions(self, name: str, known: Sequence[Level], keep: Flags | None) -> Array:
+        """Where each level stands in `known`, or -1. Raises if a kept row has such a level."""
+        places = {level: place for place, level in enumerate(known)}
+        found = np.array([places.get(level, -1) for level in self.levels], dtype=np.int32)
+        if (found < 0).any() and (self.present(keep) & (found < 0)).any():
+            unseen = self.look_up(found < 0, False)
+            row = int(np.argmax(unseen if keep is None else unseen & keep))
+            raise InputError(
+                f"{name}[{row_number(row)}] is {self.levels[self.codes[row]]!r}, a level that the "
+                f"fit has not seen. Recode it as one of {listing(known)}."
+            )
+        return found
+
+
+def logical(values: Array, missing: Flags | None = None) -> Factor:
+    codes = np.asarray(values, dtype=bool).view(np.int8)
+    if missing is not None and missing.any():
+        codes = np.where(missing, np.int8(-1), codes)
+    return Factor(codes, (False, True), ordered=True, declared=True)
+
+
+def plain_levels(values: Sequence[Any]) -> list[Level]:
+    """Levels as the plain values that a saved fit can hold. Whole floats become integers."""
+
+    def plain(value: Any) -> Level:
+        value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+        if type(value) in (str, int, bool):
+            return value  # type: ignore[no-any-return]
+        if is_number(value):
+            return int(value) if float(value).is_integer() else float(value)
+        return str(value)
+
+    return [plain(value) for value in values]
+
+
+def factorize(values: Array, dense: int = 4096) -> Factor:
+    """The distinct values of a vector as levels. Integers below `dense` are their own codes."""
+    if values.dtype.kind == "b":
+        return logical(values)
+    if values.dtype.kind == "i" and len(values) and values.min() >= 0:
+        highest = int(values.max())
+        if highest < dense:
+            return Factor(values, range(highest + 1))
+    import pandas as pd
+
+    try:
+        codes, levels = pd.factorize(values)
+    except TypeError as error:
+        raise InputError(f"Levels must be single values, but one is not: {error}.") from error
+    return Factor(codes, levels.tolist() if levels.dtype.kind in "iu" else plain_levels(levels))
+
+
+def concatenate(factors: Sequence[Factor]) -> Factor:
+    places: dict[Level, int] = {}
+    codes = [
+        each.look_up(np.array([places.setdefault(v, len(places)) for v in each.levels], int), -1)
+        for each in factors
+    ]
+    return replace(factors[0], codes=np.concatenate(codes), levels=list(places))
+
+
+@dataclass
+class LevelSurvey:
+    """The levels of one variable as batches show them. Surveys add."""
+
+    occurs: dict[Level, bool]
+    #: The column without its rows, for what it declares.
+    kind: Factor
+
+    @classmethod
+    def of(cls, factor: Factor, keep: Flags | None) -> "LevelSurvey":
+        occurs: dict[Level, bool] = {}
+        for level, present in zip(factor.levels, factor.present(keep).tolist(), strict=True):
+            if present or factor.ordered:
+                occurs[level] = occurs.get(level, False) or present
+        return cls(occurs, replace(factor, codes=np.empty(0, np.int8), levels=()))
+
+    def __add__(self, other: "LevelSurvey") -> "LevelSurvey":
+        # Batches that each sorted their own levels have declared no order.
+        differ = self.kind.ordered and list(self.occurs) != list(other.occurs)
+        if differ and all(list(s.occurs) == sorted(s.occurs, key=_rank) for s in (self, other)):
+            self.kind = replace(self.kind, ordered=False)
+        for level, present in other.occurs.items():
+            self.occurs[level] = self.occurs.get(level, False) or present
+        return self
+
+    def check_text(self, name: str) -> None:
+        """Raises if the levels are really numbers or dates. A few thousand settle the question."""
+        if not self.kind.declared:
+            _refuse_disguised(name, list(map(str, itertools.islice(self.occurs, 5000))))
+
+    def levels(self, name: str, *, unused: bool = False) -> list[Level]:
+        """The levels that have rows, in the order of their coefficients."""
+        found = [level for level, present in self.occurs.items() if present or unused]
+        self.check_text(name)
+        _warn_of_twins(name, found)
+        if not self.kind.ordered:
+            found.sort(key=_rank)
+        wanted = self.kind.reference
+        if wanted is not None:
+            matches = [level for level in found if level == wanted or str(level) == wanted]
+            if not matches:
+                raise InputError(
+                    f"No row of {name!r} has the reference level {wanted!r}. "
+                    f"Choose from {listing(found)}."
+                )
+            found.insert(0, found.pop(found.index(matches[0])))
+        return found
+
+
+def _rank(level: Level) -> tuple[bool, Level]:
+    return isinstance(level, str), level
+
+
+# Signs, currencies, separators and percentages, as people and spreadsheets write them.
+_NUMBER = re.compile(
+    r"[\s'=\"(+\-\u2212$£€¥]*(\d[\d\s.,'\u2019_]*|[.,]\d+)(e[+-]?\d+)?[\s\")%$£€¥-]*", re.I
+)
+_DATE = re.compile(
+    r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}"
+    r"|[a-z]{3,9} \d\d?, \d{4})([ t]\d\d?:\d\d.*)?\s*",
+    re.I,
+)
+_GAP = re.compile(
+    r"[\s.?*\-\u2013\u2014]*|\s*(#.*|n\.?/?a\.?|nan|null|none|missing|unknown)\s*", re.I
+)
+
+
+def _refuse_disguised(name: str, texts: list[str]) -> None:
+    values = [text for text in texts if not _GAP.fullmatch(text)]
+    remedy = f"or write C({quoted(name)}) in the formula if the values are categories."
+    dates = [text for text in values if _DATE.fullmatch(text)]
+    if 2 * len(dates) > len(values):
+        raise InputError(
+            f"{name!r} holds dates such as {dates[0]!r}. Convert them to a number, such as days "
+            f"since a start, {remedy}"
+        )
+    numbers = [text for text in values if _NUMBER.fullmatch(text)]
+    if 2 * len(numbers) > len(values):
+        odd = [text for text in texts if not re.fullmatch(r"-?\d+(\.\d+)?", text)]
+        raise InputError(
+            f"{name!r} holds numbers as text, such as {listing((odd or numbers)[:3])}. Convert it "
+            f"(see the decimal, thousands and na_values options of read_csv), {remedy}"
+        )
+
+
+def _warn_of_twins(name: str, levels: list[Level]) -> None:
+    groups = defaultdict(list)
+    for level in levels:
+        groups[str(level).strip().casefold()].append(level)
+    twins = [level for group in groups.values() if len(group) > 1 for level in group]
+    if twins:
+        warn(
+            DataWarning(
+                f"Levels of {name!r} differ only by case or outer spaces: {listing(twins)}. "
+                "They are kept apart; tidy the column if they mean the same."
+            )
+        )
+    if "" in groups:
+        warn(DataWarning(f"{name!r} has a blank level. Make it missing if that is what it means."))
+
+
+def quoted(name: str) -> str:
+    """A column's name as a formula must spell it."""
+    return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`"

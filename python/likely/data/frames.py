@@ -1,0 +1,212 @@
+"""A data frame of any library, read column by column as it is needed."""
+
+import operator
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from likely._types import Array
+from likely.data import factors
+from likely.data.arrays import as_numbers, row_number
+from likely.data.columns import Column, as_several, from_arrow, library_of, read_column, read_matrix
+from likely.data.factors import Factor
+from likely.errors import InputError, suggestion
+
+T = TypeVar("T")
+
+
+class Table(Protocol):
+    """Rows that are visited as one frame or as many."""
+
+    names: Sequence[str]
+
+    def reduce(
+        self,
+        columns: Collection[str],
+        work: Callable[["Frame"], T],
+        merge: Callable[[T, T], T] = operator.add,
+    ) -> T:
+        """`work` on each frame, which holds at least these columns, merged in order."""
+
+
+def is_frame(data: object) -> bool:
+    return isinstance(data, Mapping | Frame) or (
+        hasattr(data, "columns") and not isinstance(data, np.ndarray)
+    )
+
+
+class Frame:
+    """Named columns of one length. It refers to the caller's data and never changes it.
+
+    Attributes:
+        given: Arrays that came beside the frame, by the name of their argument.
+        memo: Values computed from the columns, by their expression.
+    """
+
+    def __init__(self, data: Any = None, *, text: Collection[str] = ()) -> None:
+        """`text` names Arrow dictionaries that are only a way of reading plain text."""
+        self._text = text
+        self.given: dict[str, Any] = {}
+        self.memo: dict[str, Any] = {}
+        self.rows: int | None = None
+        self._read: dict[str, Column] = {}
+        self._index: tuple[str, Any] | None = None
+        self._ordered: Collection[str] = ()
+        self._first = "the data"
+        self._data: Any
+        self._data, labels = ({}, []) if data is None else self._open(data)
+        self.names: Sequence[str] = list(map(str, labels))
+        self._labels = dict(zip(self.names, labels, strict=True)) if labels else {}
+
+    @property
+    def index(self) -> Any:
+        """The pandas index that the rows came with, if any."""
+        return self._index and self._index[1]
+
+    def _open(self, data: Any) -> tuple[Any, list[Any]]:
+        if isinstance(data, Mapping):
+            return dict(data), list(data)
+        if isinstance(data, np.ndarray) and data.dtype.names:
+            return data, list(data.dtype.names)
+        if hasattr(data, "iloc") and hasattr(data, "columns"):
+            self.rows, self._index = len(data), ("the frame", data.index)
+            # The shallow copy keeps these columns if the caller adds or replaces some.
+            return data.copy(deep=False), data.columns.tolist()
+        if library_of(data) == "polars" and hasattr(data, "height"):
+            self.rows = data.height
+            return data.clone(), data.columns
+        if not hasattr(data, "__arrow_c_stream__"):
+            raise InputError(
+                "data must be a pandas, polars or pyarrow frame or a dict of columns, but it is "
+                f"a {type(data).__name__}."
+            )
+        import pyarrow as pa
+
+        table = data if isinstance(data, pa.Table | pa.RecordBatch) else pa.table(data)
+        self.rows, self._ordered = table.num_rows, pandas_categories(table.schema)
+        return table, table.schema.names
+
+    def column(self, name: str) -> Column:
+        """Numbers, with NaN for a gap, or a factor."""
+        if name not in self._read:
+            if name not in self._labels:
+                require_columns([name], self.names)
+            if len(self._labels) < len(self.names) and self.names.count(name) > 1:
+                raise InputError(f"Several columns are named {name!r}. Rename all but one.")
+            values = self._data[self._labels[name]]
+            if name in self._ordered or name in self._text:
+                column = from_arrow(
+                    values, name, ordered=name in self._ordered, plain=name in self._text
+                )
+            else:
+                column = read_column(values, name)
+            self._admit(name, len(column), values if isinstance(self._data, dict) else None)
+            self._read[name] = column
+        return self._read[name]
+
+    def numbers(self, name: str) -> Array:
+        return numbers_of(self.column(name), name)
+
+    def give(self, name: str, values: Any) -> None:
+        self.given[name] = self.beside(name, values)
+
+    def beside(self, name: str, values: Any) -> Any:
+        """Reads an array and checks that it matches the rows. `X` is a matrix, and `y` may be."""
+        if name == "X":
+            column = read_matrix(values, name)
+        elif name == "y" and (several := as_several(values, name)) is not None:
+            column = several
+        else:
+            column = read_column(values, name)
+        self._admit(name, len(column) if isinstance(column, Factor) else column.shape[0], values)
+        return column
+
+    def _admit(self, name: str, rows: int, original: Any) -> None:
+        if self.rows is None:
+            self.rows, self._first = rows, name
+        elif rows != self.rows:
+            raise InputError(
+                f"{name} has {rows:,} rows, but {self._first} has {self.rows:,}. "
+                "Give one value for each row."
+            )
+        if not hasattr(original, "iloc"):
+            return
+        owner, index = self._index = self._index or (name, original.index)
+        if not index.equals(original.index):
+            row = next((i for i, (a, b) in enumerate(zip(index, original.index)) if a != b), 0)  # noqa: B905
+            raise InputError(
+                f"The index of {name} differs from that of {owner}, first at row {row}. Align "
+                f"them, or pass {name}.to_numpy() to match rows by position."
+            )
+
+    def take(self, rows: Any) -> "Frame":
+        """These rows of the columns that have been read, and of the given arrays."""
+        part = Frame({name: column[rows] for name, column in self._read.items()})
+        for name in self._read:
+            part.column(name)
+        for name, values in self.given.items():
+            part.give(name, values[rows])
+        return part
+
+    @staticmethod
+    def concatenate(frames: Sequence["Frame"]) -> "Frame":
+        """Joins frames that `take` made."""
+
+        def join(parts: list[Any]) -> Column:
+            if any(isinstance(part, Factor) for part in parts):
+                gaps = Factor(np.full(sum(map(len, parts)), -1), ())
+                # A batch with nothing but gaps may have come as numbers.
+                return factors.concatenate(
+                    [part if isinstance(part, Factor) else gaps[: len(part)] for part in parts]
+                )
+            joined: Array = np.concatenate(parts)
+            return joined
+
+        whole = Frame({n: join([each._read[n] for each in frames]) for n in frames[0]._read})
+        for name in whole.names:
+            whole.column(name)
+        for name in frames[0].given:
+            whole.give(name, join([each.given[name] for each in frames]))
+        return whole
+
+    def reduce(
+        self,
+        columns: Collection[str],
+        work: Callable[["Frame"], T],
+        merge: Callable[[T, T], T] = operator.add,
+    ) -> T:
+        return work(self)
+
+
+def pandas_categories(schema: Any) -> set[str]:
+    """The columns of an Arrow schema that were categorical in pandas, and so have an order."""
+    described = (schema.pandas_metadata or {}).get("columns", [])
+    return {column["name"] for column in described if column["pandas_type"] == "categorical"}
+
+
+def require_columns(wanted: Iterable[str], names: Sequence[str]) -> None:
+    known = set(names)
+    for name in wanted:
+        if name not in known:
+            hint = suggestion(name, names)
+            if len(names) == 1 and name in names[0] and set(";\t|,") & set(names[0]):
+                hint = f"Its only column is {names[0]!r:.80}: was it read with the right separator?"
+            raise InputError(f"The data have no column {name!r}. {hint}")
+
+
+def numbers_of(column: Column, name: str) -> Array:
+    """A column that must be numeric. True and False count as 1 and 0."""
+    if not isinstance(column, Factor):
+        return column
+    if column.levels == (False, True) and column.missing() is None:
+        return column.codes
+    if not any(isinstance(level, str) for level in column.levels) and type(column) is Factor:
+        return column.look_up(as_numbers(list(column.levels), name), np.nan)
+    odd = [not str(level).replace(".", "", 1).lstrip("-").isdecimal() for level in column.levels]
+    rows = column.look_up(odd, False)
+    row = int(np.argmax(rows if rows.any() else column.codes >= 0))
+    raise InputError(
+        f"{name} must hold numbers, but {name}[{row_number(row)}] is the text "
+        f"{str(column.levels[column.codes[row]])!r:.60}. Convert the column to numbers first."
+    )

@@ -1,0 +1,204 @@
+"""Tables that are read batch by batch, on every pass anew."""
+
+import contextlib
+import functools
+import operator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from likely.data.arrays import FIRST_ROW
+from likely.data.frames import Frame, require_columns
+from likely.data.progress import Progress
+from likely.errors import InputError
+
+T = TypeVar("T")
+
+BATCH_ROWS = 1 << 17
+CHANGED = "The data changed between passes"
+
+
+class Part(NamedTuple):
+    frame: Frame
+    #: Words for where it came from, and the number there of its first row.
+    place: str
+    first: int = 0
+
+    def run(self, work: Callable[[Frame], T]) -> T:
+        """`work` on the frame, with errors told by place and row."""
+        token = FIRST_ROW.set(self.first)
+        try:
+            return work(self.frame)
+        except InputError as error:
+            raise InputError(f"In {self.place}: {error}") from None
+        finally:
+            FIRST_ROW.reset(token)
+
+
+class Stream:
+    """A `Table` of many frames. Subclasses give `names` and `parts`."""
+
+    names: Sequence[str]
+    #: The arrays that come with each frame.
+    given: Collection[str] = ()
+    #: How many frames are worked on apart from each other, and so must share a sample.
+    shares = 1
+    #: Known after the first pass, if not before.
+    rows: int | None = None
+    #: Whether `map` gives a Dask collection, and not an iterator.
+    is_lazy = False
+    progress = Progress(False)
+
+    def parts(self, columns: Sequence[str]) -> Iterator[Part]:
+        raise NotImplementedError
+
+    def map(self, columns: Collection[str], work: Callable[[Frame], T], like: Any = None) -> Any:
+        """`work` on each frame, lazily. `like` is an empty result."""
+        require_columns(columns, self.names)
+        return self._results(list(dict.fromkeys(columns)), work)
+
+    def _results(self, columns: list[str], work: Callable[[Frame], T]) -> Iterator[T]:
+        self.progress.rows = self.rows
+        self.progress.start_pass()
+        rows = 0
+        for part in self.parts(columns):
+            if part.frame.rows != 0:
+                yield part.run(work)
+            rows += part.frame.rows or 0
+            self.progress.advance(part.frame.rows or 0)
+        self._counted(rows)
+
+    def _counted(self, rows: int) -> None:
+        if self.rows is not None and rows != self.rows:
+            raise InputError(
+                f"{CHANGED}: they had {self.rows:,} rows, and now have {rows:,}. Each pass must "
+                "read the same rows, so a one-shot iterator will not do."
+            )
+        self.rows = rows
+
+    def reduce(
+        self,
+        columns: Collection[str],
+        work: Callable[[Frame], T],
+        merge: Callable[[T, T], T] = operator.add,
+    ) -> T:
+        results: Iterator[T] = self.map(columns, work)
+        for first in results:
+            return functools.reduce(merge, results, first)
+        raise InputError("The data have no rows, or a one-shot iterator has been used up.")
+
+
+def read_ahead(parts: Generator[Part]) -> Iterator[Part]:
+    """Reads the next part on another thread while the caller works on this one."""
+    with contextlib.closing(parts), ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, parts, None)
+        while (part := coming.result()) is not None:
+            coming = reader.submit(next, parts, None)
+            yield part
+
+
+class Batches(Stream):
+    """A function that starts the same frames again at each call.
+
+    It runs on the caller's thread, one batch at a time, since it may hold a database connection or
+    refill one buffer.
+    """
+
+    def __init__(self, start: Callable[[], Iterable[Any]]) -> None:
+        self._start = start
+        batches = self._batches()
+        if iter(batches) is batches and batches is self._batches():
+            raise InputError(
+                "The function returns the same one-shot iterator at each call, but a fit makes "
+                "several passes. Make the iterator inside the function."
+            )
+        first = next(iter(batches), None)
+        if first is None:
+            raise InputError("The function yields no batches, so the data have no rows.")
+        self.names = Frame(first).names
+
+    def _batches(self) -> Iterable[Any]:
+        batches = self._start()
+        if not isinstance(batches, Iterable) or hasattr(batches, "columns"):
+            raise InputError(
+                f"The function must yield frames, but gave a {type(batches).__name__}."
+            )
+        return batches
+
+    def parts(self, columns: Sequence[str]) -> Iterator[Part]:
+        for number, batch in enumerate(self._batches()):
+            part = Part(Frame(batch), f"batch {number}")
+            part.run(lambda frame: [frame.column(name) for name in columns])
+            yield part
+
+
+class LazyPolars(Stream):
+    def __init__(self, query: Any) -> None:
+        self._query = query
+        with self._reading():
+            self.names = query.collect_schema().names()
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        import polars as pl
+
+        try:
+            yield
+        except (pl.exceptions.PolarsError, OSError) as error:
+            raise InputError(f"The LazyFrame cannot be read: {error}") from error
+
+    def parts(self, columns: Sequence[str]) -> Iterator[Part]:
+        first = 0
+        with self._reading():
+            for batch in self._query.select(columns).collect_batches(chunk_size=BATCH_ROWS):
+                yield Part(Frame(batch), "the LazyFrame", first)
+                first += batch.height
+
+
+@dataclass
+class Sample:
+    """A random share of the rows, at most `most`, of the columns that were read. Samples add.
+
+    Attributes:
+        rows: How many rows it was drawn from.
+    """
+
+    pieces: list[Frame]
+    share: float
+    rows: int
+    most: int
+
+    @classmethod
+    def of(cls, frame: Frame, most: int, share: float = 1.0) -> "Sample":
+        """`share` is a guess at what the whole table will allow."""
+        rows = frame.rows or 0
+        share = min(share, most / max(rows, 1), 1.0)
+        return cls([_thin(frame, share, 0)], share, rows, most)
+
+    def __add__(self, other: "Sample") -> "Sample":
+        rows, share = self.rows + other.rows, min(self.share, other.share)
+        if rows * share > 1.05 * self.most:
+            share = 0.85 * self.most / rows
+        self.pieces = self._thinned(share, rows)
+        self.pieces += [piece for piece in other._thinned(share, rows) if piece.rows]
+        self.share, self.rows = share, rows
+        return self
+
+    def _thinned(self, share: float, seed: int) -> list[Frame]:
+        if share == self.share:
+            return self.pieces
+        return [_thin(piece, share / self.share, seed + k) for k, piece in enumerate(self.pieces)]
+
+    def frame(self) -> Frame:
+        return Frame.concatenate(self.pieces)
+
+
+def _thin(frame: Frame, share: float, seed: int) -> Frame:
+    rng, rows = np.random.default_rng(seed), frame.rows or 0
+    count = min(int(rows * share + rng.random()), rows)
+    # One row from each of `count` equal stretches.
+    chosen = (np.arange(count) + rng.random(count)) * (rows / max(count, 1))
+    return frame.take(np.minimum(chosen.astype(np.intp), rows - 1))

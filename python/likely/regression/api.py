@@ -1,0 +1,170 @@
+"""`glm` and `lm`."""
+
+import math
+from dataclasses import replace
+from numbers import Real
+from typing import Any, TypeVar
+
+import numpy as np
+
+from likely.errors import AliasWarning, InputError, SeparationWarning, warn
+from likely.regression.arguments import Prepared, prepare
+from likely.regression.families import choose_family
+from likely.regression.fit import GLMFit
+from likely.regression.linear import LinearFit, LinearFits
+from likely.regression.maximum import Problem, require_found
+from likely.regression.penalised import PenalisedFit, check_l1_ratio, solve_path
+from likely.regression.separation import maximise
+from likely.regression.summary import alias_note, separation_note
+
+F = TypeVar("F", bound=GLMFit)
+
+
+def glm(
+    formula: Any,
+    data: Any = None,
+    family: str = "gaussian",
+    link: str | None = None,
+    *,
+    weights: Any = None,
+    frequencies: Any = None,
+    trials: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    intercept: bool = True,
+    power: float | None = None,
+    theta: float | None = None,
+    missing: str = "raise",
+    firth: bool = False,
+    penalty: float = 0.0,
+    l1_ratio: float = 0.0,
+    progress: bool | None = None,
+) -> Any:
+    """Fit a generalised linear model, as `glm("y ~ x", frame)` or as `glm(X, y)`.
+
+    Args:
+        formula: A formula, or the predictors as a matrix or a frame.
+        data: The formula's data, in memory, on disk or on Dask; or else the response.
+        family: "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "quasibinomial",
+            "quasipoisson", "tweedie", "negative_binomial" or "multinomial".
+        link: "identity", "log", "logit", "probit", "cloglog", "cauchit", "inverse",
+            "inverse_squared" or "sqrt". The default is R's.
+        weights: R's prior weights. Like the next four, a column's name or an array.
+        frequencies: How many identical rows each row stands for.
+        trials: Binomial trials, of which the response counts the successes.
+        offset: Added to the linear predictor.
+        exposure: Added as its log, for the log link.
+        intercept: Whether a matrix or frame of predictors gets an intercept.
+        power: Of the mean in Tweedie's variance.
+        theta: Of the negative binomial family. By default it is estimated.
+        missing: "raise", or "drop" to leave out rows with a gap.
+        firth: Reduce the bias of the estimates, which also keeps them finite.
+        penalty: The strength of an elastic-net penalty.
+        l1_ratio: The lasso's share of the penalty; the rest is ridge.
+        progress: Whether to show a bar. By default it appears after two seconds, on a terminal or
+            in a notebook.
+
+    Returns:
+        A `GLMFit`, or with a penalty a `PenalisedFit`.
+    """
+    chosen = choose_family(family, link, power, theta)
+    if penalty != 0 or l1_ratio != 0:
+        check_l1_ratio(l1_ratio)
+        if not (isinstance(penalty, Real) and 0 <= penalty < math.inf):
+            raise InputError(
+                f"penalty must be one number >= 0, but it is {penalty!r}. See glm_path for many."
+            )
+    if firth and (penalty or not chosen.fixed_dispersion):
+        raise InputError(
+            "firth=True needs the binomial, Poisson, negative binomial or multinomial family, "
+            "and no penalty."
+        )
+    roles = {
+        "weights": weights,
+        "frequencies": frequencies,
+        "trials": trials,
+        "offset": offset,
+        "exposure": exposure,
+    }
+    prepared = prepare(formula, data, chosen, roles, intercept, missing, progress)
+    try:
+        if prepared.model.responses:
+            raise InputError("The response has several columns. Use lm for those.")
+        if not penalty:
+            return _announce(_fit(GLMFit, prepared, firth))
+        rows = prepared.rows()
+        _, [(fitted, maximum)] = solve_path(
+            rows, prepared.family, np.array([penalty], float), l1_ratio
+        )
+        return PenalisedFit(
+            fitted,
+            rows.model,
+            maximum,
+            rows,
+            prepared.dropped,
+            penalty=float(penalty),
+            l1_ratio=float(l1_ratio),
+        )
+    finally:
+        prepared.close()
+
+
+def lm(
+    formula: Any,
+    data: Any = None,
+    *,
+    weights: Any = None,
+    frequencies: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    missing: str = "raise",
+    progress: bool | None = None,
+) -> Any:
+    """Fit a linear model by least squares. The arguments are those of `glm`.
+
+    Returns:
+        A `LinearFit`; or `LinearFits` for a matrix response or `cbind(a, b) ~ x`.
+    """
+    roles = {"weights": weights, "frequencies": frequencies, "offset": offset}
+    prepared = prepare(
+        formula,
+        data,
+        choose_family("gaussian", None, None, None),
+        roles,
+        intercept,
+        missing,
+        progress,
+    )
+    try:
+        fit = _announce(_fit(LinearFit, prepared))
+        if not prepared.model.responses:
+            return fit
+        names = (
+            prepared.model.responses
+            if isinstance(formula, str)
+            else getattr(data, "columns", prepared.model.responses)
+        )
+        return LinearFits(
+            fit, lambda k: _fit(LinearFit, prepared, response=k), list(map(str, names))
+        )
+    finally:
+        prepared.close()
+
+
+def _fit(result: type[F], prepared: Prepared, firth: bool = False, response: int = 0) -> F:
+    rows, family = prepared.rows(response), prepared.family
+    maximum = require_found(maximise(Problem(rows, family, bool(firth))), family)
+    rows.watcher = None
+    if family.estimates_theta:
+        family = replace(family, shape=maximum.shape)
+    return result(
+        family, rows.model, maximum, rows, prepared.dropped, **({"firth": True} if firth else {})
+    )
+
+
+def _announce(fit: F) -> F:
+    if len(fit._maximum.dropped):
+        warn(AliasWarning(alias_note(fit)))
+    if fit.status == "separated":
+        warn(SeparationWarning(separation_note(fit)))
+    return fit

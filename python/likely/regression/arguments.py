@@ -1,0 +1,153 @@
+"""From the arguments of a call to the rows that the solver reads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from likely.data.encoding import MatrixEncoder
+from likely.data.formula import Formula, formula_of_columns, has_dot, parse_formula
+from likely.data.frames import Frame, is_frame, require_columns
+from likely.data.progress import Progress
+from likely.data.sources import is_streamed, open_table
+from likely.data.streams import Sample, Stream
+from likely.errors import InputError, check_choice
+from likely.regression.families import Family
+from likely.regression.learning import learn_model
+from likely.regression.model import NO_ROWS, Model, Roles
+from likely.regression.rows import MemoryRows, Rows, StreamedRows
+
+# Fits of fewer rows end before a progress bar would appear.
+_WORTH_WATCHING = 5000
+
+
+@dataclass
+class Prepared:
+    family: Family
+    model: Model
+    table: Frame | Stream
+    dropped: int = 0
+    sample: Sample | None = None
+    progress: Progress | None = None
+
+    def rows(self, response: int = 0) -> Rows:
+        model = replace(self.model, chosen=response) if response else self.model
+        if isinstance(self.table, Stream):
+            assert self.sample is not None
+            return StreamedRows(model, self.table, self.sample)
+        rows = MemoryRows(model, self.table)
+        if self.progress is not None and self.progress.enabled:
+            rows.watcher = self.progress.whole_pass
+        return rows
+
+    def close(self) -> None:
+        if self.progress is not None:
+            self.progress.close()
+
+
+def _check_roles(family: Family, roles: Mapping[str, Any], formula: Formula | None) -> None:
+    if "trials" in roles and family.law != "binomial":
+        raise InputError(f"trials= belongs to the binomial families, but this is {family.name!r}.")
+    if "exposure" in roles and family.link != "log":
+        raise InputError(
+            f"exposure= needs the log link, but the link is {family.link!r}. Use offset=."
+        )
+    if family.law == "multinomial" and ("offset" in roles or (formula and formula.offsets)):
+        raise InputError(
+            "The multinomial family takes no offset, as it has a predictor for each class."
+        )
+
+
+def _open(
+    design: Any, data: Any, roles: dict[str, Any]
+) -> tuple[Frame | Stream, dict[str, str | None]]:
+    """The table, and for each role the column that it names, or None."""
+    if data is None:
+        raise InputError("A fit needs data: glm('y ~ x', frame), or glm(X, y).")
+    if not isinstance(design, str):
+        roles["y"], data = data, design
+    places = {role: value if isinstance(value, str) else None for role, value in roles.items()}
+    given = {role: value for role, value in roles.items() if not isinstance(value, str)}
+    if isinstance(design, str) or (type(design) is not np.ndarray and _has_columns(design)):
+        return open_table(data, given), places
+    if len(given) < len(roles):
+        role = next(role for role in roles if role not in given)
+        raise InputError(
+            f"{role}={roles[role]!r} names a column, but X has no names. Pass an array."
+        )
+    return open_table(None, {"X": design, **given}), places
+
+
+def _has_columns(design: Any) -> bool:
+    return is_frame(design) or (is_streamed(design) and not hasattr(design, "shape"))
+
+
+def prepare(
+    design: Any,
+    data: Any,
+    family: Family,
+    roles: dict[str, Any],
+    intercept: bool,
+    missing: str,
+    progress: bool | None,
+) -> Prepared:
+    """`design` is a formula with its data, or a matrix or frame of predictors with the response."""
+    if missing != "raise":
+        check_choice("missing", missing, ("raise", "drop"))
+    roles = {role: value for role, value in roles.items() if value is not None}
+    table, places = _open(design, data, roles)
+    named = [place for place in places.values() if place]
+    formula = None
+    if "X" not in table.given:
+        others = tuple(name for name in table.names if name not in named)
+        if not isinstance(design, str):
+            formula = formula_of_columns(others, bool(intercept))
+        elif not intercept:
+            raise InputError("A formula says itself that it has no intercept: end it with '- 1'.")
+        else:
+            formula = parse_formula(design, others if has_dot(design) else ())
+        named = list(
+            dict.fromkeys(
+                [
+                    *(formula.response.columns if formula.response else ()),
+                    *formula.predictors,
+                    *named,
+                ]
+            )
+        )
+        require_columns(named, table.names)
+    _check_roles(family, roles, formula)
+    own = Roles(places, named, missing == "drop")
+
+    watcher = None
+    if progress or isinstance(table, Stream) or (table.rows or 0) > _WORTH_WATCHING:
+        watcher = Progress(progress, table.rows)
+    if isinstance(table, Stream):
+        table.progress = watcher or table.progress
+    elif (
+        formula is None
+        and not own.drop
+        and family.law != "multinomial"
+        and getattr(table.given["y"], "ndim", 0) == 1
+    ):
+        # A matrix and a numeric response leave nothing to learn.
+        if table.rows == 0:
+            raise InputError(NO_ROWS)
+        return Prepared(
+            family,
+            Model(MatrixEncoder(table.given["X"].shape[1], bool(intercept)), own),
+            table,
+            0,
+            None,
+            watcher,
+        )
+    try:
+        model, survey = learn_model(formula, bool(intercept), family, own, table)
+    except BaseException:
+        if watcher is not None:
+            watcher.close()
+        raise
+    if family.law == "multinomial":
+        family = replace(family, classes=len(model.classes or ()))
+    return Prepared(family, model, table, survey.dropped, survey.sample, watcher)

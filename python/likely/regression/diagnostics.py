@@ -1,0 +1,116 @@
+"""Residuals, leverage and influence of the rows that a fit used."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from likely._types import Floats
+from likely.data.arrays import as_numbers
+from likely.errors import InputError, check_choice
+from likely.regression.model import Batch
+from likely.regression.predictor import Predictor
+from likely.regression.quantile_residuals import quantile_residuals
+
+if TYPE_CHECKING:
+    from likely.regression.fit import GLMFit
+
+
+def new_weights(batch: Batch, weights: Any) -> Any:
+    """The prior weights of the responses that an interval is for."""
+    if weights is None:
+        return (
+            np.where(own == 0, np.nan, own)
+            if (own := batch.columns.get("weights")) is not None
+            else 1.0
+        )
+    values = (
+        batch.frame.numbers(weights) if isinstance(weights, str) else as_numbers(weights, "weights")
+    )
+    if values.shape not in ((), (batch.count,)) or not np.all(values > 0):
+        raise InputError("weights must be above 0: one number, or one for each row.")
+    return values
+
+
+def residuals(fit: "GLMFit", kind: str, rng: Any) -> Any:
+    family, predictor, rays = fit._family, fit._predictor(), fit._maximum.rays
+    kinds = ("deviance", "pearson", "response", "working", "quantile")
+    check_choice("kind", kind, kinds[:3] if family.classes else kinds)
+    seed, dispersion = int(np.random.default_rng(rng).integers(2**63)), fit.dispersion
+
+    def work(batch: Batch) -> Floats:
+        if family.classes:
+            return _class_residuals(batch, predictor.describe(batch, "mean", rays), kind)
+        if kind == "quantile":
+            mean = batch.only_used(predictor.predict(batch, "response", True))
+            columns = {role: batch.only_used(values) for role, values in batch.columns.items()}
+            # Each batch draws its own numbers, on whichever worker it runs.
+            own = np.random.default_rng([seed, batch.fingerprint or 0])
+            return quantile_residuals(family, columns, mean, dispersion, own)
+        values = batch.only_used(predictor.describe(batch, kind, rays)[:, 0])
+        # A separated row is fitted exactly.
+        return (
+            values
+            if rays is None or kind == "working"
+            else np.nan_to_num(values, copy=False, posinf=np.inf, neginf=-np.inf)
+        )
+
+    return fit._data.map(
+        work, np.empty((0, family.classes) if family.classes and kind != "deviance" else 0)
+    )
+
+
+def _classes_and_weights(batch: Batch) -> tuple[Any, Any]:
+    weights = batch.only_used(batch.columns["weights"]) if "weights" in batch.columns else 1.0
+    y = batch.only_used(batch.columns["y"])
+    return np.eye(len(batch.model.classes or ()))[y], np.reshape(weights, (-1, 1))
+
+
+def _class_residuals(batch: Batch, mean: Floats, kind: str) -> Floats:
+    mean = batch.only_used(mean)
+    observed, weights = _classes_and_weights(batch)
+    if kind == "deviance":
+        return np.asarray(np.sqrt(-2 * weights[:, 0] * np.log(np.sum(observed * mean, axis=1))))
+    scale = 1 if kind == "response" else np.sqrt(weights / np.where(mean > 0, mean, 1))
+    return np.asarray((observed - mean) * scale)
+
+
+def influence(fit: "GLMFit", quantity: str) -> Any:
+    predictor = replace(fit._predictor(), covariance=fit._maximum.inverse)
+    rays, classes = fit._maximum.rays, fit._family.classes
+    divisor = fit.dispersion * fit._rank if quantity == "influence" else 1.0
+
+    def work(batch: Batch) -> Floats:
+        if classes:
+            hat, covariance, scores = class_hats(predictor, batch, rays)
+            if quantity == "leverage":
+                return np.asarray(np.einsum("nkk->n", hat))
+            steps = without_own_pull(hat, scores)
+            values: Floats = np.einsum("na,nab,nb->n", steps, covariance, steps)
+        else:
+            values = batch.only_used(predictor.describe(batch, quantity, rays)[:, 0])
+        with np.errstate(all="ignore"):
+            return values if divisor == 1 else np.divide(values, divisor, out=values)
+
+    return fit._data.map(work, np.empty(0))
+
+
+def class_hats(
+    predictor: Predictor, batch: Batch, rays: Floats | None
+) -> tuple[Floats, Floats, Floats]:
+    """For one unit of each row of a multinomial fit: its block of the hat matrix, the covariance of
+    its predictors, and its score (Lesaffre and Albert 1989)."""
+    k = predictor.family.predictors
+    mean = batch.only_used(predictor.describe(batch, "mean", rays))[:, 1:]
+    covariance = batch.only_used(predictor.describe(batch, "variance")).reshape(-1, k, k)
+    observed, weights = _classes_and_weights(batch)
+    information = (weights * mean)[:, :, None] * (np.eye(k) - mean[:, None, :])
+    return information @ covariance, covariance, weights * (observed[:, 1:] - mean)
+
+
+def without_own_pull(hat: Floats, scores: Floats) -> Floats:
+    """Each row's score at the fit that leaves the row out, to first order."""
+    free = np.eye(hat.shape[1]) - hat
+    pinned = np.abs(np.linalg.det(free)) < 1e-11
+    free[pinned] = np.eye(hat.shape[1])
+    return np.where(pinned[:, None], np.nan, np.linalg.solve(free, scores[..., None])[..., 0])

@@ -1,0 +1,139 @@
+"""The dose at which a response has a given probability, in the dose's own units."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from likely._types import Floats
+from likely.data.encoding import FormulaEncoder
+from likely.data.frames import Frame
+from likely.errors import InputError, listing, suggestion
+from likely.regression.model import OFFSETS, Batch
+from likely.results.wald import Estimate, critical_value, derivative
+
+if TYPE_CHECKING:
+    from likely.regression.fit import GLMFit
+
+_POWERS = np.logspace(-30, 30, 1201)
+_EVERYWHERE = np.concatenate([-_POWERS[::-1], [0], _POWERS])
+
+
+def _inputs(fit: "GLMFit") -> list[str]:
+    model = fit._model
+    own = model.encoder.columns if model.encoder.formula else model.encoder.terms
+    return [*own, *(model.roles.label(role) for role in OFFSETS if role in model.roles.places)]
+
+
+def batch_along(fit: "GLMFit", column: str, values: Any, at: Mapping[str, Any]) -> Batch:
+    """Rows that differ in one column alone."""
+    model = fit._model
+    columns = {name: np.full(len(values), value) for name, value in at.items()} | {column: values}
+    frame = Frame(columns)
+    if model.encoder.formula is None:
+        frame.give("X", np.column_stack([frame.numbers(name) for name in model.encoder.terms]))
+    for role in OFFSETS:
+        if model.roles.places.get(role, "") is None:
+            frame.give(role, columns[role])
+    return model.for_prediction(frame)
+
+
+def observed_range(fit: "GLMFit", column: str) -> tuple[float, float]:
+    place = None if fit._model.encoder.formula else list(fit._model.encoder.terms).index(column)
+
+    def work(batch: Batch) -> tuple[float, float]:
+        values = (
+            batch.frame.numbers(column) if place is None else batch.frame.given["X"][:, [place]]
+        )
+        values = batch.only_used(values.toarray() if hasattr(values, "toarray") else values).astype(
+            float
+        )
+        return values.min(initial=math.inf), values.max(initial=-math.inf)
+
+    return fit._data.reduce(work, lambda a, b: (min(a[0], b[0]), max(a[1], b[1])))
+
+
+def check_held(fit: "GLMFit", column: str, at: Mapping[str, Any]) -> None:
+    """Raises unless `at` gives one value for each input of the model but `column`."""
+    inputs = _inputs(fit)
+    for name in (column, *at):
+        if name not in inputs:
+            raise InputError(f"The model does not use {name!r}. {suggestion(name, inputs)}")
+    if needed := [name for name in inputs if name != column and name not in at]:
+        raise InputError(f"The model has other predictors. Give at= a value for {listing(needed)}.")
+    if any(np.ndim(value) or value is None or value != value for value in at.values()):
+        raise InputError("at= must give one value for each of the other predictors.")
+
+
+def effective_dose(
+    fit: "GLMFit", column: str, p: float, at: Mapping[str, Any], level: float
+) -> Estimate:
+    from scipy.optimize import brentq
+
+    if fit._family.law != "binomial":
+        raise InputError(f"dose needs a binomial fit, but the family is {fit.family!r}.")
+    if not (isinstance(p, Real) and 0 < p < 1):
+        raise InputError(f"p must be one probability between 0 and 1, but it is {p!r}.")
+    check_held(fit, column, at)
+    encoder = fit._model.encoder
+    if isinstance(encoder, FormulaEncoder) and any(
+        v.label == column and encoder.codings[v.key].levels for v in encoder.formula.variables
+    ):
+        raise InputError(f"A dose must be numeric, but {column!r} is categorical in the model.")
+    predictor, target = (
+        replace(fit._predictor(), covariance=fit._covariance),
+        fit._family.native.link(p),
+    )
+
+    def excess(doses: Any) -> Floats:
+        return (
+            predictor.predict(batch_along(fit, column, np.atleast_1d(doses), at), "link", True)
+            - target
+        )
+
+    def roots(grid: Floats) -> list[float]:
+        values = np.where(np.isfinite(found := excess(grid)), found, np.nan)
+        crossed = np.flatnonzero(
+            (np.sign(values[:-1]) * np.sign(values[1:]) < 0) | (values[:-1] == 0)
+        )
+        near = [
+            brentq(
+                lambda x: np.nan_to_num(excess(x)[0]),
+                grid[k],
+                grid[k + 1],
+                xtol=1e-300,
+                rtol=1e-15,
+                disp=False,
+            )
+            for k in crossed[:20]
+        ]
+        # A change of sign may be a pole or a jump.
+        return [float(x) for x in near if abs(excess(x)[0]) < 1e-6]
+
+    doses = roots(_EVERYWHERE)
+    if len(doses) != 1 and fit._rows is not None:
+        doses = roots(np.linspace(*observed_range(fit, column), 1001)) or doses
+    if len(doses) != 1:
+        how = (
+            f"at several doses, {listing(float(f'{d:.6g}') for d in doses)}"
+            if doses
+            else "at no dose"
+        )
+        hint = " Under separation, use firth=True." if fit.status == "separated" else ""
+        raise InputError(f"The fitted probability is {p:g} {how}.{hint}")
+    [value] = doses
+    spread = math.sqrt(
+        max(
+            predictor.describe(batch_along(fit, column, np.array([value]), at), "variance")[0, 0], 0
+        )
+    )
+    slope = derivative(
+        lambda step: excess(value + step)[0],
+        2.0 ** math.floor(math.log2(max(abs(value), 1e-6) / 16)),
+    )
+    se = spread / abs(slope) if slope else math.inf
+    margin = critical_value(level, fit._df) * se
+    return Estimate(value, se, value - margin, value + margin, level)

@@ -1,0 +1,233 @@
+"""Learns a model from a table: the bases, the levels of each factor, and the classes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from likely._types import Flags, Floats
+from likely.data.arrays import require_finite, row_number
+from likely.data.bases import Columns
+from likely.data.encoding import Coding, FormulaEncoder, MatrixEncoder, refuse_if_wide, value_of
+from likely.data.expressions import Node, Variable, evaluate, guarded, options
+from likely.data.factors import Factor, Level, LevelSurvey, factorize, quoted
+from likely.data.formula import MOST_COEFFICIENTS, Formula
+from likely.data.frames import Frame, Table
+from likely.data.functions import LEARNT, doubles
+from likely.data.streams import Sample, Stream
+from likely.data.summaries import Values
+from likely.errors import DataWarning, InputError, listing, warn
+from likely.regression.families import Family
+from likely.regression.model import NO_ROWS, Model, Roles, refuse_gap
+
+# The values that a starting sample may hold.
+_SAMPLE_CELLS = 14_000_000
+_MOST_REPEATED = 20_000_000
+
+
+def learn_states(formula: Formula, roles: Roles, table: Table) -> dict[str, Any]:
+    """What each basis learns from the rows that the fit uses, inner calls first."""
+    states: dict[str, Any] = {}
+    response = [formula.response] if formula.response else []
+    for variable in (*formula.variables, *formula.offsets, *response):
+        for node in variable.tree.walk():
+            if node.kind == "call" and node.head in LEARNT and node.key not in states:
+                arguments = [_argument(each, roles, table, states) for each in node.arguments]
+                learn, named = LEARNT[node.head].learn, options(node, Frame())
+                states[node.key] = guarded(node, lambda: learn(*arguments, **named))  # noqa: B023
+    return states
+
+
+def _argument(node: Node, roles: Roles, table: Table, states: Mapping[str, Any]) -> Any:
+    own = [each.head for each in node.walk() if each.kind == "column"]
+    if not own:
+        return evaluate(node, Frame(), states)
+    name = node.head if node.kind == "column" else node.key
+    weights = [place for role, place in roles.places.items() if place and role != "y"]
+    columns = roles.columns if roles.drop else [*own, *weights]
+
+    def numbers(frame: Frame) -> Floats:
+        if (key := f"used {node.key}") not in frame.memo:
+            frame.memo[key] = _used_values(
+                doubles(evaluate(node, frame, states), name), name, roles, frame
+            )
+        return frame.memo[key]  # type: ignore[no-any-return]
+
+    values = Values(lambda work, merge: table.reduce(columns, lambda f: work(numbers(f)), merge))
+    if values.extent[0] == 0:
+        raise InputError(NO_ROWS)
+    return values
+
+
+def _used_values(x: Floats, name: str, roles: Roles, frame: Frame) -> Floats:
+    used = roles.used(frame)
+    checked = x if used is None else np.where(used, x, 0)
+    if not roles.drop and np.isnan(checked).any() and name in frame.names:
+        refuse_gap(f"{name}[{row_number(int(np.argmax(np.isnan(checked))))}]")
+    require_finite(checked, name)
+    x = x if used is None else x[used]
+    if "frequencies" not in roles.places:
+        return x
+    # The basis is the one that the repeated rows would give.
+    counts = roles.numbers("frequencies", frame)[slice(None) if used is None else used]
+    whole = np.all((counts > 0) & (counts % 1 == 0)) and counts.sum() <= _MOST_REPEATED
+    return np.repeat(x, counts.astype(np.intp)) if whole else x
+
+
+@dataclass
+class Survey:
+    """What one pass finds. Each kind is a variable's levels, its coding, or None if all missing."""
+
+    kinds: dict[str, Any]
+    rows: int
+    dropped: int
+    sample: Sample | None
+
+    def __add__(self, other: "Survey") -> "Survey":
+        for name, kind in other.kinds.items():
+            own = self.kinds[name]
+            if isinstance(own, LevelSurvey) and isinstance(kind, LevelSurvey):
+                self.kinds[name] = own + kind
+            elif own is None:
+                self.kinds[name] = kind
+            elif kind is not None and kind != own:
+                raise InputError(
+                    f"{name} is text in one batch and numbers in another. Give it one type."
+                )
+        sample = self.sample and other.sample and self.sample + other.sample
+        return Survey(self.kinds, self.rows + other.rows, self.dropped + other.dropped, sample)
+
+
+def _kind_of(value: Any, used: Flags | None) -> Any:
+    if isinstance(value, Factor):
+        return LevelSurvey.of(value, used) if len(value.levels) else None
+    if isinstance(value, Columns):
+        labels = value.labels or [str(j + 1) for j in range(value.values.shape[1])]
+        return Coding(labels=tuple(labels), spans_constant=value.spans_constant)
+    if value.ndim == 2:
+        return value.shape[1]
+    gaps = value.dtype.kind == "f" and len(value) and value[0] != value[0] and np.isnan(value).all()
+    return None if gaps else Coding()
+
+
+def _coding(variable: Variable, kind: Any, rows: int) -> Coding:
+    if not isinstance(kind, LevelSurvey):
+        return kind or Coding()
+    name, count = variable.label, sum(kind.occurs.values())
+    if not kind.kind.declared and count == rows > 200:
+        kind.check_text(name)
+        raise InputError(
+            f"{name!r} has a different value in each of its {rows:,} rows, like an identifier. "
+            f"Leave it out, or write C({quoted(name)}) to give every row a coefficient."
+        )
+    if count > MOST_COEFFICIENTS:
+        kind.check_text(name)
+    refuse_if_wide(
+        count,
+        lambda: (
+            f"{name!r} has that many levels. Leave it out if it is an identifier, "
+            "or else pool its rare levels."
+        ),
+    )
+    levels = kind.levels(name)
+    if len(levels) == 1:
+        warn(DataWarning(f"{name!r} has only the level {levels[0]!r}, so it explains nothing."))
+    return Coding(levels=tuple(levels), spans_constant=True)
+
+
+def _classes(kind: Any, family: Family, name: str) -> list[Level] | None:
+    if not isinstance(kind, LevelSurvey) or family.law not in ("binomial", "multinomial"):
+        return None
+    levels = kind.levels(name)
+    if family.law == "binomial" and len(levels) < 2 and kind.kind.ordered and len(kind.occurs) == 2:
+        return kind.levels(name, unused=True)
+    if len(levels) < 2:
+        raise InputError(f"{name!r} needs two classes, but it has only {listing(levels)}.")
+    if family.law == "binomial" and len(levels) > 2:
+        raise InputError(
+            f"family={family.name!r} needs two classes, but {name!r} has {listing(levels)}. "
+            "Recode it, or choose family='multinomial'."
+        )
+    return levels
+
+
+def learn_model(
+    formula: Formula | None, intercept: bool, family: Family, roles: Roles, table: Frame | Stream
+) -> tuple[Model, Survey]:
+    states = learn_states(formula, roles, table) if formula else {}
+    survey = table.reduce(roles.columns, _surveyor(formula, states, family, roles, table))
+    if survey.rows == 0:
+        raise InputError(NO_ROWS)
+    encoder: FormulaEncoder | MatrixEncoder
+    if formula is None:
+        encoder = MatrixEncoder(survey.kinds["X"], intercept)
+    else:
+        codings = {v.key: _coding(v, survey.kinds[v.key], survey.rows) for v in formula.variables}
+        encoder = FormulaEncoder(formula, states, codings)
+    model = Model(encoder, roles, in_memory=isinstance(table, Frame))
+    response = survey.kinds["the response"]
+    model.classes = _classes(response, family, model.response_label)
+    if isinstance(response, int):
+        _take_matrix_response(model, family, response)
+    if family.law == "multinomial":
+        count = len(model.classes or ())
+        refuse_if_wide(
+            (count - 1) * len(encoder.names), lambda: f"The response has {count:,} classes."
+        )
+    return model, survey
+
+
+def _take_matrix_response(model: Model, family: Family, width: int) -> None:
+    response = model.encoder.formula and model.encoder.formula.response
+    if family.law == "binomial" and width == 2 and "trials" not in model.roles.places:
+        model.counts_failures = True
+    elif not family.is_linear:
+        raise InputError(
+            f"The response has {width} columns. Only lm takes several; the binomial family takes "
+            "successes and failures, and the multinomial takes one column of classes."
+        )
+    elif response and len(response.tree.arguments) == width:
+        model.responses = [each.key.replace("`", "") for each in response.tree.arguments]
+    else:
+        model.responses = [f"y{j}" for j in range(width)]
+
+
+def _surveyor(
+    formula: Formula | None,
+    states: Mapping[str, Any],
+    family: Family,
+    roles: Roles,
+    table: Frame | Stream,
+) -> Callable[[Frame], Survey]:
+    # Plain numbers, so that the table itself does not travel to workers.
+    streamed, shares, known_rows = (
+        (False, 1, 0) if isinstance(table, Frame) else (True, table.shares, table.rows)
+    )
+
+    def survey(frame: Frame) -> Survey:
+        for name in roles.columns:
+            frame.column(name)
+        used, complete, rows = roles.used(frame), roles.complete(frame), frame.rows or 0
+        if formula is None:
+            kinds = {"X": frame.given["X"].shape[1]}
+        else:
+            kinds = {v.key: _kind_of(value_of(v, frame, states), used) for v in formula.variables}
+        y = (
+            value_of(formula.response, frame, states)
+            if formula and formula.response
+            else roles.read("y", frame)
+        )
+        y = y.values if isinstance(y, Columns) else y
+        if family.law == "multinomial" and not isinstance(y, Factor) and y.ndim == 1:
+            own = factorize(y)
+            y = Factor(own.codes, own.levels, declared=True)
+        kinds["the response"] = _kind_of(y, used)
+        sample = None
+        if streamed:
+            most = _SAMPLE_CELLS // (len(roles.columns) + kinds.get("X", 0) + 1)
+            sample = Sample.of(frame, most, most / (known_rows or rows * shares))
+        dropped = 0 if complete is None else rows - int(np.count_nonzero(complete))
+        return Survey(kinds, rows if used is None else int(np.count_nonzero(used)), dropped, sample)
+
+    return survey

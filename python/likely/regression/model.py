@@ -1,0 +1,212 @@
+"""What turns a frame into the rows that the core reads: the encoder, the response and the rest."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from likely._native import core
+from likely._types import Array, Flags, Floats
+from likely.data.arrays import row_number
+from likely.data.bases import Columns
+from likely.data.columns import missing_rows
+from likely.data.encoding import FormulaEncoder, MatrixEncoder, value_of
+from likely.data.factors import Factor, Level, factorize
+from likely.data.frames import Frame, numbers_of
+from likely.errors import InputError
+
+WEIGHTS = ("weights", "frequencies", "trials")
+OFFSETS = ("offset", "exposure")
+_COLUMNS = ("y", *WEIGHTS, *OFFSETS)
+NO_ROWS = "There are no rows to fit: the data are empty, or every row has a gap or a weight of 0."
+
+
+@dataclass
+class Roles:
+    """Where the response, weights and offsets are: each names a column, or is None if given.
+
+    Attributes:
+        columns: All the columns that a fit reads.
+    """
+
+    places: Mapping[str, str | None]
+    columns: Sequence[str]
+    drop: bool
+
+    def label(self, role: str) -> str:
+        return self.places.get(role) or role
+
+    def read(self, role: str, frame: Frame) -> Any:
+        place = self.places[role]
+        return frame.given[role] if place is None else frame.column(place)
+
+    def numbers(self, role: str, frame: Frame) -> Array:
+        return numbers_of(self.read(role, frame), self.label(role))
+
+    def complete(self, frame: Frame) -> Flags | None:
+        """The rows that are not dropped for a gap, or None for all."""
+        if not self.drop:
+            return None
+        if "complete" not in frame.memo:
+            frame.memo["complete"] = without_gaps(
+                [*map(frame.column, self.columns), *frame.given.values()]
+            )
+        return frame.memo["complete"]  # type: ignore[no-any-return]
+
+    def used(self, frame: Frame) -> Flags | None:
+        """The complete rows that have any weight, or None for all."""
+        if "used" not in frame.memo:
+            used = self.complete(frame)
+            for role in WEIGHTS:
+                if role in self.places and not (weighs := self.numbers(role, frame) != 0).all():
+                    used = weighs if used is None else used & weighs
+            frame.memo["used"] = used
+        return frame.memo["used"]  # type: ignore[no-any-return]
+
+
+def without_gaps(columns: Iterable[Any]) -> Flags | None:
+    complete = None
+    for gaps in map(missing_rows, columns):
+        if gaps is not None:
+            complete = ~gaps if complete is None else complete & ~gaps
+    return complete
+
+
+def refuse_gap(cell: str) -> NoReturn:
+    raise InputError(
+        f"{cell} is missing (NaN). Fill the gaps, or pass missing='drop' to leave such rows out."
+    )
+
+
+class Batch:
+    """The rows of one frame under a model.
+
+    Attributes:
+        fingerprint: Of the rows, as the last measuring pass found them.
+    """
+
+    responses: Array | None = None
+    fingerprint: int | None = None
+
+    def __init__(
+        self,
+        model: "Model",
+        frame: Frame,
+        blocks: list[Any],
+        columns: dict[str, Array],
+        keep: Flags | None,
+    ) -> None:
+        self.model, self.frame, self.blocks, self.columns, self.keep = (
+            model,
+            frame,
+            blocks,
+            columns,
+            keep,
+        )
+        self.count = frame.rows or 0
+        self._arrays = (*map(columns.get, _COLUMNS), None if keep is None else keep.view(np.uint8))
+        self.rows = core.glm.Rows(
+            self.count, model.encoder.intercept, blocks, self._arrays, model.in_memory
+        )
+
+    def intercept_only(self) -> "core.glm.Rows":
+        return core.glm.Rows(self.count, True, [], self._arrays, False)
+
+    def describe(self, request: "core.glm.Request", quantity: str) -> Floats:
+        """A column or more for every row, NaN in those that are left out."""
+        values, fingerprint = core.glm.describe(self.rows, request, quantity)
+        if request.measure:
+            self.fingerprint = fingerprint
+        return values
+
+    def only_used(self, values: Array) -> Array:
+        used = self.model.roles.used(self.frame)
+        return values if used is None else values[used]
+
+    def take(self, rows: Any) -> "Batch":
+        """Some rows, with their design alone."""
+        return self.model.for_prediction(self.frame.take(rows), ())
+
+
+@dataclass
+class Model:
+    """Attributes:
+    classes: The levels of a categorical response.
+    responses: The names of the columns of a matrix response, of which `chosen` is fitted.
+    """
+
+    encoder: FormulaEncoder | MatrixEncoder
+    roles: Roles
+    classes: Sequence[Level] | None = None
+    counts_failures: bool = False
+    responses: Sequence[str] = ()
+    chosen: int = 0
+    in_memory: bool = True
+
+    @property
+    def response_label(self) -> str:
+        response = self.encoder.formula and self.encoder.formula.response
+        return response.text if response else self.roles.label("y")
+
+    def response(self, frame: Frame) -> Any:
+        """The response as it stands in the data."""
+        if "y" in self.roles.places:
+            return self.roles.read("y", frame)
+        assert isinstance(self.encoder, FormulaEncoder)
+        assert self.encoder.formula.response
+        value = value_of(self.encoder.formula.response, frame, self.encoder.states)
+        return value.values if isinstance(value, Columns) else value
+
+    def batch(self, frame: Frame) -> Batch:
+        """The rows of a fit."""
+        roles, formula = self.roles, self.encoder.formula
+        columns = self._offsets(frame, OFFSETS)
+        for role in WEIGHTS:
+            if role in roles.places:
+                columns[role] = roles.numbers(role, frame)
+        y, responses = self.response(frame), None
+        used = roles.used(frame) if formula or self.classes else None
+        if self.classes is not None:
+            factor = y if isinstance(y, Factor) else factorize(y)
+            _refuse_gaps(self.response_label, factor, used)
+            places = factor.positions(self.response_label, self.classes, used)
+            plain = np.array_equal(places, np.arange(len(places)))
+            y = factor.codes if plain else factor.look_up(places, -1)
+        elif isinstance(y, Factor):
+            y = numbers_of(y, self.response_label)
+        elif self.counts_failures:
+            y, columns["trials"] = y[:, 0], y.sum(axis=1, dtype=float)
+        elif y.ndim == 2:
+            y, responses = y[:, self.chosen], y
+        columns["y"] = y
+        if isinstance(self.encoder, FormulaEncoder):
+            for name, factor in self.encoder.factors(frame):
+                _refuse_gaps(name, factor, used)
+        batch = Batch(self, frame, self.encoder.blocks(frame, used), columns, roles.complete(frame))
+        batch.responses = responses
+        return batch
+
+    def for_prediction(self, frame: Frame, offsets: Collection[str] = OFFSETS) -> Batch:
+        """Rows without a response. Those with a missing level are left out."""
+        keep = None
+        if isinstance(self.encoder, FormulaEncoder):
+            keep = without_gaps(factor for _, factor in self.encoder.factors(frame))
+        columns = self._offsets(frame, offsets) if offsets else {}
+        return Batch(self, frame, self.encoder.blocks(frame, keep), columns, keep)
+
+    def _offsets(self, frame: Frame, roles: Collection[str]) -> dict[str, Array]:
+        columns = {
+            role: self.roles.numbers(role, frame) for role in roles if role in self.roles.places
+        }
+        if isinstance(self.encoder, FormulaEncoder):
+            for variable in self.encoder.formula.offsets:
+                value = value_of(variable, frame, self.encoder.states)
+                columns["offset"] = columns["offset"] + value if "offset" in columns else value
+        return columns
+
+
+def _refuse_gaps(name: str, factor: Factor, used: Flags | None) -> None:
+    gaps = factor.missing()
+    if gaps is not None and (gaps := gaps if used is None else gaps & used).any():
+        refuse_gap(f"{name}[{row_number(int(np.argmax(gaps)))}]")

@@ -1,0 +1,140 @@
+"""Ridge, lasso and elastic net: one fit, or a path of them."""
+
+import math
+from dataclasses import replace
+from numbers import Real
+from typing import Any, NoReturn
+
+import numpy as np
+
+from likely._native import core
+from likely._types import Floats
+from likely.errors import InputError
+from likely.regression.base import RegressionFit
+from likely.regression.families import Family
+from likely.regression.maximum import Maximum, require_found
+from likely.regression.model import Model
+from likely.regression.rows import Rows
+from likely.regression.summary import model_facts
+from likely.results.fit import Fit
+from likely.results.report import Report
+
+
+def check_l1_ratio(l1_ratio: Any) -> None:
+    if not (isinstance(l1_ratio, Real) and 0 <= float(l1_ratio) <= 1):
+        raise InputError(f"l1_ratio must lie from 0 (ridge) to 1 (lasso), but it is {l1_ratio!r}.")
+
+
+class PenalisedFit(RegressionFit):
+    """A GLM whose coefficients were shrunk. They are biased by design, so `se`, `cov`, `p_values`,
+    `aic` and `bic` are NaN.
+
+    Attributes:
+        objective: The minimum of the deviance over 2n, plus the penalty.
+    """
+
+    _kind = "penalised_glm"
+    penalty: float
+    l1_ratio: float
+    objective: float
+
+    def __init__(
+        self,
+        family: Family,
+        model: Model,
+        maximum: Maximum,
+        rows: Rows | None,
+        n_dropped: int,
+        **settings: Any,
+    ) -> None:
+        super().__init__(family, model, maximum, rows, n_dropped, **settings)
+        coef, penalty, ratio = maximum.estimates, settings["penalty"], settings["l1_ratio"]
+        shrunk = coef.reshape(family.predictors, -1)[:, int(model.encoder.intercept) :]
+        size = ratio * np.abs(shrunk).sum() + (1 - ratio) * np.square(shrunk).sum() / 2
+        self._set(
+            coef=coef,
+            se=np.full(len(coef), np.nan),
+            cov=np.broadcast_to(np.nan, (len(coef), len(coef))),
+            penalty=penalty,
+            l1_ratio=ratio,
+            objective=float(maximum.deviance / (2 * maximum.weight) + penalty * size),
+            _parameters=math.nan,
+        )
+
+    def summary(self) -> Report:
+        """The printable report."""
+        facts = model_facts(self) | {
+            "Penalty": self.penalty,
+            "L1 ratio": self.l1_ratio,
+            "Non-zero coefficients": f"{np.count_nonzero(self.coef):,} of {len(self.coef):,}",
+            "Deviance": self.deviance,
+            "Null deviance": self.null_deviance,
+        }
+        note = "Shrunken coefficients have no standard errors or p-values."
+        return Report(
+            f"Penalised GLM: {self._family.describe()}",
+            facts,
+            self.names,
+            {"coef": self.coef},
+            [note],
+        )
+
+    def _columns(self, level: float) -> dict[str, Floats]:
+        return {"coef": self.coef}
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise InputError(
+            "A penalised fit has no intervals or tests: its coefficients are biased by design. Fit "
+            "with penalty=0 for inference, or judge it with lk.validate."
+        )
+
+    confint = predict_interval = robust = anova = drop1 = test = dose = _refuse
+
+    def _check_comparable(self, other: Fit) -> None:
+        self._refuse()
+
+
+def solve_path(
+    rows: Rows,
+    family: Family,
+    strengths: Floats,
+    l1_ratio: float,
+    *,
+    relative: bool = False,
+    tolerance: float = 1e-10,
+) -> tuple[Floats, list[tuple[Family, Maximum]]]:
+    """The penalties and their fits. With `relative`, a strength of 1 leaves only the intercept."""
+    try:
+        answer = core.glm.solve_path(
+            rows.source,
+            family.native,
+            rows.watcher,
+            family.estimates_theta,
+            strengths,
+            l1_ratio,
+            relative,
+            tolerance,
+        )
+    except core.glm.BadRows:
+        raise rows.refusal(family) from None
+    shared, penalties, coefs, deviances, shapes = answer
+    last = require_found(Maximum(*shared), family)
+    rows.verify(last.fingerprint)
+    estimates = last.basis.uncentre(coefs)
+    fits = []
+    for k, (deviance, shape) in enumerate(zip(deviances.tolist(), shapes.tolist(), strict=True)):
+        own = replace(family, shape=shape) if family.estimates_theta else family
+        # The constant of an estimated theta's likelihood is known at the last penalty alone.
+        constant = last.constant if shape == last.shape else math.nan
+        fits.append(
+            (
+                own,
+                last._replace(
+                    coef=coefs[:, k],
+                    estimates=estimates[:, k],
+                    deviance=deviance,
+                    constant=constant,
+                ),
+            )
+        )
+    return penalties, fits

@@ -1,0 +1,249 @@
+"""Predictions of a fitted linear predictor, with their limits where coefficients are infinite."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from likely._native import core
+from likely._types import Flags, Floats
+from likely.data.frames import Frame, is_frame
+from likely.data.sources import is_streamed, open_table
+from likely.errors import AliasWarning, InputError, warn
+from likely.regression.cone import Cone
+from likely.regression.diagnosis import check_prediction
+from likely.regression.families import Family
+from likely.regression.model import OFFSETS, Batch, Model, Roles
+from likely.regression.separation import along
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass
+class Predictor:
+    """All that prediction needs of a fit. It travels to workers, so the basis comes in parts.
+
+    Attributes:
+        aliases: Directions that moved no row of the fit, scaled so that a move of 1 is real.
+        covariance: In the basis; None where only point predictions are wanted.
+    """
+
+    family: Family
+    basis: tuple[list[float], list[int], Floats]
+    coef: Floats
+    cone: Cone | None = None
+    aliases: Floats | None = None
+    covariance: Floats | None = None
+
+    def describe(
+        self, batch: Batch, quantity: str, rays: Floats | None = None, own: bool = True
+    ) -> Floats:
+        """One of the core's quantities for each row. The fit's `own` rows are fingerprinted."""
+        basis = core.glm.Basis(*self.basis)
+        predictor = "compensated" if basis.refined else "basis"
+        inverse = self.covariance if quantity in ("variance", "leverage", "influence") else None
+        request = core.glm.Request(
+            self.family.native, basis, predictor, self.coef, rays=rays, inverse=inverse, measure=own
+        )
+        return batch.describe(request, quantity)
+
+    def predict(self, batch: Batch, scale: str, own: bool) -> Floats:
+        """One value a row, or for the multinomial family one a class."""
+        values = self.describe(batch, "link" if scale == "link" else "mean", own=own)
+        if not own:
+            self._check(batch, values)
+        if self.cone is not None:
+            values = np.where(np.isnan(values), np.nan, self._in_the_limit(batch, values, scale))
+        if own and scale == "response" and self.family.law == "binomial":
+            np.minimum(values, 1, out=values)
+        return values if self.family.classes else values[:, 0]
+
+    def _check(self, batch: Batch, values: Floats) -> None:
+        if np.isnan(values.min(initial=0)):
+            check_prediction(batch, np.isnan(values[:, 0]))
+        if self.aliases is not None:
+            moved = (np.abs(along(batch, self.basis[0], self.aliases)) > 1).any(axis=(1, 2))
+            if (moved := moved & ~np.isnan(values[:, 0])).any():
+                warn(
+                    AliasWarning(
+                        f"Row {np.argmax(moved)} and {moved.sum() - 1} more break a dependence "
+                        "that the fitted columns had. Their predictions take the aliased "
+                        "coefficients as 0."
+                    )
+                )
+
+    def _limits(self, batch: Batch, pairs: list[tuple[int, int]]) -> Floats:
+        """Where each row's predictor for one class less another's goes, a column for each pair."""
+        assert self.cone is not None
+        run = 4_000_000 // (self.cone.directions.size // len(self.basis[0])) + 1
+        limits = np.empty((batch.count, len(pairs)))
+        for first in range(0, batch.count, run):
+            part = slice(first, first + run)
+            moves = along(
+                batch if run >= batch.count else batch.take(part),
+                self.basis[0],
+                self.cone.directions,
+            )
+            for k, (a, b) in enumerate(pairs):
+                limits[part, k] = self.cone.limits(moves[:, a] - moves[:, b])
+        return limits
+
+    def _in_the_limit(self, batch: Batch, values: Floats, scale: str) -> Floats:
+        count = self.family.predictors + 1
+        if scale == "link":
+            return values + self._limits(batch, [(k, 0) for k in range(1, count)])
+        if not self.family.classes:
+            limits = self._limits(batch, [(1, 0)])
+            native = self.family.native
+            far = np.where(
+                np.sign(limits) == native.towards_zero, 0, 1 if native.towards_one else np.inf
+            )
+            return np.where(limits == 0, values, np.where(np.isnan(limits), np.nan, far))
+        above, below = np.triu_indices(count, 1)
+        leads = np.zeros((batch.count, count, count))
+        leads[:, above, below] = self._limits(batch, list(zip(above, below, strict=True)))
+        leads[:, below, above] = -leads[:, above, below]
+        # A class that another leaves infinitely far behind is out. The rest share what remains.
+        beaten = (leads == -np.inf).any(axis=2)
+        unsure = (np.isnan(leads) & ~beaten[:, :, None] & ~beaten[:, None, :]).any(axis=(1, 2))
+        eta = np.pad(self.describe(batch, "link", own=False), [(0, 0), (1, 0)])
+        eta[beaten] = -np.inf
+        odds = np.exp(eta - eta.max(axis=1, keepdims=True))
+        odds /= odds.sum(axis=1, keepdims=True)
+        return np.where(unsure[:, None] & ~beaten, np.nan, odds)
+
+    def interval(
+        self, batch: Batch, scale: str, critical: float, noise: Any, own: bool
+    ) -> dict[str, Floats]:
+        """Limits on the link scale, carried over. `noise` is the variance of a new response."""
+        eta = self.predict(batch, "link", own)
+        variance = self.describe(batch, "variance", own=own)
+        if self.family.classes:
+            return self._class_intervals(batch, eta, variance, scale, critical)
+        se = np.where(np.isfinite(eta), np.sqrt(np.maximum(variance[:, 0], 0)), np.nan)
+        if scale == "link":
+            return _symmetric(eta, se, critical)
+        fit = self.predict(batch, "response", False)
+        native = self.family.native
+        low: Any
+        high: Any
+        low, high = native.domain
+        if self.family.link == "inverse" and low < 0:
+            low, high = np.where(eta > 0, 0.0, -np.inf), np.where(eta > 0, np.inf, -0.0)
+        with np.errstate(all="ignore"):
+            ends = [
+                native.inverse_link(np.clip(eta + s * critical * se, low, high)) for s in (-1, 1)
+            ]
+            spread = se * np.abs(_slope(self.family.link, eta, fit))
+        if noise is not None:
+            return _symmetric(fit, np.sqrt(spread**2 + noise), critical)
+        return {"fit": fit, "se": spread, "lower": np.minimum(*ends), "upper": np.maximum(*ends)}
+
+    def _class_intervals(
+        self, batch: Batch, eta: Floats, variance: Floats, scale: str, critical: float
+    ) -> dict[str, Floats]:
+        k = self.family.predictors
+        covariance = variance.reshape(-1, k, k)
+        if scale == "link":
+            se = np.sqrt(np.einsum("nkk->nk", covariance))
+            return _symmetric(eta, np.where(np.isfinite(eta), se, np.nan), critical)
+        from scipy.special import expit, logit
+
+        fit = self.predict(batch, "response", False)
+        # The slopes of the log of each probability.
+        slopes = np.eye(k + 1)[:, 1:] - fit[:, None, 1:]
+        relative = np.sqrt(np.maximum(np.einsum("nca,nab,ncb->nc", slopes, covariance, slopes), 0))
+        relative[(fit == 0) | (fit == 1)] = np.nan
+        margin = critical * relative / (1 - fit)
+        return {
+            "fit": fit,
+            "se": fit * relative,
+            "lower": expit(logit(fit) - margin),
+            "upper": expit(logit(fit) + margin),
+        }
+
+
+def _symmetric(fit: Floats, se: Floats, critical: float) -> dict[str, Floats]:
+    return {"fit": fit, "se": se, "lower": fit - critical * se, "upper": fit + critical * se}
+
+
+def _slope(link: str, eta: Floats, mean: Floats) -> Any:
+    slopes: dict[str, Callable[[], Any]] = {
+        "identity": lambda: 1.0,
+        "log": lambda: mean,
+        "logit": lambda: 0.25 / np.cosh(eta / 2) ** 2,
+        "probit": lambda: np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi),
+        "cloglog": lambda: np.exp(eta - np.exp(eta)),
+        "cauchit": lambda: 1 / (np.pi * (1 + eta**2)),
+        "inverse": lambda: mean**2,
+        "inverse_squared": lambda: mean**3 / 2,
+        "sqrt": lambda: 2 * eta,
+    }
+    return slopes[link]()
+
+
+def interval_table(columns: Mapping[str, Floats], index: Any, classes: Any) -> "pd.DataFrame":
+    """One row a case, or for the multinomial family one for each case and class."""
+    import pandas as pd
+
+    fit = columns["fit"]
+    if fit.ndim == 2:
+        rows = range(len(fit)) if index is None else index
+        index = pd.MultiIndex.from_product([rows, classes[-fit.shape[1] :]], names=["row", "class"])
+    return pd.DataFrame(
+        {name: values.ravel() for name, values in columns.items()}, index=index, copy=False
+    )
+
+
+def over_new_rows(
+    model: Model, data: Any, offsets: Mapping[str, Any], work: Callable[[Batch], Any], like: Any
+) -> Any:
+    """`work` on new data: one result, or one for each batch of a stream."""
+    places, given = {}, {}
+    for role in OFFSETS:
+        value = offsets[role] if offsets[role] is not None else model.roles.places.get(role)
+        if isinstance(value, str):
+            places[role] = value
+        elif value is not None:
+            places[role], given[role] = None, value  # type: ignore[assignment]
+        elif role in model.roles.places:
+            raise InputError(f"The fit had {role}= as an array, so prediction needs it too.")
+    data, given = _as_table(model, data, given)
+    own = replace(
+        model, roles=Roles(places, [*model.encoder.columns, *filter(None, places.values())], False)
+    )
+    table = open_table(data, given)
+
+    def run(frame: Frame) -> Any:
+        for name in own.roles.columns:
+            frame.column(name)
+        if frame.rows is None:
+            frame.column(next(iter(frame.names), "of any name"))
+        return work(own.for_prediction(frame))
+
+    return (
+        run(table)
+        if isinstance(table, Frame)
+        else table.map(own.roles.columns or table.names[:1], run, like)
+    )
+
+
+def _as_table(model: Model, data: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    formula = model.encoder.formula
+    if formula is None:
+        if isinstance(data, str | os.PathLike) or callable(data):
+            raise InputError("The fit was made from a matrix, so prediction needs a matrix too.")
+        return None, {"X": data, **given}
+    if is_frame(data) or is_streamed(data) or getattr(getattr(data, "dtype", None), "names", None):
+        return data, given
+    if formula.response is None and np.ndim(data) == 2 and np.shape(data)[1] == len(formula.terms):
+        return dict(zip(formula.predictors, np.asarray(data).T, strict=True)), given
+    raise InputError(f"Prediction needs a frame with the columns {list(formula.predictors)}.")
+
+
+def used_flags(batch: Batch) -> Flags:
+    used = batch.model.roles.used(batch.frame)
+    return np.ones(batch.count, dtype=bool) if used is None else used

@@ -1,0 +1,93 @@
+"""Residuals that are standard normal under the model (Dunn and Smyth 1996)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from likely._types import Array, Floats
+from likely.errors import InputError
+from likely.regression.families import Family
+
+
+def quantile_residuals(
+    family: Family,
+    columns: Mapping[str, Array],
+    mean: Floats,
+    dispersion: float,
+    rng: np.random.Generator,
+) -> Floats:
+    from scipy import special, stats
+
+    y, weights = columns["y"].astype(float), columns.get("weights", 1.0)
+    if family.name.startswith("quasi"):
+        raise InputError(f"family={family.name!r} has no distribution, so no quantile residuals.")
+    if family.law == "gaussian":
+        return np.asarray((y - mean) * np.sqrt(weights / dispersion))
+    spread, share = dispersion / weights, rng.random(len(y))
+    if family.law == "tweedie" and family.shape < 2:
+        below, above = _compound_poisson_tails(y, mean, spread, family.shape, share)
+    elif family.law in ("gamma", "inverse_gaussian"):
+        law = (
+            stats.gamma(1 / spread, scale=mean * spread)
+            if family.law == "gamma"
+            else stats.invgauss(mean * spread, scale=1 / spread)
+        )
+        below, above = law.cdf(y), law.sf(y)
+    elif family.fixed_dispersion:
+        law, counts = _counts(family, columns, y, mean)
+        # Each tail is summed by itself, so that neither is lost to rounding far out.
+        mass = law.pmf(counts)
+        below, above = law.cdf(counts - 1) + share * mass, law.sf(counts) + (1 - share) * mass
+    else:
+        raise InputError(f"There are no quantile residuals for Tweedie's power {family.shape:g}.")
+    return np.where(below < 0.5, special.ndtri(below), -special.ndtri(above))
+
+
+def _counts(
+    family: Family, columns: Mapping[str, Array], y: Floats, mean: Floats
+) -> tuple[Any, Floats]:
+    """The law of each row's count, and the count. A fraction is a count over its weight."""
+    from scipy import stats
+
+    size = (
+        columns["weights"]
+        if "weights" in columns and "trials" not in columns and (y % 1).any()
+        else 1.0
+    )
+    counts = np.round(y * size)
+    if not np.allclose(counts, y * size, rtol=1e-6, atol=1e-3):
+        raise InputError(f"Quantile residuals of family={family.name!r} need whole counts.")
+    if family.law == "binomial":
+        return stats.binom(np.round(columns.get("trials", size)), mean), counts
+    if family.law == "poisson":
+        return stats.poisson(mean * size), counts
+    return stats.nbinom(family.shape * size, family.shape / (family.shape + mean)), counts
+
+
+def _compound_poisson_tails(
+    y: Floats, mean: Floats, spread: Any, power: float, share: Floats
+) -> tuple[Floats, Floats]:
+    """Tweedie's law as a Poisson number of gamma claims, summed over the numbers that matter."""
+    from scipy import special, stats
+
+    rate = mean ** (2 - power) / (spread * (2 - power))
+    none = np.exp(-rate)
+    below, above = np.where(y == 0, share * none, none), np.where(y == 0, 1 - share * none, 0.0)
+    with np.errstate(all="ignore"):
+        scaled = y / (spread * (power - 1) * mean ** (power - 1))
+    shape = (2 - power) / (power - 1)
+    typical = y ** (2 - power) / (spread * (2 - power))
+    low, high = np.minimum(rate, typical), np.maximum(rate, typical)
+    claims, last = (
+        np.maximum(np.floor(low - 9 * np.sqrt(low) - 9), 1),
+        high + 9 * np.sqrt(high) + 15,
+    )
+    live = np.flatnonzero(y > 0)
+    while len(live):
+        chance = stats.poisson.pmf(claims[live], rate[live])
+        below[live] += chance * special.gammainc(shape * claims[live], scaled[live])
+        above[live] += chance * special.gammaincc(shape * claims[live], scaled[live])
+        claims[live] += 1
+        live = live[claims[live] <= last[live]]
+    return below, above

@@ -1,0 +1,231 @@
+"""Maximises a likelihood whose supremum may lie at infinity.
+
+The solver reports a direction in which it keeps moving. The rows that this fits ever better are
+set aside as suspects, and the rest are fitted. Once that fit is finite, any separating direction
+must leave those rows alone, so it lies in their null space. There the suspects decide.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from likely._native import core
+from likely._types import Floats
+from likely.regression.cone import Cone, distinct_rows, unit_rows, widest_direction
+from likely.regression.families import Family
+from likely.regression.maximum import Maximum, Problem
+from likely.regression.model import Batch
+from likely.regression.rows import MemoryRows
+
+# Below this many rows, finding an empty level by fitting costs next to nothing.
+_MANY_ROWS = 20_000
+_PROJECTED_CELLS = 4_000_000
+
+
+def maximise(problem: Problem, start: Floats | None = None) -> Maximum:
+    rays = _empty_levels(problem)
+    maximum, masked = problem.solve(start, rays), -1.0
+    while maximum.status == "receding" and maximum.drift is not None:
+        if maximum.masked == masked:
+            # Rows too far gone to steer the last step are those that the coefficients fit.
+            assert rays is not None
+            if np.array_equal(rays[:, -2:-1], rays[:, -1:]):
+                break
+            new = [maximum.coef / 10] * 2
+        else:
+            new = [maximum.drift]
+        rays, masked = np.column_stack(new if rays is None else [rays, *new]), maximum.masked
+        maximum = problem.solve(maximum.coef, rays)
+    if rays is None or maximum.status not in ("converged", "boundary", "receding"):
+        return maximum
+
+    suspects = _Suspects.of(problem, maximum, rays)
+    direction, separated = widest_direction(suspects.facets, suspects.guess)
+    if not separated.any():
+        return _refit(problem, maximum, None)
+    ray = suspects.ray(direction, separated)
+    if suspects.unmoved or not separated.all() or maximum.status == "receding":
+        maximum = _refit(problem, maximum, ray)
+        if maximum.status not in ("converged", "boundary"):
+            return maximum
+        suspects = _Suspects.of(problem, maximum, ray)
+        direction = suspects.guess
+    cone = (
+        Cone.of(suspects.directions, suspects.floors, direction, suspects.facets)
+        if problem.complete
+        else None
+    )
+    dropped = [maximum.dropped[k] for k in suspects.aliased]
+    return maximum._replace(
+        status="separated", rays=ray, cone=cone, dropped=dropped, null_space=suspects.null_space
+    )
+
+
+def _refit(problem: Problem, last: Maximum, ray: Floats | None) -> Maximum:
+    """A fit that is known to be finite. The last coefficients may misfit the rows that return."""
+    maximum = problem.solve(last.coef, ray, patient=True)
+    return problem.solve(None, ray, patient=True) if maximum.status == "failed" else maximum
+
+
+def _empty_levels(problem: Problem) -> Floats | None:
+    """A ray for the levels whose responses are all 0 or all 1, which saves fitting to find them."""
+    rows, family = problem.rows, problem.family.native
+    if not isinstance(rows, MemoryRows) or rows.batch.count < _MANY_ROWS or not family.towards_zero:
+        return None
+    if problem.firth or problem.wanted or problem.constraints is not None or problem.family.classes:
+        return None
+    batch = rows.batch
+    used, y = rows.model.roles.used(batch.frame), batch.columns["y"]
+    ends = [(family.towards_zero, 0)] + [(1, batch.columns.get("trials", 1))] * family.towards_one
+
+    @functools.cache
+    def off_end(end: int, stop: int) -> np.ndarray:
+        differs = y[:stop] != np.broadcast_to(ends[end][1], len(y))[:stop]
+        return np.asarray(differs if used is None else differs & used[:stop]).view(np.uint8)
+
+    ray = np.zeros(batch.rows.columns)
+    for block in batch.blocks:
+        if not (
+            isinstance(block, tuple) and len(block) == 3 and len(block[0]) == 1 and block[1] is None
+        ):
+            continue
+        [(codes, shifts)], _, places = block
+        levels = len(shifts) - 1
+        for end, (sign, _) in enumerate(ends):
+            empty = core.glm.codes_present(
+                codes, levels, None if used is None else used.view(np.uint8)
+            )
+            for stop in (min(len(y), 1 << 17), len(y)):
+                if empty.any():
+                    empty &= ~core.glm.codes_present(codes[:stop], levels, off_end(end, stop))
+            for shift in shifts[:-1][empty]:
+                if shift >= 0:
+                    ray[places[shift]] += sign
+                elif rows.model.encoder.intercept:
+                    ray[0] += sign
+                    ray[places] -= sign
+    return ray[:, None] if ray.any() else None
+
+
+class _Suspects(NamedTuple):
+    """The rows that rays set aside, seen along the directions that move no other row."""
+
+    directions: Floats
+    floors: Floats
+    #: Distinct unit rows, turned so that a positive margin fits them better; and the least length
+    #: that any had.
+    facets: Floats
+    shortest: float
+    #: Whether some suspects cannot move at all.
+    unmoved: bool
+    guess: Floats
+    #: Which of the null directions move no suspect either, and what they become.
+    aliased: list[int]
+    null_space: Floats
+
+    @classmethod
+    def of(cls, problem: Problem, maximum: Maximum, rays: Floats) -> "_Suspects":
+        free, family = maximum.null_space, problem.family
+        magnitudes = np.tile(maximum.magnitudes, family.predictors)
+        if problem.constraints is not None and free.size:
+            free = free @ _kernel(problem.constraints @ free)[2]
+        sizes = magnitudes @ np.abs(free)
+        free = free / np.where(sizes > 0, sizes, 1)
+        centre = problem.rows.source.centre
+        rows, shortest = problem.rows.reduce(
+            lambda batch: _project(batch, family, centre, rays, free),
+            lambda a, b: (distinct_rows(np.concatenate([a[0], b[0]])), min(a[1], b[1])),
+        )
+        moved = rows.any(axis=1)
+        kept, aliased, kernel = _kernel(rows[moved])
+        # Equal scales keep the tolerances of the geometry free of units.
+        scales = np.abs(rows[:, kept]).max(axis=0, initial=0)
+        directions = free[:, kept] / scales
+        facets = rows[moved][:, kept] / scales
+        shortest *= np.linalg.norm(facets, axis=1).min(initial=1)
+        null_space = free @ kernel
+        if problem.constraints is None:
+            null_space /= null_space[[maximum.dropped[k] for k in aliased], range(len(aliased))]
+        weighted = magnitudes[:, None] * np.column_stack([directions, null_space])
+        guess = np.linalg.lstsq(weighted, magnitudes * rays.sum(axis=1))[0][: len(kept)]
+        return cls(
+            directions,
+            _NOISE / scales,
+            unit_rows(facets),
+            shortest,
+            not moved.all(),
+            guess,
+            aliased,
+            null_space,
+        )
+
+    def ray(self, direction: Floats, separated: np.ndarray) -> Floats:
+        """The direction as centred coefficients, long enough to move each separated row by 1."""
+        least = (self.facets[separated] @ direction).min() * self.shortest
+        return np.asarray(self.directions @ direction / least)[:, None]
+
+
+# The share of a projection's terms below which it is rounding.
+_NOISE = 1e-11
+
+
+def _kernel(rows: Floats) -> tuple[list[int], list[int], Floats]:
+    """The columns that are independent of earlier ones, the others, and for each of those a
+    combination that vanishes."""
+    triangle = np.asarray(np.linalg.qr(rows, "r")) if len(rows) > rows.shape[1] else rows
+    kept: list[int] = []
+    span = np.zeros((len(triangle), 0))
+    for j, column in enumerate(triangle.T):
+        rest = column - span @ (span.T @ column)
+        rest -= span @ (span.T @ rest)
+        if np.linalg.norm(rest) > 1e-9 * np.linalg.norm(column):
+            kept.append(j)
+            span = np.column_stack([span, rest / np.linalg.norm(rest)])
+    others = sorted(set(range(rows.shape[1])) - set(kept))
+    kernel = np.eye(rows.shape[1])[:, others]
+    shares = np.linalg.solve(span.T @ triangle[:, kept], span.T @ triangle[:, others])
+    kernel[kept] = np.where(np.abs(shares) > 1e-11, -shares, 0)
+    return kept, others, kernel
+
+
+def along(batch: Batch, centre: list[float], directions: Floats) -> Floats:
+    """How far each direction moves each class's predictor, shape (rows, classes, directions).
+    A single predictor counts as the second of two classes."""
+    basis, width = core.glm.Basis(centre, (), None), len(centre)
+    moves = [
+        core.glm.multiply(batch.rows, basis, directions[j : j + width])
+        for j in range(0, len(directions), width)
+    ]
+    return np.stack([np.zeros_like(moves[0]), *moves], axis=1)
+
+
+def _project(
+    batch: Batch, family: Family, centre: list[float], rays: Floats, free: Floats
+) -> tuple[Floats, float]:
+    """The distinct unit projections of one batch's suspects, and the least length among them."""
+    basis = core.glm.Basis(centre, (), None)
+    request = core.glm.Request(family.native, basis, "basis", np.zeros(len(rays)), rays=rays)
+    y, used = batch.columns["y"], batch.model.roles.used(batch.frame)
+    if family.classes:
+        rows, others = np.nonzero(batch.describe(request, "mean") == 0)
+        own = y[rows].astype(np.intp)
+    else:
+        masked = np.isnan(batch.describe(request, "link")[:, 0])
+        if "trials" in batch.columns:
+            masked &= batch.columns["trials"] != 0
+        rows = np.flatnonzero(masked if used is None else masked & used)
+        own = np.where(y[rows] == 0, family.native.towards_zero > 0, 1).astype(np.intp)
+        others = 1 - own
+    found, shortest = [np.zeros((0, free.shape[1]))], np.inf
+    run = _PROJECTED_CELLS // (free.size // len(centre) + 1) + 1
+    for first in range(0, len(rows), run):
+        part = slice(first, first + run)
+        moves = along(batch.take(rows[part]), centre, free)
+        at = np.arange(len(moves))
+        margins = moves[at, own[part]] - moves[at, others[part]]
+        margins[np.abs(margins) <= _NOISE] = 0
+        lengths = np.linalg.norm(margins, axis=1)
+        shortest = min(shortest, lengths.min(initial=np.inf, where=lengths > 0))
+        found.append(distinct_rows(unit_rows(margins)))
+    return distinct_rows(np.concatenate(found)), shortest

@@ -1,0 +1,120 @@
+"""Models and maxima as plain values, for files and pickles. docs/saving.md has the format."""
+
+from dataclasses import asdict, fields
+from typing import Any
+
+import numpy as np
+
+from likely._native import core
+from likely.data.encoding import Coding, FormulaEncoder, MatrixEncoder
+from likely.data.formula import formula_of_columns, parse_formula
+from likely.regression.cone import Cone
+from likely.regression.families import Family
+from likely.regression.maximum import Maximum
+from likely.regression.model import Model, Roles
+
+_NUMBERS = (
+    "deviance",
+    "pearson",
+    "null_deviance",
+    "log_determinant",
+    "shape",
+    "theta_information",
+    "rows",
+    "nobs",
+    "weight",
+    "constant",
+)
+
+
+def model_state(model: Model) -> dict[str, Any]:
+    encoder = model.encoder
+    state: dict[str, Any] = {
+        "intercept": encoder.intercept,
+        "roles": dict(model.roles.places),
+        "classes": model.classes,
+        "counts_failures": model.counts_failures,
+        "responses": model.responses,
+        "chosen": model.chosen,
+    }
+    if isinstance(encoder, MatrixEncoder):
+        return state | {"width": encoder.width}
+    formula = encoder.formula
+    return state | {
+        "formula": formula.text if formula.response else None,
+        "columns": formula.others if formula.response else formula.predictors,
+        "bases": [{"call": key, "learnt": learnt} for key, learnt in encoder.states.items()],
+        "codings": [asdict(encoder.codings[variable.key]) for variable in formula.variables],
+    }
+
+
+def model_from(state: dict[str, Any]) -> Model:
+    encoder: FormulaEncoder | MatrixEncoder
+    if "width" in state:
+        encoder = MatrixEncoder(int(state["width"]), bool(state["intercept"]))
+    else:
+        columns = tuple(state["columns"])
+        if state["formula"] is None:
+            formula = formula_of_columns(columns, bool(state["intercept"]))
+        else:
+            formula = parse_formula(state["formula"], columns)
+        pairs = zip(formula.variables, state["codings"], strict=True)
+        states = {each["call"]: each["learnt"] for each in state["bases"]}
+        encoder = FormulaEncoder(formula, states, {v.key: Coding(**coding) for v, coding in pairs})
+    roles = Roles(dict(state["roles"]), (), False)
+    return Model(
+        encoder,
+        roles,
+        state["classes"],
+        state["counts_failures"],
+        state["responses"],
+        state["chosen"],
+    )
+
+
+def maximum_state(maximum: Maximum) -> dict[str, Any]:
+    centre, replaced, combinations = maximum.basis.parts()
+    cone = maximum.cone
+    return {name: getattr(maximum, name) for name in _NUMBERS} | {
+        "status": maximum.status,
+        "coef": maximum.coef,
+        "centre": centre,
+        "replaced": replaced,
+        "combinations": combinations,
+        "inverse": maximum.inverse,
+        "dropped": list(maximum.dropped),
+        "null_space": maximum.null_space,
+        # Only their order of size matters, and the exact ones are values from the data.
+        "magnitudes": np.ldexp(np.sign(maximum.magnitudes), np.frexp(maximum.magnitudes)[1]),
+        "response_fingerprint": f"{maximum.response_fingerprint:016x}",
+        "cone": cone and {field.name: getattr(cone, field.name) for field in fields(cone)},
+    }
+
+
+def maximum_from(state: dict[str, Any], columns: int, family: Family) -> Maximum:
+    basis = core.glm.Basis(state["centre"], state["replaced"], state["combinations"])
+    size, inverse = columns * family.predictors, state["inverse"]
+    shapes = state["coef"].shape, len(state["centre"]), state["null_space"].shape
+    if shapes != ((size,), columns, (size, len(state["dropped"]))) or inverse.shape not in (
+        (size, size),
+        (0, 0),
+    ):
+        raise ValueError("its arrays do not match its model")
+    return Maximum(
+        status=state["status"],
+        coef=state["coef"],
+        estimates=basis.uncentre(state["coef"]),
+        basis=basis,
+        inverse=inverse,
+        unscaled=basis.covariance(inverse),
+        dropped=state["dropped"],
+        null_space=state["null_space"],
+        magnitudes=state["magnitudes"],
+        drift=None,
+        masked=0,
+        response_fingerprint=int(state["response_fingerprint"], 16),
+        fingerprint=0,
+        passes=0,
+        cone=state["cone"] and Cone(**state["cone"]),
+        **{name: float(state[name]) for name in _NUMBERS},  # type: ignore[arg-type]
+    )

@@ -8,7 +8,8 @@ namespace {
 // The running totals of a patch of this many rows and packs fill half of the registers.
 constexpr int kPatchRows = 4, kPatchPacks = kRegisters / 8;
 
-// Up to this dimension the square root sets the pace, so products are rounded as in the tree.
+// Up to this dimension the square root sets the pace. Products are then rounded as in the tree, and
+// a patch is one row, so that its roots overlap the sums of the next.
 constexpr Index kMostRounded = 8;
 struct FusedEuclidean : Euclidean {
   LIKELY_INLINE static Pack term(Pack gap) { return gap * gap; }
@@ -18,27 +19,27 @@ const double* pack_at(const Cloud& cloud, Index i) {
   return cloud.point(std::min(i, cloud.blocks() * kBlock - kLanes));
 }
 
-template <class Metric>
+template <class Metric, int Rows = kPatchRows>
 void fill_patches(const Cloud& rows, const Cloud& columns, const Tile& tile, TileValues& values) {
   const Index end = rows.dims() * kBlock;
   for (Index c = 0; c < tile.cols; c += kPatchPacks * kLanes) {
     const double* y[kPatchPacks];
     for (int p = 0; p < kPatchPacks; ++p) y[p] = pack_at(columns, tile.col + c + p * kLanes);
-    for (Index r = 0; r < tile.rows; r += kPatchRows) {
+    for (Index r = 0; r < tile.rows; r += Rows) {
       if (end > (1 << 15)) check_interrupt();
       const double* x = rows.point(tile.row + r);
-      Pack totals[kPatchRows][kPatchPacks] = {};
+      Pack totals[Rows][kPatchPacks] = {};
       Index j = 0;
       do {
 #pragma GCC unroll 4
-        for (int i = 0; i < kPatchRows; ++i) {
+        for (int i = 0; i < Rows; ++i) {
           for (int p = 0; p < kPatchPacks; ++p) {
             totals[i][p] = Metric::add(totals[i][p], Metric::term(load(y[p] + j) - x[j + i]));
           }
         }
       } while ((j += kBlock) < end);
 #pragma GCC unroll 4
-      for (int i = 0; i < kPatchRows; ++i) {
+      for (int i = 0; i < Rows; ++i) {
         for (int p = 0; p < kPatchPacks; ++p) {
           store(&values.at[r + i][c + p * kLanes], Metric::finish(totals[i][p]));
         }
@@ -87,7 +88,7 @@ void Distances::fill(const Tile& tile, TileValues& values) const {
     fill_patches<Manhattan>(rows_, columns_, tile, values);
   } else if (p_ == 2) {
     const auto patches =
-        dims() > kMostRounded ? fill_patches<FusedEuclidean> : fill_patches<Euclidean>;
+        dims() > kMostRounded ? fill_patches<FusedEuclidean> : fill_patches<Euclidean, 1>;
     patches(rows_, columns_, tile, values);
     if (rows_.extreme() || columns_.extreme()) fill_powers(rows_, columns_, 2, true, tile, values);
   } else {

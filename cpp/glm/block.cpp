@@ -71,7 +71,18 @@ void Block::scale_weights(const Numbers& factor, double* to) {
     negative |= (value < 0.0) & (before != 0.0);
     store(w + i, before == 0.0 ? before : before * value);
   });
-  negative_weight |= any(negative);
+  bad_weight |= any(negative);
+}
+
+void Block::divide_by_trials() {
+  std::copy_n(w.values, padded, scratch.values);
+  scale_weights(plan.rows.trials, trials);
+  Mask impossible{};
+  each_pack(padded, [&](Index i) {
+    impossible |= (load(scratch + i) != 0.0) & (load(trials + i) == 0.0) & (load(y + i) != 0.0);
+    store(y + i, load(y + i) / load(trials + i));
+  });
+  bad_weight |= any(impossible);
 }
 
 bool Block::load_response(RowRange range) {
@@ -86,7 +97,8 @@ bool Block::load_response(RowRange range) {
   }
   scale_weights(data.weights, prior);
   scale_weights(data.frequencies, frequency);
-  scale_weights(data.trials, trials);
+  if (data.y) dense::copy(data.y, rows, nullptr, y, 0);
+  if (data.trials) divide_by_trials();
 
   skipped.clear();
   if (data.keep || data.weights || data.frequencies || data.trials) {
@@ -100,9 +112,6 @@ bool Block::load_response(RowRange range) {
   if (std::ssize(skipped) == rows.count) return false;
   for (first_kept = 0; w[first_kept] == 0;) ++first_kept;
 
-  if (data.y) dense::copy(data.y, rows, nullptr, y, 0);
-  if (data.trials)
-    each_pack(padded, [&](Index i) { store(y + i, load(y + i) / load(trials + i)); });
   if (data.offset) dense::copy(data.offset, rows, nullptr, offset, 0);
   if (data.exposure) {
     dense::copy(data.exposure, rows, nullptr, scratch, 0);

@@ -58,7 +58,7 @@ struct Block {
   RowRange rows;
   Index padded = 0, first_kept = 0;
   std::vector<Index> skipped;
-  bool has_offset, negative_weight = false;
+  bool has_offset, bad_weight = false;
   Column y, w, prior, frequency, trials, offset, scratch;
   // For the multinomial law the first is the reference class's, and the rest are the predictors.
   std::vector<Column> etas;
@@ -68,6 +68,7 @@ struct Block {
 
  private:
   void scale_weights(const Numbers& factor, double* to);
+  void divide_by_trials();
   Index mask_classes(const double* ray);
 };
 

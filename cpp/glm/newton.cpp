@@ -135,12 +135,18 @@ Status Newton::run(const Goal& goal) {
   const bool may_leave = family.law != Law::gamma && objective.request.barrier == 0;
   double last_length = kInfinity, last_decrement = kInfinity;
   int drifts = 0, stalls = 0;
-  bool was_fresh = false;
+  bool was_fresh = false, was_observed = false;
   exits_ = 0;
   for (int steps = 0; steps < kMostSteps; ++steps) {
     const bool fresh = point.weighting != Weighting::none;
+    // The expected information is for the covariance. The observed one before it steers better.
+    const bool keep_step =
+        was_observed && point.weighting == Weighting::expected && !family.canonical();
+    if (keep_step) step = steering.step(point.gradient);
+    const int passes = objective.passes;
     if (fresh) refactor();
-    step = steering.step(point.gradient);
+    if (!keep_step || objective.passes > passes) step = steering.step(point.gradient);
+    was_observed = point.weighting == Weighting::observed;
     decrement = step.dot(point.gradient);
     const double length = objective.length(step, point);
     if (std::getenv("LIKELY_TRACE"))

@@ -97,6 +97,7 @@ void NullModel::update(double at, const Totals& totals) {
 void NullModel::settle() {
   Request request;
   request.family = family_;
+  request.basis.centre = source_.centre;
   for (int pass = 0; pass < 100 && !settled && bracket_.holds(eta); ++pass) {
     request.null_eta = eta;
     update(eta, source_.evaluate(request).null);

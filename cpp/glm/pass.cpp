@@ -62,7 +62,7 @@ class Summer {
  private:
   void add_tile(RowRange rows, Sums& sums) {
     if (!block_.load_response(rows)) {
-      sums.survey.bad += block_.negative_weight;
+      sums.survey.bad += block_.bad_weight;
       return;
     }
     // Classes index memory, so they are checked even if the caller has seen them before.

@@ -14,7 +14,7 @@ bool is_small(const Objective& objective) {
 // An error of this length in the predictors is one of less than 1e-9 in the standard errors.
 Goal goal_for(const Objective& objective, const Options& options) {
   if (!options.complete) return {is_small(objective) ? 1e-8 : 1e-6, 0, kInfinity, false};
-  return {is_small(objective) ? 1e-10 : 4e-9};
+  return {is_small(objective) ? 1e-10 : 1e-9};
 }
 
 // Follows the maxima under a fading log barrier. They stop short of the edge if the maximum is

@@ -89,7 +89,7 @@ bool check_response(const Block& block) {
     good &= (y >= low) & (y <= high) & (load(block.w + i) <= kLargestValue) &
             (abs(load(block.offset + i)) <= kLargestValue);
   });
-  return !any(~good) && !block.negative_weight;
+  return !any(~good) && !block.bad_weight;
 }
 
 void add_survey(const Block& block, Sums& sums) {

@@ -36,6 +36,10 @@ def read_column(values: Any, name: str) -> Column:
         return from_arrow(values, name)
     if hasattr(values, "factorize"):
         return _from_pandas(values, name)
+    # NumPy would turn True and False into numbers if a NaN stands among them.
+    listed = values if isinstance(values, list | tuple) else ()
+    if isinstance(next((each for each in listed if not isinstance(each, float)), None), bool):
+        return _from_numpy(np.array(values, dtype=object), name)
     return _from_numpy(to_numpy(values, name), name)
 
 

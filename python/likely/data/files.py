@@ -128,7 +128,8 @@ class ArrowDataset(Stream):
         for piece in pieces:
             place, first = getattr(piece, "path", "the dataset"), 0
             with _reading(place):
-                self._check(piece, place, columns)
+                if piece is not self._dataset:
+                    self._check(piece, place, columns)
                 for batch in piece.to_batches(**options):
                     yield Part(Frame(batch), place, first)
                     first += len(batch)

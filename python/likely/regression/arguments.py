@@ -80,7 +80,7 @@ def _open(
 
 
 def _has_columns(design: Any) -> bool:
-    return is_frame(design) or (is_streamed(design) and not hasattr(design, "shape"))
+    return not hasattr(design, "chunks") if is_streamed(design) else is_frame(design)
 
 
 def prepare(

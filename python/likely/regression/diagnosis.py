@@ -77,7 +77,14 @@ def diagnose(batch: Batch, family: Family) -> int:
         _refuse(values <= 0, used, roles.label("exposure"), values, "exposure must be > 0", remedy)
     bad, allowed = family.outside_range(columns["y"], columns.get("trials"))
     need, remedy = f"family={family.name!r} needs {allowed}", "Recode it or choose another family."
-    _refuse(bad, used, model.response_label, columns["y"], need, remedy)
+    _refuse(
+        bad,
+        batch.keep if "trials" in columns else used,
+        model.response_label,
+        columns["y"],
+        need,
+        remedy,
+    )
     return batch.count if used is None else int(used.sum())
 
 

@@ -237,7 +237,7 @@ def _as_table(model: Model, data: Any, given: dict[str, Any]) -> tuple[Any, dict
         if isinstance(data, str | os.PathLike) or callable(data):
             raise InputError("The fit was made from a matrix, so prediction needs a matrix too.")
         return None, {"X": data, **given}
-    if is_frame(data) or is_streamed(data) or getattr(getattr(data, "dtype", None), "names", None):
+    if is_streamed(data) or is_frame(data) or getattr(getattr(data, "dtype", None), "names", None):
         return data, given
     if formula.response is None and np.ndim(data) == 2 and np.shape(data)[1] == len(formula.terms):
         return dict(zip(formula.predictors, np.asarray(data).T, strict=True)), given

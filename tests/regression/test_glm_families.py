@@ -224,7 +224,7 @@ def test_maxima_on_the_boundary_are_reached(family, link):
         eta = design @ fit.coef
         low, high = (-np.inf, 0) if link == "log" else (0, 1 if family == "binomial" else np.inf)
         assert low - 1e-12 <= eta.min() <= eta.max() <= high + 1e-12
-        # The score must be a sum of outward pushes on the rows at the edge (Karush, Kuhn and Tucker).
+        # At a maximum the score is a sum of outward pushes on the rows at the edge.
         mean, slope = (f(np.clip(eta, low + 1e-14, high - 1e-14)) for f in LINKS[link])
         score = design.T @ ((y - mean) * slope / VARIANCES[family](mean))
         pushes = np.vstack([-design[eta < low + 1e-6], design[eta > high - 1e-6]])

@@ -133,7 +133,7 @@ def test_a_prediction_that_aliasing_leaves_open_draws_a_warning(frame):
 @pytest.mark.parametrize("kind", ["f8", "f4"])
 def test_dependence_is_judged_at_the_precision_of_the_data(kind):
     rng = np.random.default_rng(2)
-    parts = (rng.normal(size=(30_000, 2)) + [0, 50]).astype(kind)
+    parts = rng.normal([0, 50], size=(30_000, 2)).astype(kind)
     design = np.column_stack(
         [parts, parts.sum(axis=1), np.full(30_000, 7.1, kind), parts[:, 0] ** 2]
     )

@@ -1,5 +1,7 @@
 """Files, batches and Dask give the fit that memory gives."""
 
+import itertools
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -31,7 +33,7 @@ def frame():
 
 
 def pieces(frame):
-    return [frame.iloc[a:b] for a, b in zip(CUTS, CUTS[1:], strict=False)]
+    return [frame.iloc[a:b] for a, b in itertools.pairwise(CUTS)]
 
 
 def write(frame, folder):

@@ -1,7 +1,6 @@
 #include "glm/newton.hpp"
 
 #include <algorithm>
-#include <cstdio>
 
 #include "linalg/basis.hpp"
 
@@ -149,10 +148,6 @@ Status Newton::run(const Goal& goal) {
     was_observed = point.weighting == Weighting::observed;
     decrement = step.dot(point.gradient);
     const double length = objective.length(step, point);
-    if (std::getenv("LIKELY_TRACE"))
-      std::printf("rows %.0f pass %d w %d value %.10g dec %.3g len %.3g rate %.3g\n",
-                  objective.source.shape.rows, objective.passes, int(point.weighting), point.value,
-                  decrement, length, steering.rate);
     if (std::isnan(length)) return Status::failed;
 
     stalls = length < kTinyStep && decrement > last_decrement / 2 ? stalls + 1 : 0;

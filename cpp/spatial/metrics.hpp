@@ -96,6 +96,20 @@ class Minkowski {
   double moderate_;
 };
 
+// For x in [0, 1], beside a term of 1: the floors change no sum and keep the lanes in range.
+[[gnu::noinline]] inline Pack Minkowski::real_power(Pack x) const {
+  return exp(greater(p_ * log(greater(x, splat(1e-300))), splat(-700)));
+}
+
+[[gnu::noinline]] inline Pack Minkowski::root(Pack x) const {
+  if (whole_ == 2) return sqrt(x);
+  const Pack guess = exp(log(x) / p_);
+  if (!whole_) return guess;
+  // One Newton step wins back the digits that a large logarithm loses.
+  const Pack reached = rounded(power(guess));
+  return guess + guess * (x - reached) / (p_ * reached);
+}
+
 // Calls job(metric) with the cheapest metric that is right for the power p and these points.
 template <class Job>
 void with_metric(double p, const Cloud& a, const Cloud& b, Job&& job) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/parallel.hpp"
 #include "spatial/kdtree.hpp"
 #include "spatial/single.hpp"
 
@@ -30,6 +31,12 @@ class Screen {
   static double speedup(double p);
 
  private:
+  using HalfFloats = PackOf<float, kLanes>;
+  // The scores of kRows queries and kPanel points fill three quarters of the registers.
+  static constexpr int kPanel = 2 * kFloats, kRows = kRegisters == 32 ? 12 : 6;
+  // Covers all that underflow can lose, in a region scaled to a width near 1.
+  static constexpr double kUnderflow = 1e-30;
+
   void centre_on(const Node& node, int child);
   template <Norm N>
   void sweep(Index begin, Index end, std::span<const Query> queries, const Verify& verify);
@@ -48,5 +55,157 @@ class Screen {
   std::vector<float> queries_, thresholds_;
   Buffer<float> panel_;
 };
+
+inline double Screen::speedup(double p) {
+  if (p == 1 || p == kInfinity) return 4;
+  return p == 2 ? 12 : 24;
+}
+
+inline Screen::Screen(const Cloud& cloud, double p)
+    : cloud_(cloud),
+      dims_(cloud.dims()),
+      proxy_(p, dims_),
+      centre_(dims_),
+      panel_((dims_ + 1) * kPanel) {}
+
+// Rounding grows with the distance from the centre. An outlier would draw the middle of the box
+// away from all the other points, so the centre is the median of three.
+inline void Screen::centre_on(const Node& node, int child) {
+  const Index first = node.edge[child], size = node.edge[child + 1] - first;
+  double width = 0;
+  for (Index j = 0; j < dims_; ++j) {
+    const double* box = node.boxes() + 2 * j * kBlock + child;
+    const auto sample = [&](Index sixths) { return cloud_.at(first + size * sixths / 6, j); };
+    const double a = sample(1), b = sample(3),
+                 middle = std::clamp(sample(5), std::min(a, b), std::max(a, b));
+    // In a box wider than the largest double, differences are finite only from its middle.
+    centre_[j] = box[kBlock] - box[0] < kInfinity ? middle : box[0] / 2 + box[kBlock] / 2;
+    width = std::max(width, box[kBlock] / 2 - box[0] / 2);
+  }
+  unit_ = unit_for(width);
+}
+
+// A score is the distance in the norm, or for the 2-norm (|x|^2 - 2 q.x) / 2, less the point's
+// share of the rounding. The threshold carries the query's share.
+template <Norm N>
+float Screen::threshold(Index query, double limit) const {
+  const double radius = limit * unit_ * proxy_.stretch, size = sizes_[query];
+  const double bound = N == Norm::two ? (radius * radius - size) / 2 : radius;
+  const double safe = bound + proxy_.rounding * size + FLT_EPSILON * std::abs(bound) + kUnderflow;
+  return safe < FLT_MAX ? static_cast<float>(safe) : HUGE_VALF;
+}
+
+template <Norm N>
+void Screen::load_queries(std::span<const Query> queries) {
+  const Index count = std::ssize(queries), padded = round_up(count, kRows);
+  queries_.resize(padded * dims_);
+  sizes_.resize(padded);
+  thresholds_.assign(padded, -HUGE_VALF);
+  for (Index first = 0; first < count; first += kRows) {
+    const double* points[kRows];
+    double sizes[kRows] = {};
+    for (int r = 0; r < kRows; ++r) points[r] = queries[std::min(first + r, count - 1)].point;
+    float* to = queries_.data() + first * dims_;
+    for (Index j = 0; j < dims_; ++j, to += kRows) {
+      for (int r = 0; r < kRows; ++r) {
+        const double x = (points[r][j * kBlock] - centre_[j]) * unit_;
+        sizes[r] += N == Norm::two ? x * x : std::abs(x);
+        to[r] = static_cast<float>(x);
+      }
+    }
+    for (Index r = 0, q = first; r < kRows && q < count; ++r, ++q) {
+      sizes_[q] = sizes[r];
+      if (!(sizes[r] < 1e30)) {
+        // Too far away for single precision: let every point through.
+        sizes_[q] = kInfinity;
+        for (Index j = 0; j < dims_; ++j) queries_[first * dims_ + j * kRows + r] = 0;
+      }
+      thresholds_[q] = threshold<N>(q, queries[q].limit);
+    }
+  }
+}
+
+// The panel holds each coordinate in turn, and then the starting scores.
+template <Norm N>
+void Screen::load_panel(Index first_block) {
+  constexpr int packs = kPanel / kLanes;
+  const double* from[packs];
+  Pack sizes[packs] = {};
+  for (int p = 0; p < packs; ++p) {
+    from[p] = cloud_.block(std::min(first_block + p / kParts, cloud_.blocks() - 1));
+    from[p] += p % kParts * kLanes;
+  }
+  const auto put = [&](Index j, int p, Pack x) {
+    const HalfFloats narrow = __builtin_convertvector(x, HalfFloats);
+    std::memcpy(panel_.data() + j * kPanel + p * kLanes, &narrow, sizeof narrow);
+  };
+  for (Index j = 0; j < dims_; ++j) {
+    for (int p = 0; p < packs; ++p) {
+      const Pack x = (load(from[p] + j * kBlock) - centre_[j]) * unit_;
+      sizes[p] += N == Norm::two ? x * x : abs(x);
+      put(j, p, x);
+    }
+  }
+  for (int p = 0; p < packs; ++p) {
+    put(dims_, p, sizes[p] * ((N == Norm::two ? 0.5 : 0) - proxy_.rounding));
+  }
+}
+
+template <Norm N>
+void Screen::sweep(Index begin, Index end, std::span<const Query> queries, const Verify& verify) {
+  load_queries<N>(queries);
+  const auto* panel = reinterpret_cast<const Floats*>(panel_.data());
+  const Index dims = dims_, count = std::ssize(queries);
+  for (Index start = begin & -kBlock; start < end; start += kPanel) {
+    if (dims * count > (1 << 16)) check_interrupt();
+    load_panel<N>(start / kBlock);
+    const std::uint64_t inside = bits_between(begin - start, std::min<Index>(kPanel, end - start));
+    for (Index first = 0; first < count; first += kRows) {
+      Floats scores[kRows][2];
+      for (auto& pair : scores) {
+        for (int h = 0; h < 2; ++h) pair[h] = N == Norm::max ? Floats{} : panel[2 * dims + h];
+      }
+      const float* q = queries_.data() + first * dims;
+      Index j = 0;
+      do {
+#pragma GCC unroll 12
+        for (int r = 0; r < kRows; ++r) {
+          for (int h = 0; h < 2; ++h) {
+            Floats& score = scores[r][h];
+            if constexpr (N == Norm::two) {
+              score -= panel[2 * j + h] * q[r];
+            } else {
+              score = add_gap<N>(score, panel[2 * j + h] - q[r]);
+            }
+          }
+        }
+        q += kRows;
+      } while (++j < dims);
+      std::uint32_t sets[kRows], some = 0;
+#pragma GCC unroll 12
+      for (int r = 0; r < kRows; ++r) {
+        if constexpr (N == Norm::max) {
+          for (int h = 0; h < 2; ++h) scores[r][h] += panel[2 * dims + h];
+        }
+        const float most = thresholds_[first + r];
+        some |= sets[r] = passing(scores[r][0], most) | passing(scores[r][1], most) << kFloats;
+      }
+      if ((some & inside) == 0) continue;
+      for (Index r = 0, i = first; r < kRows && i < count; ++r, ++i) {
+        if ((sets[r] & inside) == 0) continue;
+        thresholds_[i] = threshold<N>(i, verify(queries[i].id, start / kBlock, sets[r] & inside));
+      }
+    }
+  }
+}
+
+[[gnu::noinline]] inline void Screen::run(const Node& node, int child,
+                                          std::span<const Query> queries, const Verify& verify) {
+  centre_on(node, child);
+  const Index begin = node.edge[child], end = node.edge[child + 1];
+  if (proxy_.norm == Norm::one) return sweep<Norm::one>(begin, end, queries, verify);
+  if (proxy_.norm == Norm::two) return sweep<Norm::two>(begin, end, queries, verify);
+  sweep<Norm::max>(begin, end, queries, verify);
+}
 
 }  // namespace likely::spatial

@@ -43,6 +43,7 @@ def test_every_way_of_holding_points_gives_the_same(call):
         np.ma.array(X),
         unaligned,
         X.tolist(),
+        FRAME.to_records(index=False),
         FRAME.astype({"a": "Int64", "b": "float32"}).set_index(X[:, 0]),
     ]
     wanted = call(X)
@@ -72,10 +73,10 @@ def test_unusable_points_are_refused(call):
         (np.array(1.0), "must be a matrix"),
         (X + 1j, "real numbers"),
         (np.ma.masked_equal(X, X[0, 0]), r"\[0, 0\] is NaN"),
-        (FRAME.assign(b="text"), r"\['b'\]\[0\] is 'text'"),
+        (FRAME.assign(b="text"), r"b\[0\] is the text"),
         (pl.DataFrame({**COLUMNS, "c": [None, *range(39)]}), r"\['c'\]\[0\] is NaN"),
-        ({**COLUMNS, "c": [1]}, "equally long"),
-        (FRAME[["a", "b", "c", "c"]], "several columns named 'c'"),
+        ({**COLUMNS, "c": [1]}, "c has 1 rows, but a has 40"),
+        (FRAME[["a", "b", "c", "c"]], "Several columns are named 'c'"),
         (pl.LazyFrame(COLUMNS), "collect"),
         (sparse.csr_array(X), "toarray"),
     ]:
@@ -116,8 +117,9 @@ def test_samples_with_no_name_in_common_match_by_position():
         (lambda: lk.KDTree(X).query_radius(X[:2], [1, np.nan]), r"r\[1\] is NaN"),
         (lambda: lk.KDTree(X).query_radius(X, [1, 2]), "each of the 40 queries"),
         (lambda: lk.knn_regressor(X, X, 41), "k=41"),
-        (lambda: lk.knn_regressor(X, X[1:]), "40 rows but y has 39"),
+        (lambda: lk.knn_regressor(X, X[1:]), "y has 39 rows, but . has 40"),
         (lambda: lk.knn_regressor([1, 2], [1, None]), r"y\[1\] is NaN"),
+        (lambda: lk.knn_regressor(FRAME, FRAME["a"][::-1]), "index of y differs"),
         (lambda: lk.knn_regressor([1], [1]), "Pass k=1"),
         (lambda: lk.knn_regressor(X, X, weights="inverse"), "weights='inverse'"),
         (lambda: lk.knn_regressor(X, X, 3).table(), "k=None"),
@@ -137,7 +139,7 @@ def test_samples_with_no_name_in_common_match_by_position():
         (lambda: lk.energy_distance(FRAME[["a"]], FRAME), "x has no column 'b', 'c'"),
         (lambda: lk.energy_distance([[-1e308, 0]], [[1e308, 0]]), "overflow"),
         (lambda: lk.energy_test(X, X, resamples=0), "resamples"),
-        (lambda: lk.distance_correlation(X, X[1:]), "40 rows but y has 39"),
+        (lambda: lk.distance_correlation(X, X[1:]), "y has 39 rows, but . has 40"),
         (lambda: lk.distance_correlation(X[:3], X[:3], True), "at least 4 rows"),
     ],
 )

@@ -40,7 +40,7 @@ def energy_test(x: Any, y: Any, *, resamples: int = 999, rng: Seed = None) -> Pe
 
 def _as_paired(x: Any, y: Any, least: int) -> tuple[Array, Array]:
     first, second = as_points(x, "x", least=least), as_points(y, "y", least=least)
-    require_same_rows(first, second, "xy")
+    require_same_rows(x=(first, x), y=(second, y))
     return first, second
 
 

@@ -48,11 +48,11 @@ class _NeighborModel(Result):
     _tallies: Tallies
 
     def _group(
-        self, X: Any, columns: Columns, responses: Floats, weights: str, standardize: bool
+        self, X: Any, y: Any, columns: Columns, responses: Floats, weights: str, standardize: bool
     ) -> Groups:
         check_choice("weights", weights, ("uniform", "distance"))
         points = as_points(X, "X", columns)
-        require_same_rows(points, responses, ("X", "y"))
+        require_same_rows(X=(points, X), y=(responses, y))
         standardizer = Standardizer(points) if standardize else None
         self._set(nobs=len(points), columns=columns, weights=weights, _standardizer=standardizer)
         return Groups(standardizer(points) if standardizer else points, responses)
@@ -142,7 +142,7 @@ class NeighborClassifier(_NeighborModel):
 
 def _separate(X: Any, y: Any) -> tuple[Columns, Any]:
     """The names of the features and the response, where `y` may name a column of `X`."""
-    columns = columns_of(X)
+    columns = columns_of(X, "X")
     if not isinstance(y, str):
         return columns, y
     if columns is None:
@@ -180,14 +180,14 @@ def knn_regressor(
     size = max(responses.max(), -responses.min())
     unit = 1.0 if size == 0 or 1e-100 < size < 1e100 else float(np.ldexp(0.5, np.frexp(size)[1]))
     model = NeighborRegressor()
-    groups = model._group(X, columns, responses / unit, weights, standardize)
+    groups = model._group(X, y, columns, responses / unit, weights, standardize)
     tallies, scatter = groups.tally_outputs(weights == "distance")
     model._set(
         loss="squared",
         _index=KDTree(groups.points, metric, p=p),
         _tallies=tallies,
         _unit=unit,
-        _vector=tallies.width == 1 and columns_of(y) is None and np.ndim(y) == 1,
+        _vector=tallies.width == 1 and columns_of(y, "y") is None and np.ndim(y) == 1,
     )
     model._choose_k(k, max_k, groups.points, scatter, unit)
     return model
@@ -215,7 +215,7 @@ def knn_classifier(
     columns, y = _separate(X, y)
     classes, codes = encode_labels(y)
     model = NeighborClassifier()
-    groups = model._group(X, columns, codes.astype(np.float64), weights, standardize)
+    groups = model._group(X, y, columns, codes.astype(np.float64), weights, standardize)
     tallies, scatter = groups.tally_classes(len(classes), weights == "distance")
     model._set(
         loss=loss, classes=classes, _index=KDTree(groups.points, metric, p=p), _tallies=tallies

@@ -1,95 +1,78 @@
 """Arrays and data frames as matrices of finite points, one a row."""
 
-from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from likely._types import Array
-from likely.data.arrays import as_matrix, as_vector, require_finite
+from likely.data.arrays import as_matrix, require_finite
+from likely.data.frames import Frame, is_frame
 from likely.errors import InputError, listing
 
-Columns: TypeAlias = tuple[Hashable, ...] | None
+Columns: TypeAlias = tuple[str, ...] | None
 
 
-def columns_of(data: Any) -> Columns:
+def _as_frame(data: Any, name: str) -> Frame | None:
+    if isinstance(data, np.ndarray):
+        return Frame(data) if data.dtype.names else None
+    for method, kind in (("toarray", "sparse"), ("collect", "lazy"), ("compute", "lazy")):
+        if hasattr(type(data), method):
+            raise InputError(
+                f"{name} is {kind}, but points must be dense and in memory. Pass {name}.{method}()."
+            )
+    return Frame(data) if is_frame(data) else None
+
+
+def columns_of(data: Any, name: str) -> Columns:
     """The column names of a data frame, and None for anything else."""
-    if type(data) is np.ndarray:
-        return None
-    if isinstance(data, Mapping):
-        return tuple(data)
-    for attribute in ("column_names", "columns"):
-        if hasattr(type(data), attribute) and hasattr(type(data), "shape"):
-            return tuple(getattr(data, attribute))
-    return None
+    frame = _as_frame(data, name)
+    return None if frame is None else tuple(frame.names)
 
 
 def as_points(data: Any, name: str, columns: Columns = None, *, least: int = 1) -> Array:
     """At least `least` finite points. A data frame gives the named `columns`, or else all."""
-    if type(data) is not np.ndarray:
-        _require_in_memory(data, name)
-    present = columns_of(data)
-    if present is not None:
-        columns = present if columns is None else columns
-        points = _from_frame(data, name, present, columns)
+    if (frame := _as_frame(data, name)) is None:
+        columns, points = None, as_matrix(data, name)
     else:
-        points = as_matrix(data, name)
+        columns = tuple(frame.names) if columns is None else columns
+        points = _from_frame(data, frame, name, columns)
     if points.size == 0:
         raise InputError(f"{name} is empty: its shape is {points.shape}. Pass one point a row.")
     if len(points) < least:
         raise InputError(f"{name} needs at least {least} rows, but it has {len(points)}.")
     finite = np.isfinite(points)
     if not finite.all():
-        column = int(np.argmin(finite[np.argmin(finite.all(axis=1))]))
-        if present is not None and columns is not None:
+        if columns:
+            column = int(np.argmin(finite[np.argmin(finite.all(axis=1))]))
             require_finite(points[:, column], f"{name}[{columns[column]!r}]")
         require_finite(points[:, 0] if np.ndim(data) == 1 else points, name)
     return points
 
 
-def _require_in_memory(data: Any, name: str) -> None:
-    for method, kind in (("toarray", "sparse"), ("collect", "lazy"), ("compute", "lazy")):
-        if hasattr(type(data), method):
-            raise InputError(
-                f"{name} is {kind}, but points must be dense and in memory. Pass {name}.{method}()."
-            )
-
-
-def _from_frame(
-    frame: Any, name: str, present: Sequence[Hashable], wanted: Sequence[Hashable]
-) -> Array:
-    counts = Counter(present)
-    if missing := [column for column in wanted if column not in counts]:
+def _from_frame(data: Any, frame: Frame, name: str, wanted: Sequence[str]) -> Array:
+    places = {column: place for place, column in enumerate(frame.names)}
+    if missing := [column for column in wanted if column not in places]:
         raise InputError(
-            f"{name} has no column {listing(missing)}. Its columns are {listing(present)}. "
+            f"{name} has no column {listing(missing)}. Its columns are {listing(places)}. "
             "Rename them, or pass an array to match columns by position."
         )
-    if repeated := {column: None for column in wanted if counts[column] > 1}:
-        raise InputError(f"{name} has several columns named {listing(repeated)}. Rename them.")
-    if not wanted:
-        return np.empty((0, 0))
-    if hasattr(frame, "iloc"):
+    if not wanted or frame.rows == 0:
+        return np.empty((frame.rows or 0, len(wanted)))
+    if hasattr(data, "iloc") and len(places) == len(frame.names):
         # pandas holds columns of one type as a matrix, and is slow to hand them out one by one.
-        frame = frame if wanted == present else frame[list(wanted)]
-        types = set(frame.dtypes.array)
+        block = data if list(wanted) == frame.names else data.iloc[:, [places[c] for c in wanted]]
+        types = set(block.dtypes.tolist())
         if len(types) == 1 and isinstance(only := types.pop(), np.dtype) and only.kind in "biuf":
-            return as_matrix(frame.to_numpy(), name)
-    vectors = [as_vector(frame[column], f"{name}[{column!r}]") for column in wanted]
-    for column, vector in zip(wanted, vectors, strict=True):
-        if len(vector) != len(vectors[0]):
-            raise InputError(
-                f"The columns of {name} must be equally long, but {wanted[0]!r} has "
-                f"{len(vectors[0])} rows and {column!r} has {len(vector)}."
-            )
-    return np.array(vectors).T
+            return as_matrix(block.to_numpy(), name)
+    return np.array([frame.numbers(column) for column in wanted], dtype=np.float64).T
 
 
 def as_points_like(
     data: Any, name: str, other: str, width: int, columns: Columns, *, strict: bool = False
 ) -> Array:
     """Points in the space of `other`. Frames match by name, or if they share none by position."""
-    if columns is not None and not strict and set(columns).isdisjoint(columns_of(data) or ()):
+    if columns is not None and not strict and set(columns).isdisjoint(columns_of(data, name) or ()):
         columns = None
     points = as_points(data, name, columns)
     if points.shape[1] != width:
@@ -106,19 +89,18 @@ def as_points_like(
 def as_two_samples(x: Any, y: Any, names: Sequence[str]) -> tuple[Array, Array]:
     """Two sets of points in one space. Neither frame may have columns to spare."""
     first, second = names
-    points, columns, others = as_points(x, first), columns_of(x), columns_of(y)
+    points, columns, others = as_points(x, first), columns_of(x, first), columns_of(y, second)
     if columns and others and set(columns) < set(others):
         spare = [column for column in others if column not in columns]
         raise InputError(f"{first} has no column {listing(spare)}. Drop it from {second} too.")
     return points, as_points_like(y, second, first, points.shape[1], columns)
 
 
-def require_same_rows(x: Array, y: Array, names: Sequence[str]) -> None:
-    if len(x) != len(y):
-        raise InputError(
-            f"{names[0]} has {len(x):,} rows but {names[1]} has {len(y):,}. "
-            "They must describe the same observations, row by row."
-        )
+def require_same_rows(**arguments: tuple[Array, Any]) -> None:
+    """Each argument, as read and as given, must match the rest in length and pandas index."""
+    frame = Frame()
+    for name, (read, given) in arguments.items():
+        frame._admit(name, len(read), given)
 
 
 class Standardizer:

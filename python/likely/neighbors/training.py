@@ -1,5 +1,6 @@
 """Training rows as the core wants them: each distinct point once, with its responses summed."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,6 @@ from likely._native import core
 from likely._types import Array, Floats, Indices
 from likely.data.arrays import first_cell, to_numpy
 from likely.errors import InputError
-from likely.neighbors.points import columns_of
 
 
 class Tallies(NamedTuple):
@@ -58,8 +58,7 @@ class Groups:
 
 def encode_labels(y: Any) -> tuple[Array, Indices]:
     """The sorted distinct labels, and the place of each row's among them."""
-    columns = columns_of(y)
-    labels = to_numpy(y[columns[0]] if columns and len(columns) == 1 else y, "y")
+    labels = to_numpy(next(iter(y.values())) if isinstance(y, Mapping) and len(y) == 1 else y, "y")
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:

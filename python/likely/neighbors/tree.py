@@ -72,7 +72,7 @@ class KDTree(Result):
             except (TypeError, ValueError):
                 pass
         if tree is None:
-            columns, points = columns_of(points), as_points(points, "points")
+            columns, points = columns_of(points, "points"), as_points(points, "points")
             if len(points) > _MOST_POINTS:
                 raise InputError(f"A tree holds at most {_MOST_POINTS:,} points. Split them up.")
             tree = _build(points, power, leaf)

@@ -107,7 +107,7 @@ class Minkowski {
   if (!whole_) return guess;
   // One Newton step wins back the digits that a large logarithm loses.
   const Pack reached = rounded(power(guess));
-  return guess + guess * (x - reached) / (p_ * reached);
+  return guess + guess * ((x - reached) / (p_ * reached));
 }
 
 // Calls job(metric) with the cheapest metric that is right for the power p and these points.

@@ -47,11 +47,12 @@ void Sketch::encode(const Cloud& cloud, Index run) {
     blocks[b] = cloud.block(std::min(run * kRun / kBlock + b, cloud.blocks() - 1));
   }
   for (Index j = 0; j < dims_; ++j) {
-    // Truncation rounds down, once the values are positive.
+    // Truncation rounds down, once the values are positive. Only padding lies outside the grid.
     std::int32_t raised[kRun];
     for (Index i = 0; i < kRun; i += kLanes) {
       const Pack x = (load(blocks[i / kBlock] + j * kBlock + i % kBlock) - centre[j]) * steps;
-      const auto whole = __builtin_convertvector(x + 128.5, PackOf<std::int32_t, kLanes>);
+      const auto whole = __builtin_convertvector(
+          greater(lesser(x, splat(127)), splat(-127)) + 128.5, PackOf<std::int32_t, kLanes>);
       std::memcpy(raised + i, &whole, sizeof whole);
     }
     std::int8_t* codes = &codes_[(run * dims_ + j) * kRun];

@@ -86,6 +86,13 @@ def test_units_do_not_matter(d, unit):
     assert_array_equal(scaled.histogram, plain.histogram)
 
 
+@pytest.mark.parametrize("p", [1.1, 2, 3, 7, 64, 300.5])
+def test_every_power_at_every_scale(p):
+    units = 2.0 ** np.arange(-1000, 1001, 5)
+    found = lk.pairwise_distances([[0, 0]], np.outer(units, [1, 0.75]), metric="minkowski", p=p)
+    assert_allclose(found[0] / units, (1 + 0.75**p) ** (1 / p), rtol=1e-15)
+
+
 def test_tiny_and_huge_gaps_in_one_matrix():
     summary = lk.distance_summary([[0, 0], [3e-200, 4e-200], [3e200, 4e200]])
     assert_allclose([summary.min, summary.max], [5e-200, 5e200], rtol=1e-15)

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from likely._types import Floats, Indices
-from likely.data.arrays import as_vector, is_number, require_finite, to_numpy
+from likely.data.arrays import require_finite
+from likely.data.columns import Column, Dates, missing_rows
+from likely.data.factors import Factor
 from likely.errors import InputError
-from likely.inference.labels import columns_of
+from likely.inference.labels import columns_of, encode
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,7 +21,7 @@ def balance_table(covariates: object, codes: Indices, arms: Sequence[object]) ->
 
     names, rows = [], []
     for column, values in columns_of(covariates, "covariates").items():
-        for name, means, variances in _moments(str(column), values, codes, len(arms)):
+        for name, means, variances in _moments(column, values, codes, len(arms)):
             gap = means[1] - means[0] if len(arms) == 2 else means.max() - means.min()
             with np.errstate(divide="ignore", invalid="ignore"):
                 rows.append([*means, gap / np.sqrt(variances.mean()) if gap else 0.0])
@@ -28,37 +30,35 @@ def balance_table(covariates: object, codes: Indices, arms: Sequence[object]) ->
 
 
 def _moments(
-    name: str, values: object, codes: Indices, arms: int
+    name: str, column: Column, codes: Indices, arms: int
 ) -> Iterator[tuple[str, Floats, Floats]]:
     """The mean and variance in each arm: of a number, or of being at each level or missing."""
-    import pandas as pd
-
-    array = to_numpy(values, name)
-    if array.shape != codes.shape:
+    if len(column) != len(codes):
         raise InputError(
-            f"Covariate {name!r} needs a value for each of the {len(codes)} units, but its shape "
-            f"is {array.shape}."
+            f"Covariate {name!r} needs a value for each of the {len(codes)} units, but it has "
+            f"{len(column)}."
         )
+    if isinstance(column, Dates):
+        raise InputError(f"Covariate {name!r} holds dates. Convert them to days since a start.")
 
     def average(terms: Floats, rows: Indices, less: int = 0) -> Floats:
         counts = np.bincount(rows, minlength=arms) - less
         return np.asarray(np.bincount(rows, terms, arms) / np.where(counts > 0, counts, np.nan))
 
-    missing = np.asarray(pd.isna(array))
-    present = codes[~missing]
-    declared = str(getattr(values, "dtype", "")) == "category"
-    if declared or (array.dtype.kind not in "biuf" and not all(map(is_number, array[~missing]))):
-        levels_of, levels = pd.factorize(values if declared else array, sort=True)
-        cells = np.bincount(levels_of[~missing] * arms + present, minlength=len(levels) * arms)
+    gaps = missing_rows(column)
+    known = slice(None) if gaps is None else ~gaps
+    present = codes[known]
+    if isinstance(column, Factor):
+        level_of, levels = encode(column[known])
+        cells = np.bincount(level_of * arms + present, minlength=len(levels) * arms)
         counts = cells.reshape(-1, arms)
         shares = counts / np.where(counts.any(axis=0), counts.sum(axis=0), np.nan)
         for level, share in zip(levels, shares, strict=True):
             yield f"{name}[{level}]", share, share * (1 - share)
     else:
-        numbers = as_vector(array, name)
-        require_finite(np.where(missing, 0, numbers), name)
-        means = average(numbers[~missing], present)
-        yield name, means, average(np.square(numbers[~missing] - means[present]), present, less=1)
-    if missing.any():
-        share = average(missing.astype(float), codes)
+        require_finite(column if gaps is None else np.where(gaps, 0, column), name)
+        means = average(column[known], present)
+        yield name, means, average(np.square(column[known] - means[present]), present, less=1)
+    if gaps is not None:
+        share = average(gaps.astype(float), codes)
         yield f"{name}[missing]", share, share * (1 - share)

@@ -33,7 +33,7 @@ class UserStatistic:
     ) -> None:
         self._function, self._samples_of, self._units = function, samples_of, units
         self._rows = max(_BATCH // data.values.size, 1)
-        self._batched = data.values.size == len(units.order) and _takes_axis(function)
+        self._batched = data.values.size == len(units.order) and takes_axis(function)
         self.observed = float(self._evaluate(np.arange(len(units.order))[None], "the data")[0])
         # Rounding grows with the distance of the data from 0, in units of their spread.
         spread = float(data.values.std())
@@ -90,7 +90,7 @@ class UserStatistic:
         return values
 
 
-def _takes_axis(function: Callable[..., Any]) -> bool:
+def takes_axis(function: Callable[..., Any]) -> bool:
     try:
         return "axis" in inspect.signature(function).parameters
     except (TypeError, ValueError):

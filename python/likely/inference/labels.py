@@ -1,12 +1,14 @@
 """Labels of groups and strata as integer codes."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from likely._types import Array, Indices
 from likely.data.arrays import to_numpy
+from likely.data.columns import Column, missing_rows, read_column
+from likely.data.factors import Factor
+from likely.data.frames import Frame, is_frame
 from likely.errors import InputError
 
 
@@ -18,19 +20,20 @@ class Labels(NamedTuple):
 
 
 def as_labels(values: object, name: str, rows: int | None = None) -> Labels:
-    """One label a row. Several columns are crossed into one label, a tuple.
-
-    Levels are sorted, unless the values are categorical and declare an order.
-    """
+    """One label a row. Several columns are crossed into one label, a tuple."""
     columns = columns_of(values, name)
-    coded = [
-        _encode(column, name if len(columns) == 1 else str(key), rows)
-        for key, column in columns.items()
-    ]
+    coded = []
+    for key, column in columns.items():
+        label = name if len(columns) == 1 else key
+        if rows is not None and len(column) != rows:
+            raise InputError(f"{label} needs {rows} labels, one a row, but it has {len(column)}.")
+        if (gaps := missing_rows(column)) is not None:
+            raise InputError(f"{label}[{gaps.argmax()}] is missing. Label or remove that row.")
+        coded.append(encode(column))
+    if not coded:
+        raise InputError(f"{name} has no columns. Pass one label a row.")
     if len(coded) == 1:
         return coded[0]
-    if len({len(labels.codes) for labels in coded}) != 1:
-        raise InputError(f"{name} needs at least one column, and all of the same length.")
     codes = coded[0].codes
     for labels in coded[1:]:
         crossed = codes * len(labels.levels) + labels.codes
@@ -39,36 +42,26 @@ def as_labels(values: object, name: str, rows: int | None = None) -> Labels:
     return Labels(codes, np.fromiter(cells, dtype=object, count=len(first)))
 
 
-def columns_of(values: Any, name: str) -> dict[str, object]:
+def columns_of(values: Any, name: str) -> dict[str, Column]:
     """The columns of a frame, a dict, a matrix or a single vector, by name."""
-    if isinstance(values, Mapping):
-        return dict(values)
-    if hasattr(values, "column_names"):
-        return {key: values[key] for key in values.column_names}
-    if hasattr(values, "columns"):
-        return {key: values[key] for key in values.columns}
-    if hasattr(values, "dtype") and not isinstance(values, np.ndarray):
-        return {getattr(values, "name", None) or name: values}
-    array = to_numpy(values, name)
-    if array.ndim == 2:
-        return {f"{name}[:, {j}]": column for j, column in enumerate(array.T)}
-    return {name: array}
+    if is_frame(values):
+        frame = Frame(values)
+        return {key: frame.column(key) for key in frame.names}
+    if isinstance(values, list | tuple | np.ndarray):
+        values = to_numpy(values, name)
+        if values.ndim == 2:
+            return {f"{name}[:, {j}]": read_column(own, name) for j, own in enumerate(values.T)}
+    return {str(getattr(values, "name", None) or name): read_column(values, name)}
 
 
-def _encode(values: object, name: str, rows: int | None) -> Labels:
-    array = to_numpy(values, name)
-    if array.ndim != 1:
-        raise InputError(f"{name} must hold one label a row, but its shape is {array.shape}.")
-    if rows is not None and len(array) != rows:
-        raise InputError(f"{name} needs {rows} labels, one a row, but it has {len(array)}.")
-    declared = str(getattr(values, "dtype", "")) == "category"
-    if array.dtype.kind in "biu" and not declared:
-        levels, codes = np.unique(array, return_inverse=True)
+def encode(column: Column) -> Labels:
+    """The levels that occur in a column with no gaps, sorted unless it declares an order."""
+    if not isinstance(column, Factor):
+        levels, codes = np.unique(column, return_inverse=True)
         return Labels(codes, levels)
-
-    import pandas as pd
-
-    codes, levels = pd.factorize(values if declared else array, sort=True)
-    if (codes < 0).any():
-        raise InputError(f"{name}[{np.argmax(codes < 0)}] is missing. Label or remove that row.")
-    return Labels(codes.astype(np.intp), np.asarray(levels))
+    present = np.flatnonzero(column.present()).tolist()
+    found = list(dict.fromkeys(column.levels[code] for code in present))
+    if not column.ordered:
+        found.sort(key=lambda level: (isinstance(level, str), level))
+    codes = column.positions("", found, None).astype(np.intp)[column.codes]
+    return Labels(codes, np.array(found, dtype=bool if column.is_logical else object))

@@ -1,0 +1,81 @@
+"""The scikit-learn estimators against the direct calls, and validation against scikit-learn's."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import linear_model, model_selection
+
+import likely as lk
+from likely.sklearn import GLMClassifier, GLMRegressor, KNNClassifier, KNNRegressor
+
+#: An estimator may take a fifth longer than the call that it wraps.
+WITHIN_A_FIFTH = 1 / 1.2
+
+
+def problem(rows, columns):
+    rng = np.random.default_rng(rows)
+    X = rng.normal(size=(rows, columns))
+    eta = X @ rng.normal(size=columns) / columns
+    return X, rng.poisson(np.exp(eta)), (eta > rng.logistic(size=rows)).astype(int)
+
+
+@pytest.mark.parametrize("kind", ["array", "pandas"])
+@pytest.mark.parametrize(("rows", "columns"), [(200, 5), (500_000, 20)])
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+def test_glm(race, family, rows, columns, kind):
+    X, counts, labels = problem(rows, columns)
+    X = pd.DataFrame(X).add_prefix("x") if kind == "pandas" else X
+    y = counts if family == "poisson" else labels
+    estimator = GLMRegressor(family) if family == "poisson" else GLMClassifier()
+    predict = (
+        estimator.predict if family == "poisson" else lambda X: estimator.predict_proba(X)[:, 1]
+    )
+    race(
+        f"{type(estimator).__name__}, fit and predict, {rows:,} x {columns}, {kind}",
+        lambda: (estimator.fit(X, y), predict(X))[1],
+        {"direct call": lambda: lk.glm(X, y, family).predict(X)},
+        np.allclose,
+        WITHIN_A_FIFTH,
+    )
+
+
+@pytest.mark.parametrize("kind", ["array", "pandas"])
+@pytest.mark.parametrize("rows", [200, 200_000])
+@pytest.mark.parametrize(
+    ("estimator", "direct"),
+    [(KNNRegressor(5), lk.knn_regressor), (KNNClassifier(5), lk.knn_classifier)],
+)
+def test_neighbours(race, estimator, direct, rows, kind):
+    X, _, y = problem(rows, 3)
+    X = pd.DataFrame(X).add_prefix("x") if kind == "pandas" else X
+    race(
+        f"{type(estimator).__name__}, fit and predict, {rows:,} x 3, {kind}",
+        lambda: estimator.fit(X, y).predict(X),
+        {"direct call": lambda: direct(X, y, 5).predict(X)},
+        np.allclose,
+        WITHIN_A_FIFTH,
+    )
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(100, 4), (100_000, 15), (2_000_000, 4)])
+def test_cross_validation(race, rows, columns):
+    X, _, y = problem(rows, columns)
+
+    def theirs(solver):
+        scores = model_selection.cross_validate(
+            linear_model.LogisticRegression(C=np.inf, solver=solver),
+            X,
+            y,
+            cv=model_selection.PredefinedSplit(folds),
+            scoring="neg_log_loss",
+            return_train_score=True,
+        )
+        return -scores["test_score"].mean()
+
+    folds = np.random.default_rng(0).permutation(rows) % 5
+    race(
+        f"Validation of a logistic model, 5 folds, {rows:,} x {columns}",
+        lambda: lk.validate(lambda X, y: lk.glm(X, y, "binomial"), X, y, folds=folds).test_loss,
+        {f"scikit-learn ({s})": lambda s=s: theirs(s) for s in ("lbfgs", "newton-cholesky")},
+        lambda ours, theirs: ours == pytest.approx(theirs, rel=1e-3),
+    )

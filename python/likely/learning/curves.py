@@ -1,0 +1,107 @@
+"""How a learner's losses change with the number of training rows."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from likely._types import Floats, Indices
+from likely.data.arrays import as_numbers, first_cell
+from likely.errors import InputError
+from likely.learning.losses import LossLike
+from likely.learning.task import Learner
+from likely.learning.trials import Trials
+from likely.results.permutation import Seed
+from likely.results.report import Report, Result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = ("train_loss", "train_se", "test_loss", "test_se")
+_FEWEST_ROWS = 20
+
+
+class LearningCurve(Result):
+    """The mean losses, with their standard errors, at each of `sizes` training rows."""
+
+    sizes: Indices
+    train_loss: Floats
+    train_se: Floats
+    test_loss: Floats
+    test_se: Floats
+    _facts: dict[str, object]
+    _notes: list[str]
+
+    def __init__(self, trials: Trials, learner: Learner, sizes: Indices) -> None:
+        # Each fold draws its own rows, and its larger samples hold its smaller ones.
+        seed = int(trials.rng.integers(2**63))
+        means, notes = [], []
+        for size in sizes.tolist():
+            thin = partial(_first_rows, trials, np.random.default_rng(seed), size)
+            losses = trials.run(learner, thin)
+            trained = np.mean([fold[2] for fold in losses.by_fold]), trials.mean(losses.train).se
+            means.append([*trained, *trials.mean(losses.test)])
+            notes += [f"At {size:,} rows: {note}" for note in losses.unseen.notes()]
+        columns = dict(zip(_COLUMNS, np.array(means).T.copy(), strict=True))
+        self._set(sizes=sizes, **columns, _facts=trials.facts(), _notes=notes)
+
+    def table(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self._columns(), index=pd.Index(self.sizes, name="size"))
+
+    def summary(self) -> Report:
+        return Report("Learning curve", self._facts, list(self.sizes), self._columns(), self._notes)
+
+    def _columns(self) -> dict[str, Floats]:
+        return {name: getattr(self, name) for name in _COLUMNS}
+
+
+def _first_rows(trials: Trials, rng: "np.random.Generator", size: int, rows: Indices) -> Indices:
+    """A random sample, which takes groups whole and strata in proportion."""
+    rows, groups, strata = rng.permutation(rows), trials.folds.groups, trials.folds.strata
+    if groups is not None:
+        rows = rows[np.argsort(rng.permutation(int(groups.max()) + 1)[groups[rows]], kind="stable")]
+    elif strata is not None:
+        rows = rows[np.argsort(strata[rows], kind="stable")]
+        counts = np.bincount(strata[rows])
+        rank = np.arange(len(rows)) - (counts.cumsum() - counts).repeat(counts)
+        rows = rows[np.argsort(rank / counts.repeat(counts), kind="stable")]
+    return np.sort(rows[:size])
+
+
+def learning_curve(
+    learner: Learner,
+    X: Any,
+    y: Any = None,
+    loss: LossLike = None,
+    *,
+    sizes: Any = None,
+    folds: Any = None,
+    holdout: float | None = None,
+    stratify: Any = False,
+    groups: Any = None,
+    rng: Seed = None,
+    **options: Any,
+) -> LearningCurve:
+    """Validate a learner on ever larger samples of the training rows of each fold.
+
+    The other arguments are those of `validate`.
+
+    Args:
+        sizes: Counts of rows, or shares of the most that a fold can train on. By default, six from
+            a tenth of that up.
+    """
+    trials = Trials([learner], X, y, loss, folds, holdout, stratify, groups, rng, options)
+    most = min(len(train) for train, _ in trials.folds)
+    if sizes is None:
+        wanted = np.geomspace(min(max(most / 10, _FEWEST_ROWS), most), most, 6).round()
+    else:
+        wanted = as_numbers(sizes, "sizes").ravel()
+        if len(wanted) and wanted.min() > 0 and wanted.max() <= 1:
+            wanted = np.ceil(wanted * most - 1e-9)
+    bad = ~((wanted >= 1) & (wanted <= most) & (wanted == np.floor(wanted)))
+    if bad.any() or not len(wanted):
+        found = first_cell("sizes", wanted, bad) if len(wanted) else "it is empty"
+        raise InputError(f"sizes must be shares, or counts from 1 to {most:,}, but {found}.")
+    return LearningCurve(trials, learner, np.unique(wanted).astype(np.intp))

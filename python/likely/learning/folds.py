@@ -1,0 +1,128 @@
+"""Dividing rows into those that train a model and those that test it."""
+
+import heapq
+from collections.abc import Iterator
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from likely._types import Floats, Indices
+from likely.errors import InputError
+from likely.inference.labels import as_labels
+from likely.results.permutation import as_count
+
+_DEFAULT_FOLDS = 10
+_MOST_BINS = 20
+
+
+class Folds:
+    """The fold of each row, or -1 for a row that is never tested.
+
+    Attributes:
+        groups: Codes of the rows that stay together, or None.
+        strata: Codes of the rows that each fold gets its share of, or None.
+    """
+
+    def __init__(
+        self,
+        rows: int,
+        folds: Any,
+        holdout: float | None,
+        strata: Indices | None,
+        groups: Indices | None,
+        rng: "np.random.Generator",
+    ) -> None:
+        self.groups, self.strata = groups, strata
+        units, noun = (rows, "rows") if groups is None else (int(groups.max()) + 1, "groups")
+        if units < 2:
+            raise InputError(f"Validation needs two {noun} at least, but there is {units}.")
+        if holdout is not None and folds is not None:
+            raise InputError("Pass folds= or holdout=, not both.")
+        if np.ndim(folds):
+            if strata is not None:
+                raise InputError("folds= gives each row's fold, so stratify= has nothing to do.")
+            self.of_row, levels = as_labels(folds, "folds", rows)
+            self.count, self.description = len(levels), f"{len(levels)} given folds"
+            if self.count < 2:
+                raise InputError("folds needs two different labels at least.")
+            return
+        if holdout is None:
+            self.count = as_count(
+                min(_DEFAULT_FOLDS, units) if folds is None else folds, "folds", 2
+            )
+            if self.count > units:
+                raise InputError(f"folds={self.count} is more than the {units} {noun}. Use fewer.")
+            shares, self.description = np.full(self.count, 1 / self.count), f"{self.count} folds"
+        else:
+            if not (isinstance(holdout, Real) and 0 < holdout < 1):
+                raise InputError(f"holdout must lie between 0 and 1, but it is {holdout!r}.")
+            self.count, self.description = 1, f"{holdout:.0%} held out"
+            share = min(max(round(rows * float(holdout)), 1), rows - 1) / rows
+            shares = np.array([share, 1 - share])
+        if groups is None:
+            self.of_row = _deal_rows(rows, shares, strata, rng)
+        else:
+            self.of_row = _deal_groups(groups, shares, strata, rng)[groups]
+        self.of_row[self.of_row >= self.count] = -1
+        self.description += ", stratified" * (strata is not None)
+        self.description += f", keeping {units:,} groups whole" * (groups is not None)
+
+    def __iter__(self) -> Iterator[tuple[Indices, Indices]]:
+        """The training rows and the test rows of each fold."""
+        for fold in range(self.count):
+            yield np.flatnonzero(self.of_row != fold), np.flatnonzero(self.of_row == fold)
+
+
+def binned(values: Floats) -> Indices:
+    """Strata for a numeric response: its values if they are few, or else ranges of them."""
+    levels, codes = np.unique(values, return_inverse=True)
+    if len(levels) <= _MOST_BINS:
+        return codes
+    bins = min(max(len(values) // 20, 2), _MOST_BINS)
+    return np.searchsorted(np.quantile(values, np.arange(1, bins) / bins), values)
+
+
+def _deal_rows(
+    rows: int, shares: Floats, strata: Indices | None, rng: "np.random.Generator"
+) -> Indices:
+    """Rows take turns, stratum by stratum."""
+    order = rng.permutation(rows)
+    if strata is not None:
+        order = order[np.argsort(strata[order], kind="stable")]
+    folds = np.empty(rows, dtype=np.intp)
+    if shares[0] == shares[-1]:
+        folds[order] = np.arange(rows) % len(shares)
+    else:
+        tested = round(shares[0] * rows)
+        folds[order] = np.diff((np.arange(rows + 1) * tested + rng.integers(rows)) // rows) == 0
+    return folds
+
+
+def _deal_groups(
+    groups: Indices, shares: Floats, strata: Indices | None, rng: "np.random.Generator"
+) -> Indices:
+    """Each group joins the fold that most lacks rows like its own, large groups first."""
+    sizes = np.bincount(groups)
+    # Sizes are blurred, so that another seed gives other folds.
+    order = np.argsort(-sizes * rng.uniform(0.5, 1, len(sizes)))
+    folds = np.empty(len(sizes), dtype=np.intp)
+    opening = rng.permutation(len(shares))
+    folds[order[: len(shares)]] = opening
+    if strata is None:
+        loads = [(sizes[order[i]] / shares[fold], fold) for i, fold in enumerate(opening.tolist())]
+        heapq.heapify(loads)
+        for group in order[len(shares) :].tolist():
+            load, fold = loads[0]
+            folds[group] = fold
+            heapq.heapreplace(loads, (load + sizes[group] / shares[fold], fold))
+        return folds
+    members = np.split(strata[np.argsort(groups, kind="stable")], sizes.cumsum()[:-1])
+    totals = np.bincount(strata)
+    held = np.zeros((len(totals), len(shares)))
+    for turn, group in enumerate(order.tolist()):
+        own = members[group]
+        if turn >= len(shares):
+            folds[group] = (held[own].sum(axis=0) / shares).argmin()
+        np.add.at(held[:, folds[group]], own, 1 / totals[own])
+    return folds

@@ -1,0 +1,68 @@
+"""Some rows or columns of the user's data, in the type that they came in."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from likely._types import Indices
+from likely.data.arrays import to_numpy
+from likely.data.columns import library_of
+from likely.data.factors import Factor
+from likely.errors import InputError
+
+
+def indexable(data: Any, name: str) -> Any:
+    """The data in a form whose rows can be taken."""
+    if isinstance(data, Mapping):
+        return {key: indexable(column, f"{name}[{key!r}]") for key, column in data.items()}
+    if hasattr(data, "tocsr"):
+        return data.tocsr()
+    own = isinstance(data, Factor) or library_of(data) in ("pandas", "polars", "pyarrow")
+    if hasattr(data, "__len__") and (own or hasattr(data, "iloc")):
+        return data
+    array = to_numpy(data, name) if hasattr(data, "__len__") else np.empty(())
+    if array.ndim == 0:
+        raise InputError(
+            f"{name} must be an array or a frame in memory, but it is a {type(data).__name__}."
+        )
+    return array
+
+
+def count_rows(data: Any, name: str) -> int:
+    if not isinstance(data, Mapping):
+        return int(data.shape[0] if hasattr(data, "shape") else len(data))
+    counts = {count_rows(column, name) for column in data.values()}
+    if len(counts) != 1:
+        raise InputError(f"The columns of {name} need one length, but have {sorted(counts)}.")
+    return counts.pop()
+
+
+def take(data: Any, rows: Indices) -> Any:
+    if isinstance(data, Mapping):
+        return {key: take(column, rows) for key, column in data.items()}
+    if isinstance(data, np.ndarray):
+        return data.take(rows, axis=0) if data.flags.c_contiguous else data[rows]
+    return data.take(rows) if hasattr(data, "take") else data[rows]
+
+
+def without(frame: Any, names: Collection[str]) -> Any:
+    if not names:
+        return frame
+    if isinstance(frame, Mapping):
+        return {key: column for key, column in frame.items() if key not in names}
+    import narwhals as nw
+
+    return nw.from_native(frame, eager_only=True).drop(*names, strict=False).to_native()
+
+
+def take_apart(frame: Any, rows: Indices, exceptions: Mapping[str, Indices]) -> Any:
+    """As `take`, but some columns come from other rows."""
+    if isinstance(frame, Mapping):
+        return {key: take(column, exceptions.get(key, rows)) for key, column in frame.items()}
+    import narwhals as nw
+
+    whole = nw.from_native(frame, eager_only=True)
+    return (
+        whole[rows].with_columns(whole[name][own] for name, own in exceptions.items()).to_native()
+    )

@@ -1,0 +1,213 @@
+"""The sampling distribution of an estimator, against the Cramér-Rao bound."""
+
+import math
+import re
+from collections.abc import Callable, Collection, Mapping
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from likely._types import Floats
+from likely.data.arrays import as_numbers
+from likely.distributions.base import Distribution
+from likely.errors import InputError, listing, suggestion
+from likely.inference.callables import takes_axis
+from likely.results.fit import Fit, _Parameters
+from likely.results.permutation import Seed, as_count, generator
+from likely.results.report import Report, Result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = ("truth", "mean", "bias", "bias_se", "variance", "mse", "cramer_rao", "efficiency")
+#: Values drawn at a time.
+_BATCH = 1 << 16
+
+
+class SamplingDistribution(Result):
+    """An estimator over many samples. Members are numbers for one target, and arrays for several.
+
+    Attributes:
+        estimates: One for each sample.
+        bias_se: The Monte Carlo error of `bias`.
+        cramer_rao: The least variance that an unbiased estimator can have. NaN where the target is
+            a plain number or the distribution has no Fisher information.
+        efficiency: `cramer_rao / variance`. It can pass 1 for a biased estimator.
+    """
+
+    names: tuple[str, ...]
+    estimates: Floats
+    truth: Any
+    mean: Any
+    bias: Any
+    bias_se: Any
+    variance: Any
+    mse: Any
+    cramer_rao: Any
+    efficiency: Any
+    _facts: dict[str, object]
+
+    def __init__(
+        self,
+        names: list[str],
+        estimates: Floats,
+        truth: Floats,
+        bound: Floats,
+        facts: dict[str, object],
+    ) -> None:
+        with np.errstate(all="ignore"):
+            mean, variance = estimates.mean(axis=0), estimates.var(axis=0, ddof=1)
+            error, mse = (
+                np.sqrt(variance / len(estimates)),
+                np.square(estimates - truth).mean(axis=0),
+            )
+            columns = truth, mean, mean - truth, error, variance, mse, bound, bound / variance
+        one = len(names) == 1
+        self._set(
+            names=tuple(names),
+            estimates=estimates[:, 0] if one else estimates,
+            **{n: float(c[0]) if one else c for n, c in zip(_COLUMNS, columns, strict=True)},
+            _facts=facts,
+        )
+
+    def table(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self._columns(), index=list(self.names))
+
+    def summary(self) -> Report:
+        notes = []
+        if np.any(np.abs(self.bias) > 4 * self.bias_se):
+            notes.append("The estimator is biased, and the bound holds only for unbiased ones.")
+        if not np.isfinite(self.estimates).all():
+            notes.append("Some estimates are infinite, so the estimator has no finite moments.")
+        return Report("Sampling distribution", self._facts, self.names, self._columns(), notes)
+
+    def _columns(self) -> dict[str, Floats]:
+        return {name: np.atleast_1d(getattr(self, name)) for name in _COLUMNS}
+
+
+def sampling_distribution(
+    estimator: Callable[..., Any],
+    distribution: Distribution,
+    n: int,
+    target: str | float | Callable[[Mapping[str, float]], float] | None = None,
+    *,
+    known: Collection[str] = (),
+    repeats: int = 10_000,
+    rng: Seed = None,
+) -> SamplingDistribution:
+    """Apply an estimator to many samples of `n` draws, for its bias, variance and efficiency.
+
+    Args:
+        estimator: A function of a sample that returns a number, an array or a fit, such as
+            `np.median` or `lk.Gamma.fit`. One that takes `axis` gets many samples at once.
+        target: What it estimates: a parameter's name, a function `g({name: value})`, or just a
+            number. By default, the parameters in order.
+        known: The parameters that the estimator is told, which lowers the bound.
+    """
+    if not isinstance(distribution, Distribution):
+        raise InputError(f"distribution must be one such as lk.Normal(0, 1), not {distribution!r}.")
+    if not callable(estimator):
+        raise InputError(f"estimator must be a function of a sample, but it is {estimator!r:.60}.")
+    distribution._require_single("A sampling distribution")
+    n, repeats = as_count(n, "n"), as_count(repeats, "repeats", least=2)
+    values = _parameter_values(distribution)
+    known = [known] if isinstance(known, str) else list(known)
+    for name in [*known, *([target] if isinstance(target, str) else [])]:
+        if name not in values:
+            raise InputError(
+                f"{distribution!r} has no parameter {name!r}. {suggestion(name, values)}"
+            )
+
+    estimates, fitted = _simulate(estimator, distribution, n, repeats, generator(rng), target)
+    free = [name for name in distribution.free_parameters if name not in known]
+    free = [name for name in free if name in fitted] if fitted else free
+    covariance = _inverse_information(distribution, free) / n
+    if target is None or isinstance(target, str):
+        names = [target] if target else fitted or free
+        truth = np.array([values.get(name, math.nan) for name in names])
+        gradients = np.array([[name == other for other in free] for name in names], dtype=float)
+    elif isinstance(target, Real):
+        names, truth = ["target"], np.array([float(target)])
+        gradients = np.full((1, max(len(free), 1)), np.nan)
+    else:
+        names, point = ["target"], _Parameters(values)
+        truth, spreads = np.array([float(target(point))]), np.sqrt(covariance.diagonal())  # type: ignore[operator]
+        slopes = [point.slope(target, *pair) for pair in zip(free, spreads.tolist(), strict=True)]  # type: ignore[arg-type]
+        gradients = np.array([slopes])
+    if estimates.shape[1] != len(names):
+        raise InputError(
+            f"estimator gives {estimates.shape[1]} value(s), but the targets are {listing(names)}. "
+            "Say what it estimates with target=."
+        )
+    bound = np.full(len(names), np.nan)
+    if free:
+        bound = np.einsum("ti,ij,tj->t", gradients, covariance, gradients)
+    facts = {"distribution": repr(distribution), "n": n, "repeats": repeats}
+    return SamplingDistribution(names, estimates, truth, bound, facts)
+
+
+def _parameter_values(distribution: Distribution) -> dict[str, float]:
+    """The scalar parameters, and the free entries of the others under names such as `p[0]`."""
+    params = distribution.params
+    values = {name: float(value) for name, value in params.items() if np.ndim(value) == 0}
+    for name in distribution.free_parameters:
+        if name not in values:
+            whole, _, place = name.partition("[")
+            values[name] = float(params[whole][tuple(map(int, re.findall(r"\d+", place)))])
+    return values
+
+
+def _inverse_information(distribution: Distribution, free: list[str]) -> Floats:
+    """Of one observation, when only the `free` parameters are unknown."""
+    used = [distribution.free_parameters.index(name) for name in free]
+    try:
+        information = distribution.fisher_information()[np.ix_(used, used)]
+        with np.errstate(all="ignore"):
+            units = np.sqrt(np.outer(information.diagonal(), information.diagonal()))
+            return np.asarray(np.linalg.inv(information / units) / units)
+    except (InputError, np.linalg.LinAlgError):
+        return np.full((len(free), len(free)), np.nan)
+
+
+def _simulate(
+    estimator: Callable[..., Any],
+    distribution: Distribution,
+    n: int,
+    repeats: int,
+    rng: "np.random.Generator",
+    target: Any,
+) -> tuple[Floats, list[str]]:
+    """A row of estimates for each sample, and their names if the estimator gives fits."""
+    fitted: list[str] = []
+
+    def estimate(sample: Floats) -> Any:
+        answer = estimator(sample)
+        if not isinstance(answer, Fit):
+            return answer
+        fitted[:] = answer.names
+        if target is None or isinstance(target, Real):
+            return answer.coef
+        point = _Parameters(
+            _parameter_values(distribution) | dict(zip(fitted, answer.coef.tolist(), strict=True))
+        )
+        return point[target] if isinstance(target, str) else target(point)
+
+    batched, step, parts = takes_axis(estimator), max(_BATCH // n, 1), []
+    for done in range(0, repeats, step):
+        samples = distribution.sample((min(step, repeats - done), n), rng)
+        answers = estimator(samples, axis=1) if batched else [estimate(one) for one in samples]
+        part = as_numbers(answers, "The result of estimator")
+        if part.shape[:1] != samples.shape[:1]:
+            raise InputError(
+                "With axis=1, estimator must give an estimate for each row of samples."
+            )
+        if (undefined := np.isnan(part).reshape(len(part), -1).any(axis=1)).any():
+            raise InputError(
+                f"estimator gave NaN on the sample {samples[undefined.argmax()]!s:.80}. Make it "
+                "return a number for any sample."
+            )
+        parts.append(part.reshape(len(part), -1))
+    return np.concatenate(parts), fitted

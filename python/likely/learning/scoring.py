@@ -1,0 +1,190 @@
+"""The loss of a fitted model on each row, whichever way the model gives its predictions."""
+
+from typing import Any
+
+import numpy as np
+
+from likely._types import Array, Floats, Indices
+from likely.data.arrays import as_numbers, to_numpy
+from likely.distributions.base import Distribution
+from likely.errors import InputError, listing
+from likely.learning.decisions import cheapest
+from likely.learning.losses import Loss, LossLike, as_loss, positions, require_probabilities
+from likely.learning.task import Task, predictor_of
+from likely.regression.base import RegressionFit
+
+
+class Scorer:
+    """One loss on one task. A loss that was left open is settled by the first model."""
+
+    def __init__(self, task: Task, loss: LossLike) -> None:
+        self._task = task
+        accuracy = isinstance(loss, str) and loss == "accuracy"
+        self._loss = None if loss is None else as_loss("zero_one" if accuracy else loss)
+
+    @property
+    def loss(self) -> Loss:
+        assert self._loss is not None
+        return self._loss
+
+    def settle(self, model: Any) -> None:
+        if self._loss is not None and (self._loss.name != "deviance" or self._loss._family):
+            return
+        if isinstance(model, RegressionFit):
+            self._loss = _own_loss(model, as_deviance=self._loss is not None)
+        elif self._loss is None:
+            classifies = _classes(model) is not None or self._task.is_categorical
+            self._loss = Loss("zero_one" if classifies else "squared")
+
+    def __call__(self, model: Any, X: Any, rows: Indices) -> Floats:
+        loss, task = self.loss, self._task
+        of_classes = loss._family is not None and loss._family.law in ("binomial", "multinomial")
+        if loss.name in ("zero_one", "log", "cost") or of_classes:
+            losses = self._of_classes(model, X, rows)
+        else:
+            losses = self._of_numbers(model, X, rows)
+        losses = losses.mean(axis=1) if losses.ndim == 2 and len(losses) == len(rows) else losses
+        if losses.shape != rows.shape:
+            raise InputError(
+                f"loss must give a value for each of the {len(rows)} rows, but gave shape "
+                f"{losses.shape}. Leave the mean out of it."
+            )
+        if np.isnan(losses).any():
+            raise InputError(_no_prediction(model, task.kept[rows[np.isnan(losses).argmax()]]))
+        return np.asarray(losses)
+
+    def _of_numbers(self, model: Any, X: Any, rows: Indices) -> Floats:
+        task, prediction = self._task, _predict(model, X, rows)
+        if self.loss.name == "function":
+            return np.asarray(self.loss(task.values[rows], prediction))
+        if isinstance(prediction, Distribution):
+            prediction = prediction.mean()
+        if isinstance(model, RegressionFit) and model.family != "multinomial" and model.classes:
+            return np.asarray(self.loss(self._successes(model)[rows], prediction))
+        return np.asarray(self.loss(task.numbers[rows], prediction))
+
+    def _successes(self, model: RegressionFit) -> Floats:
+        """The response of a binomial fit, from 0 to 1."""
+        assert model.classes is not None
+        if model._model.classes is None:
+            return self._task.numbers
+        codes, levels = self._task.labels
+        return np.array([level == model.classes[1] for level in levels.tolist()], float)[codes]
+
+    def _of_classes(self, model: Any, X: Any, rows: Indices) -> Floats:
+        loss, task = self.loss, self._task
+        if loss.name != "zero_one" and hasattr(model, "predict_proba"):
+            return self._of_probabilities(model, as_numbers(model.predict_proba(X), "p"), rows)
+        prediction = _predict(model, X, rows)
+        if isinstance(prediction, Distribution):
+            if loss.name != "log":
+                raise InputError("A predicted distribution needs loss='log' or a numeric loss.")
+            return np.asarray(loss(task.numbers[rows], prediction))
+        if isinstance(model, RegressionFit) and model.classes is None:
+            raise InputError(
+                f"The {loss.label} loss needs classes, but the model is a {model.family} "
+                "regression. Use loss='deviance' or 'squared', or another family."
+            )
+        if prediction.dtype.kind == "f":
+            fractions = loss.name not in ("zero_one", "cost")
+            fractions = fractions or not np.isin(prediction, task.labels.levels).all()
+            if fractions or prediction.ndim == 2 or isinstance(model, RegressionFit):
+                return self._of_probabilities(model, prediction, rows)
+        codes, levels = task.labels
+        if loss.name == "zero_one":
+            return np.asarray(loss(task.values[rows], prediction))
+        if loss.name != "cost":
+            raise InputError(
+                f"The {loss.label} loss needs probabilities, but the model predicts labels and has "
+                "no predict_proba. Use loss='zero_one'."
+            )
+        actions = levels if loss.actions is None else loss.actions
+        return np.asarray(self._cost(levels)[codes[rows], positions(prediction, actions, 0, "y")])
+
+    def _of_probabilities(self, model: Any, p: Floats, rows: Indices) -> Floats:
+        loss, unknown = self.loss, np.isnan(p).reshape(len(p), -1).any(axis=1)
+        p = np.where(np.isnan(p), 0.5, p)
+        require_probabilities(p, "The predicted probability")
+        p = np.column_stack([1 - p, p]) if p.ndim == 1 else p
+        if isinstance(model, RegressionFit) and model._model.classes is None:
+            # The response may be a proportion: part of the row is a success, and the rest is not.
+            y = self._task.numbers[rows]
+            if loss.name in ("log", "deviance"):
+                losses = loss(y, p[:, 1])
+            else:
+                both = [self._by_class(np.full(len(y), k), np.arange(2), p) for k in range(2)]
+                losses = (1 - y) * both[0] + y * both[1]
+        else:
+            codes, levels = self._task.labels
+            classes = _classes(model)
+            known = levels if classes is None else np.array(list(classes), dtype=object)
+            if p.shape[1] != len(known):
+                raise InputError(
+                    f"The model predicts neither labels of y nor a probability for each of "
+                    f"{listing(known.tolist())}. For numbers use loss='squared'."
+                )
+            # A class that the training rows lacked has no probability.
+            column = {label: j for j, label in enumerate(known.tolist())}
+            padded = np.column_stack([p, np.zeros(len(p))])
+            aligned = padded[:, [column.get(level, -1) for level in levels.tolist()]]
+            losses = self._by_class(codes[rows], levels, aligned)
+        return np.where(unknown, np.nan, losses)
+
+    def _by_class(self, codes: Indices, levels: Array, p: Floats) -> Floats:
+        name = self.loss.name
+        if name == "zero_one":
+            return np.asarray(p.argmax(axis=1) != codes, dtype=float)
+        if name == "cost":
+            cost = self._cost(levels)
+            return np.asarray(cost[codes, cheapest(p, cost)])
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(p[np.arange(len(p)), codes]) * (-1 if name == "log" else -2))
+
+    def _cost(self, levels: Array) -> Floats:
+        """The rows of the cost matrix in the order of the classes."""
+        loss = self.loss
+        if loss.states is not None:
+            return loss.cost[positions(levels, loss.states, 0, "The class")]
+        if len(loss.cost) != len(levels):
+            raise InputError(
+                f"The cost matrix needs a row for each of {listing(levels.tolist())}, but it has "
+                f"{len(loss.cost)}."
+            )
+        return loss.cost
+
+
+def _classes(model: Any) -> Any:
+    return getattr(model, "classes_", getattr(model, "classes", None))
+
+
+def _own_loss(model: RegressionFit, as_deviance: bool) -> Loss:
+    family = model._family
+    if not as_deviance and family.law in ("gaussian", "binomial", "multinomial"):
+        return Loss("squared" if family.law == "gaussian" else "log")
+    if family.estimates_theta:
+        # Each fold has its own theta, and deviances at different thetas do not compare.
+        return Loss("deviance", family="poisson")
+    shape = {"tweedie": "power", "negative_binomial": "theta"}.get(family.name)
+    return Loss("deviance", family=family.name, **({shape: family.shape} if shape else {}))
+
+
+def _predict(model: Any, X: Any, rows: Indices) -> Any:
+    prediction = predictor_of(model)(X)
+    if isinstance(prediction, Distribution):
+        return prediction
+    array = to_numpy(prediction, "The prediction")
+    if array.shape[:1] != rows.shape:
+        raise InputError(
+            f"predict must give a value for each of the {len(rows)} rows of X, but gave shape "
+            f"{array.shape}."
+        )
+    return array[:, 0] if array.shape[1:] == (1,) else array
+
+
+def _no_prediction(model: Any, row: int) -> str:
+    if getattr(model, "status", None) == "separated":
+        return (
+            f"The training rows of a fold are separated, which leaves row {row} with no prediction."
+            " Fit with firth=True or a penalty."
+        )
+    return f"The loss of row {row} is NaN. Look for a gap in that row, or in its prediction."

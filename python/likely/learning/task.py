@@ -1,0 +1,238 @@
+"""Learners of each kind, and the rows that they learn from."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from likely._types import Array, Floats, Indices
+from likely.data.arrays import as_numbers, require_finite, to_numpy
+from likely.data.bases import Columns
+from likely.data.columns import read_column
+from likely.data.encoding import value_of
+from likely.data.factors import Factor
+from likely.data.formula import Formula, has_dot, parse_formula
+from likely.data.frames import Frame, is_frame, numbers_of, require_columns
+from likely.data.functions import LEARNT
+from likely.errors import InputError, suggestion
+from likely.inference.labels import Labels, as_labels
+from likely.learning.rows import count_rows, indexable, take, without
+from likely.regression.api import glm
+from likely.regression.model import OFFSETS, WEIGHTS, without_gaps
+
+#: A formula, a function `(X, y) -> model`, or a scikit-learn estimator.
+Learner: TypeAlias = Any
+
+
+class Task:
+    """Data that learners can be fitted to, on any of its rows.
+
+    Attributes:
+        kept: The positions in the user's data of the rows, which leave out those that were dropped.
+        weights: Of each row in a mean loss, or None if all are equal.
+    """
+
+    def __init__(
+        self,
+        learners: Sequence[Learner],
+        X: Any,
+        y: Any,
+        options: Mapping[str, Any],
+        reserved: Collection[str] = (),
+    ) -> None:
+        """`options` go to `glm`, and the `reserved` columns are no features."""
+        for learner in learners:
+            _check_learner(learner)
+        formulas = [learner for learner in learners if isinstance(learner, str)]
+        _check_options(options, bool(formulas))
+        self._source = indexable(X, "X")
+        self.given_rows = count_rows(self._source, "X")
+        self._options, self._columns = dict(options), dict[str, Any]()
+        self._formulas: dict[str, Formula] = {}
+        self.weights: Floats | None = None
+        self.kept = np.arange(self.given_rows)
+        self.n_dropped = 0
+        if y is not None and not isinstance(y, str):
+            y = self.beside(y, "y")
+        hidden = list(reserved)
+        if formulas:
+            hidden += self._read_formulas(formulas, y, reserved)
+        elif y is None:
+            raise InputError("y is needed: the response, or the name of its column in X.")
+        else:
+            self._y = self._response = self.beside(y, "y")
+            hidden += [y] if isinstance(y, str) else []
+        self._X = without(self._source, hidden) if len(formulas) < len(learners) else {}
+        if len(self.kept) < self.given_rows:
+            self._X, self._y, self._response, self._columns = (
+                take(part, self.kept) for part in (self._X, self._y, self._response, self._columns)
+            )
+            self.weights = None if self.weights is None else self.weights[self.kept]
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+    def beside(self, values: Any, name: str) -> Any:
+        """A column of X by its name, or an array with a value for each row that the user gave."""
+        if isinstance(values, str):
+            if not is_frame(self._source):
+                raise InputError(f"{name}={values!r} names a column, but X is not a data frame.")
+            require_columns([values], Frame(self._source).names)
+            return self._source[values]
+        values = indexable(values, name)
+        if (rows := count_rows(values, name)) != self.given_rows:
+            raise InputError(f"{name} has {rows:,} rows, but X has {self.given_rows:,}.")
+        labelled = hasattr(values, "iloc") and hasattr(self._source, "iloc")
+        if labelled and not values.index.equals(self._source.index):
+            raise InputError(
+                f"The index of {name} differs from that of X. Align them, or pass "
+                f"{name}.to_numpy() to match rows by position."
+            )
+        return values
+
+    def _read_formulas(self, texts: list[str], y: Any, reserved: Collection[str]) -> list[str]:
+        """Reads each column once, for all folds. Returns those that the response uses."""
+        if not is_frame(self._source):
+            raise InputError("A formula needs X to be a data frame or a dict of columns.")
+        frame = Frame(self._source)
+        for role in (*WEIGHTS, *OFFSETS):
+            if (value := self._options.get(role)) is not None:
+                name = self._options[role] = value if isinstance(value, str) else f"({role})"
+                self._columns[name] = read_column(self.beside(value, role), name)
+        others = tuple(n for n in frame.names if n not in self._columns and n not in reserved)
+        self._formulas = {t: parse_formula(t, others if has_dot(t) else ()) for t in texts}
+        response, *rest = {formula.response for formula in self._formulas.values()}
+        assert response is not None
+        if rest or (isinstance(y, str) and y != response.text):
+            raise InputError(
+                "The formulas and y need one response, or their losses do not compare."
+            )
+        if any(node.kind == "call" and node.head in LEARNT for node in response.tree.walk()):
+            raise InputError(f"{response.text} would differ from fold to fold. Make it a column.")
+        if y is not None and not isinstance(y, str):
+            if response.tree.kind != "column":
+                raise InputError(f"y= cannot stand for {response.text}. Name a column there.")
+            self._columns[response.text] = read_column(y, "y")
+        for formula in self._formulas.values():
+            for name in (*response.columns, *formula.predictors):
+                if name not in self._columns:
+                    self._columns[name] = frame.column(name)
+        self._read_response(value_of(response, Frame(self._columns), {}))
+        return list(response.columns)
+
+    def _read_response(self, value: Any) -> None:
+        def role(name: str) -> Array:
+            return numbers_of(self._columns[self._options[name]], name).astype(float)
+
+        factors = [role(name) for name in WEIGHTS if self._options.get(name) is not None]
+        value = value.values if isinstance(value, Columns) else value
+        trials = role("trials") if self._options.get("trials") is not None else None
+        if not isinstance(value, Factor) and value.shape[1:] == (2,):
+            value, trials = value[:, 0], value.sum(axis=1)
+            factors.append(trials)
+        if trials is not None:
+            value = numbers_of(value, "y") / np.where(trials == 0, 1, trials)
+        self._response = value
+        self._y = value.look_up(np.array(value.levels), 0) if isinstance(value, Factor) else value
+        used = np.ones(self.given_rows, dtype=bool)
+        if self._options.get("missing") == "drop":
+            complete = without_gaps(self._columns.values())
+            used = used if complete is None else complete
+            self.n_dropped = int((~used).sum())
+        if factors:
+            self.weights = np.prod(factors, axis=0)
+            used &= self.weights != 0
+        self.kept = np.flatnonzero(used)
+
+    @property
+    def is_categorical(self) -> bool:
+        return np.ndim(self.values) == 1 and isinstance(read_column(self._response, "y"), Factor)
+
+    @cached_property
+    def values(self) -> Array:
+        """The response as it stands."""
+        values = to_numpy(self._y, "y")
+        return values[:, 0] if values.shape[1:] == (1,) else values
+
+    @cached_property
+    def numbers(self) -> Floats:
+        numbers = as_numbers(self.values, "y")
+        require_finite(numbers, "y")
+        return numbers
+
+    @cached_property
+    def labels(self) -> Labels:
+        return as_labels(self._response, "y")
+
+    def inputs(self, learner: Learner) -> Any:
+        """All rows of what the learner is fitted to and predicts from."""
+        if not isinstance(learner, str):
+            return self._X
+        formula = self._formulas[learner]
+        assert formula.response is not None
+        roles = [self._options.get(role) for role in (*WEIGHTS, *OFFSETS)]
+        wanted = {*formula.response.columns, *formula.predictors, *roles}
+        return {name: column for name, column in self._columns.items() if name in wanted}
+
+    def fit(self, learner: Learner, rows: Indices | None = None) -> Any:
+        """The learner's model of these rows, or of all."""
+        rows = np.arange(len(self)) if rows is None else rows
+        X = take(self.inputs(learner), rows)
+        if isinstance(learner, str):
+            return glm(learner, X, **{"progress": False, **self._options})
+        if _is_estimator(learner):
+            from sklearn.base import clone
+
+            model = clone(learner, safe=False)
+            model.fit(X, take(self._y, rows))
+        else:
+            model = learner(X, take(self._y, rows))
+        if not (hasattr(model, "predict") or callable(model)):
+            raise InputError(
+                f"learner must return a model with a predict method, but it gave {model!r:.60}."
+            )
+        return model
+
+    def blame(self, learner: Learner, error: Exception, where: str) -> Exception:
+        """What to raise for an error on some rows.
+
+        A fault of the data also stops a fit to all rows, whose message has the user's row numbers.
+        """
+        if isinstance(error, ValueError):
+            try:
+                self.fit(learner)
+            except ValueError as whole:
+                return whole
+        error.add_note(f"This arose {where}. Row numbers count within that part of the data.")
+        return error
+
+
+def predictor_of(model: Any) -> Callable[[Any], Any]:
+    return getattr(model, "predict", model)  # type: ignore[no-any-return]
+
+
+def _is_estimator(learner: Learner) -> bool:
+    return hasattr(learner, "fit") and not isinstance(learner, type)
+
+
+def _check_learner(learner: Learner) -> None:
+    if isinstance(learner, type) and hasattr(learner, "fit"):
+        raise InputError(f"learner is the class {learner.__name__}. Pass {learner.__name__}().")
+    if not (isinstance(learner, str) or _is_estimator(learner) or callable(learner)):
+        raise InputError(
+            "learner must be a formula, a function (X, y) -> model or a scikit-learn estimator, "
+            f"but it is a {type(learner).__name__}. It is refitted, so a finished fit will not do."
+        )
+
+
+def _check_options(options: Mapping[str, Any], formulas: bool) -> None:
+    for name in options:
+        if not formulas:
+            raise InputError(
+                f"{name}= is not known here. The options of glm apply only to a learner that is "
+                "a formula; give any other learner its own."
+            )
+        if name not in (known := list(inspect.signature(glm).parameters)[2:]):
+            raise InputError(f"{name}= is not known. {suggestion(name, known)}")

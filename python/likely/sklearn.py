@@ -1,0 +1,349 @@
+"""The models as scikit-learn estimators, for pipelines and searches. Needs scikit-learn."""
+
+from typing import Any, Self
+
+import numpy as np
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_array, column_or_1d, validate_data
+except ImportError as error:
+    raise ImportError(
+        "likely.sklearn needs scikit-learn 1.6 or later: pip install 'likely[sklearn]'"
+    ) from error
+
+from likely._types import Array, Floats
+from likely.data.arrays import require_finite
+from likely.data.frames import is_frame
+from likely.errors import InputError, SeparationWarning, warn
+from likely.neighbors.knn import knn_classifier, knn_regressor
+from likely.neighbors.training import encode_labels
+from likely.regression.api import glm
+
+__all__ = ["GLMClassifier", "GLMRegressor", "KNNClassifier", "KNNRegressor"]
+
+
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    """Checks input as scikit-learn does, but leaves the values to the model's own single pass.
+
+    Attributes:
+        model_: The fit that the estimator wraps.
+    """
+
+    model_: Any
+    n_features_in_: int
+    _sparse: str | bool = False
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "model_" in self.__dict__
+
+    def _features(self, X: Any, *, reset: bool) -> Any:
+        if not (reset or self.__sklearn_is_fitted__()):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
+        if plain and "feature_names_in_" not in self.__dict__:
+            if reset:
+                self.n_features_in_ = X.shape[1]
+            if X.shape[1] == self.n_features_in_:
+                return X
+        if is_frame(X) and self._takes_frame(X):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        return validate_data(
+            self, X, reset=reset, accept_sparse=self._sparse, ensure_all_finite=False
+        )
+
+    def _takes_frame(self, X: Any) -> bool:
+        return False
+
+    def _response(self, y: Any, *, numeric: bool, several: bool = False) -> Array:
+        if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf":
+            return y
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        kind = "numeric" if numeric else None
+        values: Array = check_array(y, ensure_2d=False, dtype=kind, input_name="y")
+        return values if several else column_or_1d(values, warn=True)
+
+    def _labels(self, y: Any) -> Array:
+        labels = self._response(y, numeric=False)
+        if labels.dtype.kind == "f":
+            require_finite(labels, "y")
+        whole = labels.dtype.kind == "f" and (labels == np.rint(labels)).all()
+        if not (whole or labels.dtype.kind in "biuU"):
+            check_classification_targets(labels)
+        return labels
+
+
+class _GLM(_Estimator):
+    """Attributes:
+    coef_, intercept_: A coefficient that is aliased is 0 here, and NaN in `model_`.
+    """
+
+    _sparse = "csr"
+    fit_intercept: bool
+    penalty: float
+    l1_ratio: float
+    link: str | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _takes_frame(self, X: Any) -> bool:
+        """Named columns keep their names, and categorical ones need no encoding."""
+        return all(isinstance(name, str) for name in getattr(X, "columns", [0])) and len(X) > 0
+
+    def _glm(self, X: Any, y: Array, family: str, **options: Any) -> Any:
+        return glm(
+            X,
+            y,
+            family,
+            self.link,
+            intercept=self.fit_intercept,
+            penalty=self.penalty,
+            l1_ratio=self.l1_ratio,
+            progress=False,
+            **options,
+        )
+
+    def _coefficients(self) -> Floats:
+        """A row for each linear predictor, with the intercept first."""
+        coef = np.where(np.isnan(self.model_.coef), 0, self.model_.coef)
+        rows = coef.reshape(self.model_._family.predictors, -1)
+        return rows if self.model_._model.encoder.intercept else np.pad(rows, [(0, 0), (1, 0)])
+
+    def _predict(self, X: Any, scale: str = "response", **offsets: Any) -> Floats:
+        features = self._features(X, reset=False)
+        values: Floats = self.model_.predict(features, scale, **offsets)
+        if np.isnan(values.min()):
+            row = np.isnan(values).reshape(len(values), -1).any(axis=1).argmax()
+            raise InputError(f"Row {row} of X has no prediction. Look for a NaN in it.")
+        return values
+
+
+def _weights(sample_weight: Any, X: Any) -> Any:
+    if sample_weight is None:
+        return None
+    weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
+    if weights.shape != X.shape[:1]:
+        raise InputError(
+            f"sample_weight needs one value a row of X, but its shape is {weights.shape}."
+        )
+    if not weights.any():
+        raise InputError("Every sample_weight is zero. Give at least one row some weight.")
+    return weights
+
+
+class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
+    """A generalised linear model of a numeric response. The parameters are those of `glm`."""
+
+    def __init__(
+        self,
+        family: str = "gaussian",
+        link: str | None = None,
+        *,
+        penalty: float = 0.0,
+        l1_ratio: float = 0.0,
+        power: float | None = None,
+        theta: float | None = None,
+        fit_intercept: bool = True,
+    ) -> None:
+        self.family, self.link, self.power, self.theta = family, link, power, theta
+        self.penalty, self.l1_ratio, self.fit_intercept = penalty, l1_ratio, fit_intercept
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family != "gaussian"
+        return tags
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
+    ) -> Self:
+        if self.family == "multinomial":
+            raise InputError("family='multinomial' predicts classes. Use GLMClassifier.")
+        X = self._features(X, reset=True)
+        self.model_ = self._glm(
+            X,
+            self._response(y, numeric=True),
+            self.family,
+            weights=_weights(sample_weight, X),
+            offset=offset,
+            exposure=exposure,
+            power=self.power,
+            theta=self.theta,
+        )
+        return self
+
+    def predict(self, X: Any, offset: Any = None, exposure: Any = None) -> Floats:
+        """The mean response. An offset or exposure that `fit` had is needed again."""
+        return self._predict(X, offset=offset, exposure=exposure)
+
+    @property
+    def coef_(self) -> Floats:
+        return self._coefficients()[0, 1:]
+
+    @property
+    def intercept_(self) -> float:
+        return float(self._coefficients()[0, 0])
+
+
+class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
+    """Binomial regression of two classes, or multinomial of more, with the parameters of `glm`.
+
+    Classes that the features separate have no finite estimate, and some rows would have no
+    prediction. The estimator then warns and takes Firth's estimate, which is always finite.
+    """
+
+    classes_: Array
+
+    def __init__(
+        self,
+        link: str | None = None,
+        *,
+        penalty: float = 0.0,
+        l1_ratio: float = 0.0,
+        firth: bool = False,
+        fit_intercept: bool = True,
+    ) -> None:
+        self.link, self.firth = link, firth
+        self.penalty, self.l1_ratio, self.fit_intercept = penalty, l1_ratio, fit_intercept
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X = self._features(X, reset=True)
+        weights = _weights(sample_weight, X)
+        classes, codes = self._encode(y)
+        seen = classes if weights is None else classes[np.bincount(codes.astype(int), weights) != 0]
+        if len(seen) < 2:
+            raise InputError(f"y needs two classes with weight, but it has one class: {seen}.")
+        family = "binomial" if len(classes) == 2 else "multinomial"
+        model = self._glm(X, codes, family, frequencies=weights, firth=self.firth)
+        if model.status == "separated":
+            warn(SeparationWarning("GLMClassifier takes Firth's finite estimate instead."))
+            model = self._glm(X, codes, family, frequencies=weights, firth=True)
+        self.model_, self.classes_ = model, classes
+        return self
+
+    def _encode(self, y: Any) -> tuple[Array, Array]:
+        labels = self._response(y, numeric=False)
+        # Zeros and ones are their own codes, and need no sorting.
+        if labels.dtype.kind in "biuf":
+            ones = np.count_nonzero(labels == 1)
+            if 0 < ones == np.count_nonzero(labels != 0) < len(labels):
+                codes = labels.view(np.uint8) if labels.dtype.kind == "b" else labels
+                return np.arange(2).astype(labels.dtype), codes
+        return encode_labels(self._labels(labels))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """A column for each of `classes_`."""
+        p = self._predict(X)
+        if p.ndim == 2:
+            return self._for_all_classes(p, 0.0)
+        both = np.empty((2, len(p)))
+        both[1] = p
+        np.subtract(1, p, out=both[0])
+        return both.T
+
+    def decision_function(self, X: Any) -> Floats:
+        """The linear predictor: of the second class, or of each against the first."""
+        link = self._predict(X, "link")
+        if link.ndim == 2:
+            return self._for_all_classes(np.pad(link, [(0, 0), (1, 0)]), -np.inf)
+        return link
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class."""
+        p = self._predict(X)
+        best = (p > 0.5).view(np.uint8) if p.ndim == 1 else self._for_all_classes(p, 0).argmax(1)
+        return self.classes_.take(best)
+
+    def _for_all_classes(self, columns: Floats, absent: float) -> Floats:
+        """A class whose rows all had a weight of 0 is not in the model."""
+        if columns.shape[1] == len(self.classes_):
+            return columns
+        padded = np.full((len(columns), len(self.classes_)), absent, dtype=float)
+        padded[:, self.model_.classes] = columns
+        return padded
+
+    def _by_class(self) -> Floats:
+        rows = self._coefficients()
+        if len(self.classes_) == 2:
+            return rows
+        return self._for_all_classes(np.pad(rows, [(1, 0), (0, 0)]).T, 0.0).T
+
+    @property
+    def coef_(self) -> Floats:
+        """One row for two classes. For more, a row for each, of which the first is 0."""
+        return self._by_class()[:, 1:]
+
+    @property
+    def intercept_(self) -> Floats:
+        return self._by_class()[:, 0]
+
+
+class _KNN(_Estimator):
+    def __init__(
+        self,
+        k: int | None = None,
+        *,
+        weights: str = "uniform",
+        standardize: bool = False,
+        metric: str = "euclidean",
+        p: float | None = None,
+        max_k: int = 50,
+    ) -> None:
+        self.k, self.weights, self.standardize = k, weights, standardize
+        self.metric, self.p, self.max_k = metric, p, max_k
+
+    def _fit(self, function: Any, X: Any, y: Array) -> Self:
+        if self.k is None and len(X) == 1:
+            raise InputError("Choosing k needs two rows at least, but X has 1 sample. Pass k=1.")
+        self.model_ = function(
+            X,
+            y,
+            self.k,
+            weights=self.weights,
+            standardize=self.standardize,
+            metric=self.metric,
+            p=self.p,
+            max_k=self.max_k,
+        )
+        self.k_ = self.model_.k
+        return self
+
+    def predict(self, X: Any) -> Array:
+        features = self._features(X, reset=False)
+        predictions: Array = self.model_.predict(features)
+        return predictions
+
+
+class KNNRegressor(RegressorMixin, _KNN):  # type: ignore[misc]
+    """Nearest-neighbour regression, as by `knn_regressor`. `k_` is the k that was used."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X = self._features(X, reset=True)
+        return self._fit(knn_regressor, X, self._response(y, numeric=True, several=True))
+
+
+class KNNClassifier(ClassifierMixin, _KNN):  # type: ignore[misc]
+    """Nearest-neighbour classification, as by `knn_classifier`. `k_` is the k that was used."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self._fit(knn_classifier, self._features(X, reset=True), self._labels(y))
+        self.classes_ = self.model_.classes
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The share of the votes for each of `classes_`."""
+        features = self._features(X, reset=False)
+        shares: Floats = self.model_.predict_proba(features)
+        return shares

@@ -1,0 +1,144 @@
+import math
+
+import mpmath
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx  # noqa: PT013
+from scipy import stats
+from sklearn import metrics
+
+import likely as lk
+
+NINE_TENTHS = lk.Loss("quantile", q=0.9)
+
+
+def test_losses_match_scikit_learn():
+    rng = np.random.default_rng(0)
+    y, mean = rng.gamma(2, size=(2, 50))
+    classes, p = np.arange(50) % 3, rng.dirichlet([1, 1, 1], 50)
+    for losses, want in [
+        (lk.Loss("squared")(y, mean[:, None]), metrics.mean_squared_error(y, mean)),
+        (lk.Loss("absolute")(y, mean), metrics.mean_absolute_error(y, mean)),
+        (NINE_TENTHS(y, mean), metrics.mean_pinball_loss(y, mean, alpha=0.9)),
+        (lk.Loss("zero-one")(classes, p.argmax(1)), metrics.zero_one_loss(classes, p.argmax(1))),
+        (lk.Loss("log")(classes, p), metrics.log_loss(classes, p)),
+        (lk.Loss("log")(classes == 0, p[:, 0]), metrics.log_loss(classes == 0, p[:, 0])),
+        (lk.Loss("log")(y, lk.Normal(mean, 2)), -stats.norm(mean, 2).logpdf(y).mean()),
+    ]:
+        assert losses.shape == (50,)
+        assert losses.mean() == approx(want, rel=1e-12)
+
+
+@pytest.mark.parametrize("power", [0, 1, 1.4, 2, 2.5, 3])
+def test_tweedie_deviances_match_scikit_learn(power):
+    y, mean = np.random.default_rng(0).gamma(2, size=(2, 50))
+    y[0] *= power >= 2
+    got = lk.Loss("deviance", family="tweedie", power=power)(y, mean).mean()
+    assert got == approx(metrics.mean_tweedie_deviance(y, mean, power=power), rel=1e-12)
+
+
+def test_count_deviances_are_likelihood_ratios():
+    y, mean = np.array([0.0, 1, 7]), np.array([0.4, 3, 5])
+    fitted, best = (stats.nbinom(2, 2 / (2 + m)).logpmf(y) for m in (mean, y))
+    assert lk.Loss("deviance", family="negative_binomial", theta=2)(y, mean) == approx(
+        2 * (best - fitted)
+    )
+    got = lk.Loss("deviance", family="binomial")([0, 1, 1, 1], [0.2, 0.2, 1, 0])
+    assert got == approx([-2 * math.log(0.8), -2 * math.log(0.2), 0, math.inf])
+    assert lk.Loss("deviance", family="gamma")([1, 1], [0, -1]).tolist() == [math.inf] * 2
+
+
+def test_bayes_estimates_of_a_distribution():
+    law, twin = lk.Gamma(3, 2), stats.gamma(3, scale=2)
+    assert lk.bayes_estimate(law) == lk.bayes_estimate(law, "deviance") == 6
+    assert lk.bayes_estimate(law, "absolute") == approx(twin.median())
+    assert lk.bayes_estimate(law, NINE_TENTHS) == approx(twin.ppf(0.9))
+    assert lk.bayes_estimate(law, "zero_one") == 4
+    assert lk.bayes_estimate(law, "log") is law
+    assert lk.bayes_estimate(lk.Normal([1, 2], 1), "absolute") == approx([1, 2])
+
+
+def test_a_function_is_minimised():
+    def linex(y, action):
+        return np.exp(action - y) - (action - y) - 1
+
+    assert lk.bayes_estimate(lk.Normal([1e6, 0], [1, 3]), linex) - [1e6, 0] == approx(
+        [-0.5, -4.5], abs=1e-5
+    )
+    relative = lk.bayes_estimate(lk.Gamma(5, 2), lambda y, action: (1 - action / y) ** 2)
+    assert relative == approx(6, rel=1e-5)
+    assert lk.bayes_estimate(lk.Poisson(4), lambda y, action: abs(y - action)) == 4
+    with pytest.raises(lk.InputError, match="no minimum"):
+        lk.bayes_estimate(lk.Normal(0, 1), lambda y, action: y - action)
+
+
+@pytest.mark.parametrize(
+    "loss", ["squared", "absolute", NINE_TENTHS, "zero_one", lk.Loss("deviance", family="poisson")]
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_no_action_beats_the_bayes_estimate(loss, seed):
+    draws = np.random.default_rng(seed).poisson(3, 14 + seed)
+    actions = np.arange(1, 40) / 4
+    by_hand = [(loss if callable(loss) else lk.Loss(loss))(draws, a).mean() for a in actions]
+    assert lk.expected_loss(draws, actions, loss) == approx(by_hand)
+    for source in (draws, lk.Poisson(3.3 + seed)):
+        assert lk.expected_loss(source, loss=loss) <= lk.expected_loss(source, actions, loss).min()
+
+
+def test_expected_losses_match_their_integrals():
+    law = lk.Normal(1, 2)
+    assert lk.expected_loss(law, 3) == 8
+    assert lk.expected_loss(law, loss="absolute") == approx(2 * math.sqrt(2 / math.pi), rel=1e-9)
+    tail = 2 * stats.norm.pdf(stats.norm.ppf(0.9))
+    assert lk.expected_loss(law, loss=NINE_TENTHS) == approx(tail, rel=1e-9)
+    assert lk.expected_loss(law, loss="log") == approx(stats.norm(1, 2).entropy())
+    assert lk.expected_loss(law, 4, lambda y, action: y > action) == approx(stats.norm.sf(1.5))
+    want = 2 * (math.log(0.3) - mpmath.digamma(0.3))
+    got = lk.expected_loss(lk.Gamma(0.3, 5), loss=lk.Loss("deviance", family="gamma"))
+    assert got == approx(float(want), rel=1e-8)
+    assert lk.expected_loss(lk.StudentT(1.5, 0, 1), 0, "absolute") == approx(
+        stats.t(1.5).expect(abs), rel=1e-6
+    )
+    for loss in ("squared", "absolute"):
+        assert lk.expected_loss(lk.Cauchy(0, 1), 0, loss) == math.inf
+    assert lk.expected_loss(lk.MultivariateNormal([0, 0], np.diag([1, 2])), [1, 0]) == 4
+
+
+def test_decisions_minimise_the_expected_cost():
+    # The states are well and ill, and the actions are to discharge, to treat and to retest.
+    cost = [[0, 3, 1], [20, 0, 2]]
+    assert lk.decide([0.97, 0.03], cost) == 0
+    assert lk.decide([[0.97, 0.03], [0.7, 0.3], [0.2, 0.8]], cost).tolist() == [0, 2, 1]
+    assert lk.decide([0.03, 0.3, 0.8], cost).tolist() == [0, 2, 1]
+    assert lk.decide(lk.Bernoulli([0.03, 0.8]), cost).tolist() == [0, 1]
+    assert lk.expected_loss(lk.Bernoulli(0.3), [0, 1, 2], cost) == approx([6, 2.1, 1.3])
+    assert lk.decide([0.1, 0.2, 0.3, 0.4], [[1, 0], [1, 0], [0, 1], [0, 0]]) == 0
+
+    named = pd.DataFrame(cost, ["well", "ill"], ["discharge", "treat", "retest"])
+    assert lk.decide(pd.Series({"ill": 0.8, "well": 0.2}), named) == "treat"
+    assert lk.bayes_estimate(["well"] * 7 + ["ill"] * 3, named) == "retest"
+    assert lk.bayes_estimate(["a", "b", "b"], "zero_one") == "b"
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: lk.Loss("square"), "Did you mean 'squared'"),
+        (lambda: lk.Loss("quantile"), "q=0.9"),
+        (lambda: lk.Loss("deviance")(1, 1), "needs a family"),
+        (lambda: lk.Loss("deviance", family="poisson")([1, -1], 1), r"y\[1\] is -1"),
+        (lambda: lk.Loss("squared")([1, 2], [1, 2, 3]), "one shape"),
+        (lambda: lk.bayes_estimate(lk.Cauchy(0, 1)), "no finite mean"),
+        (lambda: lk.bayes_estimate([0.1, 0.25], "zero_one"), "no mode"),
+        (lambda: lk.bayes_estimate([1, np.nan]), r"distribution\[1\] is NaN"),
+        (lambda: lk.bayes_estimate(lk.Poisson(1), np.eye(2)), "other than the states"),
+        (lambda: lk.decide([0.5, 0.6], np.eye(2)), "sum to 1"),
+        (lambda: lk.decide([0.2, 0.3, 0.5], np.eye(2)), "a column for each"),
+        (lambda: lk.decide([np.nan, 1], np.eye(2)), r"probabilities\[0\] is NaN"),
+        (lambda: lk.decide([0.5, 0.5], [1, 2]), "a row for each true state"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(lk.InputError, match=message):
+        call()

@@ -1,0 +1,103 @@
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx  # noqa: PT013
+from sklearn import linear_model, neighbors
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    check_estimator,
+)
+
+import likely as lk
+from likely.sklearn import GLMClassifier, GLMRegressor, KNNClassifier, KNNRegressor
+from references import dataset
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(200, 3))
+COUNTS = RNG.poisson(np.exp(X @ [0.5, -0.3, 0]))
+
+
+# The checks fit separated classes and more columns than rows, which rightly warn.
+@pytest.mark.filterwarnings(
+    "ignore::likely.AliasWarning",
+    "ignore::likely.SeparationWarning",
+    "ignore::sklearn.exceptions.SkipTestWarning",
+)
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        GLMRegressor(),
+        GLMRegressor("poisson", penalty=0.01, l1_ratio=0.5),
+        GLMClassifier(),
+        GLMClassifier(penalty=0.01),
+        KNNRegressor(),
+        KNNClassifier(),
+    ],
+    ids=repr,
+)
+def test_scikit_learns_own_checks_pass(estimator):
+    results = check_estimator(estimator, on_fail=None)
+    assert len(results) > 40
+    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+    assert not failed
+    check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
+
+
+def test_answers_match_scikit_learns_estimators():
+    weights, labels = RNG.uniform(0.5, 2, 200), np.array(["x", "b", "k"])[np.minimum(COUNTS, 2)]
+    logistic = linear_model.LogisticRegression(C=np.inf, tol=1e-12)
+    for ours, theirs, y in [
+        (GLMRegressor(), linear_model.LinearRegression(), COUNTS),
+        (
+            GLMRegressor("poisson", penalty=0.1),
+            linear_model.PoissonRegressor(alpha=0.1, tol=1e-12),
+            COUNTS,
+        ),
+        (GLMRegressor(penalty=0.1, l1_ratio=0.5), linear_model.ElasticNet(0.1, tol=1e-12), COUNTS),
+        (GLMClassifier(), logistic, COUNTS > 0),
+    ]:
+        ours.fit(X, y, sample_weight=weights)
+        theirs.fit(X, y, sample_weight=weights)
+        assert ours.coef_ == approx(theirs.coef_, abs=1e-6)
+        assert ours.intercept_ == approx(theirs.intercept_, abs=1e-6)
+    for ours, theirs in [
+        (GLMClassifier(), logistic),
+        (KNNClassifier(7), neighbors.KNeighborsClassifier(7)),
+    ]:
+        want = theirs.fit(X, labels).predict_proba(X + 0.1)
+        assert ours.fit(X, labels).predict_proba(X + 0.1) == approx(want, abs=1e-6)
+        assert (ours.predict(X + 0.1) == theirs.predict(X + 0.1)).all()
+
+
+@pytest.mark.parametrize(
+    ("estimator", "grid", "best"),
+    [
+        (GLMRegressor("poisson"), {"glmregressor__penalty": [100, 0.01]}, 0.01),
+        (GLMClassifier(), {"glmclassifier__penalty": [100, 0.01]}, 0.01),
+        (KNNRegressor(), {"knnregressor__k": [130, 15]}, 15),
+        (KNNClassifier(), {"knnclassifier__k": [130, 15]}, 15),
+    ],
+)
+def test_a_pipeline_in_a_grid_search(estimator, grid, best):
+    search = GridSearchCV(make_pipeline(StandardScaler(), estimator), grid, cv=3)
+    assert list(search.fit(X, (COUNTS > 0).astype(int)).best_params_.values()) == [best]
+
+
+def test_frames_may_hold_categories():
+    claims = dataset("insurance.csv")
+    features, holders = claims[["Group", "Age"]], claims["Holders"]
+    estimator = GLMRegressor("poisson").fit(features, claims["Claims"], exposure=holders)
+    direct = lk.glm("Claims ~ Group + Age", claims, "poisson", exposure="Holders")
+    assert estimator.predict(features, exposure=holders) == approx(direct.predict())
+    assert estimator.model_.names == direct.names
+
+
+def test_separated_classes_still_get_a_prediction_for_every_row():
+    x, y = pd.DataFrame({"x": [0.0, 1, 2, 5, 6, 7]}), [0, 0, 0, 1, 1, 1]
+    with pytest.warns(lk.SeparationWarning) as caught:
+        estimator = GLMClassifier().fit(x, y)
+    assert "Firth" in str(caught[-1].message)
+    assert estimator.predict(pd.DataFrame({"x": [3.0, 4.0]})).tolist() == [0, 1]

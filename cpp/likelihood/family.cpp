@@ -2,6 +2,7 @@
 #include "likelihood/family.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <stdexcept>
 
 #include "likelihood/count_laws.hpp"
@@ -65,6 +66,46 @@ Moments moments_at(double mean, Deviate deviate, const Frame& frame, const Summa
                       std::lerp(first.gaps[k][0], second.gaps[k][0], moments.neighbour_share);
   }
   return moments;
+}
+
+// Sums logs as the log of a product, which is several times quicker. That cancels if the rows lie
+// close together, so there is no result then, or if a ratio is not a normal positive number.
+template <class Statistic>
+std::optional<Summary> summary_by_products(const Frame frame, Block rows) {
+  using likely::detail::Bits;
+  constexpr std::size_t kLogs = decltype(Statistic::ratios(Pack{}, frame)){}.size();
+  constexpr auto kOne = std::bit_cast<std::uint64_t>(1.0);
+  static_assert(kBlockRows / kLanes < 1024, "a product of mantissas must not overflow");
+  Pack low = splat(kInfinity), high = -low, total{}, excesses[kLogs] = {}, mantissas[kLogs];
+  Bits exponents[kLogs] = {};
+  std::ranges::fill(mantissas, splat(1.0));
+  for (Index i = 0; i < rows.size; i += kLanes) {
+    const Pack x = load(rows.x + i);
+    low = min(x, low);
+    high = max(x, high);
+    total += x;
+    const auto ratios = Statistic::ratios(x, frame);
+    for (std::size_t k = 0; k < kLogs; ++k) {
+      const Bits bits = std::bit_cast<Bits>(ratios[k]);
+      excesses[k] += ratios[k] - 1.0;
+      exponents[k] += bits >> 52;
+      mantissas[k] *= std::bit_cast<Pack>((bits & ((1ULL << 52) - 1)) | kOne);
+    }
+  }
+  const auto count = static_cast<double>(rows.size);
+  Summary summary{.negated_lowest = -lowest(low),
+                  .highest = highest(high),
+                  .weight = count,
+                  .total = sum(total),
+                  .drift = sum(excesses[0])};
+  for (std::size_t k = 0; k < kLogs; ++k) {
+    const Pack twos = __builtin_convertvector(exponents[k], Pack) - 1023 * count / kLanes;
+    summary.gaps[k] = sum(twos * std::numbers::ln2 + log_once(mantissas[k]) - excesses[k]);
+    const Pack least = min(Statistic::ratios(low, frame)[k], Statistic::ratios(high, frame)[k]);
+    const bool apart = summary.gaps[k] < -1e-4 * count && summary.gaps[k] > -kInfinity;
+    if (!apart || any(~(least >= DBL_MIN))) return std::nullopt;
+  }
+  return summary.lowest() > 0 ? std::optional(summary) : std::nullopt;
 }
 
 template <class Law>
@@ -141,6 +182,11 @@ class FamilyOf final : public Family {
 
   Summary summarise(const Frame& shared, Block rows, bool censored) const override {
     const Frame frame = shared;
+    if constexpr (requires { Statistic::ratios(Pack{}, frame); }) {
+      if (rows.plain) {
+        if (const auto summary = summary_by_products<Statistic>(frame, rows)) return *summary;
+      }
+    }
     const Pack one = splat(1.0);
     const Law law = build({one, splat(frame.trials), one});
     Pack low = splat(kInfinity), high = -low, weights{}, total{}, carrier{};

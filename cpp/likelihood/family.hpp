@@ -96,11 +96,14 @@ struct Moments {
   double carrier;
 };
 
+inline constexpr Index kBlockRows = 1024;
+
 // Rows in the cache, padded to whole packs with copies that have no weight.
 struct Block {
   const double* x = nullptr;
   const double* weights = nullptr;
   Index size = 0;
+  bool plain = false;  // every weight is 1
 };
 
 enum class Function { logpdf, pdf, logcdf, cdf, logsf, sf };

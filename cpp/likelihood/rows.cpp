@@ -43,7 +43,7 @@ bool visit_block(const Batch& batch, Index begin, Index count, Visit&& visit) {
                                         : kOnes.data() + kBlockRows - count;
   const bool ready = !batch.weights || (count % kLanes == 0 && all_positive(weights, count));
   if (ready && batch.censored == nullptr) {
-    visit(Block{x, weights, round_up(count, kLanes)}, false);
+    visit(Block{x, weights, round_up(count, kLanes), !batch.weights && count % kLanes == 0}, false);
     return true;
   }
   Scratch kept_x[2], kept_weights[2];

@@ -7,7 +7,6 @@
 
 namespace likely::likelihood {
 
-inline constexpr Index kBlockRows = 1024;
 inline constexpr Index kPieceRows = 16 * kBlockRows;
 
 // Doubles or floats that the caller owns.

@@ -97,6 +97,9 @@ struct Gamma : UnitGamma {
       const Ratio ratio = ratio_of(x, splat(frame.centre));
       return {ratio.excess, {ratio.gap}};
     }
+    static std::array<Pack, 1> ratios(Pack x, const Frame& frame) {
+      return {x * (1 / frame.centre)};
+    }
     static double point(double drift, const Frame& frame) {
       return frame.centre + frame.centre * drift;
     }
@@ -139,6 +142,7 @@ struct InverseGamma : UnitGamma {
       const Ratio ratio = ratio_of(splat(frame.centre), x);
       return {ratio.excess, {ratio.gap}};
     }
+    static std::array<Pack, 1> ratios(Pack x, const Frame& frame) { return {frame.centre / x}; }
     static double point(double drift, const Frame& frame) {
       return frame.centre / std::max(1 + drift, kEpsilon);
     }
@@ -176,6 +180,9 @@ struct Beta : AboveZero {
       Deviation deviation = Gamma::Statistic::of(x, frame);
       deviation.gaps[1] = ratio_of(1.0 - x, splat(1 - frame.centre), frame.centre - x).gap;
       return deviation;
+    }
+    static std::array<Pack, 2> ratios(Pack x, const Frame& frame) {
+      return {x * (1 / frame.centre), (1.0 - x) * (1 / (1 - frame.centre))};
     }
   };
   Pack a, b, total, lost, inverse, log_means;

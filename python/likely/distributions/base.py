@@ -74,7 +74,10 @@ class Distribution(Result):
     def sample(self, size: Size = None, rng: Seed = None) -> Values:
         """Random draws. As in NumPy, `size` is the whole shape that the parameters broadcast to."""
         try:
-            shape = self._batch if size is None else np.broadcast_shapes(size)
+            plain = type(size) is int and size >= 0
+            shape: Any = (
+                (size,) if plain else np.broadcast_shapes(self._batch if size is None else size)
+            )
             fits = not self._batch or np.broadcast_shapes(shape, self._batch) == shape
         except (TypeError, ValueError):
             fits = False

@@ -9,7 +9,7 @@ import numpy as np
 from likely._types import Floats
 from likely.distributions.exponential_family import trigamma
 from likely.distributions.fitting import scalar
-from likely.distributions.fitting.result import NoMaximumError, as_count, no_observations
+from likely.distributions.fitting.result import NoMaximumError, no_observations
 from likely.distributions.fitting.rows import Batch, Pilot, Rows
 from likely.distributions.fitting.vector import VectorFit, ascend, fixed_entries, refuse_censoring
 from likely.distributions.parameters import POSITIVE
@@ -52,7 +52,7 @@ class DirichletFit(VectorFit):
 
     def __init__(self, family: type, centre: Floats, summary: Floats, fixed: Any) -> None:
         weight = float(summary[0, scalar.WEIGHT])
-        self._set(_family=family, _centre=centre, _summary=summary, nobs=as_count(weight))
+        self._set(_family=family, _centre=centre, _summary=summary, _weight=weight)
         domains = {"alpha": POSITIVE}
         self._set(_fixed=fixed_entries(fixed or {}, self._all_names(), domains, len(centre)))
         held = self._held()

@@ -1,14 +1,20 @@
 """The fit of a multivariate normal distribution, from its sums of products."""
 
 import math
+from collections.abc import Mapping
 from functools import partial
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from likely._native import core
 from likely._types import Floats
-from likely.distributions.fitting.result import NoMaximumError, as_count, no_observations
+from likely.distributions.fitting.result import (
+    NoMaximumError,
+    no_observations,
+    require_support,
+)
 from likely.distributions.fitting.rows import Batch, Pilot, Rows
 from likely.distributions.fitting.vector import (
     VectorFit,
@@ -53,38 +59,32 @@ def normal_derivatives(
 
 def _scatter(family: "type[MultivariateNormal]", centre: Floats, batch: Batch) -> Floats:
     refuse_censoring(batch, family)
-    sums = core.likelihood.scatter(batch.x, batch.weights, centre)
-    if not math.isfinite(sums[:: len(centre) + 2].max()):
-        family(np.zeros(len(centre)), np.eye(len(centre)))._require_support(batch)
-        if math.isfinite(centre.sum()):
-            raise InputError("The variance of x overflows. Divide x by a large constant.")
-    return sums
+    return core.likelihood.scatter(batch.x, batch.weights, centre)
 
 
 def fit_normal(family: "type[MultivariateNormal]", rows: Rows, fixed: Any) -> "NormalFit":
-    pilot = rows.weighted() if type(rows) is Batch else rows.total(Pilot.of).batch
+    plain = type(rows) is Batch and rows.weights is None and rows.censored is None
+    pilot: Any = rows if plain else rows.total(Pilot.of).batch
     if not pilot.x.size:
         no_observations()
     centre = pilot.x[0].astype(float)
     for _ in range(2):
-        sums = rows.total(partial(_scatter, family, centre))
+        if plain:
+            sums = core.likelihood.scatter(pilot.x, None, centre)
+        else:
+            sums = rows.total(partial(_scatter, family, centre))
         coef, se, loglik, dependent, off_centre = core.likelihood.normal_estimate(sums, centre)
         if not off_centre:
             break
         centre = coef[: len(centre)]
+    if dependent >= 0 and not np.isfinite(sums).all():
+        require_support(family(np.zeros(len(centre)), np.eye(len(centre))), rows)
+        raise InputError("The variance of x overflows. Divide x by a large constant.")
     fit = object.__new__(NormalFit)
-    fit.__dict__.update(
-        coef=coef,
-        se=se,
-        loglik=loglik,
-        nobs=as_count(sums.item(0)),
-        status="converged",
-        _family=family,
-        _fixed={},
-        _dim=len(centre),
-        _moments=coef,
-        _values=coef,
-    )
+    members = fit.__dict__
+    members["coef"] = members["_values"] = members["_moments"] = coef
+    members["se"], members["loglik"], members["_weight"] = se, loglik, sums.item(0)
+    members["_family"], members["_dim"] = family, len(centre)
     if fixed:
         fit._restrict(fixed)
     elif dependent >= 0:
@@ -96,6 +96,8 @@ def fit_normal(family: "type[MultivariateNormal]", rows: Rows, fixed: Any) -> "N
 
 
 class NormalFit(VectorFit):
+    status = "converged"
+    _fixed: Mapping[str, float] = MappingProxyType({})
     _dim: int
     #: The mean and covariance of the data, laid out as the parameters are.
     _moments: Floats

@@ -10,7 +10,7 @@ import numpy as np
 
 from likely._types import Floats
 from likely.data.arrays import first_cell
-from likely.distributions.fitting.result import as_count, no_observations
+from likely.distributions.fitting.result import no_observations
 from likely.distributions.fitting.rows import Batch, Pilot, Rows
 from likely.distributions.fitting.vector import VectorFit, fixed_entries, refuse_censoring
 from likely.distributions.parameters import COUNT, PROBABILITY
@@ -122,7 +122,7 @@ class ProportionsFit(VectorFit):
             coef=coef,
             se=np.sqrt(np.where(variance > 0, variance, math.nan)),
             loglik=loglik,
-            nobs=as_count(float(tally.weight)),
+            _weight=float(tally.weight),
             status="boundary" if edge else "converged",
         )
 

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from likely._types import Floats
-from likely.distributions.fitting.rows import Rows
+from likely.distributions.fitting.rows import Batch, Rows
 from likely.errors import ConvergenceError, InputError, listing, suggestion
 from likely.results.fit import Fit
 from likely.results.profile import profile_limit
@@ -107,6 +107,11 @@ class DistributionFit(LikelihoodFit):
     _family: "type[Distribution]"
     _fixed: Mapping[str, float]
     _rows: Rows
+    _weight: float
+
+    @property
+    def nobs(self) -> float:  # type: ignore[override]
+        return as_count(self._weight)
 
     @property
     def _parameters(self) -> int:  # type: ignore[override]
@@ -193,6 +198,16 @@ def check_fixed(fixed: object, known: "list[str] | Mapping[str, Any]") -> Mappin
                 f"fixed names {name!r}, which is no parameter. {suggestion(name, known)}"
             )
     return fixed
+
+
+def require_support(member: "Distribution", rows: Rows) -> None:
+    """A pass that raises at the first row that cannot be used."""
+    rows.total(partial(_checked_rows, member))
+
+
+def _checked_rows(member: "Distribution", batch: Batch) -> int:
+    member._require_support(batch)
+    return len(batch.x)
 
 
 def no_observations() -> NoReturn:

@@ -14,6 +14,7 @@ from likely.errors import InputError
 Piece = TypeVar("Piece")
 
 _PILOT_ROWS = 2**16
+_DOUBLE, _new = np.dtype(float), tuple.__new__
 
 
 class Rows(Protocol):
@@ -58,7 +59,8 @@ def as_rows(x: Any, weights: object, censored: object, ndim: int) -> Rows:
     """The arguments of `fit`, where each observation has `ndim` axes."""
     if type(x) is np.ndarray:
         if weights is None and censored is None and x.ndim == ndim + 1:
-            return tuple.__new__(Batch, (as_numbers(x, "x", single=True), None, None))
+            ready = x.dtype is _DOUBLE and x.flags.aligned
+            return _new(Batch, (x if ready else as_numbers(x, "x", single=True), None, None))
     elif isinstance(x, Batch | Source):
         return x
     return as_batch(x, weights, censored, ndim)

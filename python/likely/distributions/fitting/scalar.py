@@ -16,6 +16,7 @@ from likely.distributions.fitting.result import (
     as_count,
     check_fixed,
     no_observations,
+    require_support,
 )
 from likely.distributions.fitting.rows import Batch, Pilot, Rows
 from likely.errors import InputError
@@ -23,7 +24,7 @@ from likely.errors import InputError
 if TYPE_CHECKING:
     from likely.distributions.compiled import Compiled
 
-_fit = core.likelihood.fit
+_fit, _new = core.likelihood.fit, object.__new__
 
 # The core's `Outcome`, and the entries of its `Frame` and `Summary`.
 CONVERGED, BOUNDARY, INVALID, EMPTY, ALL_CENSORED, CONSTANT, NO_MAXIMUM = range(7)
@@ -90,20 +91,12 @@ def fit_scalar(family: "type[Compiled]", rows: Rows, fixed: Any) -> "ScalarFit":
     outcome, loglik, weight, numbers = _fit(family._family, source, held, None)
     if outcome > BOUNDARY:
         _explain(outcome, family, rows, fixed, numbers[FRAME_SIZE - _SURVEY_SIZE :])
-    size = len(names)
-    fit = object.__new__(ScalarFit)
-    fit.__dict__.update(
-        coef=numbers[:size],
-        se=numbers[size : 2 * size],
-        loglik=loglik,
-        nobs=as_count(weight),
-        status="boundary" if outcome else "converged",
-        _names=names,
-        _numbers=numbers,
-        _family=family,
-        _fixed=fixed,
-        _rows=rows,
-    )
+    # On a hundred values, each call saved here is a tenth of the whole fit.
+    fit = _new(ScalarFit)
+    members = fit.__dict__
+    members["loglik"], members["_weight"], members["_numbers"] = loglik, weight, numbers
+    members["_family"], members["_names"], members["_fixed"] = family, names, fixed
+    members["_rows"], members["status"] = rows, "boundary" if outcome else "converged"
     return fit
 
 
@@ -126,7 +119,7 @@ def _explain(
     name = family.__name__
     if outcome == INVALID:
         member = family(**{**dict.fromkeys(family._domains, 1.0), **fixed})
-        rows.total(partial(_require_support, member))
+        require_support(member, rows)
     if outcome == EMPTY:
         no_observations()
     if outcome == ALL_CENSORED:
@@ -150,15 +143,19 @@ def _explain(
     )
 
 
-def _require_support(member: "Compiled", batch: Batch) -> int:
-    member._require_support(batch)
-    return 0
-
-
 class ScalarFit(DistributionFit):
     _family: "type[Compiled]"
     #: The core's `coef`, `se`, `cov` and survey.
     _numbers: Floats
+
+    @property
+    def coef(self) -> Floats:  # type: ignore[override]
+        return self._numbers[: len(self._names)]
+
+    @property
+    def se(self) -> Floats:  # type: ignore[override]
+        size = len(self._names)
+        return self._numbers[size : 2 * size]
 
     @property
     def cov(self) -> Floats:  # type: ignore[override]

@@ -7,13 +7,13 @@ import numpy as np
 
 from likely._types import Array, Floats
 from likely.distributions.base import stacked, symmetric
-from likely.distributions.compiled import Compiled
 from likely.distributions.exponential_family import (
     Anchor,
     ExponentialFamily,
     mean_log_gap,
     trigamma,
 )
+from likely.distributions.inversion import Inverted
 from likely.distributions.parameters import POSITIVE, Generator, Values
 
 
@@ -23,7 +23,7 @@ def beta_tail(a: Values, b: Values, x: Values, upper: bool) -> Values:
     return (betaincc if upper else betainc)(a, b, x)
 
 
-class Beta(Compiled, ExponentialFamily):
+class Beta(Inverted, ExponentialFamily):
     """The beta distribution, with density proportional to x^(a - 1) (1 - x)^(b - 1)."""
 
     _family = "beta"
@@ -66,7 +66,16 @@ class Beta(Compiled, ExponentialFamily):
     def _central_tail(self, x: Floats, upper: bool) -> Values:
         return beta_tail(self.a, self.b, x, upper)
 
-    def _quantile(self, q: Floats, upper: bool) -> Values:
+    def _to_line(self, x: Floats) -> Values:
+        return np.log(x / (1 - x))
+
+    def _from_line(self, y: Floats) -> Values:
+        return 1 / (1 + np.exp(-y))
+
+    def _stretch(self, x: Floats) -> Values:
+        return x * (1 - x)
+
+    def _rough_quantile(self, q: Floats, upper: bool) -> Values:
         from scipy.special import betainccinv, betaincinv
 
         return (betainccinv if upper else betaincinv)(self.a, self.b, q)

@@ -205,7 +205,9 @@ class Multinomial(Vector, _Proportions):
         return self._each(summed)
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
-        return rng.multinomial(self.n.astype(np.int64), self.p, shape)
+        return rng.multinomial(
+            self.n.astype(np.int64) if self.n.ndim else int(self.n), self.p, shape
+        )
 
     def _to_scipy(self, stats: Any) -> Any:
         return stats.multinomial(self.n.astype(np.int64), self.p)

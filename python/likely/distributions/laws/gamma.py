@@ -8,6 +8,7 @@ import numpy as np
 from likely._types import Floats
 from likely.distributions.base import stacked, symmetric
 from likely.distributions.exponential_family import Anchor, mean_log_gap, trigamma
+from likely.distributions.inversion import Inverted
 from likely.distributions.laws.positive import Positive
 from likely.distributions.parameters import POSITIVE, Generator, Values
 
@@ -24,7 +25,7 @@ def _standard_quantile(shape: Values, q: Floats, upper: bool) -> Values:
     return (gammainccinv if upper else gammaincinv)(shape, q)
 
 
-class _GammaLike(Positive):
+class _GammaLike(Positive, Inverted):
     """A gamma variable of shape `_shape` and scale `_scale`, however it is parameterised."""
 
     #: `_shape` over the first parameter, and the second parameter over `_scale`.
@@ -53,7 +54,7 @@ class _GammaLike(Positive):
     def _central_tail(self, x: Floats, upper: bool) -> Values:
         return _standard_tail(self._shape, x / self._scale, upper)
 
-    def _quantile(self, q: Floats, upper: bool) -> Values:
+    def _rough_quantile(self, q: Floats, upper: bool) -> Values:
         return _standard_quantile(self._shape, q, upper) * self._scale
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
@@ -139,7 +140,7 @@ class ChiSquared(_GammaLike):
         return stats.chi2(self.df, scale=self.scale)
 
 
-class InverseGamma(Positive):
+class InverseGamma(Positive, Inverted):
     """The law of 1 / gamma, with density proportional to x^(-shape - 1) exp(-scale / x)."""
 
     _family = "inverse_gamma"
@@ -164,7 +165,7 @@ class InverseGamma(Positive):
     def _central_tail(self, x: Floats, upper: bool) -> Values:
         return _standard_tail(self.shape, self.scale / x, not upper)
 
-    def _quantile(self, q: Floats, upper: bool) -> Values:
+    def _rough_quantile(self, q: Floats, upper: bool) -> Values:
         return self.scale / _standard_quantile(self.shape, q, not upper)
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:

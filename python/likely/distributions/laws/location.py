@@ -14,6 +14,7 @@ from likely.distributions.exponential_family import (
     mean_log_gap,
     trigamma,
 )
+from likely.distributions.inversion import Inverted
 from likely.distributions.parameters import POSITIVE, POSITIVE_OR_INFINITE, REAL, Generator, Values
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
@@ -154,7 +155,7 @@ class Cauchy(LocationScale):
         return np.log1p((distance / self.scale) * (distance / other.scale) / 4)
 
 
-class StudentT(LocationScale):
+class StudentT(Inverted, LocationScale):
     """Student's t on `df` degrees of freedom, shifted and scaled. Infinite `df` is the normal."""
 
     _family = "student_t"
@@ -184,17 +185,31 @@ class StudentT(LocationScale):
         rise = mean_log_gap(half + 0.5) - mean_log_gap(half) + np.log1p(0.5 / half)
         return (half + 0.5) * rise - self.logpdf(self.loc)
 
+    def _to_line(self, x: Floats) -> Values:
+        return np.arcsinh((x - self.loc) / self.scale)
+
+    def _from_line(self, y: Floats) -> Values:
+        return np.sinh(y) * self.scale + self.loc
+
+    def _stretch(self, x: Floats) -> Values:
+        return np.hypot(x - self.loc, self.scale)
+
+    def _interpolated(self, q: Floats, upper: bool) -> Floats | None:
+        # At these, SciPy's quantile has a closed form.
+        return None if self.df in (1, 2, 4) else super()._interpolated(q, upper)
+
+    def _rough_quantile(self, q: Floats, upper: bool) -> Values:
+        return LocationScale._quantile(self, q, upper)
+
     def _standard_quantile(self, q: Floats) -> Values:
         from scipy.special import stdtrit
 
-        z = np.array(stdtrit(self._finite_df, q))
-        tail = np.minimum(q, 1 - q)
-        far = (tail < 1e-50) | ~(np.abs(z) < 1e50)
+        z = np.asarray(stdtrit(self._finite_df, q))
+        far = ~(np.abs(z) < 1e20)
         if far.any():
             # SciPy gives up out here, where the tail is a power of z to the last digit.
-            standard = StudentT(self.df)
-            power = 1e50 * np.exp((standard.logsf(1e50) - np.log(tail)) / self._finite_df)
-            z = np.where(far & (power > 1e12) & (self.df < 40) | (tail == 0), power, z)
+            log_ratio = StudentT(self._finite_df).logsf(1e20) - np.log(np.minimum(q, 1 - q))
+            z = np.where(far, 1e20 * np.exp(log_ratio / self._finite_df), z)
         return np.copysign(z, q - 0.5)
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:

@@ -1,0 +1,178 @@
+"""Distributions against SciPy. Our fits include standard errors, and SciPy's fix `loc` at 0 where
+our family has none."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+import likely as lk
+
+CONTINUOUS = {
+    "Normal": (lk.Normal(3, 2), stats.norm, {}),
+    "LogNormal": (lk.LogNormal(1, 0.6), stats.lognorm, {"floc": 0}),
+    "Logistic": (lk.Logistic(3, 2), stats.logistic, {}),
+    "StudentT": (lk.StudentT(4, 1, 2), stats.t, {}),
+    "Cauchy": (lk.Cauchy(1, 2), stats.cauchy, {}),
+    "Exponential": (lk.Exponential(3), stats.expon, {"floc": 0}),
+    "Gamma": (lk.Gamma(2.5, 3), stats.gamma, {"floc": 0}),
+    "ChiSquared": (lk.ChiSquared(5, 2), stats.chi2, {"floc": 0}),
+    "InverseGamma": (lk.InverseGamma(4, 2), stats.invgamma, {"floc": 0}),
+    "Weibull": (lk.Weibull(1.7, 3), stats.weibull_min, {"floc": 0}),
+    "Beta": (lk.Beta(2, 5), stats.beta, {"floc": 0, "fscale": 1}),
+}
+DISCRETE = {
+    "Bernoulli": (lk.Bernoulli(0.3), stats.bernoulli, {"p": (0, 1)}),
+    "Binomial": (lk.Binomial(40, 0.3), stats.binom, {"n": (40, 40), "p": (0, 1)}),
+    "Poisson": (lk.Poisson(7), stats.poisson, {"mu": (0, 50)}),
+    "NegativeBinomial": (lk.NegativeBinomial(7, 2), stats.nbinom, {"n": (0.1, 50), "p": (0, 1)}),
+}
+COV = np.array([[2, 0.6, 0.2], [0.6, 1, -0.3], [0.2, -0.3, 0.5]])
+LAWS = {
+    **{name: entry[0] for name, entry in (CONTINUOUS | DISCRETE).items()},
+    "Categorical": lk.Categorical([0.2, 0.1, 0.3, 0.15, 0.25]),
+    "Multinomial": lk.Multinomial(20, [0.2, 0.5, 0.3]),
+    "Dirichlet": lk.Dirichlet([2, 3.5, 1.5]),
+    "MultivariateNormal": lk.MultivariateNormal([1, -2, 0], COV),
+}
+UNIVARIATE = [name for name, law in LAWS.items() if not hasattr(law, "dim")]
+SIZES = [100, 1_000_000]
+
+
+@cache
+def sample(name, size):
+    return LAWS[name].sample(size, rng=0)
+
+
+def rows(size):
+    return f"{size // 10**6}M" if size >= 10**6 else f"{size // 1000}k" if size >= 1000 else size
+
+
+def close(ours, theirs):
+    return np.allclose(ours, theirs, rtol=1e-9, atol=1e-12)
+
+
+def race_fit(race, name, size, floor):
+    (law, peer, held), x = CONTINUOUS[name], sample(name, size)
+    peers = {"SciPy": lambda: peer.fit(x, **held)}
+    family = type(law)
+
+    # SciPy's optimisers stop early, so its fit counts if it is nearly as high as ours.
+    def agree(fit, theirs):
+        return abs(fit.loglik - peer.logpdf(x, *theirs).sum()) < 0.01
+
+    race(f"{name} fit, {rows(size)}", lambda: family.fit(x), peers, agree, floor)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "floor"),
+    [
+        ("Gamma", 5_000_000, 3),
+        ("Beta", 5_000_000, 10),
+        ("StudentT", 200_000, 50),
+        ("Weibull", 200_000, 20),
+    ],
+)
+def test_headline_fit(race, name, size, floor):
+    race_fit(race, name, size, floor)
+
+
+def test_headline_logpdf(race):
+    law, x = LAWS["Gamma"], sample("Gamma", 5_000_000)
+    peers = {"SciPy": lambda: stats.gamma.logpdf(x, law.shape, scale=law.scale)}
+    race("Gamma logpdf, 5M", lambda: law.logpdf(x), peers, close, 5)
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("name", CONTINUOUS)
+def test_continuous_fit(race, name, size):
+    race_fit(race, name, size, 2)
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("name", DISCRETE)
+def test_discrete_fit(race, name, size):
+    (law, peer, bounds), x = DISCRETE[name], sample(name, size)
+    family, fixed = type(law), {"n": law.n} if name == "Binomial" else None
+    start = np.array(law.to_scipy().args[-len(law.free_parameters) :]) * 1.1
+
+    # scipy.stats.fit holds the size of a negative binomial to whole numbers, and is slower.
+    def minimised():
+        held = [law.n] if fixed else []
+        return optimize.minimize(
+            lambda free: -peer.logpmf(x, *held, *free).mean(),
+            start,
+            bounds=[(low + 1e-6, high - 1e-6) for low, high in bounds.values() if low < high],
+            tol=1e-10,
+        ).fun
+
+    def agree(fit, theirs):
+        return abs(fit.loglik + size * theirs) < 0.01
+
+    peers = {"SciPy's minimize": minimised}
+    race(f"{name} fit, {rows(size)}", lambda: family.fit(x, fixed=fixed), peers, agree, 2)
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_multivariate_fit(race, size):
+    x = sample("MultivariateNormal", size)
+    race(
+        f"MultivariateNormal fit, {rows(size)} x 3",
+        lambda: lk.MultivariateNormal.fit(x),
+        {"SciPy": lambda: stats.multivariate_normal.fit(x)},
+        lambda fit, theirs: close(fit.dist.cov, theirs[1]),
+        2,
+    )
+
+
+@pytest.mark.parametrize("name", ["Weibull", "Gamma", "LogNormal"])
+def test_censored_fit(race, name):
+    (law, peer, held), times = CONTINUOUS[name], sample(name, 100_000)
+    limits = law.sample(len(times), rng=1) * 1.5
+    x, censored = np.minimum(times, limits), times > limits
+    data = stats.CensoredData.right_censored(x, censored)
+
+    def agree(fit, theirs):
+        height = peer.logpdf(x[~censored], *theirs).sum() + peer.logsf(x[censored], *theirs).sum()
+        return abs(fit.loglik - height) < 0.01
+
+    peers = {"SciPy": lambda: peer.fit(data, **held)}
+    race(f"{name} fit, 100k censored", lambda: type(law).fit(x, censored=censored), peers, agree, 2)
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("name", LAWS)
+def test_logpdf(race, name, size):
+    law, x = LAWS[name], sample(name, size)
+    peer = law.to_scipy()
+    logpdf, points = peer.logpmf if law.discrete else peer.logpdf, x.T if name == "Dirichlet" else x
+    peers = {"SciPy": lambda: logpdf(points)}
+    race(f"{name} logpdf, {rows(size)}", lambda: law.logpdf(x), peers, close, 2)
+
+
+# A floor of 0.9 asks only that we are not slower by more than noise.
+@pytest.mark.parametrize("size", [100, 200_000])
+@pytest.mark.parametrize("method", ["cdf", "ppf"])
+@pytest.mark.parametrize("name", UNIVARIATE)
+def test_tails(race, name, method, size):
+    law = LAWS[name]
+    x = sample(name, size) if method == "cdf" else np.random.default_rng(1).random(size)
+    ours, theirs = getattr(law, method), getattr(law.to_scipy(), method)
+    race(
+        f"{name} {method}, {rows(size)}", lambda: ours(x), {"SciPy": lambda: theirs(x)}, close, 0.9
+    )
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("name", LAWS)
+def test_sample(race, name, size):
+    law, rng = LAWS[name], np.random.default_rng(2)
+    peer = law.to_scipy()
+    race(
+        f"{name} sample, {rows(size)}",
+        lambda: law.sample(size, rng=rng),
+        {"SciPy": lambda: peer.rvs(size=size, random_state=rng)},
+        lambda ours, theirs: np.shape(ours) == np.shape(theirs),
+        0.9,
+    )

@@ -23,6 +23,12 @@ from likely.distributions.laws.predictive import (
 )
 from likely.distributions.monotone import MonotoneBinomial, monotone_binomial
 from likely.distributions.ranking import Ranking, fit_distributions
+from likely.distributions.smoothing import (
+    SmoothCounts,
+    SmoothDensity,
+    smooth_counts,
+    smooth_density,
+)
 
 __all__ = [
     "Bernoulli",
@@ -53,6 +59,8 @@ __all__ = [
     "NormalInverseGamma",
     "Poisson",
     "Ranking",
+    "SmoothCounts",
+    "SmoothDensity",
     "StudentT",
     "Weibull",
     "block_inverse",
@@ -64,4 +72,6 @@ __all__ = [
     "mle",
     "monotone_binomial",
     "schur_complement",
+    "smooth_counts",
+    "smooth_density",
 ]

@@ -1,0 +1,101 @@
+"""Lindsey's method."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import integrate, stats
+
+import likely as lk
+
+AGES = np.arange(20.0, 90)
+YEARS = 4000 - 40 * AGES
+HAZARD = 5e-4 + 3e-5 * np.exp(0.095 * AGES)
+DEATHS = np.random.default_rng(0).poisson(YEARS * HAZARD)
+
+
+@pytest.mark.parametrize(("basis", "term"), [("spline", "ns(x, df=4)"), ("poly", "poly(x, 4)")])
+def test_smoothed_counts_are_a_poisson_regression(basis, term):
+    data, new = {"x": AGES, "y": DEATHS, "years": YEARS}, np.array([15, 33.3, 95])
+    expected = lk.glm(f"y ~ {term}", data, "poisson", exposure="years")
+    smooth = lk.smooth_counts(AGES, DEATHS, 4, basis, exposure=YEARS)
+    assert_allclose(smooth.fitted, expected.predict(), rtol=1e-8)
+    intervals = expected.predict_interval({"x": new, "years": np.ones(3)})
+    assert_allclose(smooth.predict_interval(new), intervals, rtol=1e-7)
+    assert_allclose(pickle.loads(pickle.dumps(smooth)).predict(new), intervals["fit"], rtol=1e-8)
+
+
+def test_a_polynomial_keeps_the_moments_of_the_counts():
+    smooth = lk.smooth_counts(AGES, DEATHS / 3, 3, "poly")
+    assert_allclose(smooth.fitted @ np.vander(AGES, 4), DEATHS / 3 @ np.vander(AGES, 4), rtol=1e-9)
+
+
+def test_the_chosen_curve_is_nearer_the_truth_than_the_counts_are():
+    smooth = lk.smooth_counts(AGES, DEATHS, exposure=YEARS)
+    errors = [np.mean(np.abs(rate / HAZARD - 1)) for rate in (smooth.predict(), DEATHS / YEARS)]
+    assert errors[0] < errors[1] / 3
+
+
+def test_a_quadratic_is_the_normal_fit():
+    x = lk.Normal(5, 2).sample(5000, rng=1)
+    density = lk.smooth_density(x, 2, "poly", support=(-10, 20))
+    assert_allclose([density.mean(), density.std()], [x.mean(), x.std()], rtol=1e-3)
+    assert_allclose(density.pdf([1, 5, 8]), stats.norm.pdf([1, 5, 8], x.mean(), x.std()), rtol=3e-3)
+
+
+@pytest.mark.parametrize(
+    "law",
+    [lk.Normal(1e9, 1), lk.Cauchy(), lk.Exponential(1e-9), lk.LogNormal(8, 1.5), lk.Beta(1, 1)],
+    ids=repr,
+)
+def test_the_estimate_is_near_the_truth_whatever_the_tails(law):
+    density, levels = lk.smooth_density(law.sample(20_000, rng=2)), np.linspace(0.01, 0.99, 50)
+    assert_allclose(density.cdf(law.ppf(levels)), levels, atol=0.012)
+    assert np.mean(np.abs(density.logpdf(law.ppf(levels)) - law.logpdf(law.ppf(levels)))) < 0.04
+
+
+@pytest.fixture(scope="module")
+def two_peaks():
+    rng = np.random.default_rng(3)
+    return np.concatenate([rng.normal(0, 1, 700), rng.normal(6, 0.5, 300)])
+
+
+def test_the_estimate_is_a_distribution(two_peaks):
+    density, levels = lk.smooth_density(two_peaks), np.array([1e-6, 0.2, 0.7, 0.95])
+    x = np.linspace(*density.support(), 200_001)
+    pdf = density.pdf(x)
+    assert_allclose(density.cdf(x), integrate.cumulative_trapezoid(pdf, x, initial=0), atol=1e-8)
+    assert density.mean() == pytest.approx(integrate.trapezoid(x * pdf, x))
+    assert density.var() == pytest.approx(integrate.trapezoid((x - density.mean()) ** 2 * pdf, x))
+    assert_allclose(density.cdf(density.ppf(levels)), levels, rtol=1e-9)
+    assert_allclose(density.sf(density.isf(levels)), levels, rtol=1e-9)
+    assert_allclose(density.pdf([-99, np.nan, np.inf]), [0, np.nan, 0])
+    assert stats.kstest(density.sample(5000, rng=0), density.cdf).pvalue > 1e-3
+    assert density.pdf(3.5) < 0.1 * min(density.pdf(0), density.pdf(6))
+    expected = integrate.trapezoid(pdf * (np.log(pdf) - stats.norm.logpdf(x, 2, 3)), x)
+    assert lk.kl_divergence(density, lk.Normal(2, 3)) == pytest.approx(expected, rel=1e-5)
+
+
+def test_weights_count_copies(two_peaks):
+    copies = np.arange(1000) % 3
+    weighted = lk.smooth_density(two_peaks, weights=copies)
+    assert_allclose(
+        weighted.pdf(two_peaks), lk.smooth_density(two_peaks.repeat(copies)).pdf(two_peaks)
+    )
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: lk.smooth_counts([1, 2, 3], [4, 5, 6], 3), "3 distinct values"),
+        (lambda: lk.smooth_counts([1, 2, 3], [4, -5, 6]), r"counts\[1\] is -5"),
+        (lambda: lk.smooth_counts([1, 2, 3], [0, 0, 6]), "too few values"),
+        (lambda: lk.smooth_density([2, 2, 2]), "equal"),
+        (lambda: lk.smooth_density([1, 2, np.nan]), r"x\[2\] is NaN"),
+        (lambda: lk.smooth_density([1, 2, 5], support=(0, 4)), "hold all of x"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(lk.InputError, match=message):
+        call()

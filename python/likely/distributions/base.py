@@ -1,13 +1,15 @@
 """What every distribution offers."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
 from likely._types import Array, Floats
 from likely.data.arrays import as_numbers, first_cell, require_finite
-from likely.distributions.fitting.rows import Batch, Rows, as_batch, as_rows, check_weights
+from likely.distributions.fitting.rows import Batch, Rows, as_batch, check_weights
+from likely.distributions.fitting.sources import with_rows
 from likely.distributions.parameters import Domain, Generator, Size, Values
 from likely.errors import InputError
 from likely.results.permutation import Seed, generator
@@ -15,6 +17,8 @@ from likely.results.report import Report, Result
 
 if TYPE_CHECKING:
     from likely.distributions.fitting.result import DistributionFit
+
+_DOUBLE, _new = np.dtype(float), tuple.__new__
 
 
 class Distribution(Result):
@@ -34,6 +38,8 @@ class Distribution(Result):
     #: The support in words, and what to do about data outside it.
     _support_words: ClassVar[str] = "finite numbers"
     _remedy: ClassVar[str] = "Remove or recode that row, or choose another distribution."
+    #: The kind of fit that it gives, as saved files name it.
+    _fit_kind: ClassVar[str] = ""
     #: The shape that the parameters broadcast to.
     _batch: tuple[int, ...] = ()
 
@@ -152,16 +158,30 @@ class Distribution(Result):
         weights: object = None,
         censored: object = None,
         fixed: Mapping[str, Any] | None = None,
+        *,
+        data: object = None,
+        progress: bool | None = None,
     ) -> "DistributionFit":
         """Fit by maximum likelihood, with standard errors from the observed information.
 
         Args:
-            x: The observations.
-            weights: How many times each was seen; they need not be whole.
-            censored: True where the observation is known only to exceed `x`.
+            x: The observations, or the name of their column in `data` (for a law of vectors, a list
+                of names). A table of nothing else, in any form that `data` takes, will also do.
+            weights: How many times each was seen; they need not be whole. An array or a name.
+            censored: True where the observation is known only to exceed `x`. An array or a name.
             fixed: The values of parameters that are not to be estimated.
+            data: A frame, a path to Parquet, a pyarrow dataset, a polars LazyFrame, a Dask frame,
+                or a function that yields batches.
+            progress: Whether to show a bar over data read in batches. By default it appears after
+                two seconds, on a terminal or in a notebook.
         """
-        return cls._fit(as_rows(x, weights, censored, cls._event_ndim), fixed)
+        ndim = cls._event_ndim
+        plain = weights is None and censored is None and data is None and type(x) is np.ndarray
+        # On a hundred values, the general route would take longer than the fit.
+        if plain and x.ndim == ndim + 1 and x.dtype is _DOUBLE and x.flags.aligned:  # type: ignore[attr-defined]
+            return cls._fit(_new(Batch, (x, None, None)), fixed)
+        use = partial(cls._fit, fixed=fixed)
+        return with_rows(use, x, weights, censored, data, ndim, progress)
 
     def to_scipy(self) -> Any:
         """The same distribution as a frozen one of `scipy.stats`."""

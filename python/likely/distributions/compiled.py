@@ -21,6 +21,7 @@ _apply = core.likelihood.apply
 
 
 class Compiled(Univariate):
+    _fit_kind = "distribution"
     #: The law's name in the core.
     _family: ClassVar[str]
     #: The parameters that can be estimated.

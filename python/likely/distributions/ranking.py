@@ -1,13 +1,16 @@
 """Several families fitted to one sample and ranked by AIC."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from likely.data.streams import CHANGED
 from likely.distributions.base import Distribution
 from likely.distributions.fitting.result import DistributionFit, check_same_measure
-from likely.distributions.fitting.rows import Batch, as_rows
+from likely.distributions.fitting.rows import Batch, Rows
+from likely.distributions.fitting.sources import with_rows
 from likely.distributions.laws.beta import Beta
 from likely.distributions.laws.counts import Bernoulli, NegativeBinomial, Poisson
 from likely.distributions.laws.gamma import Gamma, InverseGamma
@@ -36,15 +39,21 @@ def fit_distributions(
     weights: object = None,
     censored: object = None,
     fixed: Mapping[type[Distribution], Mapping[str, Any]] | None = None,
+    *,
+    data: object = None,
+    progress: bool | None = None,
 ) -> "Ranking":
-    """Fit several families to `x` and rank them by AIC.
+    """Fit several families to `x` and rank them by AIC. The other arguments are those of `fit`.
 
     Args:
         families: A list of classes, all discrete or all continuous; or "continuous" or "counts" for
             every usual one of that kind. By default, "counts" if `x` holds nothing else.
         fixed: For any family, the `fixed` of its fit.
     """
-    rows = as_rows(x, weights, censored, 0)
+    return with_rows(partial(_rank, families, fixed), x, weights, censored, data, 0, progress)
+
+
+def _rank(families: Any, fixed: Any, rows: Rows) -> "Ranking":
     notes = []
     if families is None:
         families = "continuous" if rows.total(_other_than_counts) else "counts"
@@ -57,13 +66,15 @@ def fit_distributions(
     if not chosen or not all(isinstance(f, type) and issubclass(f, Univariate) for f in chosen):
         raise InputError(f"families must list classes, as in [lk.Gamma, lk.Weibull]: {families!r}.")
     check_same_measure(chosen)
-    if stray := [family for family in fixed or {} if family not in chosen]:
-        raise InputError(f"fixed must map each family's class to its values, but has {stray[0]!r}.")
+    if not (fixed is None or (isinstance(fixed, Mapping) and set(fixed) <= set(chosen))):
+        raise InputError(f"fixed must map a chosen family's class to its values, unlike {fixed!r}.")
     fits, failures = [], {}
     for family in chosen:
         try:
             fits.append(family._fit(rows, (fixed or {}).get(family)))
         except (InputError, ConvergenceError) as error:
+            if CHANGED in str(error):
+                raise
             failures[family.__name__] = error
     if not fits:
         raise next(iter(failures.values()))

@@ -22,6 +22,11 @@ _READERS = {
     "glm": "likely.regression.fit:GLMFit",
     "lm": "likely.regression.linear:LinearFit",
     "penalised_glm": "likely.regression.penalised:PenalisedFit",
+    "distribution": "likely.distributions.fitting.scalar:ScalarFit",
+    "proportions": "likely.distributions.fitting.proportions:ProportionsFit",
+    "dirichlet": "likely.distributions.fitting.dirichlet:DirichletFit",
+    "multivariate_normal": "likely.distributions.fitting.normal:NormalFit",
+    "mle": "likely.distributions.fitting.custom:CustomFit",
 }
 
 

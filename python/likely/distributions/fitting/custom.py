@@ -9,7 +9,13 @@ import numpy as np
 
 from likely._types import Floats
 from likely.distributions.fitting.optimise import Summit, maximise
-from likely.distributions.fitting.result import LikelihoodFit, NoMaximumError, check_same_count
+from likely.distributions.fitting.result import (
+    LikelihoodFit,
+    NoMaximumError,
+    as_count,
+    check_same_count,
+    saved_array,
+)
 from likely.distributions.parameters import POSITIVE, REAL
 from likely.errors import ConvergenceError, InputError, listing, suggestion
 from likely.results.fit import Fit
@@ -43,13 +49,15 @@ def mle(
             f"start has {len(start)} parameters, past the limit of {_MOST_PARAMETERS}."
         )
     names = tuple(start)
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"The names in start must be text, but they are {listing(names)}.")
     first = np.array([REAL.number(f"start[{name!r}]", start[name]) for name in names])
     low, high = _limits(bounds or {}, names, first)
     function = _Objective(loglik, names, low, high)
     terms = function.first_terms(first)
     count = terms.size if terms.ndim else math.nan
     if nobs is not None:
-        count = nobs if POSITIVE.number("nobs", nobs) else count
+        count = as_count(POSITIVE.number("nobs", nobs))
     summit = maximise(function, first, low, high, low < high)
     if summit.outcome != "peak":
         raise _failure(summit, names)
@@ -168,6 +176,7 @@ def _failure(summit: Summit, names: tuple[str, ...]) -> ConvergenceError:
 class CustomFit(LikelihoodFit):
     """The maximum of a log-likelihood that the user wrote."""
 
+    _kind = "mle"
     _function: _Objective
     _low: Floats
     _high: Floats
@@ -193,6 +202,22 @@ class CustomFit(LikelihoodFit):
             _function=function,
             _low=function.low,
             _high=function.high,
+        )
+
+    def _more_state(self) -> dict[str, Any]:
+        return {"cov": self.cov, "low": self._low, "high": self._high}
+
+    def _restore(self, state: dict[str, Any], coef: Floats, se: Floats) -> None:
+        low, high = (saved_array(state, name, len(coef)) for name in ("low", "high"))
+        self._set(
+            coef=coef,
+            se=se,
+            cov=saved_array(state, "cov", len(coef), len(coef)),
+            nobs=as_count(float(state["nobs"])),
+            _names=tuple(map(str, state["names"])),
+            _parameters=int((low < high).sum()),
+            _low=low,
+            _high=high,
         )
 
     def _title(self) -> str:

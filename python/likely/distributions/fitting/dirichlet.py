@@ -9,8 +9,8 @@ import numpy as np
 from likely._types import Floats
 from likely.distributions.exponential_family import trigamma
 from likely.distributions.fitting import scalar
-from likely.distributions.fitting.result import NoMaximumError, no_observations
-from likely.distributions.fitting.rows import Batch, Pilot, Rows
+from likely.distributions.fitting.result import NoMaximumError, no_observations, saved_array
+from likely.distributions.fitting.rows import Batch, Rows
 from likely.distributions.fitting.vector import VectorFit, ascend, fixed_entries, refuse_censoring
 from likely.distributions.parameters import POSITIVE
 from likely.distributions.vector import indexed
@@ -32,7 +32,7 @@ def _summarise(member: "Dirichlet", batch: Batch) -> scalar.Summary:
 
 
 def fit_dirichlet(family: "type[Dirichlet]", rows: Rows, fixed: Any) -> "DirichletFit":
-    pilot = rows.total(Pilot.of).batch
+    pilot = rows.pilot()
     if not len(pilot.x):
         no_observations()
     if pilot.x.shape[1] < 2:
@@ -47,6 +47,7 @@ def fit_dirichlet(family: "type[Dirichlet]", rows: Rows, fixed: Any) -> "Dirichl
 
 
 class DirichletFit(VectorFit):
+    _kind = "dirichlet"
     _centre: Floats
     _summary: Floats
 
@@ -67,6 +68,18 @@ class DirichletFit(VectorFit):
         se = np.sqrt(own + shared * own**2)[free] / math.sqrt(weight)
         self._set(_values=alpha, _free=free, coef=alpha[free], se=se, loglik=loglik)
         self._set(status="converged")
+
+    def _more_state(self) -> dict[str, Any]:
+        own = {"centre": self._centre, "summary": scalar.blurred(self._summary)}
+        return {**super()._more_state(), **own}
+
+    def _restore(self, state: dict[str, Any], coef: Floats, se: Floats) -> None:
+        self._restore_family(state)
+        centre = saved_array(state, "centre", -1)
+        summary = saved_array(state, "summary", len(centre), scalar.SUMMARY_SIZE)
+        self._set(_centre=centre, _summary=summary)
+        self._set(_free=np.isnan(self._held()))
+        self._restore_values(coef, se)
 
     def _all_names(self) -> tuple[str, ...]:
         return indexed("alpha", len(self._centre))
@@ -115,4 +128,7 @@ class DirichletFit(VectorFit):
         return POSITIVE.limits
 
     def _signature(self) -> Floats:
-        return self._summary[:, [scalar.HIGHEST, scalar.WEIGHT, scalar.TOTAL]].ravel()
+        summary = self._summary
+        # With the means, the mean logs are all that the likelihood knows of the data.
+        logs = np.log(self._centre) + summary[:, [scalar.DRIFT, scalar.GAP]].sum(axis=1) / self.nobs
+        return np.concatenate([[self.nobs], summary[:, scalar.TOTAL], logs - 1])

@@ -14,8 +14,9 @@ from likely.distributions.fitting.result import (
     NoMaximumError,
     no_observations,
     require_support,
+    saved_array,
 )
-from likely.distributions.fitting.rows import Batch, Pilot, Rows
+from likely.distributions.fitting.rows import Batch, Rows
 from likely.distributions.fitting.vector import (
     VectorFit,
     ascend,
@@ -64,7 +65,7 @@ def _scatter(family: "type[MultivariateNormal]", centre: Floats, batch: Batch) -
 
 def fit_normal(family: "type[MultivariateNormal]", rows: Rows, fixed: Any) -> "NormalFit":
     plain = type(rows) is Batch and rows.weights is None and rows.censored is None
-    pilot: Any = rows if plain else rows.total(Pilot.of).batch
+    pilot: Any = rows if plain else rows.pilot()
     if not pilot.x.size:
         no_observations()
     centre = pilot.x[0].astype(float)
@@ -96,11 +97,21 @@ def fit_normal(family: "type[MultivariateNormal]", rows: Rows, fixed: Any) -> "N
 
 
 class NormalFit(VectorFit):
+    _kind = "multivariate_normal"
     status = "converged"
     _fixed: Mapping[str, float] = MappingProxyType({})
     _dim: int
     #: The mean and covariance of the data, laid out as the parameters are.
     _moments: Floats
+
+    def _more_state(self) -> dict[str, Any]:
+        return {**super()._more_state(), "dim": self._dim, "moments": self._moments}
+
+    def _restore(self, state: dict[str, Any], coef: Floats, se: Floats) -> None:
+        self._restore_family(state)
+        dim = int(state["dim"])
+        self._set(_dim=dim, _moments=saved_array(state, "moments", abs(dim * (dim + 3) // 2)))
+        self._restore_values(coef, se)
 
     def _restrict(self, fixed: Any) -> None:
         domains = {"loc": REAL, "cov": REAL}

@@ -10,8 +10,8 @@ import numpy as np
 
 from likely._types import Floats
 from likely.data.arrays import first_cell
-from likely.distributions.fitting.result import no_observations
-from likely.distributions.fitting.rows import Batch, Pilot, Rows
+from likely.distributions.fitting.result import no_observations, saved_array
+from likely.distributions.fitting.rows import Batch, Rows
 from likely.distributions.fitting.vector import VectorFit, fixed_entries, refuse_censoring
 from likely.distributions.parameters import COUNT, PROBABILITY
 from likely.distributions.vector import indexed
@@ -71,7 +71,7 @@ def fit_categorical(family: "type[Categorical]", rows: Rows, fixed: Any) -> "Pro
 
 
 def fit_multinomial(family: "type[Multinomial]", rows: Rows, fixed: Any) -> "ProportionsFit":
-    pilot = rows.total(Pilot.of).batch.x
+    pilot = rows.pilot().x
     if not pilot.size:
         no_observations()
     # Rows that are not valid are found by the pass, so any valid member will do until then.
@@ -90,6 +90,7 @@ def fit_multinomial(family: "type[Multinomial]", rows: Rows, fixed: Any) -> "Pro
 class ProportionsFit(VectorFit):
     """The last category that is not fixed takes what the others leave."""
 
+    _kind = "proportions"
     _tally: Tally
     _reference: Floats | None
     _known: dict[str, float]
@@ -129,6 +130,19 @@ class ProportionsFit(VectorFit):
     #: The probability and the count of the categories that are not fixed.
     _share: float
     _count: float
+
+    def _more_state(self) -> dict[str, Any]:
+        own = {"counts": self._tally.counts, "reference": self._reference}
+        return {**super()._more_state(), **own, "reference_loglik": self._tally.loglik}
+
+    def _restore(self, state: dict[str, Any], coef: Floats, se: Floats) -> None:
+        self._restore_family(state)
+        counts, fixed = saved_array(state, "counts", -1), self.fixed
+        known = {"n": fixed.pop("n")} if self._family._event_ndim else {}
+        reference = saved_array(state, "reference", len(counts)) if known else None
+        tally = Tally(counts, self._weight, float(state["reference_loglik"]))
+        ProportionsFit.__init__(self, self._family, tally, reference, known, fixed)
+        self._set(loglik=float(state["loglik"]))
 
     def _all_names(self) -> tuple[str, ...]:
         return indexed("p", len(self._tally.counts))

@@ -1,15 +1,17 @@
 """The results of fitting a distribution or a likelihood of the user's own."""
 
+import importlib
 import math
 from collections.abc import Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
 from likely._types import Floats
 from likely.distributions.fitting.rows import Batch, Rows
-from likely.errors import ConvergenceError, InputError, listing, suggestion
+from likely.distributions.parameters import POSITIVE
+from likely.errors import ConvergenceError, InputError, check_choice, listing, suggestion
 from likely.results.fit import Fit
 from likely.results.profile import profile_limit
 from likely.results.report import Report, show
@@ -25,9 +27,6 @@ class NoMaximumError(ConvergenceError, InputError):
 
 class LikelihoodFit(Fit):
     """A fit that can find its maximum again with a parameter held."""
-
-    #: Members that hold rows of data, or may. Pickles leave them out.
-    _transient: tuple[str, ...] = ("_rows", "_function")
 
     @property
     def params(self) -> dict[str, float]:
@@ -48,8 +47,31 @@ class LikelihoodFit(Fit):
             )
         return Report(self._title(), {**facts, **self._more_facts()}, self._names, shown, notes)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in self._transient}
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds what a saved file does, and so no rows."""
+        return self._from_state, (self._state(),)
+
+    def _state(self) -> dict[str, Any]:
+        results = {name: getattr(self, name) for name in ("names", "coef", "se", "loglik", "nobs")}
+        return {**results, "status": self.status, **self._more_state()}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        fit = object.__new__(cls)
+        check_choice("status", state["status"], ("converged", "boundary"))
+        fit._set(loglik=float(state["loglik"]), status=state["status"])
+        coef, se = (saved_array(state, name, len(state["names"])) for name in ("coef", "se"))
+        fit._restore(state, coef, se)
+        if fit.names != state["names"]:
+            raise ValueError("its names are not those of its model")
+        return fit
+
+    def _more_state(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _restore(self, state: dict[str, Any], coef: Floats, se: Floats) -> None:
+        """Set the remaining members from what `_state` gave."""
+        raise NotImplementedError
 
     def _profile(self, level: float) -> Floats:
         self._check_profilable()
@@ -134,6 +156,24 @@ class DistributionFit(LikelihoodFit):
         """
         return self._build({**self._fixed, **params})
 
+    def _more_state(self) -> dict[str, Any]:
+        # A user's subclass is saved as the family that it extends.
+        family = next(c for c in self._family.__mro__ if c.__module__.startswith("likely."))
+        return {"family": family.__name__, "fixed": self.fixed}
+
+    def _restore_family(self, state: dict[str, Any]) -> None:
+        package = importlib.import_module("likely.distributions")
+        families = {name: getattr(package, name) for name in package.__all__}
+        ours = [
+            name for name, each in families.items() if getattr(each, "_fit_kind", "") == self._kind
+        ]
+        check_choice("family", state["family"], ours)
+        self._set(
+            _family=families[state["family"]],
+            _fixed={name: float(value) for name, value in state["fixed"].items()},
+            _weight=POSITIVE.number("nobs", state["nobs"]),
+        )
+
     def _build(self, values: Mapping[str, float]) -> "Distribution":
         raise NotImplementedError
 
@@ -169,6 +209,10 @@ class DistributionFit(LikelihoodFit):
     def _as_special_case(self, other: "DistributionFit") -> Mapping[str, float] | None:
         """The values to fix in this family to get the model of `other`, if there are any."""
         return other._fixed if other._family is self._family else None
+
+
+def saved_array(state: dict[str, Any], name: str, *shape: int) -> Floats:
+    return np.array(state[name], dtype=np.float64).reshape(shape)
 
 
 def check_same_count(first: Fit, second: Fit) -> None:

@@ -1,8 +1,7 @@
 """How a fit reaches its data: by passes that add one piece from each batch of rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,8 +12,7 @@ from likely.errors import InputError
 
 Piece = TypeVar("Piece")
 
-_PILOT_ROWS = 2**16
-_DOUBLE, _new = np.dtype(float), tuple.__new__
+PILOT_ROWS = 2**16
 
 
 class Rows(Protocol):
@@ -22,6 +20,9 @@ class Rows(Protocol):
 
     def total(self, work: Callable[["Batch"], Piece]) -> Piece:
         """One pass: `work(batch)` for every batch, added with `+`. `work` can be pickled."""
+
+    def pilot(self, spread: bool = False) -> "Batch":
+        """Some rows of positive weight to start from. `spread` asks for them from all over."""
 
 
 class Batch(NamedTuple):
@@ -33,6 +34,11 @@ class Batch(NamedTuple):
 
     def total(self, work: Callable[["Batch"], Piece]) -> Piece:
         return work(self)
+
+    def pilot(self, spread: bool = False) -> "Batch":
+        kept = self.weighted()
+        stride = len(kept.x) // PILOT_ROWS
+        return kept.rows(slice(None, None, stride)) if stride > 1 else kept
 
     def rows(self, index: Any) -> "Batch":
         x, weights, censored = (None if column is None else column[index] for column in self)
@@ -53,24 +59,6 @@ class Batch(NamedTuple):
         """The weighted sum over the first axis."""
         weights = np.ones(len(values)) if self.weights is None else self.weights
         return np.einsum("i,i...->...", weights, values, dtype=float)
-
-
-def as_rows(x: Any, weights: object, censored: object, ndim: int) -> Rows:
-    """The arguments of `fit`, where each observation has `ndim` axes."""
-    if type(x) is np.ndarray:
-        if weights is None and censored is None and x.ndim == ndim + 1:
-            ready = x.dtype is _DOUBLE and x.flags.aligned
-            return _new(Batch, (x if ready else as_numbers(x, "x", single=True), None, None))
-    elif isinstance(x, Batch | Source):
-        return x
-    return as_batch(x, weights, censored, ndim)
-
-
-class Source:
-    """The base of `Rows` that `fit` takes in place of `x`. They carry their own weights."""
-
-    def total(self, work: Callable[[Batch], Piece]) -> Piece:
-        raise NotImplementedError
 
 
 def as_batch(x: object, weights: object, censored: object, ndim: int) -> Batch:
@@ -112,28 +100,3 @@ def check_weights(weights: Array, name: str) -> Array:
             "Give 0 to leave a row out."
         )
     return weights
-
-
-@dataclass(frozen=True)
-class Pilot:
-    """The piece that gathers a starting sample: every `stride`th row that has weight."""
-
-    batch: Batch
-    stride: int
-
-    @classmethod
-    def of(cls, batch: Batch) -> Self:
-        return cls(batch.weighted(), 1).thinned(1)
-
-    def thinned(self, stride: int) -> Self:
-        """At this stride or a longer one. The copy lets go of the batch that the rows came from."""
-        while len(self.batch.x) * self.stride > _PILOT_ROWS * stride:
-            stride *= 2
-        kept = np.arange(0, len(self.batch.x), stride // self.stride)
-        return type(self)(self.batch.rows(kept), stride)
-
-    def __add__(self, other: Self) -> Self:
-        stride = max(self.stride, other.stride)
-        pairs = zip(self.thinned(stride).batch, other.thinned(stride).batch, strict=True)
-        columns: list[Any] = [None if pair[0] is None else np.concatenate(pair) for pair in pairs]  # type: ignore[arg-type]
-        return type(self)(Batch(*columns), stride).thinned(stride)

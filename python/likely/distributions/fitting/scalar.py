@@ -1,6 +1,7 @@
 """Fits of the distributions that the core holds."""
 
 import math
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -17,8 +18,9 @@ from likely.distributions.fitting.result import (
     check_fixed,
     no_observations,
     require_support,
+    saved_array,
 )
-from likely.distributions.fitting.rows import Batch, Pilot, Rows
+from likely.distributions.fitting.rows import Batch, Rows
 from likely.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,7 +32,8 @@ _fit, _new = core.likelihood.fit, object.__new__
 CONVERGED, BOUNDARY, INVALID, EMPTY, ALL_CENSORED, CONSTANT, NO_MAXIMUM = range(7)
 FRAME_SIZE = 3
 NEGATED_LOWEST, HIGHEST, HIGHEST_CENSORED, FAULTS, WEIGHT, CENSORED, TOTAL, DRIFT, GAP = range(9)
-_SURVEY_SIZE = 14
+SUMMARY_SIZE = 11
+_SURVEY_SIZE = FRAME_SIZE + SUMMARY_SIZE
 _NONE_FIXED: Mapping[str, float] = {}
 
 
@@ -55,18 +58,19 @@ def _evaluate(family: str, parameters: Floats, batch: Batch) -> Floats:
     return core.likelihood.evaluate(family, parameters, batch)
 
 
+def _is_summable(family: Any) -> bool:
+    """Whether the summary of uncensored rows is all that the likelihood needs."""
+    return bool(family.is_exponential_family and family._known == family._given)
+
+
 class _Passes:
     """What the core calls on rows that are not one batch in memory."""
 
-    def __init__(self, family: str, rows: Rows) -> None:
-        self._family, self._rows = family, rows
-
-    @cached_property
-    def _pilot(self) -> Batch:
-        return self._rows.total(Pilot.of).batch
+    def __init__(self, family: "type[Compiled]", rows: Rows) -> None:
+        self._family, self._rows, self._spread = family._family, rows, not _is_summable(family)
 
     def pilot(self) -> Batch:
-        return self._pilot
+        return self._rows.pilot(self._spread)
 
     def summarise(self, frame: Floats) -> Floats:
         return self._rows.total(partial(Summary.of, self._family, frame)).numbers
@@ -87,10 +91,10 @@ def fit_scalar(family: "type[Compiled]", rows: Rows, fixed: Any) -> "ScalarFit":
         fixed = _checked_fixed(family, fixed)
         names = tuple(name for name in family._estimable if name not in fixed)
         held = _held(family, fixed)
-    source = rows if type(rows) is Batch else _Passes(family._family, rows)
+    source = rows if type(rows) is Batch else _Passes(family, rows)
     outcome, loglik, weight, numbers = _fit(family._family, source, held, None)
     if outcome > BOUNDARY:
-        _explain(outcome, family, rows, fixed, numbers[FRAME_SIZE - _SURVEY_SIZE :])
+        _explain(outcome, family, rows, fixed, numbers[-SUMMARY_SIZE:])
     # On a hundred values, each call saved here is a tenth of the whole fit.
     fit = _new(ScalarFit)
     members = fit.__dict__
@@ -143,7 +147,21 @@ def _explain(
     )
 
 
+def blurred(summary: Floats) -> Floats:
+    """The summary with its extremes rounded outwards, since they are values from the data.
+
+    Those of constant data stay, as the estimates show them anyway.
+    """
+    extremes = summary[..., :FAULTS]
+    mantissa, exponent = np.frexp(extremes)
+    with np.errstate(over="ignore"):
+        rounded = np.ldexp(np.ceil(4 * mantissa) / 4, exponent)
+    constant = -extremes[..., :1] == extremes[..., 1:].max(axis=-1, keepdims=True)
+    return np.concatenate([np.where(constant, extremes, rounded), summary[..., FAULTS:]], axis=-1)
+
+
 class ScalarFit(DistributionFit):
+    _kind = "distribution"
     _family: "type[Compiled]"
     #: The core's `coef`, `se`, `cov` and survey.
     _numbers: Floats
@@ -164,7 +182,28 @@ class ScalarFit(DistributionFit):
 
     @property
     def _summary(self) -> Floats:
-        return self._numbers[FRAME_SIZE - _SURVEY_SIZE :]
+        return self._numbers[-SUMMARY_SIZE:]
+
+    @cached_property
+    def _checksum(self) -> int:
+        """Of the extremes, which it can tell apart without giving them away."""
+        return zlib.crc32((self._summary[:FAULTS] + 0.0).astype("<f8").tobytes()) >> 8
+
+    def _more_state(self) -> dict[str, Any]:
+        frame = self._numbers[-_SURVEY_SIZE:][:FRAME_SIZE]
+        own = {"cov": self.cov, "frame": frame, "summary": blurred(self._summary)}
+        return {**super()._more_state(), **own, "checksum": self._checksum}
+
+    def _restore(self, state: dict[str, Any], coef: Floats, se: Floats) -> None:
+        self._restore_family(state)
+        sizes = {"cov": len(coef) ** 2, "frame": FRAME_SIZE, "summary": SUMMARY_SIZE}
+        rest = (saved_array(state, name, size) for name, size in sizes.items())
+        self._set(
+            _names=tuple(name for name in self._family._estimable if name not in self._fixed),
+            _numbers=np.concatenate([coef, se, *rest]),
+            _checksum=int(state["checksum"]),
+        )
+        self.at(self.params)
 
     def _build(self, values: Mapping[str, float]) -> "Compiled":
         return self._family(**values)
@@ -184,18 +223,14 @@ class ScalarFit(DistributionFit):
 
     @property
     def _needs_rows(self) -> bool:
-        family: Any = self._family
-        sufficient = family.is_exponential_family and family._known == family._given
-        return not sufficient or self._summary[CENSORED] > 0
+        return not _is_summable(self._family) or bool(self._summary[CENSORED] > 0)
 
     @cached_property
     def _source(self) -> Batch | _Passes:
         if not self._needs_rows:
             return Batch(np.empty(0), None, None)
         rows = self._rows
-        return rows if isinstance(rows, Batch) else _Passes(self._family._family, rows)
-
-    _transient = (*DistributionFit._transient, "_source")
+        return rows if isinstance(rows, Batch) else _Passes(self._family, rows)
 
     def _check_profilable(self) -> None:
         if not self._needs_rows:
@@ -206,7 +241,7 @@ class ScalarFit(DistributionFit):
                 "not keep. Fit again, or use the Wald interval."
             )
         frame = self._numbers[-_SURVEY_SIZE:][:FRAME_SIZE]
-        again = _Passes(self._family._family, self._rows).summarise(frame)
+        again = _Passes(self._family, self._rows).summarise(frame)
         if not np.allclose(again, self._summary, rtol=1e-6, atol=1e-9 * self.nobs, equal_nan=True):
             raise InputError("The data have changed since this fit was made. Fit them again.")
 
@@ -222,8 +257,8 @@ class ScalarFit(DistributionFit):
     def _signature(self) -> Floats:
         summary = self._summary
         # The offset keeps a total that cancels to nothing from deciding by its rounding.
-        reach = 2 * summary[WEIGHT] * np.abs(summary[:FAULTS].max())
-        return np.array([*summary[:TOTAL], summary[TOTAL] + reach])
+        reach = 2 * summary[WEIGHT] * np.abs(blurred(summary)[:FAULTS].max())
+        return np.array([self._checksum, *summary[WEIGHT:TOTAL], summary[TOTAL] + reach])
 
     def _as_special_case(self, other: DistributionFit) -> Mapping[str, float] | None:
         if other._family.__name__ not in self._family._special_cases:

@@ -51,6 +51,12 @@ class VectorFit(DistributionFit):
     def _held(self) -> Floats:
         return np.array([self._fixed.get(name, math.nan) for name in self._all_names()])
 
+    def _restore_values(self, coef: Floats, se: Floats) -> None:
+        values = self._held()
+        values[np.isnan(values)] = coef
+        self._member(values)
+        self._set(coef=coef, se=se, _values=values)
+
     def _build(self, values: Mapping[str, float]) -> Any:
         return self._member(np.array([values.get(name, math.nan) for name in self._all_names()]))
 

@@ -30,6 +30,7 @@ class _Proportions(ExponentialFamily):
     """The last probability is 1 less the others, which leaves k - 1 free parameters."""
 
     discrete = True
+    _fit_kind = "proportions"
     n: Values
     p: Floats
 

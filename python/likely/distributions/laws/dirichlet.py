@@ -31,6 +31,7 @@ _SLACK = 1e-6
 class Dirichlet(Vector, ExponentialFamily):
     """Proportions with density proportional to the product of x[j]^(alpha[j] - 1)."""
 
+    _fit_kind = "dirichlet"
     _domains: ClassVar = {"alpha": POSITIVE}
     _support_words = "rows of values above 0 that sum to 1"
     _remedy = "Divide each row by its sum, and model exact zeros apart."

@@ -27,6 +27,7 @@ class MultivariateNormal(Vector, ExponentialFamily):
     Its free parameters are `loc`, then the lower triangle of `cov` by rows.
     """
 
+    _fit_kind = "multivariate_normal"
     _domains: ClassVar = {"loc": REAL, "cov": REAL}
     loc: Floats
     cov: Floats

@@ -1,10 +1,12 @@
 """Each law's textbook log-density in mpmath, with members to try it on."""
 
+import itertools
 from dataclasses import dataclass
 
 import mpmath as mp
 import numpy as np
 import pytest
+from scipy import special
 
 import likely as lk
 
@@ -204,3 +206,33 @@ def every(laws):
 def given(law):
     """The `fixed` that a fit of this law needs."""
     return {"n": law.n} if isinstance(law, lk.Binomial) else None
+
+
+def rule(law):
+    """Points and weights whose weighted sums are integrals, made without the law's density."""
+    if isinstance(law, lk.Multinomial):
+        x = np.array([x for x in itertools.product(range(8), repeat=3) if sum(x) == law.n])
+        return x, np.ones(len(x))
+    if law.discrete:
+        return np.arange(6000.0), np.ones(6000)
+    if isinstance(law, lk.MultivariateNormal):
+        grid = np.arange(-14, 14, 0.2)
+        return np.array(list(itertools.product(grid, grid))), np.full(len(grid) ** 2, 0.04)
+    if isinstance(law, lk.Dirichlet):
+        u, v = special.expit(np.array(list(itertools.product(np.arange(-24, 24, 0.4), repeat=2)))).T
+        x = np.column_stack([u, (1 - u) * v, (1 - u) * (1 - v)])
+        return x, 0.16 * u * (1 - u) ** 2 * v * (1 - v)
+    t = np.arange(-90, 90, 0.02)
+    low, high = law.support()
+    if high == 1:
+        x = special.expit(t[t < 36])
+        return x, 0.02 * x * special.expit(-t[t < 36])
+    if low == 0:
+        return np.exp(t), 0.02 * np.exp(t)
+    return law.loc + np.sinh(t), 0.02 * np.cosh(t)
+
+
+def atoms(law):
+    x, weights = rule(law)
+    masses = weights * law.pdf(x)
+    return x[masses > 1e-40], masses[masses > 1e-40]

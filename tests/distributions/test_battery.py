@@ -1,6 +1,5 @@
 """The same checks on every distribution."""
 
-import itertools
 import pickle
 
 import numpy as np
@@ -14,45 +13,16 @@ from law_oracles import (
     UNIVARIATE,
     VECTOR,
     Twin,
+    atoms,
     every,
     given,
 )
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special, stats
+from scipy import stats
 
 import likely as lk
 
 LEVELS = np.array([1e-9, 1e-4, 0.03, 0.25, 0.5, 0.6, 0.9, 0.999])
-
-
-def rule(law):
-    """Points and weights whose weighted sums are integrals, made without the law's density."""
-    if isinstance(law, lk.Multinomial):
-        x = np.array([x for x in itertools.product(range(8), repeat=3) if sum(x) == law.n])
-        return x, np.ones(len(x))
-    if law.discrete:
-        return np.arange(6000.0), np.ones(6000)
-    if isinstance(law, lk.MultivariateNormal):
-        grid = np.arange(-14, 14, 0.2)
-        return np.array(list(itertools.product(grid, grid))), np.full(len(grid) ** 2, 0.04)
-    if isinstance(law, lk.Dirichlet):
-        u, v = special.expit(np.array(list(itertools.product(np.arange(-24, 24, 0.4), repeat=2)))).T
-        x = np.column_stack([u, (1 - u) * v, (1 - u) * (1 - v)])
-        return x, 0.16 * u * (1 - u) ** 2 * v * (1 - v)
-    t = np.arange(-90, 90, 0.02)
-    low, high = law.support()
-    if high == 1:
-        x = special.expit(t[t < 36])
-        return x, 0.02 * x * special.expit(-t[t < 36])
-    if low == 0:
-        return np.exp(t), 0.02 * np.exp(t)
-    return law.loc + np.sinh(t), 0.02 * np.cosh(t)
-
-
-def atoms(law):
-    x, weights = rule(law)
-    masses = weights * law.pdf(x)
-    return x[masses > 1e-40], masses[masses > 1e-40]
 
 
 @every(UNIVARIATE + VECTOR)
@@ -80,6 +50,19 @@ def test_quantile_inverts_the_cdf(law):
     assert_allclose(law.sf(law.isf(LEVELS[1:])), LEVELS[1:], rtol=1e-10)
     assert law.cdf(law.median()) == pytest.approx(0.5, rel=1e-13)
     assert law.support() == law.to_scipy().support()
+
+
+@every([*CONTINUOUS, lk.Gamma(0.02), lk.Gamma(1e4), lk.Beta(0.05, 900), lk.StudentT(0.1)])
+def test_quantiles_of_a_long_array_are_those_of_short_ones(law):
+    levels = np.random.default_rng(0).random(6000)
+    levels[:9] = 0, 1, np.nan, 0.5, 1e-300, 1e-40, 1e-8, 1e-7, 1 - 1e-12
+    for quantile in (law.ppf, law.isf):
+        assert_allclose(
+            quantile(levels)[:400],
+            quantile(levels[:400]),
+            rtol=1e-10,
+            atol=1e-300 if law.support()[0] == 0 else 1e-15,
+        )
 
 
 @every(DISCRETE + OTHER_DISCRETE)

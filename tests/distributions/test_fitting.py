@@ -1,0 +1,198 @@
+"""Censoring, weights, fixed parameters, units, profiles and rankings."""
+
+import mpmath as mp
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from law_oracles import CONTINUOUS, PARAMETRIC, SF, VECTOR, Twin, every, given
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, stats
+
+import likely as lk
+from references import dataset
+
+ONE_OF_EACH = list({type(law): law for law in PARAMETRIC[::-1]}.values())
+CUT = stats.chi2.ppf(0.95, 1)
+
+
+@every([law for law in ONE_OF_EACH if type(law) in SF])
+def test_a_censored_fit_solves_the_equations_of_mpmath(law):
+    limit = law.ppf(0.65)
+    times = law.sample(60, rng=3)
+    x, censored = np.minimum(times, limit), times > limit
+    fit = type(law).fit(
+        x, censored=censored, fixed=given(law) or ({"df": 4} if type(law) is lk.StudentT else None)
+    )
+    twin = Twin(fit.dist)
+
+    def loglik(*free):
+        seen = sum(twin.logpdf(value, *free) for value in x[~censored])
+        return seen + int(censored.sum()) * mp.log(twin.sf(limit, *free))
+
+    score, information = twin.derivatives(loglik)
+    free = slice(-len(fit.coef), None)
+    assert fit.loglik == pytest.approx(float(loglik()), rel=1e-12)
+    assert_allclose(score[free] * fit.se, 0, atol=1e-9)
+    assert_allclose(fit.cov, np.linalg.inv(information[free, free]), rtol=1e-7)
+
+
+@pytest.mark.parametrize("family", [lk.Weibull, lk.LogNormal, lk.Gamma, lk.Exponential])
+def test_three_failures_among_thousands(family):
+    x, censored, weights = [12.0, 70, 95, 100], [False, False, False, True], [1, 1, 1, 50_000]
+    fit = family.fit(x, weights, censored)
+
+    def loss(logs):
+        law = family(*np.exp(logs)).to_scipy()
+        return -law.logpdf(x[:3]).sum() - 50_000 * law.logsf(100)
+
+    assert fit.loglik == pytest.approx(-loss(np.log(fit.coef)), rel=1e-10)
+    assert optimize.minimize(loss, np.log(fit.coef) + 0.05).fun > -fit.loglik - 1e-8
+
+
+@every(ONE_OF_EACH)
+def test_weights_count_copies(law):
+    x, copies = law.sample(300, rng=1).astype(float), np.arange(300) % 4
+    expected = type(law).fit(x.repeat(copies, axis=0), fixed=given(law))
+    x[0] = np.nan
+    fit = type(law).fit(x, weights=copies, fixed=given(law))
+    for name in ("coef", "se", "loglik", "bic"):
+        assert_allclose(getattr(fit, name), getattr(expected, name), rtol=1e-9, err_msg=name)
+
+
+@every([law for law in ONE_OF_EACH if law in CONTINUOUS and not isinstance(law, lk.Beta)])
+@pytest.mark.parametrize("unit", [1e-250, 1e-9, 1e12, 1e250])
+def test_units_do_not_matter(law, unit):
+    x, levels = law.sample(1100, rng=2), [0.1, 0.9]
+    for censored in (None, np.arange(1100) % 3 == 0):
+        fit, expected = (type(law).fit(v, censored=censored) for v in (x * unit, x))
+        seen = 1100 if censored is None else (~censored).sum()
+        assert_allclose(fit.dist.ppf(levels) / unit, expected.dist.ppf(levels), rtol=1e-9)
+        assert fit.loglik + seen * np.log(unit) == pytest.approx(expected.loglik, rel=1e-9)
+        assert fit.se[-1] / fit.coef[-1] == pytest.approx(expected.se[-1] / expected.coef[-1])
+
+
+@pytest.mark.parametrize("family", [lk.Gamma, lk.InverseGamma, lk.Beta])
+@pytest.mark.parametrize("power", [1e-3, 1, 300])
+def test_logs_summed_as_a_product_equal_logs_summed_one_by_one(family, power):
+    x = np.random.default_rng(0).uniform(0.1, 0.999, 5000) ** power
+    fit, expected = family.fit(x), family.fit(x, weights=np.ones(len(x)))
+    assert_allclose([*fit.coef, fit.loglik], [*expected.coef, expected.loglik], rtol=1e-10)
+    for bad in (0.0, -1.0, np.nan, np.inf):
+        with pytest.raises(lk.InputError, match=r"x\[1500\]"):
+            family.fit(np.insert(x, 1500, bad))
+
+
+@every(ONE_OF_EACH)
+def test_profile_limits_lose_half_the_chi_squared_quantile(law):
+    x, fixed = law.sample(150, rng=4), given(law) or {}
+    fit = type(law).fit(x, fixed=fixed)
+    limits = fit.confint(method="profile")
+    for name, estimate, (lower, upper) in zip(fit.names, fit.coef, limits, strict=True):
+        assert lower < estimate <= upper
+        for limit in (lower, upper):
+            held = type(law).fit(x, fixed={**fixed, name: limit})
+            loss = 2 * (fit.loglik - held.dist.loglik(x))
+            assert loss < CUT if limit == np.inf else loss == pytest.approx(CUT, abs=1e-7)
+            if (
+                held.status == "converged"
+                and law not in VECTOR[:1]
+                and type(law) is not lk.Categorical
+            ):
+                free = [held.dist.free_parameters.index(each) for each in held.names]
+                assert_allclose(held.dist.score(x)[free] * held.se, 0, atol=1e-7)
+
+
+def test_profiles_from_a_boundary():
+    assert_allclose(lk.Poisson.fit([0] * 8).confint(method="profile"), [[0, CUT / 16]])
+    assert_allclose(lk.Bernoulli.fit([1] * 8).confint(method="profile"), [[np.exp(-CUT / 16), 1]])
+    counts = [2, 3, 3, 4, 3, 2, 4]
+    fit = lk.NegativeBinomial.fit(counts)
+    lower, upper = fit.confint(method="profile")[1]
+    assert (fit.status, upper) == ("boundary", np.inf)
+    held = stats.nbinom.logpmf(counts, lower, lower / (lower + 3)).sum()
+    assert 2 * (stats.poisson.logpmf(counts, 3).sum() - held) == pytest.approx(CUT)
+
+
+def test_a_profile_notices_that_the_data_have_changed():
+    x = lk.Weibull(2).sample(50, rng=0)
+    fit = lk.Weibull.fit(x)
+    x *= 2
+    with pytest.raises(lk.InputError, match="changed"):
+        fit.confint(method="profile")
+
+
+def test_the_delta_method_for_a_quantile():
+    fit = lk.LogNormal.fit(dataset("danish.csv").iloc[:, -1])
+    (loc, scale), z = fit.coef, stats.norm.ppf(0.99)
+    estimate = fit.estimate(lambda p: fit.at(p).ppf(0.99))
+    assert estimate.value == pytest.approx(np.exp(loc + z * scale))
+    expected = estimate.value * scale * np.sqrt((1 + z * z / 2) / fit.nobs)
+    assert estimate.se == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_cauchy_fit_is_the_highest_of_many_peaks(seed):
+    x = np.random.default_rng(seed).normal(0, 30, 9).round(1)
+    heights = stats.cauchy.logpdf(x[:, None], np.arange(-100, 100, 0.02), 0.5).sum(axis=0)
+    assert lk.Cauchy.fit(x, fixed={"scale": 0.5}).loglik >= heights.max() - 1e-9
+
+
+@pytest.mark.parametrize(
+    ("fit", "message"),
+    [
+        (lambda: lk.Normal.fit([3.0]), "equal"),
+        (lambda: lk.Cauchy.fit([1, 1, 1, 1, 2, 5]), "no single maximum"),
+        (lambda: lk.Weibull.fit([1, 2], censored=[True, True]), "Every value of x is censored"),
+        (lambda: lk.Weibull.fit([1, 2, 3], censored=[1, 1, 0]), "no single maximum"),
+        (lambda: lk.Gamma.fit([1, 2, 0]), r"above 0, but x\[2\] is 0"),
+        (lambda: lk.Poisson.fit([1, 2.5]), r"x\[1\] is 2.5"),
+        (lambda: lk.Binomial.fit([1, 2]), "cannot estimate n"),
+        (lambda: lk.Gamma.fit([1, 2], fixed={"shap": 1}), "Did you mean 'shape'"),
+        (lambda: lk.Gamma.fit([1, 2], weights=[0, 0]), "no observations"),
+        (lambda: lk.Gamma.fit(pd.array([1, None, 2], "Int64")), r"x\[1\] is NaN"),
+        (lambda: lk.Gamma.fit([1, 2], censored=pd.array([True, None])), r"censored\[1\]"),
+        (lambda: lk.fit_distributions([1, 2], [lk.Poisson, lk.Gamma]), "cannot be compared"),
+        (lambda: lk.compare(lk.Gamma.fit([1, 2, 6]), lk.Gamma.fit([1, 3, 5])), "different"),
+    ],
+)
+def test_refusals(fit, message):
+    with pytest.raises(lk.InputError, match=message):
+        fit()
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        list,
+        pl.Series,
+        pa.array,
+        lambda v: pd.Series(v).convert_dtypes(),
+        lambda v: pd.Series(v).convert_dtypes(dtype_backend="pyarrow"),
+        lambda v: pd.DataFrame({"a": v}),
+        lambda v: v.astype(np.float32),
+        lambda v: v.astype(">f8"),
+        lambda v: v[::-1].repeat(2)[::-2],
+    ],
+)
+def test_data_as_users_hold_them(holder):
+    rng = np.random.default_rng(5)
+    columns = rng.integers(1, 999, 1500) / 8, rng.integers(0, 4, 1500), rng.random(1500) < 0.2
+    assert_array_equal(lk.Gamma.fit(*map(holder, columns)).cov, lk.Gamma.fit(*columns).cov)
+
+
+def test_families_are_ranked_and_nested_ones_tested():
+    x = lk.Gamma(1.4, 900).sample(3000, rng=6)
+    ranking = lk.fit_distributions(x)
+    table = ranking.table()
+    assert table["aic"].is_monotonic_increasing
+    assert (table.index[0], list(ranking.skipped)) == ("Gamma", ["Beta"])
+    assert table.loc["Normal", "aic"] == pytest.approx(
+        4 - 2 * stats.norm.logpdf(x, x.mean(), x.std()).sum()
+    )
+    tests = lk.compare(ranking["Exponential"], ranking["Gamma"], ranking["Normal"])
+    statistic = 2 * (table.loc["Gamma", "loglik"] - table.loc["Exponential", "loglik"])
+    assert_allclose(tests["p_value"], [np.nan, stats.chi2.sf(statistic, 1), np.nan])
+    counts = lk.fit_distributions(lk.NegativeBinomial(4, 1).sample(500, rng=7))
+    assert list(counts.table().index) == ["NegativeBinomial", "Poisson"]

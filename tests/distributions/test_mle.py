@@ -1,0 +1,106 @@
+"""Log-likelihoods that the user writes."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import likely as lk
+from references import dataset
+
+X = np.random.default_rng(0).normal(3, 2, 80)
+
+
+@pytest.mark.parametrize(("unit", "origin"), [(1, 0), (1e-9, 0), (1e9, 0), (1, 1e6)])
+def test_the_normal_in_any_units(unit, origin):
+    x = X * unit + origin
+    start = {"mean": origin, "sd": unit}
+    fit = lk.mle(lambda p: stats.norm.logpdf(x, p["mean"], p["sd"]), start)
+    assert_allclose(fit.coef, [x.mean(), x.std()], rtol=1e-9)
+    assert_allclose(fit.se, x.std() / np.sqrt([80, 160]), rtol=1e-7)
+    assert fit.bic == pytest.approx(lk.Normal.fit(x).bic)
+
+
+def test_profile_limits_match_the_closed_form():
+    fit = lk.mle(lambda p: lk.Normal(p["mean"], p["sd"]).loglik(X), {"mean": 0, "sd": 1})
+    margin = X.std() * math.sqrt(math.expm1(stats.chi2.ppf(0.9, 1) / 80))
+    assert_allclose(fit.confint(0.9, "profile")[0], X.mean() + np.array([-margin, margin]))
+    assert math.isnan(fit.bic)
+
+
+def test_a_regression_with_badly_scaled_columns_matches_glm():
+    births = dataset("birthwt.csv")
+    y, year, weight = (
+        births["low"].to_numpy(),
+        births["age"].to_numpy() + 1950,
+        births["lwt"].to_numpy() * 454,
+    )
+
+    def loglik(p):
+        eta = p["a"] + p["b"] * year + p["c"] * weight
+        return special.log_expit(np.where(y, eta, -eta))
+
+    fit = lk.mle(loglik, dict.fromkeys("abc", 0))
+    expected = lk.glm(np.column_stack([year, weight]), y, "binomial")
+    assert_allclose([fit.coef, fit.se], [expected.coef, expected.se], rtol=1e-6)
+
+
+def test_a_maximum_on_a_bound():
+    start, bounds = {"mean": 6, "sd": 1}, {"mean": (5, None), "sd": (0, None)}
+    fit = lk.mle(lambda p: lk.Normal(p["mean"], p["sd"]).logpdf(X), start, bounds)
+    sd = np.sqrt(np.mean((X - 5) ** 2))
+    assert fit.status == "boundary"
+    assert_allclose([fit.coef, fit.se], [[5, sd], [np.nan, sd / np.sqrt(160)]], rtol=1e-7)
+    assert fit.confint(method="profile")[0, 0] == 5
+
+
+def test_nested_likelihoods_are_tested():
+    small = lk.mle(lambda p: lk.Normal(2.5, p["sd"]).logpdf(X), {"sd": 1})
+    large = lk.mle(lambda p: lk.Normal(p["mean"], p["sd"]).logpdf(X), {"mean": 0, "sd": 1})
+    expected = 80 * np.log(np.mean((X - 2.5) ** 2) / X.var())
+    assert lk.compare(small, large)["statistic"][1] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("mean", "flat"),
+    [
+        (lambda p: p["a"] + p["b"], "'a', 'b'"),
+        (lambda p: p["a"] * p["b"], "'a', 'b'"),
+        (lambda p: p["a"] + 1e6 * p["b"], "'a', 'b'"),
+        (lambda p: p["a"], "'b'"),
+    ],
+)
+def test_flat_directions_are_named(mean, flat):
+    with pytest.raises(lk.ConvergenceError, match=f"not identifiable.* along {flat}\\."):
+        lk.mle(lambda p: lk.Normal(mean(p), p["sd"]).loglik(X), {"a": 1, "b": 0.5, "sd": 1})
+
+
+@pytest.mark.parametrize(
+    "loglik",
+    [
+        lambda p: p["a"],
+        lambda p: special.log_expit(p["a"] * np.abs(X)),
+        lambda p: ((X - p["a"]) ** 2).sum(),
+        lambda p: -abs(p["a"] - 0.3),
+    ],
+)
+def test_no_numbers_come_without_a_smooth_maximum(loglik):
+    with pytest.raises(lk.ConvergenceError):
+        lk.mle(loglik, {"a": 1})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((lambda p: p["b"], {"a": 1}), "read 'b'"),
+        ((lambda p: -math.inf, {"a": 1}), "finite at start"),
+        ((lambda p: None, {"a": 1}), "return a number"),
+        ((lambda p: 0.0, {"a": 1}, {"a": (2, 3)}), "outside its bounds"),
+        ((lambda p: 0.0, [1, 2]), "a function and a start"),
+    ],
+)
+def test_refusals(arguments, message):
+    with pytest.raises(lk.InputError, match=message):
+        lk.mle(*arguments)

@@ -1,0 +1,68 @@
+"""The monotone binomial curve, and the coverage of its crossing interval."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special
+
+import likely as lk
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_curve_is_the_max_min_of_pooled_shares(seed):
+    rng = np.random.default_rng(seed)
+    trials = rng.integers(1, 9, 12)
+    hits, order = rng.binomial(trials, np.linspace(0.2, 0.8, 12)), rng.permutation(12)
+
+    def share(first, last):
+        return hits[first : last + 1].sum() / trials[first : last + 1].sum()
+
+    expected = [
+        max(min(share(a, b) for b in range(i, 12)) for a in range(i + 1)) for i in range(12)
+    ]
+    assert_allclose(lk.monotone_binomial(order, hits[order], trials[order]).prob, expected)
+    falling = lk.monotone_binomial(-np.arange(12), hits, trials, increasing=False)
+    assert_allclose(falling.prob[::-1], expected)
+
+
+def test_the_crossing_interpolates_and_mirrors():
+    rising = lk.monotone_binomial([1, 2, 3, 4], [0, 10, 30, 40], 40)
+    crossing = rising.crossing(0.4)
+    assert (crossing.value, crossing.lower, crossing.upper) == (pytest.approx(2.3), 2, 3)
+    falling = lk.monotone_binomial([1, 2, 3, 4], [40, 30, 10, 0], 40, increasing=False)
+    assert vars(falling.crossing(0.6)) == pytest.approx(vars(crossing), nan_ok=True)
+    beyond = lk.monotone_binomial([1, 2], [1, 2], 40).crossing()
+    assert_allclose([beyond.value, beyond.lower, beyond.upper], [np.nan, 2, np.inf])
+
+
+CURVES = {
+    "logistic": lambda x: special.expit(8 * (x - 0.47)),
+    "shallow": lambda x: 0.5 + 0.3 * (x - 0.47),
+    "kinked": lambda x: 0.5 + np.where(x < 0.47, 1.0, 0.2) * (x - 0.47),
+}
+
+
+@pytest.mark.parametrize("curve", CURVES)
+@pytest.mark.parametrize(("doses", "trials"), [(6, 20), (25, 8), (400, 1)])
+def test_the_interval_covers_the_true_crossing(curve, doses, trials):
+    rng, x, runs = np.random.default_rng(doses), np.linspace(0, 1, doses), 200
+    draws = rng.binomial(trials, CURVES[curve](x), (runs, doses))
+    intervals = [lk.monotone_binomial(x, hits, trials).crossing(level=0.9) for hits in draws]
+    covered = np.mean([each.lower <= 0.47 <= each.upper for each in intervals])
+    assert covered > 0.9 - 2.5 * np.sqrt(0.09 / runs)
+    if curve == "logistic":
+        assert np.median([each.upper - each.lower for each in intervals]) < 0.41
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([1, 2], [3, 1], [2, 2]), r"successes\[0\] is 3"),
+        (([1, np.nan], [1, 1], 2), r"x\[1\] is NaN"),
+        (([1, 2], [0.5, 1], 2), "whole number"),
+        (([], [], []), "no trials"),
+    ],
+)
+def test_refusals(arguments, message):
+    with pytest.raises(lk.InputError, match=message):
+        lk.monotone_binomial(*arguments)

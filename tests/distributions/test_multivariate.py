@@ -1,0 +1,64 @@
+"""Marginals, conditionals and partitioned matrices."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import likely as lk
+
+RNG = np.random.default_rng(0)
+ROOT = RNG.normal(size=(5, 8))
+COV, LOC = ROOT @ ROOT.T, RNG.normal(size=5)
+LAW = lk.MultivariateNormal(LOC, COV)
+
+
+def test_joint_is_marginal_times_conditional():
+    for x in LAW.sample(5, rng=1):
+        conditional = LAW.conditional({3: x[3], 0: x[0]})
+        parts = LAW.marginal([3, 0]).logpdf(x[[3, 0]]) + conditional.logpdf(x[[1, 2, 4]])
+        assert parts == pytest.approx(stats.multivariate_normal(LOC, COV).logpdf(x), rel=1e-12)
+    assert LAW.marginal(2) == lk.Normal(LOC[2], np.sqrt(COV[2, 2]))
+
+
+@pytest.mark.parametrize("matrix", [COV, ROOT[:, :5]], ids=["symmetric", "general"])
+@pytest.mark.parametrize("units", [np.ones(5), np.logspace(-9, 9, 5)], ids=["even", "uneven"])
+def test_blocks_agree_with_the_whole_inverse(matrix, units):
+    inverse, scales, rest = (
+        np.linalg.inv(matrix),
+        np.outer(units, units),
+        np.ix_([0, 2, 3], [0, 2, 3]),
+    )
+    assert_allclose(lk.block_inverse(matrix * scales, [4, 1]) * scales, inverse, rtol=1e-9)
+    complement = lk.schur_complement(matrix * scales, [4, 1]) / scales[rest]
+    assert_allclose(complement, np.linalg.inv(inverse[rest]), rtol=1e-9)
+
+
+def test_poisson_counts_given_their_total():
+    rates, x = np.array([0.5, 2, 4]), [1, 2, 6]
+    expected = stats.poisson.pmf(x, rates).prod() / stats.poisson.pmf(9, rates.sum())
+    assert lk.Multinomial.from_poisson(rates, 9).pdf(x) == pytest.approx(expected)
+
+
+def test_the_fit_far_from_the_origin_and_in_any_layout():
+    x = LAW.sample(3000, rng=2) + 1e9
+    centred = x - x[0]
+    for held in (x, np.asfortranarray(x), x.repeat(2, axis=1)[:, ::2]):
+        fit = lk.MultivariateNormal.fit(held)
+        assert_allclose(fit.dist.cov, np.cov(centred.T, ddof=0), rtol=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: lk.MultivariateNormal([0, 0], [[1, 2], [2, 1]]), "positive definite"),
+        (lambda: lk.MultivariateNormal([0, 0], [[1, 0.5], [0, 1]]), "symmetric"),
+        (lambda: lk.MultivariateNormal.fit(ROOT.T[:, [0, 1, 0]]), "Column 2"),
+        (lambda: LAW.conditional({5: 1.0}), "positions from 0 to 4"),
+        (lambda: lk.schur_complement(np.ones((3, 3)), [0, 1]), "singular"),
+        (lambda: lk.block_inverse([[0.1, 0.3], [0.3, 0.9]], [0]), "singular"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(lk.InputError, match=message):
+        call()

@@ -86,27 +86,13 @@ def glm(
         "offset": offset,
         "exposure": exposure,
     }
-    prepared = prepare(formula, data, chosen, roles, intercept, missing, progress)
-    try:
-        if prepared.model.responses:
-            raise InputError("The response has several columns. Use lm for those.")
+    with prepare(formula, data, chosen, roles, intercept, missing, progress) as prepared:
+        prepared.model.require_one_response()
         if not penalty:
             return _announce(_fit(GLMFit, prepared, firth))
         rows = prepared.rows()
-        _, [(fitted, maximum)] = solve_path(
-            rows, prepared.family, np.array([penalty], float), l1_ratio
-        )
-        return PenalisedFit(
-            fitted,
-            rows.model,
-            maximum,
-            rows,
-            prepared.dropped,
-            penalty=float(penalty),
-            l1_ratio=float(l1_ratio),
-        )
-    finally:
-        prepared.close()
+        _, [found] = solve_path(rows, prepared.family, np.array([penalty], float), l1_ratio)
+        return PenalisedFit._at(penalty, l1_ratio, *found, rows, prepared.dropped)
 
 
 def lm(
@@ -126,16 +112,8 @@ def lm(
         A `LinearFit`; or `LinearFits` for a matrix response or `cbind(a, b) ~ x`.
     """
     roles = {"weights": weights, "frequencies": frequencies, "offset": offset}
-    prepared = prepare(
-        formula,
-        data,
-        choose_family("gaussian", None, None, None),
-        roles,
-        intercept,
-        missing,
-        progress,
-    )
-    try:
+    gaussian = choose_family("gaussian", None, None, None)
+    with prepare(formula, data, gaussian, roles, intercept, missing, progress) as prepared:
         fit = _announce(_fit(LinearFit, prepared))
         if not prepared.model.responses:
             return fit
@@ -147,8 +125,6 @@ def lm(
         return LinearFits(
             fit, lambda k: _fit(LinearFit, prepared, response=k), list(map(str, names))
         )
-    finally:
-        prepared.close()
 
 
 def _fit(result: type[F], prepared: Prepared, firth: bool = False, response: int = 0) -> F:

@@ -1,8 +1,8 @@
 """From the arguments of a call to the rows that the solver reads."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -36,12 +36,15 @@ class Prepared:
         if isinstance(self.table, Stream):
             assert self.sample is not None
             return StreamedRows(model, self.table, self.sample)
-        rows = MemoryRows(model, self.table)
+        rows = MemoryRows(model.batch(self.table))
         if self.progress is not None and self.progress.enabled:
             rows.watcher = self.progress.whole_pass
         return rows
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
         if self.progress is not None:
             self.progress.close()
 
@@ -91,8 +94,12 @@ def prepare(
     intercept: bool,
     missing: str,
     progress: bool | None,
+    reserved: Collection[str] = (),
 ) -> Prepared:
-    """`design` is a formula with its data, or a matrix or frame of predictors with the response."""
+    """`design` is a formula with its data, or a matrix or frame of predictors with the response.
+
+    The `reserved` columns are predictors only if a formula names them.
+    """
     if missing != "raise":
         check_choice("missing", missing, ("raise", "drop"))
     roles = {role: value for role, value in roles.items() if value is not None}
@@ -100,7 +107,7 @@ def prepare(
     named = [place for place in places.values() if place]
     formula = None
     if "X" not in table.given:
-        others = tuple(name for name in table.names if name not in named)
+        others = tuple(name for name in table.names if name not in (*named, *reserved))
         if not isinstance(design, str):
             formula = formula_of_columns(others, bool(intercept))
         elif not intercept:

@@ -1,5 +1,6 @@
 """What turns a frame into the rows that the core reads: the encoder, the response and the rest."""
 
+import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -124,6 +125,18 @@ class Batch:
         used = self.model.roles.used(self.frame)
         return values if used is None else values[used]
 
+    @functools.cached_property
+    def weight(self) -> float:
+        """The total weight of the rows, of which none may be left out."""
+        factors = [self.columns[role] for role in WEIGHTS if role in self.columns]
+        return float(np.prod(factors, axis=0, dtype=float).sum() if factors else self.count)
+
+    def without(self, rows: Any) -> "Batch":
+        """The same data, with these rows left out too."""
+        keep = np.ones(self.count, dtype=bool) if self.keep is None else self.keep.copy()
+        keep[rows] = False
+        return Batch(self.model, self.frame, self.blocks, self.columns, keep)
+
     def take(self, rows: Any) -> "Batch":
         """Some rows, with their design alone."""
         return self.model.for_prediction(self.frame.take(rows), ())
@@ -148,6 +161,10 @@ class Model:
     def response_label(self) -> str:
         response = self.encoder.formula and self.encoder.formula.response
         return response.text if response else self.roles.label("y")
+
+    def require_one_response(self) -> None:
+        if self.responses:
+            raise InputError("The response has several columns. Use lm for those.")
 
     def response(self, frame: Frame) -> Any:
         """The response as it stands in the data."""

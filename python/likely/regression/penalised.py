@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from numbers import Real
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -61,6 +61,19 @@ class PenalisedFit(RegressionFit):
             _parameters=math.nan,
         )
 
+    @classmethod
+    def _at(
+        cls,
+        penalty: float,
+        l1_ratio: float,
+        family: Family,
+        maximum: Maximum,
+        rows: Rows,
+        n_dropped: int,
+    ) -> Self:
+        settings = {"penalty": float(penalty), "l1_ratio": float(l1_ratio)}
+        return cls(family, rows.model, maximum, rows, n_dropped, **settings)
+
     def summary(self) -> Report:
         """The printable report."""
         facts = model_facts(self) | {
@@ -99,7 +112,6 @@ def solve_path(
     family: Family,
     strengths: Floats,
     l1_ratio: float,
-    *,
     relative: bool = False,
     tolerance: float = 1e-10,
 ) -> tuple[Floats, list[tuple[Family, Maximum]]]:

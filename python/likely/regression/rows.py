@@ -67,8 +67,8 @@ class Rows:
 
 
 class MemoryRows(Rows):
-    def __init__(self, model: Model, frame: Frame) -> None:
-        self.model, self.batch = model, model.batch(frame)
+    def __init__(self, batch: Batch) -> None:
+        self.model, self.batch = batch.model, batch
         self.source = core.glm.Source(self.batch.rows)
 
     def reduce(

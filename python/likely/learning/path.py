@@ -1,0 +1,252 @@
+"""Penalised GLMs along a path of strengths, and the choice among them by cross-validation."""
+
+import math
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from likely._native import core
+from likely._types import Floats, Indices
+from likely.data.arrays import as_numbers
+from likely.errors import InputError, check_choice
+from likely.inference.labels import as_labels
+from likely.learning.folds import Folds, binned
+from likely.regression.arguments import prepare
+from likely.regression.families import Family, choose_family
+from likely.regression.maximum import Maximum
+from likely.regression.model import Batch
+from likely.regression.penalised import PenalisedFit, check_l1_ratio, solve_path
+from likely.regression.rows import MemoryRows, Rows
+from likely.results.permutation import Seed, generator
+from likely.results.report import Report, Result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_PENALTIES = 10_000
+# How far a linear predictor may be from its exact value: on the path, and in a fold.
+_TOLERANCE, _FOLD_TOLERANCE = 1e-6, 1e-4
+_SHOWN = 12
+
+
+class PenaltyPath(Result):
+    """Penalised fits from the strongest penalty down. `path[k]` is a `PenalisedFit`.
+
+    Attributes:
+        coefs: A row for each penalty, and a column for each of `names`.
+        deviances: Of each fit, on the rows that it was fitted to.
+        test_loss: The mean deviance on held-out rows at each penalty, or None without `folds`.
+        test_se: Its standard error, from the spread between folds.
+    """
+
+    penalties: Floats
+    l1_ratio: float
+    coefs: Floats
+    deviances: Floats
+    test_loss: Floats | None
+    test_se: Floats | None
+    _fits: list[PenalisedFit]
+    _chosen: int | None
+    _split: str | None
+
+    def __init__(
+        self, fits: list[PenalisedFit], scores: tuple[Floats, Floats, str] | None, rule: str
+    ) -> None:
+        loss, se, split = scores or (None, None, None)
+        chosen = None
+        if loss is not None and se is not None:
+            lowest = int(loss.argmin())
+            margin = se[lowest] if rule == "one_se" else 0
+            chosen = int(np.argmax(loss <= loss[lowest] + margin))
+        self._set(
+            penalties=np.array([fit.penalty for fit in fits]),
+            l1_ratio=fits[0].l1_ratio,
+            coefs=np.array([fit.coef for fit in fits]),
+            deviances=np.array([fit.deviance for fit in fits]),
+            test_loss=loss,
+            test_se=se,
+            _fits=fits,
+            _chosen=chosen,
+            _split=split,
+        )
+
+    def __len__(self) -> int:
+        return len(self._fits)
+
+    def __getitem__(self, position: int) -> PenalisedFit:
+        return self._fits[position]
+
+    @property
+    def names(self) -> list[str]:
+        return self[0].names
+
+    @property
+    def best(self) -> PenalisedFit:
+        """The fit to all rows at the penalty that cross-validation chose."""
+        if self._chosen is None:
+            raise InputError("No penalty was chosen. Pass folds=10 to glm_path to cross-validate.")
+        return self[self._chosen]
+
+    def predict(self, *arguments: Any, **options: Any) -> Any:
+        """The predictions of `best`."""
+        return self.best.predict(*arguments, **options)
+
+    def _columns(self) -> dict[str, Any]:
+        columns = {
+            "penalty": self.penalties,
+            "nonzero": np.count_nonzero(self.coefs, axis=1),
+            "deviance": self.deviances,
+        }
+        if self.test_loss is None:
+            return columns
+        return columns | {"test_loss": self.test_loss, "test_se": self.test_se}
+
+    def table(self) -> "pd.DataFrame":
+        """A row for each penalty."""
+        import pandas as pd
+
+        return pd.DataFrame(self._columns())
+
+    def summary(self) -> Report:
+        shown = set(np.linspace(0, len(self) - 1, _SHOWN).astype(int).tolist())
+        facts: dict[str, object] = {"Penalties": len(self), "L1 ratio": self.l1_ratio}
+        notes = []
+        if self._chosen is not None:
+            shown.add(self._chosen)
+            facts |= {"Split": self._split, "Chosen": f"{self._chosen}, {self.best.penalty:.6g}"}
+            if self._chosen == len(self) - 1:
+                notes.append("The weakest penalty was chosen, so a weaker one may be better still.")
+        rows = sorted(shown)
+        columns = {name: values[rows] for name, values in self._columns().items()}
+        return Report(f"Penalty path: {self[0]._family.describe()}", facts, rows, columns, notes)
+
+
+def glm_path(
+    formula: Any,
+    data: Any = None,
+    family: str = "gaussian",
+    link: str | None = None,
+    *,
+    l1_ratio: float = 1.0,
+    penalties: Any = 100,
+    weakest: float | None = None,
+    folds: Any = None,
+    rule: str = "min",
+    stratify: bool = False,
+    groups: Any = None,
+    rng: Seed = None,
+    weights: Any = None,
+    frequencies: Any = None,
+    trials: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    intercept: bool = True,
+    power: float | None = None,
+    theta: float | None = None,
+    missing: str = "raise",
+    progress: bool | None = None,
+) -> PenaltyPath:
+    """Fit the elastic net at many penalties, each fit starting from the last.
+
+    The other arguments are those of `glm`.
+
+    Args:
+        l1_ratio: The lasso's share of the penalty; the rest is ridge.
+        penalties: The strengths, or their number. A number spaces them evenly in the log, down
+            from the least that leaves only the intercept.
+        weakest: The last of those as a share of the first: by default 1e-4, or 1e-2 if there are
+            more coefficients than rows.
+        folds: To cross-validate: their number, or each row's fold as a column's name or an array.
+        rule: "min" chooses the lowest test loss, and "one_se" the strongest penalty within a
+            standard error of it.
+        stratify: Whether each fold gets its share of each range of the response.
+        groups: Labels of rows that must stay in one fold, as a column's name or an array.
+    """
+    check_l1_ratio(l1_ratio)
+    check_choice("rule", rule, ("min", "one_se"))
+    if folds is None and (stratify or groups is not None):
+        raise InputError("stratify= and groups= shape the folds, so they need folds= too.")
+    roles = {
+        "weights": weights,
+        "frequencies": frequencies,
+        "trials": trials,
+        "offset": offset,
+        "exposure": exposure,
+    }
+    reserved = [name for name in (folds, groups) if isinstance(name, str)]
+    chosen = choose_family(family, link, power, theta)
+    with prepare(formula, data, chosen, roles, intercept, missing, progress, reserved) as prepared:
+        rows, chosen = prepared.rows(), prepared.family
+        rows.model.require_one_response()
+        if folds is not None and not isinstance(rows, MemoryRows):
+            raise InputError("Cross-validation needs the data in memory. Pass a sample of them.")
+        strengths, relative = _strengths(penalties, weakest, prepared.table.rows, rows)
+        strengths, found = solve_path(rows, chosen, strengths, l1_ratio, relative, _TOLERANCE)
+        fits = [
+            PenalisedFit._at(penalty, l1_ratio, own, maximum, rows, prepared.dropped)
+            for penalty, (own, maximum) in zip(strengths.tolist(), found, strict=True)
+        ]
+        if folds is None:
+            return PenaltyPath(fits, None, rule)
+        assert isinstance(rows, MemoryRows)
+        used = fits[0].rows
+        split = _split(rows.batch, used, folds, stratify, groups, rng)
+        # One theta judges every fit, since deviances under different ones do not compare.
+        judge, totals = found[-1][0], []
+        for _, test in split:
+            part = MemoryRows(rows.batch.without(used[test]))
+            part.watcher = rows.watcher
+            _, trained = solve_path(part, chosen, strengths, l1_ratio, False, _FOLD_TOLERANCE)
+            tested = rows.model.batch(rows.batch.frame.take(used[test]))
+            totals.append([_judge(tested, judge, maximum) for _, maximum in trained])
+        return PenaltyPath(fits, (*_mean_losses(np.array(totals)), split.description), rule)
+
+
+def _strengths(penalties: Any, weakest: Any, count: int | None, rows: Rows) -> tuple[Floats, bool]:
+    """The strengths in falling order, and whether they are shares of the first."""
+    relative = isinstance(penalties, Integral)
+    if not 0 < (penalties if relative else np.size(penalties)) <= MOST_PENALTIES:
+        raise InputError(f"A path takes from 1 to {MOST_PENALTIES:,} penalties.")
+    if relative:
+        if weakest is None:
+            weakest = 1e-4 if (count or 0) > len(rows.model.encoder.names) else 1e-2
+        if not (isinstance(weakest, Real) and 0 < float(weakest) < 1):
+            raise InputError(f"weakest must lie between 0 and 1, but it is {weakest!r}.")
+        return np.geomspace(1, float(weakest), penalties), True
+    given = as_numbers(penalties, "penalties").astype(float).ravel()
+    if weakest is not None or not np.all((given > 0) & (given < math.inf)):
+        raise InputError("A list of penalties must be positive and finite, and takes no weakest=.")
+    return np.sort(given)[::-1].copy(), False
+
+
+def _split(
+    batch: Batch, used: Indices, folds: Any, stratify: bool, groups: Any, rng: Seed
+) -> Folds:
+    def codes(values: Any, name: str) -> Indices:
+        frame = batch.frame
+        column = frame.column(values) if isinstance(values, str) else frame.beside(name, values)
+        return as_labels(column[used], name).codes
+
+    if isinstance(folds, str) or np.ndim(folds):
+        folds = codes(folds, "folds")
+    strata = binned(batch.columns["y"][used]) if stratify else None
+    grouped = None if groups is None else codes(groups, "groups")
+    return Folds(len(used), folds, None, strata, grouped, generator(rng))
+
+
+def _judge(batch: Batch, family: Family, maximum: Maximum) -> tuple[float, float]:
+    """The deviance and the weight of rows. A mean outside its range has infinite deviance."""
+    request = core.glm.Request(family.native, maximum.basis, "basis", maximum.coef)
+    sums, (low, high) = core.glm.evaluate(batch.rows, request), family.native.domain
+    valid = low < sums.eta[0] and sums.eta[1] < high and sums.deviance < math.inf
+    return sums.deviance if valid else math.inf, batch.weight
+
+
+def _mean_losses(totals: Floats) -> tuple[Floats, Floats]:
+    """From the deviance and weight of each fold at each penalty."""
+    deviances, weights = totals[..., 0], totals[..., 1]
+    loss = deviances.sum(axis=0) / weights.sum(axis=0)
+    with np.errstate(invalid="ignore"):
+        spread = np.average(np.square(deviances / weights - loss), axis=0, weights=weights)
+    return loss, np.sqrt(spread / (len(totals) - 1))

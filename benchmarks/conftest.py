@@ -1,6 +1,8 @@
 """The `race` fixture, which times one job in likely and in its peers, and the closing table."""
 
 import os
+import subprocess
+import sys
 import time
 import warnings
 from dataclasses import dataclass, field
@@ -10,6 +12,8 @@ import pytest
 import likely as lk
 
 THREADS = int(os.environ.get("LIKELY_BENCH_THREADS", "2"))
+# Peers to leave out for a quicker run, by the start of their names and between commas.
+SKIPPED = tuple(filter(None, os.environ.get("LIKELY_BENCH_SKIP", "").split(",")))
 # Each contender is repeated for about this long, and its best time counts.
 SECONDS = 1.0
 
@@ -20,6 +24,7 @@ class Outcome:
     ours: float
     floor: float | None
     note: str
+    headline: bool
     peers: dict[str, float] = field(default_factory=dict)
     disagreed: list[str] = field(default_factory=list)
 
@@ -57,24 +62,34 @@ def _rounds(seconds):
     return min(max(int(SECONDS / seconds), 2), 2000)
 
 
+def best_time(job):
+    first = _timed(job)[0]
+    return min(first, *(_timed(job)[0] for _ in range(_rounds(first))))
+
+
 @pytest.fixture
 def race(benchmark):
     """Time `ours` against `peers`, and fail if the fastest that agrees is within `floor` of it.
 
     `peers` maps a name to a job, or to a list of jobs from its loosest setting to its tightest, of
-    which the first whose answer passes `agree(ours, theirs)` is timed. `note(seconds)` adds a
-    remark about our time.
+    which the first whose answer passes `agree(ours, theirs)` is timed; or to the seconds that it
+    took in another process. `note(seconds)` adds a remark about our time, and a `headline` goes in the chart.
     """
 
-    def run(problem, ours, peers, agree, floor=None, note=None):
+    def run(problem, ours, peers, agree, floor=None, note=None, headline=False):
         # The thread pools of the peers spin for a while after their last job.
         time.sleep(0.3)
         ours()
         seconds, answer = _timed(ours)
         benchmark.pedantic(ours, rounds=max(_rounds(seconds), 3))
         best = benchmark.stats.stats.min
-        outcome = Outcome(problem, best, floor, note(best) if note else "")
+        outcome = Outcome(problem, best, floor, note(best) if note else "", headline)
         for name, jobs in peers.items():
+            if name.startswith(SKIPPED):
+                continue
+            if isinstance(jobs, float):
+                outcome.peers[name] = jobs
+                continue
             time.sleep(0.2)
             for job in jobs if isinstance(jobs, list) else [jobs]:
                 seconds, theirs = _timed(job)
@@ -91,6 +106,22 @@ def race(benchmark):
         assert floor is None or outcome.ratio >= floor, f"{outcome.ratio:.1f}x is below {floor}x"
 
     return run
+
+
+def extra_megabytes(setup, job):
+    """How far `job` raises the peak memory of a new process over what `setup` left. Linux only."""
+    script = f"""
+import numpy as np, likely as lk
+lk.set_threads({THREADS})
+{setup}
+kilobytes = lambda key: int(open("/proc/self/status").read().split(key)[1].split()[0])
+with open("/proc/self/clear_refs", "w") as reset:
+    reset.write("5")
+before = kilobytes("VmRSS:")
+{job}
+print((kilobytes("VmHWM:") - before) / 1000)
+"""
+    return float(subprocess.check_output([sys.executable, "-c", script]))
 
 
 @pytest.fixture

@@ -1,0 +1,155 @@
+"""What follows a GLM fit, the families that need more than one predictor, and penalty paths."""
+
+import shutil
+import subprocess
+
+import glum
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy import special
+from sklearn import linear_model
+
+import glm_problems as problems
+import likely as lk
+from conftest import best_time
+from glm_problems import FORMULA, agree, by_tolerance, design, response, with_ones
+
+
+def close(ours, theirs):
+    return np.allclose(ours, theirs, rtol=1e-5, atol=0)
+
+
+def test_multinomial(race):
+    x, rng = design(500_000, 20), np.random.default_rng(3)
+    y = (x @ rng.normal(0, 0.2, (20, 5)) + rng.gumbel(size=(len(x), 5))).argmax(axis=1)
+
+    def sklearn(solver, tol):
+        model = linear_model.LogisticRegression(C=np.inf, solver=solver, tol=tol, max_iter=1000)
+        coef = np.column_stack([model.fit(x, y).intercept_, model.coef_])
+        return coef[1:] - coef[0]
+
+    full = with_ones(x)
+    peers = {
+        "scikit-learn newton-cholesky": by_tolerance(lambda tol: sklearn("newton-cholesky", tol)),
+        "scikit-learn lbfgs": by_tolerance(lambda tol: sklearn("lbfgs", tol), (1e-8, 1e-10)),
+        "statsmodels": lambda: sm.MNLogit(y, full).fit(disp=False, tol=1e-4).params.T,
+    }
+    title = "Multinomial 500k x 20, 5 classes"
+    race(title, lambda: lk.glm(x, y, "multinomial"), peers, agree, 4, headline=True)
+
+
+def test_negative_binomial(race):
+    import polars as pl
+    import rustystats
+
+    x = design(300_000, 20)
+    y, full, frame = response(x, "negative_binomial", "log"), with_ones(x), pl.DataFrame(x)
+    terms, frame = {name: {"type": "linear"} for name in frame.columns}, frame.with_columns(y=y)
+
+    def by_terms(tol):
+        model = rustystats.glm_dict("y", terms, frame, family="negbinomial", theta="estimate")
+        return model.fit(tol=tol, compute_covariance=False).params
+
+    peers = {
+        "rustystats": by_tolerance(by_terms, (1e-4, 1e-8)),
+        "statsmodels": lambda: (
+            sm.NegativeBinomial(y, full).fit(method="newton", disp=0).params[:-1]
+        ),
+    }
+    title = "Negative binomial 300k x 20, theta estimated"
+    race(title, lambda: lk.glm(x, y, "negative_binomial"), peers, agree, 4)
+
+
+@pytest.mark.parametrize("job", ["HC1 errors", "Clustered errors", "Leverage"])
+def test_after_the_fit(race, job):
+    x = design(1_000_000, 20)
+    y, clusters = response(x, "poisson", "log"), np.random.default_rng(0).integers(0, 5000, len(x))
+    fit = lk.glm(x, y, "poisson")
+    if job == "Leverage":
+        model = sm.GLM(y, with_ones(x), sm.families.Poisson()).fit(fit.coef)
+        ours, peers = fit.leverage, {"statsmodels": model.get_hat_matrix_diag}
+    else:
+        cluster = clusters if job.startswith("Clustered") else None
+        model = glum.GeneralizedLinearRegressor(family="poisson", gradient_tol=1e-9).fit(x, y)
+        peers = {"glum": lambda: model.std_errors(x, y, robust=True, clusters=cluster)}
+
+        def ours():
+            return fit.robust("hc1", cluster=cluster).se
+
+    race(f"{job}, Poisson 1M x 20", ours, peers, close, 4)
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R with MASS")
+@pytest.mark.parametrize("job", ["Profile intervals", "drop1"])
+def test_against_r(race, tmp_path, job):
+    x = design(200_000, 10)
+    y = response(x, "binomial", "logit")
+    np.column_stack([y, x]).tofile(tmp_path / "rows")
+    call = "drop1(fit, test='LRT')$LRT[-1]" if job == "drop1" else "suppressMessages(confint(fit))"
+    script = f"""
+rows <- matrix(readBin("{tmp_path / "rows"}", "double", 2200000), ncol=11, byrow=TRUE)
+fit <- glm(V1 ~ ., binomial, as.data.frame(rows))
+seconds <- system.time(answer <- {call})[["elapsed"]]
+cat(format(c(seconds, t(answer)), digits=12))
+"""
+    seconds, *answer = map(float, subprocess.check_output(["Rscript", "-e", script]).split())
+    fit = lk.glm(x, y, "binomial")
+
+    def ours():
+        return fit.drop1()["deviance"] if job == "drop1" else fit.confint(method="profile").ravel()
+
+    # R interpolates its profile with a spline.
+    assert np.allclose(ours(), answer, rtol=1e-4, atol=1e-6)
+    race(f"{job}, logistic 200k x 10", ours, {"R": seconds}, None, 20)
+
+
+def test_an_empty_level(record):
+    healthy = problems.policies(2_000_000)
+    empty = healthy.assign(y=healthy["y"].where(healthy["f5"] != "f5_017", 0))
+    assert lk.glm(FORMULA, empty, "poisson").infinite == ["f5[f5_017]"]
+    plain, separated = (
+        best_time(lambda f=f: lk.glm(FORMULA, f, "poisson")) for f in (healthy, empty)
+    )
+    record(f"One empty level among 2M rows: {separated / plain:.2f} times the time (limit 2)")
+    assert separated < 2 * plain
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+def test_elastic_net_path(race, family):
+    x = design(200_000, 100)
+    y = response(x, family, {"gaussian": "identity", "binomial": "logit"}.get(family, "log"))
+    penalties = lk.glm_path(x, y, family, l1_ratio=0.5).penalties
+
+    def objectives(coefs):
+        eta, coef = coefs[:, 0] + x @ coefs[:, 1:].T, coefs[:, 1:]
+        losses = {
+            "gaussian": lambda: np.square(y[:, None] - eta) / 2,
+            "binomial": lambda: np.logaddexp(0, eta) - y[:, None] * eta,
+            "poisson": lambda: special.kl_div(y[:, None], np.exp(eta)),
+        }
+        size = np.abs(coef).sum(axis=1) / 2 + np.square(coef).sum(axis=1) / 4
+        return losses[family]().mean(axis=0) + penalties * size
+
+    def by_glum(tol):
+        model = glum.GeneralizedLinearRegressor(
+            family=family, alpha=penalties, alpha_search=True, l1_ratio=0.5, gradient_tol=tol
+        ).fit(x, y)
+        return np.column_stack([model.intercept_path_, model.coef_path_])
+
+    def by_sklearn(tol):
+        centre, mean = x.mean(axis=0), y.mean()
+        options = {"l1_ratio": 0.5, "alphas": penalties, "tol": tol, "max_iter": 100_000}
+        coef = linear_model.enet_path(x - centre, y - mean, precompute=True, **options)[1].T
+        return np.column_stack([mean - coef @ centre, coef])
+
+    peers = {"glum": by_tolerance(by_glum, (1e-3, 1e-4, 1e-5))}
+    if family == "gaussian":
+        peers = {"scikit-learn": by_tolerance(by_sklearn)} | peers
+    race(
+        f"Elastic-net path of 100, {family} 200k x 100",
+        lambda: lk.glm_path(x, y, family, l1_ratio=0.5),
+        peers,
+        lambda ours, theirs: np.allclose(objectives(theirs), objectives(ours.coefs), 1e-6, 0),
+        3,
+    )

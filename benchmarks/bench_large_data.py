@@ -1,0 +1,117 @@
+"""Fits from Parquet against a plain scan, and on a Dask cluster against dask-glm.
+
+The Parquet files take about 9 GB of the temporary folder.
+"""
+
+import pickle
+import shutil
+import subprocess
+import sys
+
+import dask.array as da
+import numpy as np
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+import pytest
+from dask.distributed import Client, LocalCluster, wait
+
+import glm_problems as problems
+import likely as lk
+from conftest import THREADS, best_time
+from likely._native import core
+
+NUMBERS, LEVELS = [f"x{j}" for j in range(10)], {"f0": 5, "f1": 20, "f2": 100}
+FORMULA = "y ~ " + " + ".join([*NUMBERS, *LEVELS])
+FILE_ROWS = 5_000_000
+
+
+def write_file(path, seed):
+    rng = np.random.default_rng(seed)
+    x = 0.55 * rng.standard_normal((10, FILE_ROWS)) + 0.84 * rng.standard_normal(FILE_ROWS)
+    columns, eta = dict(zip(NUMBERS, x, strict=True)), np.linspace(-0.1, 0.15, 10) @ x - 0.5
+    for name, count in LEVELS.items():
+        codes = rng.integers(0, count, FILE_ROWS)
+        columns[name] = pa.array([f"{name}_{k}" for k in range(count)]).take(codes)
+        eta += 0.2 * np.sin(np.arange(count))[codes]
+    pq.write_table(pa.table(columns | {"y": rng.poisson(np.exp(eta))}), path)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for k in range(20):
+        (part := tmp_path / ("first" if k < 2 else "rest")).mkdir(exist_ok=True)
+        write_file(part / f"{k}.parquet", k)
+    yield tmp_path
+    shutil.rmtree(tmp_path)
+
+
+def fit_apart(path):
+    """The seconds of a fit, and the peak megabytes of its whole process."""
+    script = f"""
+import time, pyarrow, pyarrow.dataset, likely as lk
+lk.set_threads({THREADS}); pyarrow.set_cpu_count({THREADS})
+start = time.perf_counter()
+lk.glm({FORMULA!r}, {str(path)!r}, "poisson")
+print(time.perf_counter() - start, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+    seconds, kilobytes = map(float, subprocess.check_output([sys.executable, "-c", script]).split())
+    return seconds, kilobytes / 1000
+
+
+def test_parquet(record, folder):
+    pa.set_cpu_count(THREADS)
+    scan = best_time(lambda: sum(len(batch) for batch in ds.dataset(folder).to_batches()))
+    (seconds, peak), (_, small_peak) = fit_apart(folder), fit_apart(folder / "first")
+    record(
+        f"Poisson 100M from Parquet, 133 coefficients: {seconds:.1f} s, which is "
+        f"{seconds / scan:.1f} plain pyarrow scans of {scan:.1f} s (limit 6)"
+    )
+    record(
+        f"Peak memory of that process: {peak:.0f} MB (limit 1,000), against {small_peak:.0f} MB "
+        "at 10M rows (limit 20% more)"
+    )
+    assert seconds < 6 * scan
+    assert peak < min(1000, 1.2 * small_peak)
+
+
+def test_dask(race):
+    from dask_glm import algorithms, families
+
+    x = problems.design(10_000_000, 20)
+    y = problems.response(x, "poisson", "log")
+    with (
+        LocalCluster(n_workers=THREADS, threads_per_worker=1, dashboard_address=None) as cluster,
+        Client(cluster) as client,
+    ):
+
+        def spread(values):
+            parts = np.array_split(values, 8)
+            futures = client.scatter(parts)
+            arrays = map(da.from_delayed, futures, [part.shape for part in parts], [float] * 8)
+            wait(whole := da.concatenate(list(arrays)).persist())
+            return whole
+
+        full, x, y = spread(problems.with_ones(x)), spread(x), spread(y)
+        options = {"family": families.Poisson, "max_iter": 200}
+        peers = {
+            "dask-glm newton": problems.by_tolerance(
+                lambda tol: algorithms.newton(full, y, tol=tol, **options)
+            ),
+            "dask-glm lbfgs": lambda: algorithms.lbfgs(full, y, tol=1e-8, **options),
+        }
+        title = f"Poisson 10M x 20 on {THREADS} Dask workers"
+        race(title, lambda: lk.glm(x, y, "poisson"), peers, problems.agree, 10)
+
+
+def test_bytes_moved(record, tmp_path):
+    write_file(tmp_path / "rows.parquet", 0)
+    fit = lk.glm(FORMULA, tmp_path, "poisson")
+    maximum = fit._maximum
+    request = core.glm.Request(fit._family.native, maximum.basis, "basis", maximum.coef, "expected")
+    sent = len(pickle.dumps((request, fit._model)))
+    returned = len(pickle.dumps(fit._data.sums(request)))
+    record(
+        f"Moved in a pass with 133 coefficients: {sent / 1000:.1f} kB to each worker, and at most "
+        f"{returned / 1000:.0f} kB from each partition"
+    )

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -100,12 +100,11 @@ class _Streamed:
         is_censored = layout.censored is not None or "censored" in stream.given
         # Without a count of the rows, only a second pass shows an iterator being used up.
         if self._pilot is None and not (spread or is_censored or stream.is_lazy or not stream.rows):
-            batches: Generator[Batch]
             batches = stream.map(layout.columns, lambda frame: layout.batch(frame).weighted())
             with contextlib.closing(batches):
                 for batch in batches:
                     if len(batch.x):
-                        return batch
+                        return Batch(*batch)
         if self._pilot is None:
             sample = self.total(partial(_sampled, stream.shares))
             self._pilot = _Layout(None, None, None, layout.ndim).batch(sample.frame())

@@ -108,7 +108,16 @@ class Categorical(Finite, _Proportions):
         return COUNT.holds(x) & (x < self.p.shape[-1])
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
-        return super()._sample(rng, shape).astype(np.int64)
+        if self._batch:
+            return super()._sample(rng, shape).astype(np.int64)
+        levels, cuts = rng.random(shape), self._steps[0][1:-1]
+        if len(cuts) > 64 or levels.size < 1000:
+            return cuts.searchsorted(levels, side="right")
+        # Counting the cuts below each level has no branches to mispredict, as a search has.
+        codes = np.zeros(shape, dtype=np.uint8)
+        for cut in cuts:
+            codes += levels >= cut
+        return codes.astype(np.int64)
 
     def _counts(self, batch: Batch) -> Floats:
         return np.bincount(batch.x.astype(np.intp), batch.weights, len(self.p)).astype(float)

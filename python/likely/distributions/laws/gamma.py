@@ -58,7 +58,7 @@ class _GammaLike(Positive, Inverted):
         return _standard_quantile(self._shape, q, upper) * self._scale
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
-        return rng.gamma(self._shape, self._scale, shape)
+        return rng.standard_gamma(self._shape, shape) * self._scale
 
     def _information(self) -> Values:
         return symmetric(

@@ -26,6 +26,6 @@ for degree in (1, chosen.best, 12):
         f"degree {degree:2}: squared bias {parts.squared_bias:.3f}, variance {parts.variance:.3f}"
     )
 
-# More plots would no longer help much.
+# The test loss levels off, so more plots would no longer help much.
 print("", lk.learning_curve(formulas[chosen.best], plots, rng=rng), sep="\n", end="\n\n")
 print(chosen.model.predict_interval(pd.DataFrame({"nitrogen": [20, 60, 100]})).round(2))

@@ -16,6 +16,7 @@ except ImportError as error:
 
 from likely._types import Array, Floats
 from likely.data.arrays import require_finite
+from likely.data.columns import library_of
 from likely.data.frames import is_frame
 from likely.errors import InputError, SeparationWarning, warn
 from likely.neighbors.knn import knn_classifier, knn_regressor
@@ -96,7 +97,8 @@ class _GLM(_Estimator):
 
     def _takes_frame(self, X: Any) -> bool:
         """Named columns keep their names, and categorical ones need no encoding."""
-        return all(isinstance(name, str) for name in getattr(X, "columns", [0])) and len(X) > 0
+        names = getattr(X, "column_names" if library_of(X) == "pyarrow" else "columns", [0])
+        return all(isinstance(name, str) for name in names) and len(X) > 0
 
     def _glm(self, X: Any, y: Array, family: str, **options: Any) -> Any:
         return glm(

@@ -222,6 +222,27 @@ def test_selection_marks_each_side_of_the_best():
     assert (mixed.best, mixed.model.columns) == (1, ("x",))
 
 
+def test_the_default_loss_does_not_depend_on_the_order_of_the_learners():
+    data = cubic()
+    data["y"] = np.where(data["y"] > 0, "high", "low")
+    learners = [("glm", "y ~ x"), ("knn", lambda X, y: lk.knn_classifier(X, y, 9))]
+    one, other = (lk.select(dict(learners[::s]), data, family="binomial", rng=0) for s in (1, -1))
+    assert one["glm"].loss == "zero_one"
+    assert one.table().equals(other.table())
+    families = [lambda X, y, f=f: lk.glm(X, y, f) for f in ("poisson", "gaussian")]
+    assert lk.select(families, data["x"], np.arange(150) % 4)[0].loss == "squared"
+    with pytest.raises(lk.InputError, match="different deviances"):
+        lk.select(families, data["x"], np.arange(150) % 4, "deviance")
+
+
+def test_a_binomial_response_may_be_text():
+    data = cubic()
+    text, flags = ({**data, "y": np.where(data["y"] > 0, *y)} for y in (("yes", "no"), (1, 0)))
+    options = {"family": "binomial", "repeats": 10, "rng": 0}
+    one, other = (lk.bias_variance("y ~ x", frame, **options) for frame in (text, flags))
+    assert one.total == approx(other.total)
+
+
 def test_the_learning_curve_of_least_squares_has_its_closed_form():
     rng = np.random.default_rng(0)
     X, y, sizes = rng.normal(size=(6000, 4)), rng.normal(size=6000), np.array([15, 30, 300])
@@ -258,6 +279,7 @@ def test_small_samples_of_a_stratified_curve_hold_every_class():
         ({"folds": 3, "holdout": 0.2}, "not both"),
         ({"holdout": 20}, "between 0 and 1"),
         ({"groups": np.zeros(150)}, "two groups"),
+        ({"groups": np.arange(150) // 2, "folds": np.arange(150) % 2}, "splits the group"),
         ({"loss": "log"}, "needs classes"),
         ({"loss": metrics.mean_squared_error}, "Leave the mean out"),
     ],

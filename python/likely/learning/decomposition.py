@@ -243,13 +243,13 @@ def _simulate(
 def _bootstrap(
     learner: Learner, task: Task, noise: float, repeats: int, rng: "np.random.Generator"
 ) -> BiasVariance:
-    y, X = as_vector(task.numbers, "y"), task.inputs(learner)
-    if len(y) < 2:
-        raise InputError(f"The bootstrap needs two rows at least, but X has {len(y)}.")
-    errors, unseen = _Errors(len(y)), UnseenLevels()
+    rows, X = len(task), task.inputs(learner)
+    if rows < 2:
+        raise InputError(f"The bootstrap needs two rows at least, but X has {rows}.")
+    errors, unseen = _Errors(rows), UnseenLevels()
     for _ in range(repeats):
-        times = np.bincount(rng.integers(len(y), size=len(y)), minlength=len(y))
-        train, test = np.arange(len(y)).repeat(times), np.flatnonzero(times == 0)
+        times = np.bincount(rng.integers(rows, size=rows), minlength=rows)
+        train, test = np.arange(rows).repeat(times), np.flatnonzero(times == 0)
         if not len(test):
             continue
         try:
@@ -257,6 +257,7 @@ def _bootstrap(
             prediction = unseen.apply(predictor_of(model), model, X, train, test)
         except Exception as error:
             raise task.blame(learner, error, "in a bootstrap sample") from error.__cause__
+        y = as_vector(task.numbers_for(model), "y")
         errors.add(_per_row(prediction, len(test), "The prediction") - y[test], test)
     note = (
         "Only the variance and the sum of squared bias and noise are identifiable from data. "

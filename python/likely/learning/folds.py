@@ -46,6 +46,14 @@ class Folds:
             self.count, self.description = len(levels), f"{len(levels)} given folds"
             if self.count < 2:
                 raise InputError("folds needs two different labels at least.")
+            if groups is not None:
+                fold_of = np.empty(units, dtype=np.intp)
+                fold_of[groups] = self.of_row
+                if (split := fold_of[groups] != self.of_row).any():
+                    raise InputError(
+                        f"folds splits the group of row {split.argmax()}. Give each group one "
+                        "fold, or pass a count of folds."
+                    )
             return
         if holdout is None:
             self.count = as_count(

@@ -14,13 +14,19 @@ from likely.learning.task import Task, predictor_of
 from likely.regression.base import RegressionFit
 
 
+class LossChanged(Exception):
+    """The open loss was settled anew, so the learners before this one must run again."""
+
+
 class Scorer:
-    """One loss on one task. A loss that was left open is settled by the first model."""
+    """One loss on one task. A loss that was left open is settled by the models."""
 
     def __init__(self, task: Task, loss: LossLike) -> None:
         self._task = task
         accuracy = isinstance(loss, str) and loss == "accuracy"
-        self._loss = None if loss is None else as_loss("zero_one" if accuracy else loss)
+        self._given = None if loss is None else as_loss("zero_one" if accuracy else loss)
+        self._loss = self._given
+        self._defaults: dict[str, Loss] = {}
 
     @property
     def loss(self) -> Loss:
@@ -28,13 +34,27 @@ class Scorer:
         return self._loss
 
     def settle(self, model: Any) -> None:
-        if self._loss is not None and (self._loss.name != "deviance" or self._loss._family):
+        """Models whose own losses differ are judged by a plain one, whichever came first."""
+        given, categorical = self._given, self._task.is_categorical
+        if given is not None and (given.name != "deviance" or given._family):
             return
         if isinstance(model, RegressionFit):
-            self._loss = _own_loss(model, as_deviance=self._loss is not None)
-        elif self._loss is None:
-            classifies = _classes(model) is not None or self._task.is_categorical
-            self._loss = Loss("zero_one" if classifies else "squared")
+            own = _own_loss(model, as_deviance=given is not None)
+        else:
+            classifies = _classes(model) is not None or categorical
+            own = given or Loss("zero_one" if classifies else "squared")
+        before = self._loss if self._defaults else None
+        self._defaults[f"{own.label} {own._family and own._family.shape}"] = self._loss = own
+        if len(self._defaults) > 1:
+            if given is not None:
+                raise InputError(
+                    "The learners have different deviances, which do not compare. Name one, as in "
+                    "lk.Loss('deviance', family='poisson')."
+                )
+            labels = all(each.name in ("log", "zero_one") for each in self._defaults.values())
+            self._loss = Loss("zero_one" if labels or categorical else "squared")
+        if before is not None and before.label != self.loss.label:
+            raise LossChanged
 
     def __call__(self, model: Any, X: Any, rows: Indices) -> Floats:
         loss, task = self.loss, self._task
@@ -59,17 +79,7 @@ class Scorer:
             return np.asarray(self.loss(task.values[rows], prediction))
         if isinstance(prediction, Distribution):
             prediction = prediction.mean()
-        if isinstance(model, RegressionFit) and model.family != "multinomial" and model.classes:
-            return np.asarray(self.loss(self._successes(model)[rows], prediction))
-        return np.asarray(self.loss(task.numbers[rows], prediction))
-
-    def _successes(self, model: RegressionFit) -> Floats:
-        """The response of a binomial fit, from 0 to 1."""
-        assert model.classes is not None
-        if model._model.classes is None:
-            return self._task.numbers
-        codes, levels = self._task.labels
-        return np.array([level == model.classes[1] for level in levels.tolist()], float)[codes]
+        return np.asarray(self.loss(task.numbers_for(model)[rows], prediction))
 
     def _of_classes(self, model: Any, X: Any, rows: Indices) -> Floats:
         loss, task = self.loss, self._task

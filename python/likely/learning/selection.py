@@ -7,6 +7,7 @@ import numpy as np
 
 from likely.errors import InputError, check_choice, suggestion
 from likely.learning.losses import LossLike
+from likely.learning.scoring import LossChanged
 from likely.learning.task import Learner
 from likely.learning.trials import Trials
 from likely.learning.validation import Validation
@@ -32,7 +33,7 @@ class Selection(Result):
     _facts: dict[str, object]
 
     def __init__(self, trials: Trials, learners: Mapping[Any, Learner], rule: str) -> None:
-        found = {name: Validation(trials, trials.run(one)) for name, one in learners.items()}
+        found = _validate_all(trials, learners)
         results = dict(sorted(found.items(), key=lambda item: item[1].test_loss))
         best, lowest = next(iter(results.items()))
         if np.isinf(lowest.test_loss):
@@ -86,6 +87,13 @@ class Selection(Result):
         notes = dict.fromkeys(note for result in self._results.values() for note in result._notes)
         facts = {**self._facts, "best": self.best}
         return Report("Model selection", facts, self.ranking, self._columns, list(notes))
+
+
+def _validate_all(trials: Trials, learners: Mapping[Any, Learner]) -> dict[Any, Validation]:
+    try:
+        return {name: Validation(trials, trials.run(one)) for name, one in learners.items()}
+    except LossChanged:
+        return _validate_all(trials, learners)
 
 
 def _side(other: Validation, best: Validation) -> str:

@@ -20,6 +20,7 @@ from likely.errors import InputError, suggestion
 from likely.inference.labels import Labels, as_labels
 from likely.learning.rows import count_rows, indexable, take, without
 from likely.regression.api import glm
+from likely.regression.base import RegressionFit
 from likely.regression.model import OFFSETS, WEIGHTS, without_gaps
 
 #: A formula, a function `(X, y) -> model`, or a scikit-learn estimator.
@@ -146,7 +147,7 @@ class Task:
             used &= self.weights != 0
         self.kept = np.flatnonzero(used)
 
-    @property
+    @cached_property
     def is_categorical(self) -> bool:
         return np.ndim(self.values) == 1 and isinstance(read_column(self._response, "y"), Factor)
 
@@ -161,6 +162,14 @@ class Task:
         numbers = as_numbers(self.values, "y")
         require_finite(numbers, "y")
         return numbers
+
+    def numbers_for(self, model: Any) -> Floats:
+        """What the model's predictions estimate. For a binomial fit of labels, it is 0 or 1."""
+        classes = model._model.classes if isinstance(model, RegressionFit) else None
+        if classes is None or model.family == "multinomial":
+            return self.numbers
+        codes, levels = self.labels
+        return np.array([level == classes[1] for level in levels.tolist()], float)[codes]
 
     @cached_property
     def labels(self) -> Labels:

@@ -74,7 +74,7 @@ class Trials:
         for number, (allowed, test) in enumerate(self.folds):
             train = allowed if thin is None else thin(allowed)
             try:
-                own, tested[test] = self._one_fold(learner, X, train, test, unseen)
+                own, tested[test] = self._one_fold(learner, X, train, test, unseen, number == 0)
             except Exception as error:
                 where = f"in fold {number}, with {len(train):,} training rows"
                 raise task.blame(learner, error, where) from error.__cause__
@@ -85,10 +85,17 @@ class Trials:
         return Losses(totals / np.where(times > 0, times, np.nan), tested, by_fold, unseen)
 
     def _one_fold(
-        self, learner: Learner, X: Any, train: Indices, test: Indices, unseen: UnseenLevels
+        self,
+        learner: Learner,
+        X: Any,
+        train: Indices,
+        test: Indices,
+        unseen: UnseenLevels,
+        first: bool,
     ) -> tuple[Floats, Floats]:
         model = self.task.fit(learner, train)
-        self.scorer.settle(model)
+        if first:
+            self.scorer.settle(model)
         own = self.scorer(model, take(X, train), train)
         return own, unseen.apply(lambda part: self.scorer(model, part, test), model, X, train, test)
 

@@ -21,13 +21,15 @@ auto without_gil(auto work) {
 // No draws means every arrangement.
 py::tuple tally(const py::array& runs, int kind, const py::array& values, const py::array& scores,
                 const py::array& ranks, double lower, double upper, double arrangements,
-                Index draws, std::uint64_t seed) {
+                Index draws, std::uint64_t seed, py::array kept) {
   const Layout layout(view_of<Index>(runs));
-  const Statistic statistic{static_cast<Kind>(kind),
-                            span_of<double>(values),
-                            span_of<double>(scores),
-                            span_of<Index>(ranks),
-                            {lower, upper}};
+  const Statistic statistic{
+      static_cast<Kind>(kind),
+      span_of<double>(values),
+      span_of<double>(scores),
+      span_of<Index>(ranks),
+      {lower, upper},
+      {static_cast<double*>(kept.mutable_data()), span_of<double>(kept).size()}};
   const Tally tails = without_gil([&] {
     return draws > 0 ? tally_draws(layout, statistic, draws, seed)
                      : tally_all(layout, statistic, arrangements);

@@ -96,7 +96,7 @@ Tally tally_moments(const Layout& layout, const Statistic& statistic, Index draw
         const Index count = std::min<Index>(kBatch, last - first);
         for (Index k = 0; k < count; ++k) sampler.draw(Random(seed, first + k), &masks[k * words]);
         const auto moments = member_moments<Squares>(padded.data(), units, masks.data(), words);
-        for (Index k = 0; k < count; ++k) tally.count(value_of(moments[k]), statistic.observed);
+        for (Index k = 0; k < count; ++k) statistic.count(tally, first + k, value_of(moments[k]));
       }
       return tally;
     };
@@ -113,7 +113,7 @@ Tally tally_medians(const Layout& layout, const Statistic& statistic, Index draw
       Tally tally;
       for (; first < last; ++first) {
         sampler.draw(Random(seed, first), mask.data());
-        tally.count(medians.value(mask.data()), statistic.observed);
+        statistic.count(tally, first, medians.value(mask.data()));
       }
       return tally;
     };
@@ -130,7 +130,7 @@ Tally tally_deals(const Layout& layout, const Statistic& statistic, Index draws,
       for (; first < last; ++first) {
         std::ranges::copy(statistic.values, dealt.data());
         deal(layout, Random(seed, first), dealt.data());
-        tally.count(value_of(dealt.data()), statistic.observed);
+        statistic.count(tally, first, value_of(dealt.data()));
       }
       return tally;
     };

@@ -18,6 +18,12 @@ struct Statistic {
   std::span<const double> scores;  // One a group, for a linear statistic.
   std::span<const Index> ranks;    // For the medians, unless the units are in sorted order.
   Band observed;
+  std::span<double> kept;  // Receives the values of the first random draws.
+
+  void count(Tally& tally, Index draw, double value) const {
+    tally.count(value, observed);
+    if (draw < std::ssize(kept)) kept[draw] = value;
+  }
 };
 
 Tally tally_draws(const Layout& layout, const Statistic& statistic, Index draws,

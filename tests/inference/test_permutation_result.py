@@ -1,8 +1,10 @@
 import math
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import likely as lk
 from likely.results.permutation import PermutationResult, as_count, core_seed
@@ -45,3 +47,38 @@ def test_a_count_is_a_positive_whole_number(value):
     assert as_count(1e5, "resamples") == 100_000
     with pytest.raises(lk.InputError, match="resamples"):
         as_count(value, "resamples")
+
+
+RNG = np.random.default_rng(0)
+X, Y, GROUPS = RNG.normal(size=14).round(2), RNG.normal(size=14) * 1e3, np.arange(14) % 3
+
+
+@pytest.mark.parametrize(
+    ("test", "data", "name", "function"),
+    [
+        (lk.permutation_test, (X, Y[:9]), "mean_difference", lambda x, y: x.mean() - y.mean()),
+        (lk.permutation_test, (X, Y[:9]), "welch_t", partial(stats.ttest_ind, equal_var=False)),
+        (
+            lk.permutation_test,
+            (X, Y[:9]),
+            "rank_sum",
+            lambda x, y: stats.rankdata([*x, *y])[:14].sum(),
+        ),
+        (lk.k_sample_test, (X, GROUPS), "f", stats.f_oneway),
+        (lk.k_sample_test, (X, GROUPS), "kruskal_wallis", stats.kruskal),
+        (lk.correlation_test, (X, Y), "pearson", stats.pearsonr),
+        (lk.correlation_test, (GROUPS == 1, Y), "pearson", stats.pearsonr),
+    ],
+)
+def test_the_null_is_in_the_units_of_the_statistic(test, data, name, function):
+    built_in, called = (test(*data, each, resamples=99, rng=0) for each in (name, function))
+    assert built_in.null == pytest.approx(called.null)
+
+
+def test_an_exact_test_draws_its_null_on_demand():
+    test = lk.permutation_test(X, X[:9] + 1, "median_difference", "less", resamples="exact")
+    assert not hasattr(pickle.loads(pickle.dumps(test)), "null")
+    assert np.mean(test.null <= test.statistic + 1e-9) == pytest.approx(
+        test.p_value, abs=3 * np.sqrt(test.p_value / 2000)
+    )
+    assert len(lk.permutation_test(X, Y, resamples=50_000).null) == 2000

@@ -18,6 +18,7 @@ def tally(
     arrangements: float,
     draws: int,
     seed: int,
+    kept: Floats,
     /,
 ) -> tuple[int, int]: ...
 def list_arrangements(

@@ -39,17 +39,22 @@ class UserStatistic:
         spread = float(data.values.std())
         self._blur = 8 * data.noise * norm(data.values) / spread if spread else 0.0
 
-    def tally(self, draws: int, seed: int) -> tuple[int, int]:
-        """How many arrangements give at most the observed value, and how many at least."""
+    def tally(self, draws: int, seed: int, kept: Floats) -> tuple[int, int]:
+        """How many arrangements give at most the observed value, and how many at least.
+
+        `kept` receives the values of the first few.
+        """
         places = np.empty((self._rows, len(self._units.order)), dtype=np.intp)
         waiting: list[Floats] = []
         error: float | None = None
-        at_most = at_least = 0
+        at_most = at_least = done = 0
 
         def count() -> None:
-            nonlocal error, at_most, at_least
+            nonlocal error, at_most, at_least, done
             values = np.concatenate(waiting)
             waiting.clear()
+            kept[done : done + len(values)] = values[: max(len(kept) - done, 0)]
+            done += len(values)
             error = self._tie_width(values[:_PILOT]) if error is None else error
             at_most += int(np.count_nonzero(values <= self.observed + error))
             at_least += int(np.count_nonzero(values >= self.observed - error))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,8 @@ class Comparison(NamedTuple):
     values: Floats
     lower: float
     upper: float
+    #: Turns values of the quantity into those of the statistic.
+    statistic_of: Callable[[Floats], Floats]
     scores: Floats = _FIRST_GROUP
     ranks: Indices = np.empty(0, dtype=np.intp)
     #: Whether it is the sum of `values` over the first group, and they are whole.
@@ -52,23 +54,33 @@ def _two_samples(values: Floats, units: Arrangements) -> tuple[Floats, Floats]:
     return values[first], values[~first]
 
 
-def _first_sum(statistic: float, data: Scaled, units: Arrangements) -> Comparison:
+def _line(statistic: float, quantity: float, slope: float) -> Callable[[Floats], Floats]:
+    return lambda values: statistic + (values - quantity) * slope
+
+
+def _first_sum(statistic: float, slope: float, data: Scaled, units: Arrangements) -> Comparison:
+    """`slope` is the rise in the statistic for each unit of the sum."""
     # Each stratum gives the first group a fixed count, so its own level drops out of every sum.
     means = units.stratum_sums(data.values) / units.sizes
     values = data.values - (means if data.noise else np.rint(means))[units.strata]
     total, error = float(values[units.groups == 0].sum()), sum_error(data, values)
-    kind = core.resampling.LINEAR
-    return Comparison(statistic, kind, values, total - error, total + error, whole_sum=error == 0)
+    kind, line = core.resampling.LINEAR, _line(statistic, total, slope)
+    return Comparison(
+        statistic, kind, values, total - error, total + error, line, whole_sum=error == 0
+    )
 
 
 def mean_difference(data: Scaled, units: Arrangements) -> Comparison:
     x, y = _two_samples(_centred(data), units)
-    return _first_sum((x.sum() / len(x) - y.sum() / len(y)) / data.scale, data, units)
+    slope = (1 / len(x) + 1 / len(y)) / data.scale
+    return _first_sum((x.sum() / len(x) - y.sum() / len(y)) / data.scale, slope, data, units)
 
 
 def rank_sum(data: Scaled, units: Arrangements) -> Comparison:
     ranks = ranked(data)
-    return _first_sum(units.group_sums(ranks.values)[0] / ranks.scale, ranks, units)
+    return _first_sum(
+        units.group_sums(ranks.values)[0] / ranks.scale, 1 / ranks.scale, ranks, units
+    )
 
 
 def signed_rank(data: Scaled, units: Arrangements) -> Comparison:
@@ -84,7 +96,7 @@ def signed_rank(data: Scaled, units: Arrangements) -> Comparison:
     if len(moving):
         difference = (x - y)[moving]
         scores[2 * moving + (difference < 0)] = doubled_ranks(np.abs(difference), error[moving])
-    return _first_sum(scores[::2].sum() / 2, Scaled(scores, 2.0, 0.0), units)
+    return _first_sum(scores[::2].sum() / 2, 0.5, Scaled(scores, 2.0, 0.0), units)
 
 
 def median_difference(data: Scaled, units: Arrangements) -> Comparison:
@@ -95,8 +107,9 @@ def median_difference(data: Scaled, units: Arrangements) -> Comparison:
     x, y = (middle(np.sort(sample)) for sample in _two_samples(data.values, units))
     twice = float((x - y).sum())
     error = 4 * data.noise * float(np.abs([x, y, middle(pooled)]).max())
+    kind, halved = core.resampling.MEDIANS, _line(0, 0, 0.5 / data.scale)
     compared = Comparison(
-        twice / 2 / data.scale, core.resampling.MEDIANS, pooled, twice - error, twice + error
+        twice / 2 / data.scale, kind, pooled, twice - error, twice + error, halved
     )
     if not units.stratified:
         return compared
@@ -142,7 +155,11 @@ def welch_t(data: Scaled, units: Arrangements) -> Comparison:
         for bottom in (variance - in_variance, variance + in_variance)
     ]
     t = _ratio(difference, math.sqrt(variance))
-    return Comparison(t, core.resampling.WELCH, values, min(corners), max(corners))
+    return Comparison(t, core.resampling.WELCH, values, min(corners), max(corners), _signed_root)
+
+
+def _signed_root(squares: Floats) -> Any:
+    return np.copysign(np.sqrt(np.abs(squares)), squares)
 
 
 def _between_groups(data: Scaled, units: Arrangements) -> Comparison:
@@ -154,7 +171,7 @@ def _between_groups(data: Scaled, units: Arrangements) -> Comparison:
     error += 4 * len(sizes) * EPSILON * total
     between = float(sizes @ np.square(sums / sizes - sums.sum() / len(values)))
     kind = core.resampling.BETWEEN_GROUPS
-    return Comparison(between, kind, values, total - error, total + error)
+    return Comparison(between, kind, values, total - error, total + error, _line(between, total, 1))
 
 
 def f_ratio(data: Scaled, units: Arrangements) -> Comparison:
@@ -163,22 +180,35 @@ def f_ratio(data: Scaled, units: Arrangements) -> Comparison:
         raise InputError("The F ratio needs a group with two values, but each has only one.")
     compared = _between_groups(data, units)
     within = float(_within(data, units).sum()) / (rows - groups)
-    return compared._replace(observed=_ratio(compared.observed / (groups - 1), within))
+    squares = compared.observed + within * (rows - groups)
+
+    def ratios(values: Floats) -> Any:
+        between = np.clip(compared.statistic_of(values), 0, squares)
+        return (
+            np.where(between > 0, between / (squares - between), 0) * (rows - groups) / (groups - 1)
+        )
+
+    observed = _ratio(compared.observed / (groups - 1), within)
+    return compared._replace(observed=observed, statistic_of=ratios)
 
 
 def kruskal_wallis(data: Scaled, units: Arrangements) -> Comparison:
     ranks = ranked(data)
-    compared = _between_groups(ranks, units)
-    return compared._replace(observed=_ratio(compared.observed, ranks.values.var(ddof=1)))
+    compared, variance = _between_groups(ranks, units), ranks.values.var(ddof=1)
+    return compared._replace(
+        observed=_ratio(compared.observed, variance),
+        statistic_of=lambda values: compared.statistic_of(values) / (variance or np.inf),
+    )
 
 
 def correlation(fixed: Scaled, data: Scaled, units: Arrangements) -> Comparison:
     """The groups are the distinct values of `fixed`, from the highest down."""
     scores, values = _centred(fixed), _centred(data)
     x, y = scores - scores.mean(), values - values.mean()
-    r = min(max(float((x * y).sum()) / (norm(x) * norm(y)), -1.0), 1.0)
+    size = norm(x) * norm(y)
+    r = min(max(float((x * y).sum()) / size, -1.0), 1.0)
     if len(units.group_sizes) == 2:
-        return _first_sum(r, data, units)
+        return _first_sum(r, float(np.ptp(scores)) / size, data, units)
     by_group = np.empty(len(units.group_sizes))
     by_group[units.groups] = scores
     total, rows = float((scores * values).sum()), len(values)
@@ -186,7 +216,8 @@ def correlation(fixed: Scaled, data: Scaled, units: Arrangements) -> Comparison:
     spread = data.noise * norm(data.values) * norm(x) + fixed.noise * norm(fixed.values) * norm(y)
     error = 4 * spread / math.sqrt(rows)
     error += 2 * float(np.abs(scores).max()) * addition_error(values)
-    return Comparison(r, core.resampling.LINEAR, values, total - error, total + error, by_group)
+    kind, line = core.resampling.LINEAR, _line(r, total, 1 / size)
+    return Comparison(r, kind, values, total - error, total + error, line, by_group)
 
 
 TWO_SAMPLE: dict[str, Builder] = {

@@ -3,13 +3,24 @@
 from collections.abc import Mapping
 from typing import Literal, NoReturn, TypeAlias
 
+import numpy as np
+
 from likely._native import core
+from likely._types import Floats
 from likely.errors import InputError, check_choice
 from likely.inference.arrangements import Arrangements
 from likely.inference.callables import UserStatistic
 from likely.inference.convolution import WholeSum
 from likely.inference.statistics import Comparison
-from likely.results.permutation import ALTERNATIVES, PermutationResult, Seed, as_count, core_seed
+from likely.results.permutation import (
+    ALTERNATIVES,
+    NULL_SIZE,
+    PermutationResult,
+    Seed,
+    as_count,
+    core_seed,
+    null_size,
+)
 
 Resamples: TypeAlias = int | Literal["exact"]
 
@@ -55,7 +66,7 @@ class Method:
         observed = statistic.observed
         facts = {**facts, "strata": len(units.sizes)} if units.stratified else facts
         if self._draws:
-            at_most, at_least = self._tally(statistic, units)
+            at_most, at_least, null = _tally(statistic, units, self._draws, self._seed)
             return PermutationResult.from_draws(
                 title,
                 observed,
@@ -64,6 +75,7 @@ class Method:
                 at_most=at_most,
                 alternative=self._alternative,
                 facts=facts,
+                null=null,
             )
         less, greater = self._exact_tails(statistic, units)
         return PermutationResult(
@@ -75,6 +87,7 @@ class Method:
             exact=True,
             alternative=self._alternative,
             facts=facts,
+            null=lambda: _tally(statistic, units, null_size(len(units.order)), 0)[2],
         )
 
     def _exact_tails(
@@ -91,24 +104,32 @@ class Method:
             reason = ", and their sums take too many values to be counted by convolution"
         if units.count > limit:
             _refuse(units, limit, reason)
-        at_most, at_least = self._tally(statistic, units)
+        at_most, at_least, _ = _tally(statistic, units, 0, 0)
         return at_most / units.count, at_least / units.count
 
-    def _tally(self, statistic: Comparison | UserStatistic, units: Arrangements) -> tuple[int, int]:
-        if isinstance(statistic, UserStatistic):
-            return statistic.tally(self._draws, self._seed)
-        return core.resampling.tally(
-            units.runs,
-            statistic.kind,
-            statistic.values,
-            statistic.scores,
-            statistic.ranks,
-            statistic.lower,
-            statistic.upper,
-            0 if self._draws else units.count,
-            self._draws,
-            self._seed,
-        )
+
+def _tally(
+    statistic: Comparison | UserStatistic, units: Arrangements, draws: int, seed: int
+) -> tuple[int, int, Floats]:
+    """The counts in the two tails, and the statistic of the first draws. No draws means all."""
+    kept = np.empty(min(draws, NULL_SIZE))
+    if isinstance(statistic, UserStatistic):
+        return *statistic.tally(draws, seed, kept), kept
+    tails = core.resampling.tally(
+        units.runs,
+        statistic.kind,
+        statistic.values,
+        statistic.scores,
+        statistic.ranks,
+        statistic.lower,
+        statistic.upper,
+        0 if draws else units.count,
+        draws,
+        seed,
+        kept,
+    )
+    with np.errstate(all="ignore"):
+        return *tails, statistic.statistic_of(kept)
 
 
 def _refuse(units: Arrangements, limit: int, reason: str) -> NoReturn:

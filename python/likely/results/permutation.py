@@ -1,12 +1,13 @@
 """What every permutation test shares: its result, its p-value rule and its random numbers."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Self, TypeAlias
 
 import numpy as np
 
+from likely._types import Floats
 from likely.errors import InputError
 from likely.results.report import Report, Result
 
@@ -14,6 +15,16 @@ from likely.results.report import Report, Result
 Seed: TypeAlias = "int | np.random.Generator | None"
 
 ALTERNATIVES = ("two-sided", "less", "greater")
+
+#: Values of a statistic under the null, or a function that draws them when they are first wanted.
+Null: TypeAlias = Floats | Callable[[], Floats]
+#: The most of them that a result keeps.
+NULL_SIZE = 2000
+
+
+def null_size(steps: float) -> int:
+    """How many can be drawn in a second or so, if each takes so many steps of a nanosecond."""
+    return int(min(max(1e9 / steps, 20), NULL_SIZE))
 
 
 def generator(rng: Seed) -> "np.random.Generator":
@@ -47,6 +58,10 @@ def tail_p_value(less: float, greater: float, alternative: str) -> float:
     return min(float(tails[alternative]), 1.0)
 
 
+class _NoNull(InputError, AttributeError):
+    pass
+
+
 class PermutationResult(Result):
     """A test whose null distribution comes from rearranging the data.
 
@@ -64,6 +79,7 @@ class PermutationResult(Result):
     resamples: float
     _title: str
     _facts: dict[str, object]
+    _null: Null | None
 
     def __init__(
         self,
@@ -76,6 +92,7 @@ class PermutationResult(Result):
         exact: bool,
         alternative: str,
         facts: Mapping[str, object] | None = None,
+        null: Null | None = None,
     ) -> None:
         """`less` and `greater` are the probabilities of the two tails, each with the ties."""
         p_value = tail_p_value(less, greater, alternative)
@@ -90,7 +107,20 @@ class PermutationResult(Result):
             resamples=resamples,
             _title=title,
             _facts=dict(facts or {}),
+            _null=null,
         )
+
+    @property
+    def null(self) -> Floats:
+        """The statistic of up to 2,000 random arrangements."""
+        if self._null is None:
+            raise _NoNull("This test draws its null from the data, which a pickle does not keep.")
+        if callable(self._null):
+            self._set(_null=self._null())
+        return np.asarray(self._null)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_null": None} if callable(self._null) else vars(self)
 
     @classmethod
     def from_draws(
@@ -103,6 +133,7 @@ class PermutationResult(Result):
         at_most: int = 0,
         alternative: str = "greater",
         facts: Mapping[str, object] | None = None,
+        null: Null | None = None,
     ) -> Self:
         """The Monte Carlo test, from how many draws gave at least, or at most, `statistic`.
 
@@ -118,6 +149,7 @@ class PermutationResult(Result):
             exact=False,
             alternative=alternative,
             facts=facts,
+            null=null,
         )
 
     def summary(self) -> Report:

@@ -71,9 +71,10 @@ def best_time(job):
 def race(benchmark):
     """Time `ours` against `peers`, and fail if the fastest that agrees is within `floor` of it.
 
-    `peers` maps a name to a job, or to a list of jobs from its loosest setting to its tightest, of
+    `peers` maps a name to a job; or to a list of jobs from its loosest setting to its tightest, of
     which the first whose answer passes `agree(ours, theirs)` is timed; or to the seconds that it
-    took in another process. `note(seconds)` adds a remark about our time, and a `headline` goes in the chart.
+    took in another process. `note(seconds)` adds a remark about our time, and a `headline` goes in
+    the chart.
     """
 
     def run(problem, ours, peers, agree, floor=None, note=None, headline=False):

@@ -153,7 +153,7 @@ def with_ones(x):
 
 
 def array_peers(x, y, family, link, skip=()):
-    """Every peer that has this model. Each gets the data in its own form before the clock starts."""
+    """Every peer that has this model. Each gets the data in its own form, off the clock."""
     import polars as pl
     import rustystats
     import statsmodels.api as sm

@@ -9,7 +9,7 @@ import likely as lk
 from likely.sklearn import GLMClassifier, GLMRegressor, KNNClassifier, KNNRegressor
 
 #: An estimator may take a fifth longer than the call that it wraps.
-WITHIN_A_FIFTH = 1 / 1.2
+WITHIN_A_FIFTH = 0.834
 
 
 def problem(rows, columns):
@@ -26,6 +26,7 @@ def test_glm(race, family, rows, columns, kind):
     X, counts, labels = problem(rows, columns)
     X = pd.DataFrame(X).add_prefix("x") if kind == "pandas" else X
     y = counts if family == "poisson" else labels
+    y = pd.Series(y) if kind == "pandas" else y
     estimator = GLMRegressor(family) if family == "poisson" else GLMClassifier()
     predict = (
         estimator.predict if family == "poisson" else lambda X: estimator.predict_proba(X)[:, 1]

@@ -1,5 +1,7 @@
 """The models as scikit-learn estimators, for pipelines and searches. Needs scikit-learn."""
 
+import math
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,14 +18,23 @@ except ImportError as error:
 
 from likely._types import Array, Floats
 from likely.data.arrays import require_finite
-from likely.data.columns import library_of
-from likely.data.frames import is_frame
+from likely.data.columns import library_of, read_column
+from likely.data.factors import Factor
 from likely.errors import InputError, SeparationWarning, warn
+from likely.inference.labels import as_labels
 from likely.neighbors.knn import knn_classifier, knn_regressor
 from likely.neighbors.training import encode_labels
 from likely.regression.api import glm
 
 __all__ = ["GLMClassifier", "GLMRegressor", "KNNClassifier", "KNNRegressor"]
+
+
+def _names(X: Any) -> list[str] | None:
+    """The columns of a frame, if they have names of their own. The models read it as it is."""
+    columns = getattr(X, "column_names" if library_of(X) == "pyarrow" else "columns", [])
+    names = columns.tolist() if hasattr(columns, "tolist") else list(columns)
+    named = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+    return names if named else None
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -49,22 +60,28 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == self.n_features_in_:
                 return X
-        if is_frame(X) and self._takes_frame(X):
-            return validate_data(self, X, reset=reset, skip_check_array=True)
+        if (names := _names(X)) and len(X):
+            if reset:
+                self.n_features_in_ = len(names)
+                self.feature_names_in_ = np.array(names, dtype=object)
+            if "feature_names_in_" in self.__dict__:
+                if names != self.feature_names_in_.tolist():
+                    validate_data(self, X, reset=False, skip_check_array=True)
+                return X
         return validate_data(
             self, X, reset=reset, accept_sparse=self._sparse, ensure_all_finite=False
         )
 
-    def _takes_frame(self, X: Any) -> bool:
-        return False
-
     def _response(self, y: Any, *, numeric: bool, several: bool = False) -> Array:
+        y = y.to_numpy() if hasattr(y, "to_numpy") and len(getattr(y, "shape", ())) == 1 else y
         if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf":
             return y
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
+        if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "OU" and not numeric:
+            return y
         kind = "numeric" if numeric else None
         values: Array = check_array(y, ensure_2d=False, dtype=kind, input_name="y")
         return values if several else column_or_1d(values, warn=True)
@@ -74,7 +91,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if labels.dtype.kind == "f":
             require_finite(labels, "y")
         whole = labels.dtype.kind == "f" and (labels == np.rint(labels)).all()
-        if not (whole or labels.dtype.kind in "biuU"):
+        text = labels.dtype.kind == "O" and len(labels) and isinstance(labels[0], str)
+        if not (whole or text or labels.dtype.kind in "biuU"):
             check_classification_targets(labels)
         return labels
 
@@ -94,11 +112,6 @@ class _GLM(_Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-    def _takes_frame(self, X: Any) -> bool:
-        """Named columns keep their names, and categorical ones need no encoding."""
-        names = getattr(X, "column_names" if library_of(X) == "pyarrow" else "columns", [0])
-        return all(isinstance(name, str) for name in names) and len(X) > 0
 
     def _glm(self, X: Any, y: Array, family: str, **options: Any) -> Any:
         return glm(
@@ -122,7 +135,8 @@ class _GLM(_Estimator):
     def _predict(self, X: Any, scale: str = "response", **offsets: Any) -> Floats:
         features = self._features(X, reset=False)
         values: Floats = self.model_.predict(features, scale, **offsets)
-        if np.isnan(values.min()):
+        # Any NaN is where argmax points.
+        if math.isnan(values.flat[values.argmax()]):
             row = np.isnan(values).reshape(len(values), -1).any(axis=1).argmax()
             raise InputError(f"Row {row} of X has no prediction. Look for a NaN in it.")
         return values
@@ -231,13 +245,17 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         return self
 
     def _encode(self, y: Any) -> tuple[Array, Array]:
+        if type(y) is not np.ndarray and len(getattr(y, "shape", ())) == 1:
+            column = read_column(y, "y")
+            if isinstance(column, Factor) and all(isinstance(v, str) for v in column.levels):
+                codes, classes = as_labels(replace(column, ordered=False), "y")
+                return classes, codes
         labels = self._response(y, numeric=False)
         # Zeros and ones are their own codes, and need no sorting.
-        if labels.dtype.kind in "biuf":
-            ones = np.count_nonzero(labels == 1)
-            if 0 < ones == np.count_nonzero(labels != 0) < len(labels):
-                codes = labels.view(np.uint8) if labels.dtype.kind == "b" else labels
-                return np.arange(2).astype(labels.dtype), codes
+        kind = labels.dtype.kind
+        ones = np.count_nonzero(labels) if kind in "biuf" else 0
+        if 0 < ones < len(labels) and (kind == "b" or ones == np.count_nonzero(labels == 1)):
+            return np.array([0, 1], labels.dtype), labels.view(np.uint8) if kind == "b" else labels
         return encode_labels(self._labels(labels))
 
     def predict_proba(self, X: Any) -> Floats:

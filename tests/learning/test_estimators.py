@@ -1,5 +1,7 @@
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from pytest import approx  # noqa: PT013
 from sklearn import linear_model, neighbors
@@ -93,6 +95,23 @@ def test_frames_may_hold_categories():
     direct = lk.glm("Claims ~ Group + Age", claims, "poisson", exposure="Holders")
     assert estimator.predict(features, exposure=holders) == approx(direct.predict())
     assert estimator.model_.names == direct.names
+
+
+@pytest.mark.parametrize("kind", [GLMClassifier, KNNClassifier])
+def test_frames_and_labels_of_any_library(kind):
+    labels = np.array(["x", "b", "k"])[np.minimum(COUNTS, 2)]
+    want, columns = kind().fit(X, labels).predict_proba(X), dict(zip("uvw", X.T, strict=True))
+    for frame, y in [
+        (pd.DataFrame(columns), pd.Series(pd.Categorical(labels, ["x", "unused", "k", "b"]))),
+        (pd.DataFrame(columns).convert_dtypes(), pd.Series(labels, dtype="string")),
+        (pl.DataFrame(columns), pl.Series(labels)),
+        (pa.table(columns), pa.chunked_array([labels])),
+    ]:
+        estimator = kind().fit(frame, y)
+        assert estimator.classes_.tolist() == ["b", "k", "x"]
+        assert estimator.predict_proba(frame) == approx(want)
+    with pytest.raises(lk.InputError, match=r"y\[199\]"):
+        kind().fit(X, pd.Series([*labels[1:], None]))
 
 
 def test_separated_classes_still_get_a_prediction_for_every_row():

@@ -129,7 +129,7 @@ py::tuple fit_rows(std::string_view name, py::handle source, const py::tuple& he
   };
   each_free([&](int j) { *next++ = estimate.parameters[j]; });
   each_free([&](int j) { *next++ = estimate.se[j]; });
-  each_free([&](int i) { each_free([&](int j) { *next++ = estimate.covariance[i][j]; }); });
+  each_free([&](int i) { each_free([&](int j) { *next++ = estimate.root[i][j]; }); });
   next = std::copy_n(reinterpret_cast<const double*>(&survey), sizeof survey / sizeof *next, next);
   return py::make_tuple(static_cast<int>(estimate.outcome), estimate.loglik, survey.summary.weight,
                         array_of(numbers.data(), next - numbers.data()));

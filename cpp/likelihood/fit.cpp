@@ -190,6 +190,8 @@ std::optional<Estimate> settled(const Traits& traits, const Survey& survey, Para
     const bool all =
         traits.roles[0] == Role::probability && summary.lowest() == survey.frame.trials;
     if (none && free(1)) return Estimate{Outcome::constant};
+    // Zeros and lower limits alone say nothing of how large the other counts are.
+    if (summary.highest == 0 && free(0) && free(1)) return Estimate{Outcome::no_maximum};
     if (!free(0) || !(none || all)) return std::nullopt;
     fixed[0] = all;
     return Estimate{Outcome::boundary, fixed};
@@ -233,8 +235,7 @@ Estimate fit(const Family& family, Rows& rows, const Survey& survey, const Param
     return {constant ? Outcome::constant : Outcome::no_maximum};
   }
   Estimate estimate{Outcome::converged, peak->parameters, peak->terms.loglik};
-  const Vector unit = units(traits, peak->parameters);
-  const Matrix relative = relative_covariance(traits, *peak);
+  estimate.root = covariance_root(traits, *peak);
   const double origin = peak->parameters[kOrigin];
   for (int i = 0; i < traits.size; ++i) {
     double& value = estimate.parameters[i];
@@ -245,10 +246,8 @@ Estimate fit(const Family& family, Rows& rows, const Survey& survey, const Param
     } else if (peak->held[i]) {
       estimate.outcome = Outcome::boundary;
     }
-    estimate.se[i] = unit[i] * std::sqrt(relative[i][i]);
-    for (int j = 0; j < traits.size; ++j) {
-      estimate.covariance[i][j] = unit[i] * unit[j] * relative[i][j];
-    }
+    const Vector& row = estimate.root[i];
+    estimate.se[i] = std::hypot(std::hypot(row[0], row[1]), row[2]);
   }
   return estimate;
 }

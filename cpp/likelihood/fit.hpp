@@ -19,7 +19,7 @@ struct Estimate {
   double loglik = 0;
   // NaN for a parameter that is fixed or on the boundary.
   Vector se{kNaN, kNaN, kNaN};
-  Matrix covariance{se, se, se};
+  Matrix root{se, se, se};  // of the covariance
 };
 
 // In both, `fixed` is NaN for each parameter that is to be estimated.

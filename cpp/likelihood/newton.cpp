@@ -54,8 +54,15 @@ class Factor {
     }
   }
 
+  // Its square is v' inverse(information) v.
+  Vector whiten(Vector v) const {
+    v = eliminate(v);
+    for (int i = 0; i < K; ++i) v[i] /= std::sqrt(pivots_[i]);
+    return v;
+  }
+
   Vector solve(Vector v) const {
-    for (int i = 0; i < K; ++i) v[i] = held_[i] ? 0 : v[i] - dot(lower_[i], v);
+    v = eliminate(v);
     for (int i = K - 1; i >= 0; --i) {
       v[i] /= pivots_[i];
       for (int j = i + 1; j < K; ++j) v[i] -= lower_[j][i] * v[j];
@@ -66,6 +73,11 @@ class Factor {
   bool definite = true;
 
  private:
+  Vector eliminate(Vector v) const {
+    for (int i = 0; i < K; ++i) v[i] = held_[i] ? 0 : v[i] - dot(lower_[i], v);
+    return v;
+  }
+
   Held held_;
   Matrix lower_{};
   Vector pivots_{1, 1, 1};
@@ -217,7 +229,8 @@ std::optional<Peak> climb(const Landscape& landscape, const Parameters& start, H
   return std::nullopt;
 }
 
-Vector units(const Traits& traits, const Parameters& parameters) {
+// The derivative of each parameter in its own coordinate.
+static Vector units(const Traits& traits, const Parameters& parameters) {
   Vector result{1, 1, 1};
   for (int j = 0; j < traits.size; ++j) {
     const Role role = traits.roles[j];
@@ -227,18 +240,16 @@ Vector units(const Traits& traits, const Parameters& parameters) {
   return result;
 }
 
-Matrix relative_covariance(const Traits& traits, const Peak& peak) {
+Matrix covariance_root(const Traits& traits, const Peak& peak) {
   const Factor factor(steering(traits, peak.held, peak.terms).hessian, peak.held, 0);
   const Matrix moves{{{1, 0, 0}, {1.0 * drag_in_use(traits, peak.held), 1, 0}, {0, 0, 1}}};
-  Matrix covariance{};
+  const Vector unit = units(traits, peak.parameters);
+  Matrix root{};
   for (int i = 0; i < traits.size; ++i) {
-    const Vector column = factor.solve(moves[i]);
-    for (int j = 0; j <= i; ++j) {
-      const bool known = !peak.held[i] && !peak.held[j];
-      covariance[i][j] = covariance[j][i] = known ? dot(moves[j], column) : kNaN;
-    }
+    root[i] = factor.whiten(moves[i]);
+    for (double& entry : root[i]) entry = peak.held[i] ? kNaN : entry * unit[i];
   }
-  return covariance;
+  return root;
 }
 
 Terms in_parameters(const Traits& traits, const Parameters& parameters, const Terms& terms) {

@@ -28,12 +28,9 @@ struct Peak {
 // The local maximum above `start`, if the climb finds one.
 std::optional<Peak> climb(const Landscape& landscape, const Parameters& start, Held held);
 
-// The derivative of each parameter in its own coordinate.
-Vector units(const Traits& traits, const Parameters& parameters);
-
-// The inverse of the observed information, as a covariance of the parameters divided by their
-// units.
-Matrix relative_covariance(const Traits& traits, const Peak& peak);
+// R with R R' the inverse of the observed information, and NaN in the row of a held parameter.
+// Unlike the covariance, it survives extreme units and correlations near 1.
+Matrix covariance_root(const Traits& traits, const Peak& peak);
 
 // The score and Hessian in the parameters themselves.
 Terms in_parameters(const Traits& traits, const Parameters& parameters, const Terms& terms);

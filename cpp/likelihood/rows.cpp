@@ -34,6 +34,19 @@ bool all_positive(const double* weights, Index count) {
   return !any(~positive);
 }
 
+// Merges neighbours of one value, as when a study ends or a policy has a limit. Tails are dear.
+Index merge_runs(double* x, double* weights, Index count) {
+  Index last = 0;
+  for (Index i = 1; i < count; ++i) {
+    const bool same = x[i] == x[last];
+    const double weight = weights[i] + (same ? weights[last] : 0);
+    last += !same;
+    x[last] = x[i];
+    weights[last] = weight;
+  }
+  return last + 1;
+}
+
 // Calls visit(block, censored) on the rows that have weight. False if a weight is not valid.
 template <class Visit>
 bool visit_block(const Batch& batch, Index begin, Index count, Visit&& visit) {
@@ -60,6 +73,7 @@ bool visit_block(const Batch& batch, Index begin, Index count, Visit&& visit) {
   if (observed > 0) visit(padded(kept_x[0].values, kept_weights[0].values, observed), false);
   if (censored > 0) {
     check_interrupt();
+    censored = merge_runs(kept_x[1].values, kept_weights[1].values, censored);
     visit(padded(kept_x[1].values, kept_weights[1].values, censored), true);
   }
   return valid;

@@ -115,6 +115,11 @@ def test_profiles_from_a_boundary():
     assert 2 * (stats.poisson.logpmf(counts, 3).sum() - held) == pytest.approx(CUT)
 
 
+def test_a_profile_of_more_rows_than_rounding_can_resolve():
+    fit = lk.Logistic.fit([1, 2, 4, 8], weights=[1e16] * 4)
+    assert_allclose(np.diff(fit.confint(method="profile"))[:, 0], 2 * CUT**0.5 * fit.se, rtol=1e-6)
+
+
 def test_a_profile_notices_that_the_data_have_changed():
     x = lk.Weibull(2).sample(50, rng=0)
     fit = lk.Weibull.fit(x)
@@ -132,6 +137,26 @@ def test_the_delta_method_for_a_quantile():
     assert estimate.se == pytest.approx(expected, rel=1e-9)
 
 
+@pytest.mark.parametrize(("origin", "unit"), [(0, 1), (0, 1e-200), (0, 1e200), (1e8, 1)])
+def test_the_delta_method_in_extreme_units_and_with_correlated_estimates(origin, unit):
+    fit = lk.Gamma.fit(origin + unit * lk.Gamma(2).sample(100, rng=0))
+    mean = fit.estimate(lambda p: p["shape"] * p["scale"])
+    assert mean.se / mean.value == pytest.approx((100 * fit.coef[0]) ** -0.5, rel=1e-6, abs=0)
+
+
+def test_pandas_columns_in_different_orders_are_refused():
+    x, other = pd.Series([1, 2, 4]), pd.Series([1, 1, 0], index=[2, 1, 0])
+    for call in (
+        lambda: lk.Gamma.fit(x, censored=other),
+        lambda: lk.Gamma(2).loglik(x, weights=other),
+        lambda: lk.monotone_binomial(x, other),
+        lambda: lk.smooth_counts(x, other),
+        lambda: lk.conjugate(lk.Poisson, lk.Gamma(2)).update(x, exposure=other + 1),
+    ):
+        with pytest.raises(lk.InputError, match="index of .* differs"):
+            call()
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_the_cauchy_fit_is_the_highest_of_many_peaks(seed):
     x = np.random.default_rng(seed).normal(0, 30, 9).round(1)
@@ -146,6 +171,7 @@ def test_the_cauchy_fit_is_the_highest_of_many_peaks(seed):
         (lambda: lk.Cauchy.fit([1, 1, 1, 1, 2, 5]), "no single maximum"),
         (lambda: lk.Weibull.fit([1, 2], censored=[True, True]), "Every value of x is censored"),
         (lambda: lk.Weibull.fit([1, 2, 3], censored=[1, 1, 0]), "no single maximum"),
+        (lambda: lk.NegativeBinomial.fit([0, 0, 0], censored=[0, 0, 1]), "no single maximum"),
         (lambda: lk.Gamma.fit([1, 2, 0]), r"above 0, but x\[2\] is 0"),
         (lambda: lk.Poisson.fit([1, 2.5]), r"x\[1\] is 2.5"),
         (lambda: lk.Binomial.fit([1, 2]), "cannot estimate n"),

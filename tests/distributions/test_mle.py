@@ -56,6 +56,15 @@ def test_a_maximum_on_a_bound():
     assert fit.confint(method="profile")[0, 0] == 5
 
 
+def test_a_maximum_where_the_support_ends_asks_for_a_bound():
+    def uniform(p):
+        return stats.uniform.logpdf(X, -10, 10 + p["top"])
+
+    with pytest.raises(lk.ConvergenceError, match=f"edge.*top={X.max():.6g}.*bounds"):
+        lk.mle(uniform, {"top": 20})
+    assert lk.mle(uniform, {"top": 20}, {"top": (X.max() + 1e-12, None)}).status == "boundary"
+
+
 def test_nested_likelihoods_are_tested():
     small = lk.mle(lambda p: lk.Normal(2.5, p["sd"]).logpdf(X), {"sd": 1})
     large = lk.mle(lambda p: lk.Normal(p["mean"], p["sd"]).logpdf(X), {"mean": 0, "sd": 1})

@@ -55,6 +55,13 @@ def test_the_estimate_is_near_the_truth_whatever_the_tails(law):
     assert np.mean(np.abs(density.logpdf(law.ppf(levels)) - law.logpdf(law.ppf(levels)))) < 0.04
 
 
+def test_rounding_leaves_no_ripples():
+    x = lk.Normal().sample(100_000, rng=4).round(1)
+    density, grid = lk.smooth_density(x), np.linspace(-2.5, 2.5, 99)
+    assert density.mean() == pytest.approx(x.mean(), abs=1e-3)
+    assert_allclose(density.pdf(grid), stats.norm.pdf(grid), rtol=0.04)
+
+
 @pytest.fixture(scope="module")
 def two_peaks():
     rng = np.random.default_rng(3)

@@ -23,7 +23,7 @@ def derivatives(family: str, batch: _Batch, parameters: tuple[float, ...], /) ->
 def fit(
     family: str, rows: _Batch | Passes, fixed: tuple[float, ...], survey: Floats | None, /
 ) -> tuple[int, float, float, Floats]:
-    """The outcome, log-likelihood and weight; then coef, se, cov and the survey in one array.
+    """The outcome, log-likelihood and weight; then coef, se, a root of cov and the survey, joined.
 
     `fixed` is NaN where a parameter is free. The survey of an earlier fit saves a pass.
     """

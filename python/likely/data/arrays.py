@@ -77,7 +77,10 @@ def _from_objects(array: Array, name: str) -> Array:
     bad = ~(np.asarray(numeric(array), dtype=bool) | missing)
     if bad.any():
         raise InputError(f"{name} must hold numbers, but {first_cell(name, array, bad)}.")
-    return np.where(missing, np.nan, array).astype(_DOUBLE)
+    try:
+        return np.where(missing, np.nan, array).astype(_DOUBLE)
+    except OverflowError:
+        raise InputError(f"{name} holds a number too large for floating point.") from None
 
 
 def is_number(value: object) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from likely._types import Array, Floats
 from likely.data.arrays import as_numbers, first_cell, require_finite
-from likely.distributions.fitting.rows import Batch, Rows, as_batch, check_weights
+from likely.distributions.fitting.rows import Batch, Rows, as_batch, check_weights, require_aligned
 from likely.distributions.fitting.sources import with_rows
 from likely.distributions.parameters import Domain, Generator, Size, Values
 from likely.errors import InputError
@@ -95,7 +95,7 @@ class Distribution(Result):
                 return np.asarray(self._sample(generator(rng), shape))[()]
         except InputError:
             raise
-        except ValueError as error:
+        except (ValueError, OverflowError) as error:
             raise InputError(f"{self!r} cannot be sampled with size={size}: {error}.") from error
 
     def mean(self) -> Values:
@@ -130,10 +130,12 @@ class Distribution(Result):
                     f"weights must have one value an observation, but its shape is {counts.shape} "
                     f"and that of x is {values.shape}."
                 )
-            terms = np.where(counts > 0, terms, 0.0) * counts
+            require_aligned(x=x, weights=weights)
+            with np.errstate(over="ignore"):
+                terms = np.where(counts > 0, terms, 0.0) * counts
         if np.isnan(terms).any():
             require_finite(values, "x")
-        with np.errstate(invalid="ignore"):
+        with np.errstate(all="ignore"):
             total = terms.sum(axis=axes)
         # An impossible observation outweighs a pole of the density.
         return np.where(np.isnan(total), -np.inf, total)[()]
@@ -287,6 +289,7 @@ class Distribution(Result):
         values = as_numbers(x, "x")
         if values.ndim == self._event_ndim:
             values = values[None]
+        require_aligned(x=x, weights=weights)
         with np.errstate(all="ignore"):
             score, information = self._derivatives(
                 as_batch(values, weights, None, self._event_ndim)

@@ -10,8 +10,8 @@ import numpy as np
 from likely._types import Floats
 from likely.data.arrays import as_numbers, as_vector
 from likely.distributions.base import Distribution, stacked
-from likely.distributions.fitting.result import as_count
-from likely.distributions.fitting.rows import Batch, as_batch
+from likely.distributions.fitting.result import as_count, check_fixed
+from likely.distributions.fitting.rows import Batch, as_batch, require_aligned
 from likely.distributions.laws.beta import Beta
 from likely.distributions.laws.categories import Categorical, Multinomial
 from likely.distributions.laws.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
@@ -156,7 +156,7 @@ def conjugate(
             f"and a distribution as the prior: {offered}."
         )
     prior._require_single("A prior")
-    return ConjugateModel(likelihood, prior, {**(fixed or {}), **known})
+    return ConjugateModel(likelihood, prior, {**check_fixed(fixed, _KNOWN), **known})
 
 
 class ConjugateModel(Result):
@@ -211,17 +211,19 @@ class ConjugateModel(Result):
                 raise InputError(
                     f"x has {len(batch.x)} rows, but {self._pair.known} has {len(value)}."
                 )
-        self._pair.member(_central(self.posterior), value)._require_support(batch)
-        if np.ndim(value) and batch.weights is not None:
-            value = value[batch.weights > 0]
-        batch = batch.weighted()
-        if not len(batch.x):
-            return self
-        posterior = self._pair.posterior(self.posterior, batch, value)
-        # Bayes' rule holds at any one value of the parameter, and none of its terms cancels here.
-        at = _central(posterior)
-        loglik = self._pair.member(at, value).loglik(batch.x, batch.weights)
-        gained = float(loglik + self.posterior.logpdf(at) - posterior.logpdf(at))
+        require_aligned(x=x, weights=weights, **known)
+        with np.errstate(all="ignore"):
+            self._pair.member(_central(self.posterior), value)._require_support(batch)
+            if np.ndim(value) and batch.weights is not None:
+                value = value[batch.weights > 0]
+            batch = batch.weighted()
+            if not len(batch.x):
+                return self
+            posterior = self._pair.posterior(self.posterior, batch, value)
+            # Bayes' rule holds at any one value of the parameter, and no term cancels at this one.
+            at = _central(posterior)
+            loglik = self._pair.member(at, value).loglik(batch.x, batch.weights)
+            gained = float(loglik + self.posterior.logpdf(at) - posterior.logpdf(at))
         model = object.__new__(type(self))
         model._set(**vars(self))
         nobs = as_count(float(self.nobs + batch.weight))

@@ -8,6 +8,7 @@ import numpy as np
 
 from likely._types import Floats
 from likely.data.arrays import as_numbers, as_vector, first_cell, require_finite
+from likely.distributions.fitting.rows import require_aligned
 from likely.distributions.laws.counts import Binomial
 from likely.distributions.parameters import COUNT
 from likely.errors import InputError
@@ -37,6 +38,7 @@ def monotone_binomial(
     for name, column in (("successes", hits), ("trials", sizes)):
         if len(column) != len(doses):
             raise InputError(f"x has {len(doses)} rows, but {name} has {len(column)}.")
+    require_aligned(x=x, successes=successes, trials=trials)
     if (hits > sizes).any():
         raise InputError(
             f"successes cannot exceed trials, but {first_cell('successes', hits, hits > sizes)} "

@@ -28,12 +28,14 @@ class Domain(NamedTuple):
     whole: bool = False
 
     def holds(self, values: Values) -> Values:
-        inside = (values >= self.low) & (values <= self.high)
+        # NumPy would round plain floats to the precision of the array.
+        low, high = (self.low, self.high) if type(values) is float else np.array(self[1:3])
+        inside = (values >= low) & (values <= high)
         return inside & (np.floor(values) == values) if self.whole else inside
 
     def check(self, name: str, value: object) -> Values:
         """`value` as a NumPy number, or as an array of its own."""
-        if isinstance(value, float | int) and self.holds(value):
+        if isinstance(value, float | int) and abs(value) <= _LARGEST and self.holds(float(value)):
             return np.float64(value)
         array = as_numbers(value, name)
         valid = self.holds(array)

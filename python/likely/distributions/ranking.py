@@ -62,9 +62,10 @@ def _rank(families: Any, fixed: Any, rows: Rows) -> "Ranking":
     if isinstance(families, str):
         check_choice("families", families, _KINDS)
         families = _KINDS[families]
-    chosen = list(dict.fromkeys(families)) if isinstance(families, Iterable) else []
+    chosen = list(families) if isinstance(families, Iterable) else []
     if not chosen or not all(isinstance(f, type) and issubclass(f, Univariate) for f in chosen):
         raise InputError(f"families must list classes, as in [lk.Gamma, lk.Weibull]: {families!r}.")
+    chosen = list(dict.fromkeys(chosen))
     check_same_measure(chosen)
     if not (fixed is None or (isinstance(fixed, Mapping) and set(fixed) <= set(chosen))):
         raise InputError(f"fixed must map a chosen family's class to its values, unlike {fixed!r}.")

@@ -3,20 +3,22 @@
 The method is Lindsey's (1974), as Efron and Tibshirani (1996) describe it.
 """
 
+import itertools
 import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from likely._types import Floats
-from likely.data.arrays import as_numbers, as_vector, require_finite
+from likely._types import Array, Floats, Indices
+from likely.data.arrays import as_numbers, as_vector, first_cell, require_finite
 from likely.data.bases import ns
 from likely.distributions.fitting.result import NoMaximumError, as_count, no_observations
-from likely.distributions.fitting.rows import as_batch
+from likely.distributions.fitting.rows import as_batch, require_aligned
 from likely.distributions.laws.tabulated import Tabulated
 from likely.distributions.parameters import NON_NEGATIVE, POSITIVE, REAL, Values
 from likely.errors import (
@@ -66,17 +68,17 @@ def _regress(
     exposure: Floats | None,
     df: int | None,
     spline: bool,
-    knots_at: Callable[[Floats], Floats],
+    *layouts: Callable[[Floats], Floats],
 ) -> tuple[_Basis, GLMFit]:
-    """The fit of this `df`, or of the best by BIC. `knots_at` maps even shares to knots."""
+    """The fit of this `df`, or of the best by BIC. Each layout maps even shares to knots."""
     # Weighted counts have the Poisson estimates, though not its likelihood.
     family = "poisson" if (counts == np.floor(counts)).all() else "quasipoisson"
     price = max(math.log(counts.sum()), 2.0)
     best: tuple[float, int, _Basis, GLMFit] | None = None
-    for size in range(1, _MOST_TRIED + 1) if df is None else [df]:
+    for size, layout in itertools.product([df] if df else range(1, _MOST_TRIED + 1), layouts):
         if best is not None and size > best[1] + _PATIENCE:
             break
-        knots = np.unique(knots_at(np.linspace(0, 1, size + 1 if spline else 2)))
+        knots = np.unique(layout(np.linspace(0, 1, size + 1 if spline else 2)))
         basis = _Basis(tuple(knots.tolist()), len(knots) - 1 if spline else size, spline)
         try:
             fit = _quiet_glm(basis(x), counts, family, exposure)
@@ -133,6 +135,7 @@ def smooth_counts(
     for name, column in (("counts", seen), ("exposure", sizes)):
         if column is not None and len(column) != len(centres):
             raise InputError(f"x has {len(centres)} rows, but {name} has {len(column)}.")
+    require_aligned(x=x, counts=counts, exposure=exposure)
     distinct = np.unique(centres)
     if len(distinct) <= (df or 1):
         raise InputError(
@@ -190,8 +193,11 @@ class SmoothCounts(Result):
         return Report("Smoothed counts", facts)
 
     def _rows(self, x: Floats) -> dict[str, Any]:
-        require_finite(np.where(np.isnan(x), 0.0, x), "x")
-        return {"data": self._basis(x), "exposure": np.ones(len(x))}
+        with np.errstate(all="ignore"):
+            columns = self._basis(x)
+        if (far := ~(np.isfinite(columns).all(axis=1) | np.isnan(x))).any():
+            raise InputError(f"The curve does not reach that far: {first_cell('x', x, far)}.")
+        return {"data": columns, "exposure": np.ones(len(x))}
 
 
 def smooth_density(
@@ -217,28 +223,14 @@ def smooth_density(
     values, masses, _ = batch.weighted()
     if not len(values):
         no_observations()
-    if masses is None:
-        values, reached = np.sort(values).astype(float, copy=False), None
-    else:
-        order = np.argsort(values)
-        values, reached = (
-            values[order].astype(float),
-            np.append(0.0, masses[order].cumsum(dtype=float)),
-        )
+    sample = _Sorted(values, masses)
+    values, quantiles = sample.values, sample.quantiles
     if values[0] == values[-1]:
         raise NoMaximumError(
             f"All the values of x are equal, to {values[0]:.15g}: no density fits."
         )
-
-    def quantiles(shares: Any) -> Floats:
-        """Closer together in the tails than `shares` are, since a density changes most there."""
-        levels = np.sin(np.pi / 2 * np.asarray(shares)) ** 2
-        if reached is None:
-            return np.asarray(values[np.maximum(np.ceil(levels * len(values)).astype(int) - 1, 0)])
-        return np.asarray(values[np.searchsorted(reached[1:-1], levels * reached[-1])])
-
     low, high = _ends(values, support)
-    first, centre, third = quantiles([1 / 3, 1 / 2, 2 / 3])
+    first, centre, third = quantiles(np.array([0.25, 0.5, 0.75]))
     unit = 2 * (third - first) or high - low
     spline = basis == "spline"
 
@@ -249,22 +241,79 @@ def smooth_density(
     shares = np.linspace(0, 1, _BINS + 1)
     start, stop = np.arcsinh((np.array([low, high]) - centre) / unit)
     even = centre + unit * np.sinh(start + (stop - start) * shares)
-    edges = np.unique(np.clip([low, high, *even[1:-1], *quantiles(shares[1:-1])], low, high))
-    places = np.append(np.searchsorted(values, edges[:-1]), len(values))
-    counts = np.diff(places if reached is None else reached[places]).astype(float)
-    widths = np.diff(edges)
-    columns, fit = _regress(
-        squeezed(edges[:-1] + widths / 2),
-        counts,
-        widths / unit,
-        df,
-        spline,
-        lambda shares: squeezed(np.array([values[0], *quantiles(shares[1:-1]), values[-1]])),
+    inner = sample.between_values(
+        np.clip(even[1:-1], low, high), quantiles(_by_angle(shares[1:-1])), squeezed
     )
+    edges = np.unique([low, high, *inner])
+    counts = np.diff(sample.weight_before(np.append(values.searchsorted(edges[:-1]), len(values))))
+    widths = np.diff(edges)
+
+    def knots(spacing: Callable[[Floats], Values], shares: Floats) -> Values:
+        return squeezed(np.array([values[0], *quantiles(spacing(shares[1:-1])), values[-1]]))
+
+    # The first spacing suits several peaks, and the second one peak with long tails.
+    spacings = (_by_angle, partial(_by_score, counts.sum()))
+    layouts = [partial(knots, spacing) for spacing in spacings[: 2 if spline else 1]]
+    centres = squeezed(edges[:-1] + widths / 2)
+    columns, fit = _regress(centres, counts, widths / unit, df, spline, *layouts)
     steps = edges[:-1, None] + widths[:, None] * (np.arange(_STEPS) / _STEPS)
     points = np.unique(np.append(steps, high))
     logs = columns(squeezed(points)) @ fit.coef[1:]
     return SmoothDensity(points, logs, columns.df, as_count(float(counts.sum())))
+
+
+def _by_angle(shares: Floats) -> Values:
+    """Levels that lie closer together in the tails, where a density changes most."""
+    return np.sin(np.pi / 2 * shares) ** 2
+
+
+def _by_score(count: float, shares: Floats) -> Values:
+    """The levels of even steps across the range of `count` normal values."""
+    from scipy.special import ndtr, ndtri
+
+    return ndtr(ndtri(1 / (count + 2)) * (1 - 2 * shares))
+
+
+class _Sorted:
+    """Values in rising order, with their weights."""
+
+    def __init__(self, values: Array, weights: Array | None) -> None:
+        self._reached: Floats | None = None
+        if weights is None:
+            values = np.sort(values)
+        else:
+            order = np.argsort(values)
+            values, self._reached = values[order], np.append(0, weights[order].cumsum(dtype=float))
+        self.values: Floats = values.astype(float, copy=False)
+
+    def weight_before(self, places: Indices) -> Floats:
+        return places.astype(float) if self._reached is None else self._reached[places]
+
+    def quantiles(self, levels: Floats) -> Floats:
+        reached = self._reached
+        if reached is None:
+            places = np.maximum(np.ceil(levels * len(self.values)).astype(int) - 1, 0)
+        else:
+            places = reached[1:-1].searchsorted(levels * reached[-1])
+        return np.asarray(self.values[places])
+
+    def between_values(
+        self, even: Floats, own: Floats, scaled: Callable[[Floats], Values]
+    ) -> Floats:
+        """Edges for bins. One at a value, or among rounded values, goes to the middle of a gap."""
+        edges, values = np.append(even, own), self.values
+        places = values.searchsorted(edges)
+        below, above = (
+            values[np.maximum(places - 1, 0)],
+            values[np.minimum(places, len(values) - 1)],
+        )
+        tied = [
+            self.weight_before(values.searchsorted(side, "right"))
+            >= self.weight_before(values.searchsorted(side)) + 2
+            for side in (below, above)
+        ]
+        rounded = (tied[0] | tied[1]) & (scaled(above) - scaled(below) < 0.5) & (below < above)
+        return np.where(rounded | (edges == above), below / 2 + above / 2, edges)
 
 
 def _ends(values: Floats, support: Any) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from typing import ClassVar, NoReturn
 import numpy as np
 
 from likely._types import Array, Floats
-from likely.data.arrays import as_numbers
+from likely.data.arrays import as_numbers, to_numpy
 from likely.distributions.base import Distribution
 from likely.distributions.parameters import Values
 from likely.errors import InputError
@@ -98,7 +98,7 @@ class Vector(Distribution):
 
 def as_indices(index: object, size: int, name: str) -> Array:
     """Distinct positions below `size`. Negative ones count from the end. A mask will do."""
-    chosen = np.arange(size)[index] if isinstance(index, slice) else np.asarray(index)
+    chosen = np.arange(size)[index] if isinstance(index, slice) else to_numpy(index, name)
     if chosen.dtype == bool and chosen.shape == (size,):
         return np.flatnonzero(chosen)
     if chosen.size == 0:

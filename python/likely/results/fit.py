@@ -65,8 +65,9 @@ class Fit(Result):
         check_level(level)
         if method == "profile":
             return self._profile(level)
-        margin = critical_value(level, self._df) * self.se
-        return np.column_stack([self.coef - margin, self.coef + margin])
+        with np.errstate(over="ignore"):
+            margin = critical_value(level, self._df) * self.se
+            return np.column_stack([self.coef - margin, self.coef + margin])
 
     def estimate(self, g: Callable[[Mapping[str, float]], Any], level: float = 0.95) -> Estimate:
         """The delta method for `g({name: value})`, a function that returns one number."""
@@ -114,9 +115,12 @@ class Fit(Result):
         }
 
     def _delta(self, value: float, gradient: Floats, level: float) -> Estimate:
-        se = math.sqrt(max(self._variance(gradient), 0.0))
+        se = self._standard_error(gradient)
         margin = critical_value(level, self._df) * se
         return Estimate(value, se, value - margin, value + margin, level)
+
+    def _standard_error(self, gradient: Floats) -> float:
+        return math.sqrt(max(self._variance(gradient), 0.0))
 
     def _variance(self, gradient: Floats) -> float:
         """The variance of `gradient @ coef`, whatever the coefficients that it leaves out."""

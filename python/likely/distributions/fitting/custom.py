@@ -10,8 +10,8 @@ import numpy as np
 from likely._types import Floats
 from likely.distributions.fitting.optimise import Summit, maximise
 from likely.distributions.fitting.result import (
-    LikelihoodFit,
     NoMaximumError,
+    RootedFit,
     as_count,
     check_same_count,
     saved_array,
@@ -52,7 +52,7 @@ def mle(
     if not all(isinstance(name, str) for name in names):
         raise InputError(f"The names in start must be text, but they are {listing(names)}.")
     first = np.array([REAL.number(f"start[{name!r}]", start[name]) for name in names])
-    low, high = _limits(bounds or {}, names, first)
+    low, high = _limits({} if bounds is None else bounds, names, first)
     function = _Objective(loglik, names, low, high)
     terms = function.first_terms(first)
     count = terms.size if terms.ndim else math.nan
@@ -73,7 +73,8 @@ def _limits(bounds: Any, names: tuple[str, ...], first: Floats) -> tuple[Floats,
             raise InputError(
                 f"bounds names {name!r}, but start does not. {suggestion(name, names)}"
             )
-        if np.shape(pair) != (2,) or not all(end is None or isinstance(end, Real) for end in pair):
+        is_pair = isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2
+        if not (is_pair and all(end is None or isinstance(end, Real) for end in pair)):
             raise InputError(f"bounds[{name!r}] must be a pair (low, high), but it is {pair!r}.")
         j = names.index(name)
         low[j], high[j] = (
@@ -148,6 +149,13 @@ def _failure(summit: Summit, names: tuple[str, ...]) -> ConvergenceError:
         large = (shares >= least * shares.max(axis=0)).any(axis=1)
         return listing(name for name, moves in zip(names, large, strict=True) if moves)
 
+    where = listing(f"{name}={value:.6g}" for name, value in zip(names, summit.x, strict=True))
+    where = where.replace("'", "")
+    if summit.outcome == "walled":
+        return ConvergenceError(
+            f"The likelihood rises to the edge of the region where it is finite, near {where}. "
+            "Give that edge in bounds, and the fit will report a maximum on the boundary."
+        )
     if surface is not None and summit.outcome == "flat":
         along = moving(surface.basis @ surface.directions[:, surface.flat], 1e-3)
         return NoMaximumError(
@@ -159,8 +167,6 @@ def _failure(summit: Summit, names: tuple[str, ...]) -> ConvergenceError:
             "The likelihood has no maximum: it rises, or stays flat, without end along "
             f"{moving(summit.heading[:, None], 0.1)}. Bound these, or simplify the model."
         )
-    where = listing(f"{name}={value:.6g}" for name, value in zip(names, summit.x, strict=True))
-    where = where.replace("'", "")
     if summit.outcome == "kinked":
         return ConvergenceError(
             f"The likelihood has a corner at its maximum, near {where}, so it has no information "
@@ -173,7 +179,7 @@ def _failure(summit: Summit, names: tuple[str, ...]) -> ConvergenceError:
     )
 
 
-class CustomFit(LikelihoodFit):
+class CustomFit(RootedFit):
     """The maximum of a log-likelihood that the user wrote."""
 
     _kind = "mle"
@@ -182,18 +188,16 @@ class CustomFit(LikelihoodFit):
     _high: Floats
 
     def __init__(self, function: _Objective, summit: Summit, nobs: float) -> None:
-        cov = np.full((len(summit.x),) * 2, math.nan)
-        se = np.full(len(summit.x), math.nan)
+        root = np.zeros((len(summit.x),) * 2)
         if (surface := summit.surface) is not None:
-            root = (surface.basis @ surface.directions / np.sqrt(surface.curvatures))[summit.inner]
-            se[summit.inner] = np.hypot.reduce(np.abs(root), axis=1)
-            with np.errstate(over="ignore"):
-                cov[np.ix_(summit.inner, summit.inner)] = root @ root.T
+            directions = surface.basis @ surface.directions
+            root[:, summit.inner] = directions / np.sqrt(surface.curvatures)
+        root[~summit.inner] = math.nan
         free = function.low < function.high
         self._set(
             coef=summit.x,
-            se=se,
-            cov=cov,
+            se=np.hypot.reduce(np.abs(root), axis=1),
+            _root=root,
             loglik=function(summit.x),
             nobs=nobs,
             status="converged" if (summit.inner == free).all() else "boundary",
@@ -205,14 +209,14 @@ class CustomFit(LikelihoodFit):
         )
 
     def _more_state(self) -> dict[str, Any]:
-        return {"cov": self.cov, "low": self._low, "high": self._high}
+        return {"root": self._root, "low": self._low, "high": self._high}
 
     def _restore(self, state: dict[str, Any], coef: Floats, se: Floats) -> None:
         low, high = (saved_array(state, name, len(coef)) for name in ("low", "high"))
         self._set(
             coef=coef,
             se=se,
-            cov=saved_array(state, "cov", len(coef), len(coef)),
+            _root=saved_array(state, "root", len(coef), len(coef)),
             nobs=as_count(float(state["nobs"])),
             _names=tuple(map(str, state["names"])),
             _parameters=int((low < high).sum()),
@@ -243,7 +247,8 @@ class CustomFit(LikelihoodFit):
         plain[j] = value
         with np.errstate(all="ignore"):
             # The other parameters start where the quadratic model would put them.
-            shift = np.nan_to_num(self.cov[j] / self.cov[j, j]) * (value - self.coef[j])
+            slopes = self._root @ (self._root[j] / self.se[j]) / self.se[j]
+            shift = np.nan_to_num(slopes) * (value - self.coef[j])
             predicted = np.where(free, np.clip(self.coef + shift, self._low, self._high), plain)
             start = max(predicted, plain, key=self._function)
             if self._function(start) == -math.inf:

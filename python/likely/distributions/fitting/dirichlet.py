@@ -55,7 +55,7 @@ class DirichletFit(VectorFit):
         weight = float(summary[0, scalar.WEIGHT])
         self._set(_family=family, _centre=centre, _summary=summary, _weight=weight)
         domains = {"alpha": POSITIVE}
-        self._set(_fixed=fixed_entries(fixed or {}, self._all_names(), domains, len(centre)))
+        self._set(_fixed=fixed_entries(fixed, self._all_names(), domains, len(centre)))
         held = self._held()
         constant = summary[:, scalar.HIGHEST] == -summary[:, scalar.NEGATED_LOWEST]
         if constant.all() and not self._fixed:

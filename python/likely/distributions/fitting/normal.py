@@ -12,6 +12,7 @@ from likely._native import core
 from likely._types import Floats
 from likely.distributions.fitting.result import (
     NoMaximumError,
+    check_fixed,
     no_observations,
     require_support,
     saved_array,
@@ -86,7 +87,7 @@ def fit_normal(family: "type[MultivariateNormal]", rows: Rows, fixed: Any) -> "N
     members["coef"] = members["_values"] = members["_moments"] = coef
     members["se"], members["loglik"], members["_weight"] = se, loglik, sums.item(0)
     members["_family"], members["_dim"] = family, len(centre)
-    if fixed:
+    if fixed is not None and check_fixed(fixed, ["loc", "cov", *fit._all_names()]):
         fit._restrict(fixed)
     elif dependent >= 0:
         raise NoMaximumError(

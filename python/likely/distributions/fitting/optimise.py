@@ -19,7 +19,7 @@ class Summit:
     #: The parameters that are neither held nor on a bound, and the model in those.
     inner: Flags
     surface: Surface | None
-    outcome: Literal["peak", "flat", "rising", "kinked", "unfinished"]
+    outcome: Literal["peak", "flat", "walled", "rising", "kinked", "unfinished"]
     #: The direction in which the search was still going.
     heading: Floats | None = None
 
@@ -118,9 +118,19 @@ class _Climber:
         step = surface.basis @ surface.directions[:, 0] * math.sqrt(surface.bend)
         return self.search(step, surface.bend / 4) or self.search(-step, surface.bend / 4)
 
+    def is_walled(self, inner: Flags) -> bool:
+        """Whether it has climbed to where the function ends, which leaves no room to probe."""
+        for step in np.diag(np.maximum(1e-7 * np.abs(self.x), 1e-9))[inner]:
+            lower, higher = sorted((self.f(self.x + step), self.f(self.x - step)))
+            if lower == -math.inf and higher < self.height - self.rounding:
+                return True
+        return False
+
     def summit(self, inner: Flags, surface: Surface, step: Floats, slope: float) -> Summit:
         if surface.flat.any():
-            return Summit(self.x, self.height, inner, surface, "flat")
+            return Summit(
+                self.x, self.height, inner, surface, "walled" if self.is_walled(inner) else "flat"
+            )
         # At a peak the function falls both ways, but on the way to a limit it stays level one way.
         for direction in (surface.basis @ surface.directions).T * math.sqrt(surface.bend):
             for move in (direction, -direction):

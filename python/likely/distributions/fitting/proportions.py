@@ -65,8 +65,8 @@ def _tally_counts(member: "Multinomial", batch: Batch) -> Tally:
 
 def fit_categorical(family: "type[Categorical]", rows: Rows, fixed: Any) -> "ProportionsFit":
     tally = rows.total(partial(_tally_codes, family))
-    if isinstance(fixed, Mapping) and np.ndim(fixed.get("p", 0)) == 1:
-        tally += Tally(np.zeros(len(fixed["p"])), 0.0)
+    if isinstance(fixed, Mapping) and "p" in fixed:
+        tally += Tally(np.zeros(PROBABILITY.check("fixed['p']", fixed["p"]).size), 0.0)
     return ProportionsFit(family, tally, None, {}, fixed)
 
 
@@ -107,8 +107,10 @@ class ProportionsFit(VectorFit):
             no_observations()
         self._set(_family=family, _tally=tally, _reference=reference, _known=known)
         size = len(tally.counts)
-        entries = fixed and fixed_entries(fixed, self._all_names(), {"p": PROBABILITY}, size)
-        self._set(_fixed={**known, **(entries or {})})
+        entries = {}
+        if fixed is not None:
+            entries = fixed_entries(fixed, self._all_names(), {"p": PROBABILITY}, size)
+        self._set(_fixed={**known, **entries})
         held = self._held() if entries else np.full(size, math.nan)
         p, loglik = self._maximum(held)
         free = np.isnan(held)

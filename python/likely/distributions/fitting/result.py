@@ -75,6 +75,9 @@ class LikelihoodFit(Fit):
 
     def _profile(self, level: float) -> Floats:
         self._check_profilable()
+        if abs(self.loglik) > 1e13 and np.isfinite(self.se).all():
+            # Its rounding is as large as the fall that is sought, and it is quadratic by now.
+            return self.confint(level)
         critical = critical_value(level)
         limits = [self._profile_limits(j, critical) for j in range(len(self._names))]
         return np.array(limits).reshape(-1, 2)
@@ -87,7 +90,7 @@ class LikelihoodFit(Fit):
             return value if not flip else 1 / value if value else math.inf
 
         def rise(value: float) -> float:
-            return 2 * (self.loglik - self._held_loglik(j, flipped(value)))
+            return 0 if value == start else 2 * (self.loglik - self._held_loglik(j, flipped(value)))
 
         start, se = flipped(float(self.coef[j])), float(self.se[j])
         step = critical * se * (start**2 if flip else 1) if se > 0 else self._edge_step(j)
@@ -123,6 +126,24 @@ class LikelihoodFit(Fit):
         raise NotImplementedError
 
 
+class RootedFit(LikelihoodFit):
+    """A fit that holds a root of its covariance, which survives extreme units and correlations."""
+
+    #: Times its transpose it is `cov`. The row of a parameter on the boundary is NaN.
+    _root: Floats
+
+    @cached_property
+    def cov(self) -> Floats:  # type: ignore[override]
+        with np.errstate(all="ignore"):
+            matrix = self._root @ self._root.T
+        matrix.setflags(write=False)
+        return matrix
+
+    def _standard_error(self, gradient: Floats) -> float:
+        used = np.flatnonzero(gradient)
+        return math.hypot(*gradient[used] @ self._root[used])
+
+
 class DistributionFit(LikelihoodFit):
     """A distribution fitted by maximum likelihood. `nobs` is the sum of the weights."""
 
@@ -154,6 +175,8 @@ class DistributionFit(LikelihoodFit):
 
         It suits `estimate`: `fit.estimate(lambda p: fit.at(p).ppf(0.99))`.
         """
+        if not isinstance(params, Mapping) or set(params) != set(self._names):
+            raise InputError(f"at takes a value for each of {listing(self._names)}, by name.")
         return self._build({**self._fixed, **params})
 
     def _more_state(self) -> dict[str, Any]:
@@ -234,6 +257,8 @@ def check_same_measure(families: "list[type[Distribution]]") -> None:
 
 
 def check_fixed(fixed: object, known: "list[str] | Mapping[str, Any]") -> Mapping[str, Any]:
+    if fixed is None:
+        return {}
     if not isinstance(fixed, Mapping):
         raise InputError(f"fixed must map names to values, as in {{'scale': 1}}, not {fixed!r}.")
     for name in fixed:

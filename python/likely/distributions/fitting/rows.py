@@ -7,12 +7,14 @@ import numpy as np
 
 from likely._types import Array, Flags
 from likely.data.arrays import as_numbers, as_vector, first_cell
-from likely.distributions.parameters import NON_NEGATIVE
+from likely.data.sources import open_table
 from likely.errors import InputError
 
 Piece = TypeVar("Piece")
 
 PILOT_ROWS = 2**16
+# It leaves room for sums of weighted terms.
+_MOST_WEIGHT = 1e200
 
 
 class Rows(Protocol):
@@ -74,7 +76,16 @@ def as_batch(x: object, weights: object, censored: object, ndim: int) -> Batch:
     for name, column in columns.items():
         if column is not None and len(column) != len(values):
             raise InputError(f"x has {len(values)} rows, but {name} has {len(column)}.")
+    if weights is not None or censored is not None:
+        require_aligned(x=x, weights=weights, censored=censored)
     return Batch(values, *columns.values())
+
+
+def require_aligned(**columns: Any) -> None:
+    """Rows are paired by position, so pandas columns must have one index."""
+    indexed = {name: each for name, each in columns.items() if hasattr(each, "iloc")}
+    if len(indexed) > 1:
+        open_table(None, {n: c if c.ndim == 1 else c.iloc[:, 0] for n, c in indexed.items()})
 
 
 def _as_flags(censored: Any) -> Flags:
@@ -93,10 +104,10 @@ def _as_flags(censored: Any) -> Flags:
 
 
 def check_weights(weights: Array, name: str) -> Array:
-    bad = ~(np.isfinite(weights) & (weights >= 0))
-    if bad.any():
+    if weights.size and not (weights.min() >= 0 and float(weights.max()) <= _MOST_WEIGHT):
+        bad = ~((weights >= 0) & (weights <= np.float64(_MOST_WEIGHT)))
         raise InputError(
-            f"{name} must be {NON_NEGATIVE.words}, but {first_cell(name, weights, bad)}. "
+            f"{name} must be from 0 to {_MOST_WEIGHT:g}, but {first_cell(name, weights, bad)}. "
             "Give 0 to leave a row out."
         )
     return weights

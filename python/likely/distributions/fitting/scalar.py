@@ -14,6 +14,7 @@ from likely._types import Floats
 from likely.distributions.fitting.result import (
     DistributionFit,
     NoMaximumError,
+    RootedFit,
     as_count,
     check_fixed,
     no_observations,
@@ -105,7 +106,7 @@ def fit_scalar(family: "type[Compiled]", rows: Rows, fixed: Any) -> "ScalarFit":
 
 
 def _checked_fixed(family: "type[Compiled]", fixed: object) -> dict[str, float]:
-    given = {} if fixed is None else check_fixed(fixed, family._domains)
+    given = check_fixed(fixed, family._domains)
     for name in family._given:
         if name not in given:
             raise InputError(
@@ -160,10 +161,10 @@ def blurred(summary: Floats) -> Floats:
     return np.concatenate([np.where(constant, extremes, rounded), summary[..., FAULTS:]], axis=-1)
 
 
-class ScalarFit(DistributionFit):
+class ScalarFit(DistributionFit, RootedFit):
     _kind = "distribution"
     _family: "type[Compiled]"
-    #: The core's `coef`, `se`, `cov` and survey.
+    #: The core's `coef`, `se`, `_root` and survey.
     _numbers: Floats
 
     @property
@@ -176,7 +177,7 @@ class ScalarFit(DistributionFit):
         return self._numbers[size : 2 * size]
 
     @property
-    def cov(self) -> Floats:  # type: ignore[override]
+    def _root(self) -> Floats:  # type: ignore[override]
         size = len(self._names)
         return self._numbers[2 * size : -_SURVEY_SIZE].reshape(size, size)
 
@@ -191,12 +192,12 @@ class ScalarFit(DistributionFit):
 
     def _more_state(self) -> dict[str, Any]:
         frame = self._numbers[-_SURVEY_SIZE:][:FRAME_SIZE]
-        own = {"cov": self.cov, "frame": frame, "summary": blurred(self._summary)}
+        own = {"root": self._root, "frame": frame, "summary": blurred(self._summary)}
         return {**super()._more_state(), **own, "checksum": self._checksum}
 
     def _restore(self, state: dict[str, Any], coef: Floats, se: Floats) -> None:
         self._restore_family(state)
-        sizes = {"cov": len(coef) ** 2, "frame": FRAME_SIZE, "summary": SUMMARY_SIZE}
+        sizes = {"root": len(coef) ** 2, "frame": FRAME_SIZE, "summary": SUMMARY_SIZE}
         rest = (saved_array(state, name, size) for name, size in sizes.items())
         self._set(
             _names=tuple(name for name in self._family._estimable if name not in self._fixed),

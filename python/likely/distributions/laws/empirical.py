@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from likely._types import Array, Floats
-from likely.data.arrays import as_vector, require_finite
+from likely.data.arrays import as_vector, is_number, require_finite
 from likely.distributions.finite import Finite
 from likely.distributions.fitting.result import DistributionFit
 from likely.distributions.fitting.rows import Rows
@@ -72,7 +72,8 @@ class Empirical(Finite):
             stretch = 1 - self._acceleration(statistic, source) * (bias + z)
             z = bias + (bias + z) / np.maximum(stretch, 1e-9)
         lower, upper = np.quantile(replicates, ndtr(z))
-        return Estimate(value, float(replicates.std(ddof=1)), lower, upper, level)
+        unit = np.ptp(replicates) or 1.0
+        return Estimate(value, unit * float((replicates / unit).std(ddof=1)), lower, upper, level)
 
     def _acceleration(self, statistic: Callable[[Floats], Any], rng: Generator) -> float:
         count = min(len(self.x), _MOST_GROUPS)
@@ -110,6 +111,6 @@ def _value_of(statistic: Callable[[Floats], Any], values: Floats, what: str) -> 
     if not callable(statistic):
         raise InputError(f"statistic must be a function, such as np.median, not {statistic!r}.")
     value = statistic(values)
-    if np.ndim(value) != 0 or not math.isfinite(value):
+    if not (is_number(np.asarray(value)[()]) and math.isfinite(value)):
         raise InputError(f"statistic must return one finite number, but gave {value!r} on {what}.")
     return float(value)

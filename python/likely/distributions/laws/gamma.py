@@ -109,7 +109,8 @@ class Gamma(_GammaLike):
     @classmethod
     def from_chi_squared(cls, df: object, scale: object = 1.0) -> Self:
         """The law of `scale` times a chi-squared variable on `df` degrees of freedom."""
-        return cls(POSITIVE.check("df", df) / 2, 2 * POSITIVE.check("scale", scale))
+        with np.errstate(over="ignore"):
+            return cls(POSITIVE.check("df", df) / 2, 2 * POSITIVE.check("scale", scale))
 
     @classmethod
     def from_wishart(cls, df: object, scale: object = 1.0) -> Self:

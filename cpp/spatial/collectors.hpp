@@ -30,6 +30,8 @@ class ShortList {
       take_in_registers<1>(next);
     } else if (packs_ == 2) {
       take_in_registers<2>(next);
+    } else if (kLanes < 8 && packs_ == 3) {
+      take_in_registers<3>(next);
     } else {
       for (double distance, row; next(distance, row);) {
         if (distance <= last()) insert(distance_, row_, packs_, splat(distance), splat(row));

@@ -53,10 +53,10 @@ class Descent {
         collector_(collector),
         reach_(metric.reach(collector.limit())) {}
 
-  // Searches below the node. Work is counted in blocks read. Once it passes `budget`, more(work)
+  // Searches below the node. Work is counted in blocks read. Once it passes `budget`, `patience`
   // gives a new budget, and if that is spent too the search gives up and returns false.
-  template <class More>
-  [[gnu::flatten]] bool search(const Node& root, Index budget, More more) {
+  template <class Patience>
+  [[gnu::flatten, gnu::noinline]] bool search(const Node& root, Index budget, Patience* patience) {
     struct Frame {
       Pack gaps[kParts];
       const Node* node;
@@ -84,7 +84,8 @@ class Descent {
         enter(*node.child[c]);
         work += 3;
       } else {
-        if (work > budget && work > (budget = more(work))) return false;
+        if (work > budget && work > (budget = patience->next_budget(work, *this, root)))
+          return false;
         work += 1 + scan_leaf(node.edge[c], node.edge[c + 1]);
       }
     }
@@ -92,13 +93,14 @@ class Descent {
 
   // The reduced distances to the boxes of the children.
   [[gnu::flatten]] void box_gaps(const Node& node, Pack* gaps) const {
-    for (int part = 0; part < kParts; ++part) {
-      const double* box = node.boxes() + part * kLanes;
-      gaps[part] = metric_.reduce(dims(), [&](Index j) {
-        const Pack x = splat(query_[j * kBlock]);
-        return x - lesser(greater(x, load(box + 2 * j * kBlock)), load(box + (2 * j + 1) * kBlock));
-      });
-    }
+    const auto gap = [&](Index j, int lane) {
+      const double* box = node.boxes() + 2 * j * kBlock + lane;
+      const Pack x = splat(query_[j * kBlock]);
+      return x - lesser(greater(x, load(box)), load(box + kBlock));
+    };
+    Pack totals[kParts];
+    metric_.reduce_block(dims(), gap, totals);
+    for (int p = 0; p < kParts; ++p) gaps[p] = totals[p];
   }
 
   // The points in regions that are still within reach.
@@ -134,12 +136,13 @@ class Descent {
     std::uint64_t near = 0;
     Pack least = splat(kInfinity);
     for (Index b = 0; b < blocks; ++b) {
-      for (int part = 0; part < kBlock; part += kLanes) {
-        const Pack pack = reduce(base + b * stride() + part);
-        store(reduced + b * kBlock + part, pack);
-        near |= std::uint64_t{at_most(pack, splat(reach_))} << (b * kBlock + part);
-        least = lesser(least, pack);
+      Pack packs[kParts];
+      reduce(base + b * stride(), packs);
+      for (int p = 0; p < kParts; ++p) {
+        store(reduced + b * kBlock + p * kLanes, packs[p]);
+        least = lesser(least, packs[p]);
       }
+      near |= std::uint64_t{within(packs, splat(reach_))} << b * kBlock;
     }
     if ((near &= chosen) == 0) return;
     if (const Index k = collector_.wanted(); k == 1) {
@@ -165,8 +168,9 @@ class Descent {
   // Of many copies of one point, only the first few rows can matter.
   [[gnu::noinline]] Index scan_copies(Index begin, Index end) {
     const Cloud& cloud = tree_.cloud();
-    const Index lane = begin % kLanes;
-    const double copies = metric_.finish(reduce(cloud.point(begin) - lane)[lane]);
+    Pack packs[kParts];
+    reduce(cloud.block(begin / kBlock), packs);
+    const double copies = metric_.finish(packs[begin % kBlock / kLanes][begin % kLanes]);
     end = std::min(end, begin + collector_.wanted());
     collector_.take([&](double& distance, double& row) {
       if (begin == end) return false;
@@ -185,9 +189,11 @@ class Descent {
   LIKELY_INLINE Index dims() const { return Dims ? Dims : dims_; }
   LIKELY_INLINE Index stride() const { return (dims() + 1) * kBlock; }
 
-  LIKELY_INLINE Pack reduce(const double* points) const {
-    return metric_.reduce(dims(),
-                          [&](Index j) { return load(points + j * kBlock) - query_[j * kBlock]; });
+  LIKELY_INLINE void reduce(const double* block, Pack* totals) const {
+    const auto gap = [&](Index j, int lane) {
+      return load(block + j * kBlock + lane) - query_[j * kBlock];
+    };
+    metric_.reduce_block(dims(), gap, totals);
   }
 
   LIKELY_INLINE static unsigned within(const Pack* gaps, Pack reach) {

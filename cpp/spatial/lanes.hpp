@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/simd.hpp"
@@ -31,11 +32,16 @@ LIKELY_INLINE Pack select(unsigned set, Pack a, Pack b) {
 #if defined(__AVX512F__)
   return _mm512_mask_blend_pd(set, b, a);
 #else
-  Mask bits;
-  for (int i = 0; i < kLanes; ++i) bits[i] = 1 << i;
-  // Small integers are subnormal as doubles, so the test goes through the exponent of 1.
-  const Mask one = std::bit_cast<Mask>(splat(1));
-  return std::bit_cast<Pack>((bits & set) | one) > 1 ? a : b;
+  alignas(kPackBytes) static constexpr auto masks = [] {
+    std::array<std::array<std::int64_t, kLanes>, 1 << kLanes> table{};
+    for (int i = 0; i < kLanes << kLanes; ++i) {
+      table[i / kLanes][i % kLanes] = -(i / kLanes >> i % kLanes & 1);
+    }
+    return table;
+  }();
+  Mask mask;
+  std::memcpy(&mask, &masks[set % masks.size()], sizeof mask);
+  return std::bit_cast<Pack>((std::bit_cast<Mask>(a) & mask) | (std::bit_cast<Mask>(b) & ~mask));
 #endif
 }
 

@@ -20,6 +20,16 @@ struct Folded {
     for (Index j = 1; j < dims; ++j) total = Metric::add(total, Metric::term(gap(j)));
     return total;
   }
+  // The same for each pack of a block, side by side. gap(j, lane) starts at that lane of the block.
+  template <class Gap>
+  LIKELY_INLINE void reduce_block(Index dims, Gap gap, Pack* totals) const {
+    for (int p = 0; p < kParts; ++p) totals[p] = Metric::term(gap(0, p * kLanes));
+    for (Index j = 1; j < dims; ++j) {
+      for (int p = 0; p < kParts; ++p) {
+        totals[p] = Metric::add(totals[p], Metric::term(gap(j, p * kLanes)));
+      }
+    }
+  }
   LIKELY_INLINE static Pack term(Pack gap) { return abs(gap); }
   LIKELY_INLINE static Pack add(Pack total, Pack term) { return total + term; }
   template <class T>
@@ -72,6 +82,13 @@ class Minkowski {
       total += rounded(power(scaled ? size / unit : size));
     }
     return trivial ? largest : root(total) * unit;
+  }
+  template <class Gap>
+  LIKELY_INLINE void reduce_block(Index dims, Gap gap, Pack* totals) const {
+#pragma GCC unroll 1
+    for (int p = 0; p < kParts; ++p) {
+      totals[p] = reduce(dims, [&](Index j) { return gap(j, p * kLanes); });
+    }
   }
   template <class T>
   LIKELY_INLINE static T finish(T reduced) {

@@ -37,7 +37,7 @@ class Matrix {
 };
 
 // Calls step(pack, keep, chain) as each_pack does, dealing the packs among independent chains.
-constexpr int kChains = 4;
+constexpr int kChains = 3;
 template <class Step>
 LIKELY_INLINE void in_chains(std::span<const double> values, Step step) {
   const double* at = values.data();
@@ -66,27 +66,26 @@ struct Moments {
   }
 };
 
-Moments moments_of(std::span<const double> values, double unit) {
+// One pass about a guess at the mean, and a second if the guess was so far off that digits cancel.
+Moments moments_of(std::span<const double> values, double unit, double guess) {
   if (values.empty()) return {};
-  Pack sums[kChains] = {}, squares[kChains] = {}, least[kChains], most[kChains] = {};
-  std::fill_n(least, kChains, splat(kInfinity));
-  in_chains(values, [&](Pack value, auto keep, int chain) {
-    sums[chain] += keep(value, 0) * unit;
-    least[chain] = lesser(least[chain], keep(value, kInfinity));
-    most[chain] = greater(most[chain], keep(value, 0));
-  });
-  const auto total = [](const Pack* chain) {
-    return sum(chain[0] + chain[1] + chain[2] + chain[3]);
-  };
-  const double count = values.size();
-  const double low = lowest(lesser(lesser(least[0], least[1]), lesser(least[2], least[3])));
-  const double high = highest(greater(greater(most[0], most[1]), greater(most[2], most[3])));
-  const double mean = std::clamp(total(sums) / count, low * unit, high * unit);
-  in_chains(values, [&](Pack value, auto keep, int chain) {
-    const Pack gap = keep(value * unit - mean, 0);
-    squares[chain] += gap * gap;
-  });
-  return {count, mean, total(squares), low, high};
+  for (bool first = true;; first = false) {
+    Pack sums[kChains] = {}, squares[kChains] = {}, least[kChains], most[kChains] = {};
+    std::fill_n(least, kChains, splat(kInfinity));
+    in_chains(values, [&](Pack value, auto keep, int chain) {
+      const Pack gap = keep(value * unit - guess, 0);
+      sums[chain] += gap, squares[chain] += gap * gap;
+      least[chain] = lesser(least[chain], keep(value, kInfinity));
+      most[chain] = greater(most[chain], keep(value, 0));
+    });
+    const double count = values.size(), shift = sum(sums[0] + sums[1] + sums[2]) / count;
+    const double total = sum(squares[0] + squares[1] + squares[2]), excess = count * shift * shift;
+    const double low = lowest(lesser(lesser(least[0], least[1]), least[2]));
+    const double high = highest(greater(greater(most[0], most[1]), most[2]));
+    guess = std::clamp(guess + shift, low * unit, high * unit);
+    if (!first || 2 * excess <= total)
+      return {count, guess, std::max(0.0, total - excess), low, high};
+  }
 }
 
 // Finds bins through a fine grid. Only in a cell that holds an edge are values compared with edges.
@@ -183,7 +182,7 @@ Summary summarize(const Pairs& pairs) {
   const double unit = matrix.distances.unit();
   const auto all = Tiling(matrix.distances).sum<Moments>([&](const Tile& tile, Moments& total) {
     TileValues values;
-    total += moments_of(matrix.list(tile, values), unit);
+    total += moments_of(matrix.list(tile, values), unit, total.mean);
   });
   return {all.mean / unit, std::sqrt(all.squares / all.count) / unit, all.least, all.most};
 }

@@ -1,4 +1,4 @@
-// Rules out most pairs of a query and a point in single precision, under a bound on its rounding.
+// Rules out most pairs of a query and a point in low precision, under a bound on its rounding.
 // No pair within a query's limit is ever ruled out, so the exact search of the rest loses nothing.
 #pragma once
 
@@ -28,7 +28,7 @@ class Screen {
   void run(const Node& node, int child, std::span<const Query> queries, const Verify& verify);
 
   // How many times faster than the tree it reads a point.
-  static double speedup(double p);
+  static double speedup(double p, Index dims);
 
  private:
   using HalfFloats = PackOf<float, kLanes>;
@@ -36,6 +36,16 @@ class Screen {
   static constexpr int kPanel = 2 * kFloats, kRows = kRegisters == 32 ? 12 : 6;
   // Covers all that underflow can lose, in a region scaled to a width near 1.
   static constexpr double kUnderflow = 1e-30;
+  // A query of this size is too far away for single precision.
+  static constexpr double kFarthest = 1e30;
+
+  // Each vector is coded at this length, so that neither a coordinate nor a product overflows.
+  static constexpr float kCodeLength = 32000;
+
+  using Scores = Floats[kRows][2];
+
+  // The length of one step of the code of a vector, from its squared length.
+  static float step_of(double size) { return std::sqrt(size + kUnderflow / 100) / kCodeLength; }
 
   void centre_on(const Node& node, int child);
   template <Norm N>
@@ -44,21 +54,32 @@ class Screen {
   void load_queries(std::span<const Query> queries);
   template <Norm N>
   void load_panel(Index first_block);
+  void code_queries(Index first, const double* sizes);
+  void code_panel(const Pack* sizes);
+  template <Norm N>
+  void score(Index first, Scores& scores) const;
+  void score_codes(Index first, Scores& scores) const;
   template <Norm N>
   float threshold(Index query, double limit) const;
 
   const Cloud& cloud_;
   Index dims_;
   Proxy proxy_;
-  double unit_ = 1;
+  double unit_ = 1, rounding_ = 0;
+  // Whether products come from 16-bit codes.
+  bool coded_ = false;
   std::vector<double> centre_, sizes_;
-  std::vector<float> queries_, thresholds_;
+  std::vector<float> queries_, query_steps_, thresholds_;
+  std::vector<std::uint32_t> query_codes_;
   Buffer<float> panel_;
+  Buffer<Codes> panel_codes_;
+  Floats panel_steps_[2];
 };
 
-inline double Screen::speedup(double p) {
-  if (p == 1 || p == kInfinity) return 4;
-  return p == 2 ? 12 : 24;
+inline double Screen::speedup(double p, Index dims) {
+  // Comparing a score with its threshold costs as much as a few coordinates.
+  const double share = (dims + 2.0) / (dims + 7);
+  return share * (p == 1 || p == kInfinity ? 4 : p == 2 ? 12 : 24);
 }
 
 inline Screen::Screen(const Cloud& cloud, double p)
@@ -66,7 +87,8 @@ inline Screen::Screen(const Cloud& cloud, double p)
       dims_(cloud.dims()),
       proxy_(p, dims_),
       centre_(dims_),
-      panel_((dims_ + 1) * kPanel) {}
+      panel_((dims_ + 1) * kPanel),
+      panel_codes_(dims_ + 1) {}
 
 // Rounding grows with the distance from the centre. An outlier would draw the middle of the box
 // away from all the other points, so the centre is the median of three.
@@ -91,7 +113,7 @@ template <Norm N>
 float Screen::threshold(Index query, double limit) const {
   const double radius = limit * unit_ * proxy_.stretch, size = sizes_[query];
   const double bound = N == Norm::two ? (radius * radius - size) / 2 : radius;
-  const double safe = bound + proxy_.rounding * size + FLT_EPSILON * std::abs(bound) + kUnderflow;
+  const double safe = bound + rounding_ * size + FLT_EPSILON * std::abs(bound) + kUnderflow;
   return safe < FLT_MAX ? static_cast<float>(safe) : HUGE_VALF;
 }
 
@@ -100,6 +122,7 @@ void Screen::load_queries(std::span<const Query> queries) {
   const Index count = std::ssize(queries), padded = round_up(count, kRows);
   queries_.resize(padded * dims_);
   sizes_.resize(padded);
+  if (coded_) query_steps_.resize(padded), query_codes_.resize(padded * ceil_div(dims_, 2));
   thresholds_.assign(padded, -HUGE_VALF);
   for (Index first = 0; first < count; first += kRows) {
     const double* points[kRows];
@@ -115,13 +138,14 @@ void Screen::load_queries(std::span<const Query> queries) {
     }
     for (Index r = 0, q = first; r < kRows && q < count; ++r, ++q) {
       sizes_[q] = sizes[r];
-      if (!(sizes[r] < 1e30)) {
-        // Too far away for single precision: let every point through.
+      if (!(sizes[r] < kFarthest)) {
+        // Let every point through.
         sizes_[q] = kInfinity;
         for (Index j = 0; j < dims_; ++j) queries_[first * dims_ + j * kRows + r] = 0;
       }
       thresholds_[q] = threshold<N>(q, queries[q].limit);
     }
+    if (N == Norm::two && coded_) code_queries(first, sizes);
   }
 }
 
@@ -147,50 +171,107 @@ void Screen::load_panel(Index first_block) {
     }
   }
   for (int p = 0; p < packs; ++p) {
-    put(dims_, p, sizes[p] * ((N == Norm::two ? 0.5 : 0) - proxy_.rounding));
+    put(dims_, p, sizes[p] * ((N == Norm::two ? 0.5 : 0) - rounding_));
+  }
+  if (N == Norm::two && coded_) code_panel(sizes);
+}
+
+inline void Screen::code_queries(Index first, const double* sizes) {
+  float scales[kRows];
+  for (int r = 0; r < kRows; ++r) {
+    scales[r] = 1 / (query_steps_[first + r] = step_of(sizes[r] < kFarthest ? sizes[r] : 0));
+  }
+  const float* from = &queries_[first * dims_];
+  std::uint32_t* to = &query_codes_[first * ceil_div(dims_, 2)];
+  for (Index j = 0; j < dims_; j += 2, from += 2 * kRows, to += kRows) {
+    for (int r = 0; r < kRows; ++r) {
+      const float next = j + 1 < dims_ ? from[kRows + r] : 0;
+      to[r] = code_of<std::uint32_t>(from[r] * scales[r], next * scales[r]);
+    }
+  }
+}
+
+inline void Screen::code_panel(const Pack* sizes) {
+  for (int i = 0; i < kPanel; ++i) {
+    panel_steps_[i / kFloats][i % kFloats] = step_of(sizes[i / kLanes][i % kLanes]);
+  }
+  const auto* panel = reinterpret_cast<const Floats*>(panel_.data());
+  for (int h = 0; h < 2; ++h) {
+    const Floats scale = 1 / panel_steps_[h];
+    for (Index j = 0; j < dims_; j += 2) {
+      const Floats next = j + 1 < dims_ ? panel[2 * j + 2 + h] : Floats{};
+      panel_codes_[j + h] = code_of<Codes>(panel[2 * j + h] * scale, next * scale);
+    }
+  }
+}
+
+template <Norm N>
+LIKELY_INLINE void Screen::score(Index first, Scores& scores) const {
+  const Floats *x = reinterpret_cast<const Floats*>(panel_.data()), *start = x + 2 * dims_;
+  const float* q = queries_.data() + first * dims_;
+  for (auto& pair : scores) {
+    for (int h = 0; h < 2; ++h) pair[h] = N == Norm::max ? Floats{} : start[h];
+  }
+  do {
+#pragma GCC unroll 12
+    for (int r = 0; r < kRows; ++r) {
+      for (int h = 0; h < 2; ++h) {
+        Floats& total = scores[r][h];
+        total = N == Norm::two ? total - x[h] * q[r] : add_gap<N>(total, x[h] - q[r]);
+      }
+    }
+    q += kRows;
+  } while ((x += 2) < start);
+  if constexpr (N == Norm::max) {
+    for (auto& pair : scores) pair[0] += start[0], pair[1] += start[1];
+  }
+}
+
+LIKELY_INLINE void Screen::score_codes(Index first, Scores& scores) const {
+  const Index words = ceil_div(dims_, 2);
+  const Codes *x = panel_codes_.data(), *end = x + 2 * words;
+  const std::uint32_t* q = query_codes_.data() + first * words;
+  Codes totals[kRows][2] = {};
+  do {
+#pragma GCC unroll 12
+    for (int r = 0; r < kRows; ++r) {
+      for (int h = 0; h < 2; ++h) totals[r][h] += products(x[h], q[r] + Codes{});
+    }
+    q += kRows;
+  } while ((x += 2) < end);
+  const Floats* start = reinterpret_cast<const Floats*>(panel_.data()) + 2 * dims_;
+#pragma GCC unroll 12
+  for (int r = 0; r < kRows; ++r) {
+    for (int h = 0; h < 2; ++h) {
+      const Floats dot = __builtin_convertvector((PackOf<std::int32_t>)totals[r][h], Floats);
+      scores[r][h] = start[h] - dot * panel_steps_[h] * query_steps_[first + r];
+    }
   }
 }
 
 template <Norm N>
 void Screen::sweep(Index begin, Index end, std::span<const Query> queries, const Verify& verify) {
   load_queries<N>(queries);
-  const auto* panel = reinterpret_cast<const Floats*>(panel_.data());
-  const Index dims = dims_, count = std::ssize(queries);
+  const Index count = std::ssize(queries);
   for (Index start = begin & -kBlock; start < end; start += kPanel) {
-    if (dims * count > (1 << 16)) check_interrupt();
+    if (dims_ * count > (1 << 16)) check_interrupt();
     load_panel<N>(start / kBlock);
     const std::uint64_t inside = bits_between(begin - start, std::min<Index>(kPanel, end - start));
     for (Index first = 0; first < count; first += kRows) {
-      Floats scores[kRows][2];
-      for (auto& pair : scores) {
-        for (int h = 0; h < 2; ++h) pair[h] = N == Norm::max ? Floats{} : panel[2 * dims + h];
-      }
-      const float* q = queries_.data() + first * dims;
-      Index j = 0;
-      do {
-#pragma GCC unroll 12
-        for (int r = 0; r < kRows; ++r) {
-          for (int h = 0; h < 2; ++h) {
-            Floats& score = scores[r][h];
-            if constexpr (N == Norm::two) {
-              score -= panel[2 * j + h] * q[r];
-            } else {
-              score = add_gap<N>(score, panel[2 * j + h] - q[r]);
-            }
-          }
-        }
-        q += kRows;
-      } while (++j < dims);
-      std::uint32_t sets[kRows], some = 0;
+      Scores scores;
+      N == Norm::two&& coded_ ? score_codes(first, scores) : score<N>(first, scores);
+      decltype(Floats{} < Floats{}) some{};
 #pragma GCC unroll 12
       for (int r = 0; r < kRows; ++r) {
-        if constexpr (N == Norm::max) {
-          for (int h = 0; h < 2; ++h) scores[r][h] += panel[2 * dims + h];
-        }
-        const float most = thresholds_[first + r];
-        some |= sets[r] = passing(scores[r][0], most) | passing(scores[r][1], most) << kFloats;
+        some |= (scores[r][0] <= thresholds_[first + r]) | (scores[r][1] <= thresholds_[first + r]);
       }
-      if ((some & inside) == 0) continue;
+      if (!any_set(some)) continue;
+      std::uint32_t sets[kRows];
+#pragma GCC unroll 12
+      for (int r = 0; r < kRows; ++r) {
+        const float most = thresholds_[first + r];
+        sets[r] = passing(scores[r][0], most) | passing(scores[r][1], most) << kFloats;
+      }
       for (Index r = 0, i = first; r < kRows && i < count; ++r, ++i) {
         if ((sets[r] & inside) == 0) continue;
         thresholds_[i] = threshold<N>(i, verify(queries[i].id, start / kBlock, sets[r] & inside));
@@ -202,6 +283,10 @@ void Screen::sweep(Index begin, Index end, std::span<const Query> queries, const
 [[gnu::noinline]] inline void Screen::run(const Node& node, int child,
                                           std::span<const Query> queries, const Verify& verify) {
   centre_on(node, child);
+  coded_ = kQuickCodes && proxy_.norm == Norm::two && dims_ >= 20 && dims_ <= 4096 &&
+           queries.size() >= 48;
+  // A code lies within half a step of its vector in each coordinate.
+  rounding_ = proxy_.rounding + (coded_ ? 0.51 * proxy_.diagonal / kCodeLength : 0);
   const Index begin = node.edge[child], end = node.edge[child + 1];
   if (proxy_.norm == Norm::one) return sweep<Norm::one>(begin, end, queries, verify);
   if (proxy_.norm == Norm::two) return sweep<Norm::two>(begin, end, queries, verify);

@@ -7,7 +7,7 @@
 namespace likely::spatial {
 namespace {
 
-// From this many queries, preparing points for the screen costs less than reading the sketch.
+// From this many queries, preparing points for the screen costs less than other ways.
 constexpr Index kCrowd = 8;
 
 struct Batch {
@@ -24,6 +24,59 @@ struct Batch {
 struct Deferred {
   Index query;
   double limit;
+};
+
+// Decides how long a query may stay in the tree: for as long as the exhaustive search would take,
+// so that a wrong guess costs a factor of two at most, and only briefly while the tree keeps
+// losing.
+class Patience {
+ public:
+  Patience(const Batch& batch, Index queries)
+      : route_(batch.request.route),
+        dims_(batch.queries.dims()),
+        // Enough to find k near points, whose distance then prunes the exhaustive search.
+        seed_(route_ == Route::exhaustive
+                  ? 0
+                  : (lone(batch, queries) || dims_ >= 32 ? 8 : 32) + batch.request.k / 2),
+        // A lone query has no others to learn from, so it leaves a tree that has ruled little out.
+        hopeless_(batch.tree.cloud().size() * (lone(batch, queries) ? 0.75 : 1)),
+        usual_(seed_) {
+    // The queries share the cost of preparing the points.
+    const Index sharing = batch.tree.sketch() ? std::max(queries, kCrowd) : queries;
+    blocks_a_point_ = (1 / Screen::speedup(batch.tree.p(), dims_) + 1.5 / sharing) / kBlock;
+    if (route_ == Route::automatic && (dims_ < 5 || sharing < 3)) route_ = Route::tree;
+  }
+
+  Index first_budget() {
+    asked_ = false;
+    if (trust_ <= 0 && ++skipped_ % 64 == 0) trust_ = 1;
+    return trust_ > 0 ? usual_ : seed_;
+  }
+
+  template <class Walk>
+  [[gnu::noinline]] Index next_budget(Index work, const Walk& walk, const Node& root) {
+    check_interrupt();
+    if (route_ == Route::tree) return usual_ = work + (1 << 20) / dims_;
+    if (route_ == Route::exhaustive || trust_ <= 0 || std::exchange(asked_, true)) return 0;
+    const Index points = walk.points_in_reach(root);
+    if (points > hopeless_) return 0;
+    return usual_ = 2 * seed_ + static_cast<Index>(points * blocks_a_point_);
+  }
+
+  void record(bool finished) {
+    trust_ = finished ? std::min(trust_ + 1, 8) : std::max(trust_ - 2, 0);
+  }
+
+ private:
+  static bool lone(const Batch& batch, Index queries) {
+    return batch.tree.sketch() && queries < 4 * kCrowd;
+  }
+
+  Route route_;
+  Index dims_, seed_, hopeless_, usual_;
+  double blocks_a_point_;
+  int trust_ = 3, skipped_ = 0;
+  bool asked_ = false;
 };
 
 template <class Metric, class Collector>
@@ -91,6 +144,11 @@ class Exhaustive {
         for (const auto& query : near) descent(query.id).scan_copies(begin, end);
       } else if (batch_.tree.sketch() && std::ssize(near) < kCrowd) {
         for (const auto& query : near) read_sketch(query, begin, end);
+      } else if (node.child[c] && std::ssize(near) < kCrowd &&
+                 batch_.request.route != Route::exhaustive) {
+        Patience* endless = nullptr;
+        for (const auto& query : near)
+          descent(query.id).search(*node.child[c], PTRDIFF_MAX, endless);
       } else {
         if (!screen_) screen_.emplace(batch_.tree.cloud(), batch_.tree.p());
         screen_->run(node, c, near, [this](auto... hit) { return verify(hit...); });
@@ -114,58 +172,6 @@ class Exhaustive {
   std::optional<Screen> screen_;
 };
 
-// Decides how long a query may stay in the tree: for as long as the exhaustive search would take,
-// so that a wrong guess costs a factor of two at most, and only briefly while the tree keeps
-// losing.
-class Patience {
- public:
-  Patience(const Batch& batch, Index queries)
-      : route_(batch.request.route),
-        dims_(batch.queries.dims()),
-        // Enough to find k near points, whose distance then prunes the exhaustive search.
-        seed_(route_ == Route::exhaustive ? 0
-                                          : (lone(batch, queries) ? 8 : 32) + batch.request.k / 2),
-        // A lone query has no others to learn from, so it leaves a tree that has ruled little out.
-        hopeless_(batch.tree.cloud().size() * (lone(batch, queries) ? 0.75 : 1)),
-        usual_(seed_) {
-    // The queries share the cost of preparing the points.
-    const Index sharing = batch.tree.sketch() ? std::max(queries, kCrowd) : queries;
-    blocks_a_point_ = (1 / Screen::speedup(batch.tree.p()) + 1.5 / sharing) / kBlock;
-    if (route_ == Route::automatic && (dims_ < 5 || sharing < 3)) route_ = Route::tree;
-  }
-
-  Index first_budget() {
-    asked_ = false;
-    if (trust_ <= 0 && ++skipped_ % 64 == 0) trust_ = 1;
-    return trust_ > 0 ? usual_ : seed_;
-  }
-
-  template <class Walk>
-  [[gnu::noinline]] Index next_budget(Index work, const Walk& walk, const Node& root) {
-    check_interrupt();
-    if (route_ == Route::tree) return usual_ = work + (1 << 20) / dims_;
-    if (route_ == Route::exhaustive || trust_ <= 0 || std::exchange(asked_, true)) return 0;
-    const Index points = walk.points_in_reach(root);
-    if (points > hopeless_) return 0;
-    return usual_ = 2 * seed_ + static_cast<Index>(points * blocks_a_point_);
-  }
-
-  void record(bool finished) {
-    trust_ = finished ? std::min(trust_ + 1, 8) : std::max(trust_ - 2, 0);
-  }
-
- private:
-  static bool lone(const Batch& batch, Index queries) {
-    return batch.tree.sketch() && queries < 4 * kCrowd;
-  }
-
-  Route route_;
-  Index dims_, seed_, hopeless_, usual_;
-  double blocks_a_point_;
-  int trust_ = 3, skipped_ = 0;
-  bool asked_ = false;
-};
-
 template <class Metric, class Collector, int Dims>
 void search_piece(const Batch& batch, const Metric& metric, Index begin, Index end, int worker) {
   Collector collector;
@@ -175,9 +181,7 @@ void search_piece(const Batch& batch, const Metric& metric, Index begin, Index e
   for (Index q = begin, reported = 0; q < end; ++q) {
     collector.reset(batch.wanted(), batch.radius(q));
     Descent<Metric, Collector, Dims> walk(batch.tree, metric, batch.queries.point(q), collector);
-    const bool finished = walk.search(root, patience.first_budget(), [&](Index work) {
-      return patience.next_budget(work, walk, root);
-    });
+    const bool finished = walk.search(root, patience.first_budget(), &patience);
     patience.record(finished);
     if (!finished) {
       deferred.push_back({q, collector.limit()});
@@ -216,9 +220,9 @@ void KDTree::search(Cloud queries, const Request& request, const Sink& sink) con
   const Batch batch{*this, arranged ? arranged->cloud() : queries, request, sink};
 
   // The answers are exact however the queries are cut, so pieces may follow the number of threads.
-  const bool light = count * std::min(cloud_.size(), 32 * dims * dims + batch.wanted()) < (1 << 14);
+  const bool light = count * std::min(cloud_.size(), 32 * dims * dims + batch.wanted()) < (1 << 13);
   const Index workers = light ? 1 : request.workers;
-  const Index longest = std::clamp<Index>((1 << 17) / dims, 96, 720);
+  const Index longest = std::clamp<Index>((1 << 17) / dims, 96, dims < 20 ? 720 : 1440);
   const Index length = ceil_div(count, round_up(ceil_div(count, longest), workers));
   with_metric(p_, cloud_, batch.queries, [&]<class Metric>(const Metric& metric) {
     const auto run = piece_search<Metric>(batch);

@@ -25,6 +25,46 @@ LIKELY_INLINE unsigned passing(Floats scores, float threshold) {
 #endif
 }
 
+LIKELY_INLINE bool any_set(decltype(Floats{} < Floats{}) mask) {
+#if defined(__AVX512F__)
+  return _mm512_movepi32_mask((__m512i)mask) != 0;
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps((__m256)mask) != 0;
+#else
+  return any((Mask)mask);
+#endif
+}
+
+// Two 16-bit integers in each lane. x86 multiplies twice as many of them at a time as it does
+// floats.
+using Codes = PackOf<std::uint32_t>;
+#if defined(__SSE2__)
+inline constexpr bool kQuickCodes = true;
+#else
+inline constexpr bool kQuickCodes = false;
+#endif
+
+// Rounds two numbers below 2^15 in size into the halves of a word, or does so in each lane.
+template <class Word, class Real>
+LIKELY_INLINE Word code_of(Real low, Real high) {
+  constexpr float shift = 0x1.8p23f;
+  return (std::bit_cast<Word>(low + shift) & 0xffff) | std::bit_cast<Word>(high + shift) << 16;
+}
+
+// In each lane, the product of the low halves plus that of the high halves.
+LIKELY_INLINE Codes products(Codes a, Codes b) {
+#if defined(__AVX512F__)
+  return (Codes)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+#elif defined(__AVX2__)
+  return (Codes)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+#elif defined(__SSE2__)
+  return (Codes)_mm_madd_epi16((__m128i)a, (__m128i)b);
+#else
+  const auto high = [](Codes x) { return (Codes)((PackOf<std::int32_t>)x >> 16); };
+  return high(a << 16) * high(b << 16) + high(a) * high(b);
+#endif
+}
+
 enum class Norm { one, two, max };
 
 // Takes one more coordinate into a norm, which for the 2-norm stays squared.

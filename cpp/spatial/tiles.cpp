@@ -6,11 +6,10 @@ namespace likely::spatial {
 namespace {
 
 // The running totals of a patch of this many rows and packs fill half of the registers.
-constexpr int kPatchRows = 4, kPatchPacks = kRegisters / 8;
+constexpr int kPatchRows = 4, kPatchPacks = kRegisters / 8, kPatch = kPatchRows * kPatchPacks;
 
-// Up to this dimension the square root sets the pace. Products are then rounded as in the tree, and
-// a patch is one row, so that its roots overlap the sums of the next.
-constexpr Index kMostRounded = 8;
+// Up to this dimension the square root sets the pace, so products may as well round as in the tree.
+constexpr Index kMostRounded = 5;
 struct FusedEuclidean : Euclidean {
   LIKELY_INLINE static Pack term(Pack gap) { return gap * gap; }
 };
@@ -19,33 +18,47 @@ const double* pack_at(const Cloud& cloud, Index i) {
   return cloud.point(std::min(i, cloud.blocks() * kBlock - kLanes));
 }
 
-template <class Metric, int Rows = kPatchRows>
+// Square roots have a unit of their own, which is slow. Each patch therefore leaves its sums, and
+// the next finishes them one at a time between its own coordinates.
+template <class Metric>
 void fill_patches(const Cloud& rows, const Cloud& columns, const Tile& tile, TileValues& values) {
+  constexpr bool roots = std::is_base_of_v<Euclidean, Metric>;
+  const auto pack = [](double* patch, int i) {
+    return patch + i / kPatchPacks * kSide + i % kPatchPacks * kLanes;
+  };
+  const auto finish = [](double* at) { store(at, Metric::finish(load(at))); };
   const Index end = rows.dims() * kBlock;
+  double* last = nullptr;
   for (Index c = 0; c < tile.cols; c += kPatchPacks * kLanes) {
     const double* y[kPatchPacks];
     for (int p = 0; p < kPatchPacks; ++p) y[p] = pack_at(columns, tile.col + c + p * kLanes);
-    for (Index r = 0; r < tile.rows; r += Rows) {
+    for (Index r = 0; r < tile.rows; r += kPatchRows) {
       if (end > (1 << 15)) check_interrupt();
       const double* x = rows.point(tile.row + r);
-      Pack totals[Rows][kPatchPacks] = {};
+      Pack totals[kPatch] = {};
       Index j = 0;
-      do {
-#pragma GCC unroll 4
-        for (int i = 0; i < Rows; ++i) {
-          for (int p = 0; p < kPatchPacks; ++p) {
-            totals[i][p] = Metric::add(totals[i][p], Metric::term(load(y[p] + j) - x[j + i]));
-          }
+      const auto add_coordinate = [&]() __attribute__((always_inline)) {
+#pragma GCC unroll 16
+        for (int i = 0; i < kPatch; ++i) {
+          const Pack gap = load(y[i % kPatchPacks] + j) - x[j + i / kPatchPacks];
+          totals[i] = Metric::add(totals[i], Metric::term(gap));
         }
-      } while ((j += kBlock) < end);
-#pragma GCC unroll 4
-      for (int i = 0; i < Rows; ++i) {
-        for (int p = 0; p < kPatchPacks; ++p) {
-          store(&values.at[r + i][c + p * kLanes], Metric::finish(totals[i][p]));
+        j += kBlock;
+      };
+      if (roots && last) {
+#pragma GCC unroll 16
+        for (int i = 0; i < kPatch; ++i) {
+          finish(pack(last, i));
+          if (j < end) add_coordinate();
         }
       }
+      while (j < end) add_coordinate();
+      last = &values.at[r][c];
+#pragma GCC unroll 16
+      for (int i = 0; i < kPatch; ++i) store(pack(last, i), totals[i]);
     }
   }
+  for (int i = 0; roots && i < kPatch; ++i) finish(pack(last, i));
 }
 
 // Computes every pack or, to `repair`, those in which a square may have left the range of double.
@@ -88,7 +101,7 @@ void Distances::fill(const Tile& tile, TileValues& values) const {
     fill_patches<Manhattan>(rows_, columns_, tile, values);
   } else if (p_ == 2) {
     const auto patches =
-        dims() > kMostRounded ? fill_patches<FusedEuclidean> : fill_patches<Euclidean, 1>;
+        dims() > kMostRounded ? fill_patches<FusedEuclidean> : fill_patches<Euclidean>;
     patches(rows_, columns_, tile, values);
     if (rows_.extreme() || columns_.extreme()) fill_powers(rows_, columns_, 2, true, tile, values);
   } else {

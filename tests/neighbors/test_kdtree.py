@@ -175,3 +175,15 @@ def test_lone_queries_among_wide_points(options, p, shape, scale):
     for route in ("auto", "exhaustive"):
         tree = lk.KDTree(points, search=route, **options)
         assert_array_equal(np.hstack([tree.query(query[None], 9) for query in queries]), wanted)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("d", [20, 33, 301])
+def test_crowds_of_queries_among_wide_points(shape, d):
+    rng = np.random.default_rng(d)
+    points = SHAPES[shape](rng, 700, d)
+    points[::50] *= np.logspace(-30, 30, 14)[:, None]
+    points[1::50, 1:] = 0
+    points, queries = points[:600], np.concatenate([points[580:], points[:30] * (1 + 1e-7)])
+    found = lk.KDTree(points, search="exhaustive").query(queries, 7)
+    assert_array_equal(found, oracles.nearest(points, queries, 7))

@@ -1,5 +1,7 @@
 """Likelihood inference and statistical learning: R's answers at the speed of the hardware."""
 
+import importlib
+
 from likely._native import VERSION
 from likely.config import set_threads, show_config
 from likely.distributions import *  # noqa: F403
@@ -17,6 +19,14 @@ from likely.results.saving import load
 from likely.results.wald import Estimate
 
 __version__ = VERSION
+
+
+def __getattr__(name: str) -> object:
+    """`plots` and `sklearn` need extras, so they load on first use."""
+    if name in ("plots", "sklearn"):
+        return importlib.import_module(f"likely.{name}")
+    raise AttributeError(f"module 'likely' has no attribute {name!r}")
+
 
 __all__ = [
     "AliasWarning",

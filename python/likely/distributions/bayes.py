@@ -28,6 +28,7 @@ from likely.distributions.laws.predictive import (
 from likely.distributions.parameters import COUNT, POSITIVE, REAL, Values
 from likely.distributions.vector import indexed
 from likely.errors import InputError, listing
+from likely.results.figures import plotted_by
 from likely.results.report import Report, Result
 from likely.results.wald import check_level
 
@@ -173,6 +174,8 @@ class ConjugateModel(Result):
     log_evidence: float
     nobs: float
     _known: Values
+
+    plot = plotted_by("prior_posterior")
 
     def __init__(self, likelihood: type, prior: Distribution, known: Mapping[str, float]) -> None:
         self._set(likelihood=likelihood, prior=prior, posterior=prior, log_evidence=0.0, nobs=0)

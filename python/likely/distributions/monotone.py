@@ -12,6 +12,7 @@ from likely.distributions.fitting.rows import require_aligned
 from likely.distributions.laws.counts import Binomial
 from likely.distributions.parameters import COUNT
 from likely.errors import InputError
+from likely.results.figures import plotted_by
 from likely.results.report import Report, Result
 from likely.results.wald import Estimate, critical_value
 
@@ -82,6 +83,8 @@ class MonotoneBinomial(Result):
     successes: Floats
     trials: Floats
     increasing: bool
+
+    plot = plotted_by("monotone_curve")
 
     def __init__(self, x: Floats, successes: Floats, trials: Floats, increasing: bool) -> None:
         self._set(x=x, successes=successes, trials=trials, increasing=increasing)

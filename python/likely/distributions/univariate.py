@@ -9,12 +9,15 @@ from likely.data.arrays import as_numbers, first_cell
 from likely.distributions.base import Distribution
 from likely.distributions.parameters import Values
 from likely.errors import InputError
+from likely.results.figures import plotted_by
 
 # The functions of x, numbered as in the core: each is followed by its exponential.
 LOGPDF, PDF, LOGCDF, CDF, LOGSF, SF = range(6)
 
 
 class Univariate(Distribution):
+    plot = plotted_by("density")
+
     def logpdf(self, x: object) -> Values:
         return self._evaluate(LOGPDF, as_numbers(x, "x", single=True))
 

@@ -11,6 +11,7 @@ from likely.errors import InputError
 from likely.learning.losses import LossLike
 from likely.learning.task import Learner
 from likely.learning.trials import Trials
+from likely.results.figures import plotted_by
 from likely.results.permutation import Seed
 from likely.results.report import Report, Result
 
@@ -31,6 +32,8 @@ class LearningCurve(Result):
     test_se: Floats
     _facts: dict[str, object]
     _notes: list[str]
+
+    plot = plotted_by("learning_curve")
 
     def __init__(self, trials: Trials, learner: Learner, sizes: Indices) -> None:
         # Each fold draws its own rows, and its larger samples hold its smaller ones.

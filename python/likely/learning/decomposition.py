@@ -15,6 +15,7 @@ from likely.errors import InputError
 from likely.learning.levels import UnseenLevels
 from likely.learning.rows import count_rows, indexable
 from likely.learning.task import Learner, Task, predictor_of
+from likely.results.figures import plotted_by
 from likely.results.permutation import Seed, as_count, generator
 from likely.results.report import Report, Result
 
@@ -73,6 +74,8 @@ class BiasVariance(Result):
     _title: str
     _facts: dict[str, object]
     _notes: list[str]
+
+    plot = plotted_by("bias_variance")
 
     def __init__(
         self,

@@ -18,6 +18,7 @@ from likely.regression.maximum import Maximum
 from likely.regression.model import Batch
 from likely.regression.penalised import PenalisedFit, check_l1_ratio, solve_path
 from likely.regression.rows import MemoryRows, Rows
+from likely.results.figures import plotted_by
 from likely.results.permutation import Seed, generator
 from likely.results.report import Report, Result
 
@@ -49,6 +50,8 @@ class PenaltyPath(Result):
     _fits: list[PenalisedFit]
     _chosen: int | None
     _split: str | None
+
+    plot = plotted_by("penalty_path", "penalty_loss")
 
     def __init__(
         self, fits: list[PenalisedFit], scores: tuple[Floats, Floats, str] | None, rule: str

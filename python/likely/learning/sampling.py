@@ -13,6 +13,7 @@ from likely.data.arrays import as_numbers
 from likely.distributions.base import Distribution
 from likely.errors import InputError, listing, suggestion
 from likely.inference.callables import takes_axis
+from likely.results.figures import plotted_by
 from likely.results.fit import Fit, _Parameters
 from likely.results.permutation import Seed, as_count, generator
 from likely.results.report import Report, Result
@@ -47,6 +48,8 @@ class SamplingDistribution(Result):
     cramer_rao: Any
     efficiency: Any
     _facts: dict[str, object]
+
+    plot = plotted_by("sampling_distribution")
 
     def __init__(
         self,

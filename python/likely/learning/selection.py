@@ -11,6 +11,7 @@ from likely.learning.scoring import LossChanged
 from likely.learning.task import Learner
 from likely.learning.trials import Trials
 from likely.learning.validation import Validation
+from likely.results.figures import plotted_by
 from likely.results.permutation import Seed
 from likely.results.report import Report, Result
 
@@ -31,6 +32,8 @@ class Selection(Result):
     _results: dict[Any, Validation]
     _columns: dict[str, list[Any]]
     _facts: dict[str, object]
+
+    plot = plotted_by("validation_curve")
 
     def __init__(self, trials: Trials, learners: Mapping[Any, Learner], rule: str) -> None:
         found = _validate_all(trials, learners)

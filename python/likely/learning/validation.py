@@ -11,6 +11,7 @@ from likely.errors import InputError
 from likely.learning.losses import LossLike
 from likely.learning.task import Learner
 from likely.learning.trials import Losses, Trials
+from likely.results.figures import plotted_by
 from likely.results.permutation import Seed
 from likely.results.report import Report, Result
 
@@ -53,6 +54,8 @@ class Validation(Result):
     _by_fold: list[tuple[int, int, float, float]]
     _facts: dict[str, object]
     _notes: list[str]
+
+    plot = plotted_by("fold_losses")
 
     def __init__(self, trials: Trials, losses: Losses) -> None:
         train, test = trials.mean(losses.train), trials.mean(losses.test)

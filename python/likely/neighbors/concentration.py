@@ -12,6 +12,7 @@ from likely.errors import InputError, check_choice
 from likely.neighbors.memory import require_memory
 from likely.neighbors.metrics import metric_name, power_of
 from likely.neighbors.points import Standardizer, as_points
+from likely.results.figures import plotted_by
 from likely.results.permutation import Seed, as_count, generator
 from likely.results.report import Report, Result
 
@@ -32,6 +33,8 @@ class Concentration(Result):
     farthest: Floats
     ratio: Floats
     metric: str
+
+    plot = plotted_by("concentration")
 
     def __init__(self, points: Array, power: float) -> None:
         nearest, farthest = core.spatial.extremes(points, power)
@@ -77,6 +80,8 @@ class ConcentrationCurve(Result):
     _metrics: list[str]
     _ratios: Floats
     _source: str
+
+    plot = plotted_by("concentration_curve")
 
     def __init__(self, dimensions: Indices, ratios: Mapping[str, list[float]], source: str) -> None:
         values = np.array(list(ratios.values()))

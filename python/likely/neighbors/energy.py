@@ -1,14 +1,23 @@
 """Energy distance, distance correlation and their permutation tests (Székely and Rizzo)."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from likely._native import core
-from likely._types import Array
+from likely._types import Array, Floats, Indices
 from likely.neighbors.metrics import in_range
 from likely.neighbors.points import as_points, as_two_samples, require_same_rows
-from likely.results.permutation import PermutationResult, Seed, as_count, core_seed
+from likely.results.permutation import (
+    Null,
+    PermutationResult,
+    Seed,
+    as_count,
+    core_seed,
+    generator,
+    null_size,
+)
 
 
 def energy_distance(x: Any, y: Any) -> float:
@@ -29,13 +38,30 @@ def energy_test(x: Any, y: Any, *, resamples: int = 999, rng: Seed = None) -> Pe
     n, m = len(first), len(second)
     distance = in_range(core.spatial.energy_distance, first, second)
     pooled = np.concatenate([first, second])
+
+    def divided(order: Indices) -> float:
+        return energy_distance(pooled[order[:n]], pooled[order[n:]]) * (n * m / (n + m))
+
     return PermutationResult.from_draws(
         "Energy test of equal distributions",
         distance * (n * m / (n + m)),
         resamples=draws,
         at_least=core.spatial.energy_exceedances(pooled, n, draws, seed),
         facts={"rows": f"{n:,} and {m:,}", "energy distance": distance},
+        null=_null_on_demand(divided, n + m, pooled.shape[1], seed),
     )
+
+
+def _null_on_demand(
+    statistic: Callable[[Indices], float], rows: int, width: int, seed: int
+) -> Null:
+    """The core only counts, so a figure has the statistic worked out for shuffles of its own."""
+
+    def draw() -> Floats:
+        rng, steps = generator(seed), rows * (100 if width == 1 else rows * (width + 8) / 16)
+        return np.array([statistic(rng.permutation(rows)) for _ in range(null_size(steps + 2e5))])
+
+    return draw
 
 
 def _as_paired(x: Any, y: Any, least: int) -> tuple[Array, Array]:
@@ -70,10 +96,13 @@ def independence_test(
     first, second = _as_paired(x, y, least=2)
     draws, seed = as_count(resamples, "resamples"), core_seed(rng)
     covariance, correlation = in_range(core.spatial.dependence, first, second, False)
+    a, b = first.copy(), second.copy()
+    width = a.shape[1] + b.shape[1] - 1
     return PermutationResult.from_draws(
         "Distance correlation test of independence",
         correlation,
         resamples=draws,
         at_least=core.spatial.dependence_exceedances(first, second, draws, seed),
         facts={"rows": len(first), "distance covariance": covariance},
+        null=_null_on_demand(lambda order: distance_correlation(a, b[order]), len(a), width, seed),
     )

@@ -19,6 +19,7 @@ from likely.neighbors.points import (
 )
 from likely.neighbors.training import Groups, Tallies, encode_labels
 from likely.neighbors.tree import KDTree, as_k
+from likely.results.figures import plotted_by
 from likely.results.permutation import as_count
 from likely.results.report import Report, Result
 
@@ -46,6 +47,8 @@ class _NeighborModel(Result):
     _standardizer: Standardizer | None
     _index: KDTree
     _tallies: Tallies
+
+    plot = plotted_by("neighbor_curve")
 
     def _group(
         self, X: Any, y: Any, columns: Columns, responses: Floats, weights: str, standardize: bool

@@ -12,6 +12,7 @@ from likely._types import Floats
 from likely.data.encoding import FormulaEncoder
 from likely.data.frames import Frame
 from likely.errors import InputError, listing, suggestion
+from likely.regression.base import RegressionFit
 from likely.regression.model import OFFSETS, Batch
 from likely.results.wald import Estimate, critical_value, derivative
 
@@ -22,13 +23,13 @@ _POWERS = np.logspace(-30, 30, 1201)
 _EVERYWHERE = np.concatenate([-_POWERS[::-1], [0], _POWERS])
 
 
-def _inputs(fit: "GLMFit") -> list[str]:
+def inputs(fit: RegressionFit) -> list[str]:
     model = fit._model
     own = model.encoder.columns if model.encoder.formula else model.encoder.terms
     return [*own, *(model.roles.label(role) for role in OFFSETS if role in model.roles.places)]
 
 
-def batch_along(fit: "GLMFit", column: str, values: Any, at: Mapping[str, Any]) -> Batch:
+def batch_along(fit: RegressionFit, column: str, values: Any, at: Mapping[str, Any]) -> Batch:
     """Rows that differ in one column alone."""
     model = fit._model
     columns = {name: np.full(len(values), value) for name, value in at.items()} | {column: values}
@@ -41,7 +42,7 @@ def batch_along(fit: "GLMFit", column: str, values: Any, at: Mapping[str, Any]) 
     return model.for_prediction(frame)
 
 
-def observed_range(fit: "GLMFit", column: str) -> tuple[float, float]:
+def observed_range(fit: RegressionFit, column: str) -> tuple[float, float]:
     place = None if fit._model.encoder.formula else list(fit._model.encoder.terms).index(column)
 
     def work(batch: Batch) -> tuple[float, float]:
@@ -56,13 +57,13 @@ def observed_range(fit: "GLMFit", column: str) -> tuple[float, float]:
     return fit._data.reduce(work, lambda a, b: (min(a[0], b[0]), max(a[1], b[1])))
 
 
-def check_held(fit: "GLMFit", column: str, at: Mapping[str, Any]) -> None:
+def check_held(fit: RegressionFit, column: str, at: Mapping[str, Any]) -> None:
     """Raises unless `at` gives one value for each input of the model but `column`."""
-    inputs = _inputs(fit)
+    known = inputs(fit)
     for name in (column, *at):
-        if name not in inputs:
-            raise InputError(f"The model does not use {name!r}. {suggestion(name, inputs)}")
-    if needed := [name for name in inputs if name != column and name not in at]:
+        if name not in known:
+            raise InputError(f"The model does not use {name!r}. {suggestion(name, known)}")
+    if needed := [name for name in known if name != column and name not in at]:
         raise InputError(f"The model has other predictors. Give at= a value for {listing(needed)}.")
     if any(np.ndim(value) or value is None or value != value for value in at.values()):
         raise InputError("at= must give one value for each of the other predictors.")

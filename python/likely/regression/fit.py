@@ -16,6 +16,7 @@ from likely.regression.maximum import Maximum
 from likely.regression.model import Batch, Model
 from likely.regression.predictor import interval_table
 from likely.regression.rows import Rows
+from likely.results.figures import plotted_by
 from likely.results.fit import Fit
 from likely.results.report import Report
 from likely.results.wald import Estimate, critical_value
@@ -36,6 +37,18 @@ class GLMFit(RegressionFit):
     df_resid: float
     dispersion: float
     _rank: int
+
+    plot = plotted_by(
+        "diagnostics",
+        "residuals",
+        "qq",
+        "scale_location",
+        "leverage",
+        "coefficients",
+        "effect",
+        "dose_response",
+        "profile",
+    )
 
     def __init__(
         self,

@@ -1,7 +1,7 @@
 """Inference from fitting smaller models: profile intervals and the analysis of deviance."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -67,10 +67,9 @@ def profile(fit: "GLMFit", level: float) -> Floats:
     return limits
 
 
-def _limit(fit: "GLMFit", j: int, critical: float, bound: float) -> float:
+def profile_rise(fit: "GLMFit", j: int) -> Callable[[float], float]:
+    """Twice the log-likelihood that is lost by holding coefficient `j` at a value."""
     estimate, maximum = float(fit.coef[j]), fit._maximum
-    if estimate == bound or math.isnan(estimate):
-        return bound
     row, best = np.eye(1, len(fit.coef), j), objective(fit, maximum)
     warm = math.isfinite(estimate) and _interior(fit)
     # The fits so far, from which the next one starts by interpolation.
@@ -93,6 +92,14 @@ def _limit(fit: "GLMFit", j: int, critical: float, bound: float) -> float:
             trace[value] = found.coef
         return (objective(fit, found) - best) / fit.dispersion
 
+    return rise
+
+
+def _limit(fit: "GLMFit", j: int, critical: float, bound: float) -> float:
+    estimate, maximum = float(fit.coef[j]), fit._maximum
+    if estimate == bound or math.isnan(estimate):
+        return bound
+    rise = profile_rise(fit, j)
     unit = 1 / maximum.magnitudes[j % len(maximum.magnitudes)]
     if math.isfinite(estimate):
         step = (

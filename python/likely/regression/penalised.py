@@ -16,6 +16,7 @@ from likely.regression.maximum import Maximum, require_found
 from likely.regression.model import Model
 from likely.regression.rows import Rows
 from likely.regression.summary import model_facts
+from likely.results.figures import plotted_by
 from likely.results.fit import Fit
 from likely.results.report import Report
 
@@ -37,6 +38,8 @@ class PenalisedFit(RegressionFit):
     penalty: float
     l1_ratio: float
     objective: float
+
+    plot = plotted_by("coefficients", "effect")
 
     def __init__(
         self,

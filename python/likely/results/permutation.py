@@ -9,6 +9,7 @@ import numpy as np
 
 from likely._types import Floats
 from likely.errors import InputError
+from likely.results.figures import plotted_by
 from likely.results.report import Report, Result
 
 # Quoted, because NumPy loads its random module on first use.
@@ -80,6 +81,8 @@ class PermutationResult(Result):
     _title: str
     _facts: dict[str, object]
     _null: Null | None
+
+    plot = plotted_by("permutation_null")
 
     def __init__(
         self,

@@ -12,6 +12,7 @@ from likely._types import Floats
 from likely.distributions.fitting.rows import Batch, Rows
 from likely.distributions.parameters import POSITIVE
 from likely.errors import ConvergenceError, InputError, check_choice, listing, suggestion
+from likely.results.figures import plotted_by
 from likely.results.fit import Fit
 from likely.results.profile import profile_limit
 from likely.results.report import Report, show
@@ -27,6 +28,8 @@ class NoMaximumError(ConvergenceError, InputError):
 
 class LikelihoodFit(Fit):
     """A fit that can find its maximum again with a parameter held."""
+
+    plot = plotted_by("coefficients", "profile")
 
     @property
     def params(self) -> dict[str, float]:

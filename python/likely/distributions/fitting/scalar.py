@@ -23,6 +23,7 @@ from likely.distributions.fitting.result import (
 )
 from likely.distributions.fitting.rows import Batch, Rows
 from likely.errors import InputError
+from likely.results.figures import plotted_by
 
 if TYPE_CHECKING:
     from likely.distributions.compiled import Compiled
@@ -166,6 +167,8 @@ class ScalarFit(DistributionFit, RootedFit):
     _family: "type[Compiled]"
     #: The core's `coef`, `se`, `_root` and survey.
     _numbers: Floats
+
+    plot = plotted_by("distribution_fit", "density", "qq", "coefficients", "profile")
 
     @property
     def coef(self) -> Floats:  # type: ignore[override]

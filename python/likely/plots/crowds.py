@@ -1,0 +1,164 @@
+"""Any number of rows as a bounded number of marks, with the outliers kept."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from likely._types import Array, Floats, Indices
+from likely.plots.canvas import Axes
+
+#: Up to so many points are drawn as they are.
+FEW = 2000
+_COLUMNS, _ROWS = 120, 90
+_BLOCK = 1 << 16
+_PILOT = 50_000
+
+
+def gathered(values: Any) -> Floats:
+    """One array from a result that may come in batches or on Dask."""
+    return np.concatenate(list(values)) if isinstance(values, Iterator) else np.asarray(values)
+
+
+def chance() -> "np.random.Generator":
+    """The same numbers each time, from a seed that did not also make the user's data."""
+    return np.random.default_rng(0x9E3779B97F4A7C15)
+
+
+def pilot(count: int, size: int = _PILOT) -> Indices:
+    """The same random rows each time. A stride could fall in step with the data."""
+    if count <= size:
+        return np.arange(count)
+    return np.sort(chance().choice(count, size, replace=False, shuffle=False))
+
+
+def blocks(count: int) -> Iterator[slice]:
+    """Runs of rows whose temporaries stay in the cache."""
+    return (slice(first, first + _BLOCK) for first in range(0, count, _BLOCK))
+
+
+def span(values: Array) -> tuple[float, float]:
+    """The least and the greatest finite value."""
+    low, high = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
+    if not np.isfinite([low, high]).all():
+        finite = values[np.isfinite(values)]
+        return span(finite) if len(finite) else (0.0, 0.0)
+    return low, high
+
+
+def cells(values: Array, limits: tuple[float, float], count: int) -> Indices:
+    """Which of `count` equal steps between the limits each value is in."""
+    low, high = limits
+    places = np.subtract(values, low, dtype=float)
+    places /= (high - low) / count or 1.0
+    return np.clip(places, 0, count - 1, out=places).astype(np.intp)
+
+
+def scatter(ax: Axes, x: Floats, y: Floats) -> None:
+    """Past a few points, one from each cell of a fine grid, darker where the cell holds more."""
+    if len(x) <= FEW:
+        size = 18 if len(x) < 300 else 7
+        ax.scatter(x, y, s=size, color="C0", alpha=0.7, linewidths=0)
+        return
+    from matplotlib.colors import LinearSegmentedColormap, LogNorm
+
+    across, up, size = span(x), span(y), _COLUMNS * _ROWS
+    counts, chosen = np.zeros(size + 1, np.intp), np.zeros(size + 1, np.intp)
+    for part in blocks(len(x)):
+        with np.errstate(invalid="ignore"):
+            cell = cells(x[part], across, _COLUMNS) * _ROWS + cells(y[part], up, _ROWS)
+        cell[~(np.isfinite(x[part]) & np.isfinite(y[part]))] = size
+        own = np.bincount(cell, minlength=size + 1)
+        if own[counts == 0].any():
+            chosen[cell] = np.arange(part.start, part.start + len(cell))
+        counts += own
+    order = np.argsort(counts[:size], kind="stable")
+    order = order[counts[order] > 0]
+    shades = LinearSegmentedColormap.from_list("rows", ["#7fb2d8", "#1f77b4", "#081d3a"])
+    norm = LogNorm(1, max(counts[:size].max(), 10))
+    rows = chosen[order]
+    ax.scatter(x[rows], y[rows], s=9, c=counts[order], cmap=shades, norm=norm, linewidths=0)
+
+
+def binned_means(x: Array, y: Array, weights: Any = None, bins: int = 30) -> Floats:
+    """Rows of the mean x, the mean y and the weight: at each x if few, or else in quantiles."""
+    sample = x[pilot(len(x))]
+    edges = np.unique(sample[np.isfinite(sample)])
+    if len(edges) > bins:
+        edges = np.unique(np.quantile(sample[np.isfinite(sample)], np.arange(bins) / bins))
+    # Fitted values that differ by rounding alone belong together.
+    edges = edges[np.diff(edges, prepend=-np.inf) > 1e-13 * np.abs(edges)]
+    # A binary search for each row would cost more than all else, so a large sample stands in.
+    rows = pilot(len(x), 20 * _PILOT)
+    x, y, weights = x[rows], y[rows], np.ones(len(rows)) if weights is None else weights[rows]
+    good = np.isfinite(x) & np.isfinite(y)
+    group, weights = np.searchsorted(edges[1:], x[good], "right"), weights[good]
+    totals = np.array([np.bincount(group, weights * column) for column in (x[good], y[good], 1)])
+    totals = totals[:, totals[2] > 0].astype(float)
+    totals[:2] /= totals[2]
+    return totals
+
+
+def bulk(values: Array) -> tuple[float, float]:
+    """The range of the values, less any that lie so far out as to squash the rest."""
+    low, high = span(values)
+    sample = values[pilot(len(values))]
+    sample = sample[np.isfinite(sample)].astype(float)
+    if not len(sample):
+        return low, high
+    inner = np.quantile(sample, [0.05, 0.95])
+    reach = 1.5 * np.ptp(inner) or np.inf
+    return max(low, inner[0] - reach), min(high, inner[1] + reach)
+
+
+def histogram(
+    ax: Axes,
+    values: Array,
+    weights: Any = None,
+    whole: bool = False,
+    peak: bool = False,
+    **style: Any,
+) -> tuple[Any, Floats]:
+    """Draws a density. Values beyond its edges, which it returns, are counted at the margins.
+
+    Args:
+        whole: The values are whole numbers.
+        peak: Scale the highest bar to 1 instead.
+    """
+    low, high = bulk(values)
+    count = int(np.clip(2.5 * len(values) ** (1 / 3), 5, 80))
+    distinct = np.unique(values[pilot(len(values))])
+    # Values on a lattice need whole steps of it in each bar, or the bars would comb.
+    gaps = np.diff(distinct[np.isfinite(distinct)])
+    gaps = gaps[gaps > 1e-9 * (high - low)]
+    step = 1.0 if whole else gaps.min(initial=np.inf)
+    if whole or (len(gaps) > 1 and np.allclose(gaps / step, np.rint(gaps / step), atol=1e-3)):
+        low = distinct[distinct >= low][0] - step / 2 if not whole else np.floor(low) - 0.5
+        width = step * np.ceil((high - low) / step / max(count, 40 * whole))
+        count = int((high - low) // width) + 1
+        high = low + count * width
+    elif high - low < 1e-12 * abs(high) or high == low:
+        low, high, count = low - (abs(low) / 20 or 0.5), high + (abs(low) / 20 or 0.5), 5
+    totals, outside = np.zeros(count), np.zeros(2, np.intp)
+    for part in blocks(len(values)):
+        own, shares = values[part], None if weights is None else weights[part]
+        inside = (own >= low) & (own <= high)
+        if not inside.all():
+            outside += np.count_nonzero(own < low), np.count_nonzero(own > high)
+            own, shares = own[inside], None if shares is None else shares[inside]
+        totals += np.bincount(cells(own, (low, high), count), shares, count)
+    edges = np.linspace(low, high, count + 1)
+    total = len(values) if weights is None else weights.sum(dtype=float)
+    heights = totals / (totals.max() if peak else total * (high - low) / count)
+    bars = ax.stairs(heights, edges, fill=True, **{"color": "C0", "alpha": 0.45, **style})
+    for side in np.flatnonzero(outside).tolist():
+        far = values.max() if side else values.min()
+        words = f"{outside[side]:,} more, to {far:.4g}"
+        ax.annotate(
+            f"{words} →" if side else f"← {words}",
+            (0.01 + 0.98 * side, 0.12 + 0.06 * len(ax.texts)),
+            xycoords="axes fraction",
+            ha="right" if side else "left",
+            fontsize="small",
+        )
+    return bars, edges

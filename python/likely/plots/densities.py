@@ -1,0 +1,121 @@
+"""Densities and masses: alone, over their sample, and before and after the data."""
+
+from typing import Any
+
+import numpy as np
+
+from likely._types import Floats
+from likely.distributions.bayes import ConjugateModel
+from likely.distributions.fitting.result import DistributionFit
+from likely.distributions.laws.empirical import Empirical
+from likely.distributions.univariate import Univariate
+from likely.errors import check_choice
+from likely.plots.canvas import Axes, axes, label, panels, require, whole_ticks
+from likely.plots.crowds import histogram
+from likely.plots.quantiles import qq, sample_of, survival, tallied
+
+_POINTS = 400
+
+
+def density(distribution: Univariate | DistributionFit, *, ax: Axes | None = None) -> Axes:
+    """The density or mass of a distribution, or that of a fit over the histogram of its sample.
+
+    A histogram would misplace censored values, so a censored fit shows its survival curve instead,
+    over Kaplan and Meier's.
+    """
+    require(distribution, Univariate | DistributionFit, "a distribution of one number, or its fit")
+    if isinstance(distribution, DistributionFit):
+        return _fitted(distribution, ax)
+    distribution._require_single("A figure")
+    ax = axes(ax)
+    if isinstance(distribution, Empirical):
+        histogram(ax, distribution.x)
+        return label(ax, "Value", "Density", "Empirical distribution")
+    _draw(ax, distribution, _bulk(distribution))
+    ax.set_ylim(bottom=0)
+    return label(ax, "Value", _height_name(distribution), repr(distribution))
+
+
+def distribution_fit(fit: DistributionFit, *, ax: Any = None) -> Any:
+    """Two panels: `density` and `qq`. `ax` is two axes, or one for the density alone."""
+    require(fit, DistributionFit, "a fitted distribution")
+    sample_of(fit)
+    grid = panels(ax, 1, 2)
+    for draw, own in zip((density, qq), np.ravel(grid), strict=False):
+        draw(fit, ax=own)
+    return grid
+
+
+def prior_posterior(
+    model: ConjugateModel, name: str | None = None, *, level: float = 0.95, ax: Axes | None = None
+) -> Axes:
+    """The prior and the posterior of one parameter, with its credible interval shaded."""
+    require(model, ConjugateModel, "a model from conjugate")
+    name = model.names[0] if name is None else name
+    check_choice("name", name, model.names)
+    j = model.names.index(name)
+    prior, posterior = (
+        law.marginal(j) if law._event_ndim else law for law in (model.prior, model.posterior)
+    )
+    limits = model.credible_interval(level).reshape(-1, 2)[j]
+    (low, high), (first, last) = _bulk(posterior), _bulk(prior)
+    # A vague prior is cut, or the posterior would be one line.
+    reach = 2 * (high - low)
+    low, high = min(low, max(first, low - reach)), max(high, min(last, high + reach))
+    ax = axes(ax)
+    before = _draw(ax, prior, (low, high), color="0.45", linestyle="--")
+    after = _draw(ax, posterior, (low, high), color="C0")
+    inside = np.linspace(limits[0], limits[1], _POINTS)
+    shaded = ax.fill_between(inside, posterior.pdf(inside), color="C0", alpha=0.2, linewidth=0)
+    # The pole of a prior must not flatten the posterior.
+    heights = np.asarray(after.get_ydata())
+    ax.set_ylim(0, min(ax.get_ylim()[1], 2 * heights[np.isfinite(heights)].max()))
+    legend = [(before, "prior"), (after, "posterior"), (shaded, f"{100 * level:g}% interval")]
+    return label(ax, name, "Density", f"After {model.nobs:,} observations", legend)
+
+
+def _height_name(law: Univariate) -> str:
+    return "Probability" if law.discrete else "Density"
+
+
+def _bulk(law: Univariate) -> tuple[float, float]:
+    low, inner_low, inner_high, high = law.ppf([0.0005, 0.1, 0.9, 0.9995])
+    reach = 2 * (inner_high - inner_low) or np.inf
+    return max(low, inner_low - reach), min(high, inner_high + reach)
+
+
+def _grid(law: Univariate, limits: tuple[float, float]) -> Floats:
+    low, high = limits
+    if law.discrete:
+        return np.unique(np.linspace(np.ceil(low), np.floor(high), _POINTS).round())
+    return low + (np.arange(_POINTS) + 0.5) * (high - low) / _POINTS
+
+
+def _draw(ax: Axes, law: Univariate, limits: tuple[float, float], **style: Any) -> Any:
+    x = _grid(law, limits)
+    if law.discrete:
+        whole_ticks(ax.xaxis)
+    if law.discrete and len(x) <= 60:
+        [line] = ax.plot(x, law.pdf(x), "o", markersize=4, **style)
+        ax.vlines(x, 0, law.pdf(x), color=line.get_color(), linewidth=1)
+        return line
+    return ax.plot(x, law.pdf(x), **style)[0]
+
+
+def _fitted(fit: DistributionFit, ax: Axes | None) -> Axes:
+    (x, weights, censored), law = sample_of(fit), fit.dist
+    ax = axes(ax)
+    if censored is not None and censored.any():
+        values, seen, lost = tallied(x, weights, censored)
+        kept = np.unique(np.searchsorted(values, np.linspace(values[0], values[-1], 2000)))
+        kept = np.union1d(kept, np.linspace(0, len(values) - 1, 2000).astype(np.intp))
+        [steps] = ax.step(values[kept], survival(seen, lost)[kept], where="post", color="C0")
+        grid = _grid(law, (values[0], values[-1]))
+        style = "steps-post" if law.discrete else "default"
+        [line] = ax.plot(grid, law.sf(grid), color="C1", drawstyle=style)
+        legend = [(steps, "Kaplan-Meier"), (line, "fitted")]
+        return label(ax, "Value", "Share beyond", repr(law), legend)
+    bars, edges = histogram(ax, x, weights, whole=law.discrete)
+    line = _draw(ax, law, (edges[0], edges[-1]), color="C1")
+    ax.set_ylim(0, min(ax.get_ylim()[1], 2 * bars.get_data().values.max()))
+    return label(ax, "Value", _height_name(law), repr(law), [(bars, "observed"), (line, "fitted")])

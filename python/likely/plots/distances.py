@@ -1,0 +1,40 @@
+"""How distances crowd together."""
+
+from likely.neighbors.concentration import Concentration, ConcentrationCurve
+from likely.plots.canvas import Axes, axes, label, log_ticks, require
+from likely.plots.crowds import histogram
+
+
+def concentration(result: Concentration, *, ax: Axes | None = None) -> Axes:
+    """Each point's distance to its nearest and its farthest. In high dimension the two meet."""
+    require(result, Concentration, "the result of distance_concentration")
+    ax, legend = axes(ax), []
+    for name, color in (("nearest", "C0"), ("farthest", "C1")):
+        bars, _ = histogram(ax, getattr(result, name), color=color, alpha=0.6, peak=True)
+        # An outline keeps a very narrow histogram in sight.
+        bars.set(edgecolor=color, linewidth=1)
+        legend.append((bars, name))
+    ax.set_xlim(left=-0.01 * ax.get_xlim()[1])
+    ax.set_ylim(0, 1.25)
+    return label(
+        ax,
+        f"Distance ({result.metric})",
+        "Points, relative to the peak",
+        "Distance concentration",
+        legend,
+    )
+
+
+def concentration_curve(curve: ConcentrationCurve, *, ax: Axes | None = None) -> Axes:
+    """The mean ratio of the nearest to the farthest distance, against dimension."""
+    require(curve, ConcentrationCurve, "the result of curse_of_dimensionality")
+    ax, order = axes(ax), curve.dimensions.argsort()
+    legend = [
+        (ax.plot(curve.dimensions[order], ratios[order], "o-", markersize=4)[0], metric)
+        for metric, ratios in curve.ratios.items()
+    ]
+    log_ticks(ax.xaxis)
+    ax.set_ylim(-0.02, 1.02)
+    return label(
+        ax, "Dimension", "Nearest over farthest distance", "Distance concentration", legend
+    )

@@ -1,0 +1,46 @@
+"""Coefficients and losses along a path of penalties."""
+
+import numpy as np
+
+from likely.errors import InputError
+from likely.learning.path import PenaltyPath
+from likely.plots.canvas import GUIDE, Axes, axes, curve, label, log_ticks, require
+
+_NAMED, _DRAWN = 8, 300
+
+
+def penalty_path(path: PenaltyPath, *, ax: Axes | None = None) -> Axes:
+    """Each coefficient against the penalty. The eight that grow largest are named."""
+    require(path, PenaltyPath, "the result of glm_path")
+    names, ax = path.names, axes(ax)
+    sizes = np.abs(path.coefs).max(axis=0)
+    order = [j for j in np.argsort(-sizes, kind="stable") if names[j].split(":")[-1] != "Intercept"]
+    marker = "o" if len(path) < 3 else ""
+    # Of thousands, the smaller ones would only darken the middle.
+    rest = order[_NAMED:_DRAWN]
+    ax.plot(path.penalties, path.coefs[:, rest], marker=marker, color="0.75", linewidth=0.7)
+    legend = [
+        (ax.plot(path.penalties, path.coefs[:, j], marker=marker)[0], names[j])
+        for j in order[:_NAMED]
+    ]
+    title = "Penalty path" + f": the largest {_DRAWN} of {len(order):,}" * (len(order) > _DRAWN)
+    return label(ax, "Penalty", "Coefficient", title, [*legend, *_chosen(ax, path)])
+
+
+def penalty_loss(path: PenaltyPath, *, ax: Axes | None = None) -> Axes:
+    """The cross-validated deviance against the penalty, within a standard error."""
+    require(path, PenaltyPath, "the result of glm_path")
+    loss, se = path.test_loss, path.test_se
+    if loss is None or se is None:
+        raise InputError("The path was not cross-validated. Pass folds=10 to glm_path.")
+    ax = axes(ax)
+    with np.errstate(invalid="ignore"):
+        curve(ax, path.penalties, loss, loss - se, loss + se, marker=".", markersize=3)
+    return label(ax, "Penalty", "Mean test deviance", "Choice of penalty", _chosen(ax, path))
+
+
+def _chosen(ax: Axes, path: PenaltyPath) -> list[tuple[object, str]]:
+    log_ticks(ax.xaxis)
+    if path.test_loss is None:
+        return []
+    return [(ax.axvline(path.best.penalty, **GUIDE), f"chosen: {path.best.penalty:.3g}")]

@@ -1,0 +1,159 @@
+"""Observed quantiles against those that a model expects."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from likely._types import Array, Floats, Indices
+from likely.distributions.fitting.result import DistributionFit
+from likely.distributions.fitting.rows import Batch
+from likely.distributions.laws.location import Normal
+from likely.distributions.univariate import Univariate
+from likely.errors import InputError
+from likely.plots.canvas import GUIDE, Axes, axes, label, require
+from likely.plots.crowds import FEW, chance, gathered, pilot
+from likely.regression import model
+from likely.regression.fit import GLMFit
+from likely.regression.quantile_residuals import quantile_residuals
+
+#: The most extreme rows at each end, all of which are drawn.
+_TAIL = 200
+
+
+def qq(fit: GLMFit | DistributionFit, *, ax: Axes | None = None) -> Axes:
+    """A QQ plot: of a distribution's sample, or of a GLM's quantile residuals.
+
+    Censored values give Kaplan-Meier positions. A GLM with no distribution to take quantiles of
+    shows its deviance residuals.
+    """
+    require(fit, GLMFit | DistributionFit, "a fitted distribution or a GLM with no penalty")
+    if isinstance(fit, GLMFit):
+        return residual_qq(fit, axes(ax))
+    x, weights, censored = sample_of(fit)
+    ax = _draw(axes(ax), fit.dist, *ranked(x, weights, censored))
+    return label(ax, "Fitted quantile", "Observed quantile", "QQ plot")
+
+
+def sample_of(fit: DistributionFit) -> Batch:
+    """The rows of the fit that have weight."""
+    if not isinstance(fit.dist, Univariate):
+        raise InputError(
+            f"This figure needs a distribution of one number, but {type(fit.dist).__name__} is of "
+            "several. Draw fit.dist.marginal(j).plot(), or fit.plot('coefficients')."
+        )
+    rows = vars(fit).get("_rows")
+    if rows is None:
+        raise InputError(
+            "This figure needs the rows of the fit, which this one does not keep. Draw "
+            "fit.dist.plot(), or fit.plot('coefficients')."
+        )
+    return Batch(*map(_joined, zip(*rows.total(_listed), strict=True)))
+
+
+def _listed(batch: Batch) -> list[Batch]:
+    return [batch.weighted()]
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    return parts[0] if len(parts) == 1 or parts[0] is None else np.concatenate(parts)
+
+
+def ranked(x: Array, weights: Any = None, censored: Any = None) -> tuple[Array, Floats]:
+    """Some of the uncensored values in order, with the share of the law that lies below each."""
+    if weights is None and censored is None:
+        ordered = np.sort(x)
+        kept = _spread(len(x))
+        return ordered[kept], (kept + 0.5) / len(x)
+    values, seen, lost = tallied(x, weights, censored)
+    after = survival(seen, lost)
+    middle = 1 - (after + np.append(1, after[:-1])) / 2
+    kept = np.flatnonzero(seen)
+    kept = kept[_spread(len(kept))]
+    return values[kept], middle[kept]
+
+
+def tallied(x: Array, weights: Any, censored: Any) -> tuple[Array, Array, Array]:
+    """Values in order, with the weight that was observed at each and the weight censored there."""
+    rows, shares = _with_ends(x, 500_000)
+    shares = np.ones(len(rows)) if shares is None else shares
+    shares = shares if weights is None else shares * weights[rows]
+    values, place = np.unique(x[rows], return_inverse=True)
+    lost = np.zeros(len(rows)) if censored is None else shares * censored[rows]
+    return values, np.bincount(place, shares - lost), np.bincount(place, lost)
+
+
+def survival(seen: Floats, lost: Floats) -> Floats:
+    """Kaplan and Meier's share beyond each value."""
+    return np.cumprod(1 - seen / (seen + lost)[::-1].cumsum()[::-1])
+
+
+def _spread(count: int) -> Array:
+    """Ranks that are dense in the tails, where the points stand apart."""
+    if count <= FEW:
+        return np.arange(count)
+    lower = np.append(np.arange(_TAIL), np.geomspace(_TAIL, count / 2, 400)).astype(np.intp)
+    return np.union1d(lower, count - 1 - lower)
+
+
+def _draw(ax: Axes, law: Any, values: Array, shares: Floats) -> Axes:
+    expected = law.ppf(shares)
+    ax.plot(expected, values, "o", markersize=3.5, markeredgewidth=0, color="C0", alpha=0.8)
+    ends = expected[np.isfinite(expected)]
+    ax.plot(*[[ends.min(), ends.max()] if len(ends) else []] * 2, **GUIDE)
+    return ax
+
+
+def residual_qq(fit: GLMFit, ax: Axes) -> Axes:
+    kind, weights = "Quantile", None
+    values = gathered(fit.residuals("deviance"))
+    drawn = None if fit.family == "gaussian" else _quantile(fit, values)
+    if drawn is not None:
+        values, weights = drawn
+    else:
+        kind = "Standardised" if fit.family == "gaussian" else "Deviance"
+        values /= np.sqrt(fit.dispersion) if fit.dispersion > 0 else 1
+    if not np.isfinite(values).all():
+        # A tail below the least float still belongs in the picture.
+        values = np.nan_to_num(values, posinf=40, neginf=-40)
+    _draw(ax, Normal(0, 1), *ranked(values, weights))
+    return label(ax, "Normal quantile", f"{kind} residual", "QQ plot")
+
+
+def roles_of(fit: GLMFit) -> dict[str, Array]:
+    """The response, weights and so on of the rows used."""
+
+    def work(batch: model.Batch) -> list[dict[str, Array]]:
+        return [{role: batch.only_used(values) for role, values in batch.columns.items()}]
+
+    parts = fit._data.reduce(work)
+    return {role: _joined([part[role] for part in parts]) for role in parts[0]}
+
+
+def _quantile(fit: GLMFit, deviances: Floats) -> tuple[Floats, Floats | None] | None:
+    """Quantile residuals, if there are any, with how many rows each stands for."""
+    from scipy.special import ndtri
+
+    rows, shares = _with_ends(deviances, 100_000)
+    columns = {role: values[rows] for role, values in roles_of(fit).items()}
+    mean = gathered(fit.predict())[rows]
+    if fit._family.classes:
+        # Classes in any fixed order make a distribution function.
+        own = np.arange(len(rows)), columns["y"]
+        return ndtri(mean.cumsum(axis=1)[own] - chance().random(len(rows)) * mean[own]), shares
+    try:
+        return quantile_residuals(fit._family, columns, mean, fit.dispersion, chance()), shares
+    except InputError:
+        return None
+
+
+def _with_ends(x: Array, size: int) -> tuple[Indices, Floats | None]:
+    """Some of many rows, and how many each stands for: the ends whole, and a sample of the rest."""
+    rows = pilot(len(x), size)
+    if len(rows) == len(x):
+        return rows, None
+    tail = max(size / 10 / len(x), 10 / size)
+    low, high = np.quantile(x[rows], [tail, 1 - tail], method="nearest")
+    ends, rest = np.flatnonzero((x < low) | (x > high)), rows[(x[rows] >= low) & (x[rows] <= high)]
+    shares = np.repeat([(len(x) - len(ends)) / len(rest), 1], [len(rest), len(ends)])
+    return np.append(rest, ends), shares

@@ -1,0 +1,21 @@
+"""The `plot` method of results. It loads `likely.plots`, and so matplotlib, only when called."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from likely.errors import check_choice
+
+
+def plotted_by(*kinds: str) -> Callable[..., Any]:
+    """A method that offers these functions of `likely.plots`, and by default the first."""
+
+    def plot(self: object, kind: str = kinds[0], *arguments: Any, **options: Any) -> Any:
+        check_choice("kind", kind, kinds)
+        return getattr(importlib.import_module("likely.plots"), kind)(self, *arguments, **options)
+
+    plot.__doc__ = (
+        "Draw the figure of `likely.plots` that `kind` names, and return its axes: "
+        f"{', '.join(map(repr, kinds))}. `ax=` and other arguments go to that function."
+    )
+    return plot

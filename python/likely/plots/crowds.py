@@ -1,6 +1,6 @@
 """Any number of rows as a bounded number of marks, with the outliers kept."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,17 @@ from likely.plots.canvas import Axes
 #: Up to so many points are drawn as they are.
 FEW = 2000
 _COLUMNS, _ROWS = 120, 90
-_BLOCK = 1 << 16
+_BLOCK = 1 << 15
 _PILOT = 50_000
 
 
 def gathered(values: Any) -> Floats:
     """One array from a result that may come in batches or on Dask."""
-    return np.concatenate(list(values)) if isinstance(values, Iterator) else np.asarray(values)
+    return np.asarray(joined(list(values)) if isinstance(values, Iterator) else values)
+
+
+def joined(parts: Sequence[Any]) -> Any:
+    return parts[0] if len(parts) == 1 or parts[0] is None else np.concatenate(parts)
 
 
 def chance() -> "np.random.Generator":
@@ -26,10 +30,11 @@ def chance() -> "np.random.Generator":
 
 
 def pilot(count: int, size: int = _PILOT) -> Indices:
-    """The same random rows each time. A stride could fall in step with the data."""
-    if count <= size:
+    """A random row from each of `size` runs. A plain stride could fall in step with the data."""
+    if count <= 2 * size:
         return np.arange(count)
-    return np.sort(chance().choice(count, size, replace=False, shuffle=False))
+    edges = np.arange(size + 1) * count // size
+    return np.asarray(edges[:-1] + (chance().random(size) * np.diff(edges)).astype(np.intp))
 
 
 def blocks(count: int) -> Iterator[slice]:
@@ -54,20 +59,25 @@ def cells(values: Array, limits: tuple[float, float], count: int) -> Indices:
     return np.clip(places, 0, count - 1, out=places).astype(np.intp)
 
 
-def scatter(ax: Axes, x: Floats, y: Floats) -> None:
-    """Past a few points, one from each cell of a fine grid, darker where the cell holds more."""
+def scatter(ax: Axes, x: Floats, y_of: Callable[[Any], Floats]) -> None:
+    """Past a few points, one from each cell of a fine grid, darker where the cell holds more.
+
+    `y_of(rows)` works out y as it is needed, since fresh memory costs more than arithmetic.
+    """
     if len(x) <= FEW:
         size = 18 if len(x) < 300 else 7
-        ax.scatter(x, y, s=size, color="C0", alpha=0.7, linewidths=0)
+        ax.scatter(x, y_of(slice(None)), s=size, color="C0", alpha=0.7, linewidths=0)
         return
     from matplotlib.colors import LinearSegmentedColormap, LogNorm
 
-    across, up, size = span(x), span(y), _COLUMNS * _ROWS
+    across, size = span(x), _COLUMNS * _ROWS
+    up = span(np.array([span(y_of(part)) for part in blocks(len(x))]))
     counts, chosen = np.zeros(size + 1, np.intp), np.zeros(size + 1, np.intp)
     for part in blocks(len(x)):
+        y = y_of(part)
         with np.errstate(invalid="ignore"):
-            cell = cells(x[part], across, _COLUMNS) * _ROWS + cells(y[part], up, _ROWS)
-        cell[~(np.isfinite(x[part]) & np.isfinite(y[part]))] = size
+            cell = cells(x[part], across, _COLUMNS) * _ROWS + cells(y, up, _ROWS)
+        cell[~(np.isfinite(x[part]) & np.isfinite(y))] = size
         own = np.bincount(cell, minlength=size + 1)
         if own[counts == 0].any():
             chosen[cell] = np.arange(part.start, part.start + len(cell))
@@ -75,9 +85,8 @@ def scatter(ax: Axes, x: Floats, y: Floats) -> None:
     order = np.argsort(counts[:size], kind="stable")
     order = order[counts[order] > 0]
     shades = LinearSegmentedColormap.from_list("rows", ["#7fb2d8", "#1f77b4", "#081d3a"])
-    norm = LogNorm(1, max(counts[:size].max(), 10))
-    rows = chosen[order]
-    ax.scatter(x[rows], y[rows], s=9, c=counts[order], cmap=shades, norm=norm, linewidths=0)
+    norm, rows = LogNorm(1, max(counts[:size].max(), 10)), chosen[order]
+    ax.scatter(x[rows], y_of(rows), s=9, c=counts[order], cmap=shades, norm=norm, linewidths=0)
 
 
 def binned_means(x: Array, y: Array, weights: Any = None, bins: int = 30) -> Floats:
@@ -89,7 +98,7 @@ def binned_means(x: Array, y: Array, weights: Any = None, bins: int = 30) -> Flo
     # Fitted values that differ by rounding alone belong together.
     edges = edges[np.diff(edges, prepend=-np.inf) > 1e-13 * np.abs(edges)]
     # A binary search for each row would cost more than all else, so a large sample stands in.
-    rows = pilot(len(x), 20 * _PILOT)
+    rows = pilot(len(x), 8 * _PILOT)
     x, y, weights = x[rows], y[rows], np.ones(len(rows)) if weights is None else weights[rows]
     good = np.isfinite(x) & np.isfinite(y)
     group, weights = np.searchsorted(edges[1:], x[good], "right"), weights[good]

@@ -11,7 +11,7 @@ from likely.distributions.laws.empirical import Empirical
 from likely.distributions.univariate import Univariate
 from likely.errors import check_choice
 from likely.plots.canvas import Axes, axes, label, panels, require, whole_ticks
-from likely.plots.crowds import histogram
+from likely.plots.crowds import bulk, histogram
 from likely.plots.quantiles import qq, sample_of, survival, tallied
 
 _POINTS = 400
@@ -107,10 +107,11 @@ def _fitted(fit: DistributionFit, ax: Axes | None) -> Axes:
     ax = axes(ax)
     if censored is not None and censored.any():
         values, seen, lost = tallied(x, weights, censored)
-        kept = np.unique(np.searchsorted(values, np.linspace(values[0], values[-1], 2000)))
-        kept = np.union1d(kept, np.linspace(0, len(values) - 1, 2000).astype(np.intp))
+        # The QQ plot shows the far tail, which here would squash the rest.
+        end = bulk(x)[1]
+        kept = np.unique(np.searchsorted(values, np.linspace(values[0], end, 2000), "right") - 1)
         [steps] = ax.step(values[kept], survival(seen, lost)[kept], where="post", color="C0")
-        grid = _grid(law, (values[0], values[-1]))
+        grid = _grid(law, (values[0], end))
         style = "steps-post" if law.discrete else "default"
         [line] = ax.plot(grid, law.sf(grid), color="C1", drawstyle=style)
         legend = [(steps, "Kaplan-Meier"), (line, "fitted")]

@@ -1,68 +1,16 @@
 """Whether a GLM suits its rows."""
 
-from functools import cached_property
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from likely._types import Floats
-from likely.plots.canvas import GUIDE, Axes, axes, label, panels, require
-from likely.plots.crowds import binned_means, blocks, gathered, scatter
-from likely.plots.quantiles import residual_qq, roles_of
+from likely._types import Floats, Indices
+from likely.plots.canvas import GUIDE, Axes, axes, label, panels
+from likely.plots.crowds import binned_means, blocks, pilot, scatter
+from likely.plots.fitted import FittedRows
+from likely.plots.quantiles import residual_qq
 from likely.regression.fit import GLMFit
-
-
-class _Rows:
-    """What the panels share, each worked out once."""
-
-    def __init__(self, fit: GLMFit) -> None:
-        require(fit, GLMFit, "a fit from glm or lm with no penalty")
-        self.fit = fit
-        self.spread = np.sqrt(fit.dispersion) if fit.dispersion > 0 else 1.0
-
-    @cached_property
-    def _likeliest(self) -> tuple[Floats, Floats]:
-        """Of a multinomial fit: the chance of each row's likeliest class, and its residual."""
-        mean, y = gathered(self.fit.predict()), roles_of(self.fit)["y"]
-        top, errors = np.empty(len(y)), np.empty(len(y))
-        for part in blocks(len(y)):
-            best = mean[part].argmax(axis=1)
-            top[part] = p = mean[part][np.arange(len(best)), best]
-            errors[part] = ((best == y[part]) - p) / np.sqrt(np.maximum(p * (1 - p), 1e-300))
-        return top, errors
-
-    @cached_property
-    def fitted(self) -> Floats:
-        if self.fit._family.classes:
-            return self._likeliest[0]
-        return gathered(self.fit.predict(scale="link"))
-
-    @property
-    def fitted_name(self) -> str:
-        if self.fit._family.classes:
-            return "Probability of the likeliest class"
-        return "Fitted value" if self.fit.link == "identity" else "Linear predictor"
-
-    @cached_property
-    def residuals(self) -> Floats:
-        """Pearson's have mean 0 and one variance under the model, even for counts."""
-        if self.fit._family.classes:
-            return self._likeliest[1]
-        return gathered(self.fit.residuals("pearson"))
-
-    @cached_property
-    def leverage(self) -> Floats:
-        hat, predictors = gathered(self.fit.leverage()), self.fit._family.predictors
-        return hat if predictors == 1 else hat / predictors
-
-    @cached_property
-    def standardised(self) -> Floats:
-        free = np.subtract(1, self.leverage)
-        # A row that fits itself has no residual to judge.
-        free[free < 1e-10] = np.nan
-        np.sqrt(free, out=free)
-        free *= self.spread
-        return np.asarray(np.divide(self.residuals, free, out=free))
 
 
 def diagnostics(fit: GLMFit, *, ax: Any = None) -> Any:
@@ -70,72 +18,84 @@ def diagnostics(fit: GLMFit, *, ax: Any = None) -> Any:
 
     `ax` is four axes, or one for the first panel alone.
     """
-    rows, grid = _Rows(fit), panels(ax, 2, 2)
-    for draw, own in zip((_residuals, _qq, _scale, _leverage), np.ravel(grid), strict=False):
+    rows, grid = FittedRows(fit), panels(ax, 2, 2)
+    for draw, own in zip(
+        (_residuals, residual_qq, _scale, _leverage), np.ravel(grid), strict=False
+    ):
         draw(rows, own)
     return grid
 
 
 def residuals(fit: GLMFit, *, ax: Axes | None = None) -> Axes:
     """Residuals against the linear predictor, with their local mean, which should stay at 0."""
-    return _residuals(_Rows(fit), axes(ax))
+    return _residuals(FittedRows(fit), axes(ax))
 
 
 def scale_location(fit: GLMFit, *, ax: Axes | None = None) -> Axes:
     """The size of the residuals against the linear predictor, with their local root mean square."""
-    return _scale(_Rows(fit), axes(ax))
+    return _scale(FittedRows(fit), axes(ax))
 
 
 def leverage(fit: GLMFit, *, ax: Axes | None = None) -> Axes:
     """Residuals against leverage. The three rows of greatest Cook's distance are numbered."""
-    return _leverage(_Rows(fit), axes(ax))
+    return _leverage(FittedRows(fit), axes(ax))
 
 
-def _local_mean(x: Floats, y: Floats) -> Floats:
-    return binned_means(x, y, bins=int(np.clip(np.sqrt(len(x)) / 2, 3, 30)))[:2]
+def _local_mean(x: Floats, y_of: Callable[[Any], Floats]) -> Floats:
+    rows, bins = pilot(len(x), 200_000), int(np.clip(np.sqrt(len(x)) / 2, 3, 30))
+    return binned_means(x[rows], y_of(rows), bins=bins)[:2]
 
 
-def _residuals(rows: _Rows, ax: Axes) -> Axes:
-    scatter(ax, rows.fitted, rows.residuals)
+def _residuals(rows: FittedRows, ax: Axes) -> Axes:
+    scatter(ax, rows.fitted, rows.residuals.__getitem__)
     ax.axhline(0, **GUIDE)
-    ax.plot(*_local_mean(rows.fitted, rows.residuals), color="C1")
+    ax.plot(*_local_mean(rows.fitted, rows.residuals.__getitem__), color="C1")
     lost = np.count_nonzero(~np.isfinite(rows.fitted)) if rows.fit.status == "separated" else 0
     title = f"Residuals, without {lost:,} separated rows" if lost else "Residuals"
     return label(ax, rows.fitted_name, "Pearson residual", title)
 
 
-def _qq(rows: _Rows, ax: Axes) -> Axes:
-    return residual_qq(rows.fit, ax)
-
-
-def _scale(rows: _Rows, ax: Axes) -> Axes:
-    sizes = np.abs(rows.standardised)
-    scatter(ax, rows.fitted, sizes)
-    x, variance = _local_mean(rows.fitted, np.square(sizes))
+def _scale(rows: FittedRows, ax: Axes) -> Axes:
+    scatter(ax, rows.fitted, lambda some: np.abs(rows.standardised(some)))
+    x, variance = _local_mean(rows.fitted, lambda some: np.square(rows.standardised(some)))
     ax.axhline(1, **GUIDE)
     ax.plot(x, np.sqrt(variance), color="C1")
     return label(ax, rows.fitted_name, "Size of standardised residual", "Spread")
 
 
-def _leverage(rows: _Rows, ax: Axes) -> Axes:
-    hat, standardised = rows.leverage, rows.standardised
-    scatter(ax, hat, standardised)
+def _leverage(rows: FittedRows, ax: Axes) -> Axes:
+    hat = rows.leverage
+    scatter(ax, hat, rows.standardised)
     ax.axhline(0, **GUIDE)
-    distances = np.nan_to_num(gathered(rows.fit.cooks_distance()), copy=False)
-    places = rows.fit.rows
-    for _ in range(3):
-        row = int(distances.argmax())
-        if distances[row] > 0 and np.isfinite(standardised[row]):
-            right = hat[row] > np.mean(ax.get_xlim())
-            ax.annotate(
-                str(places[row]),
-                (hat[row], standardised[row]),
-                (-4 if right else 4, 0),
-                textcoords="offset points",
-                ha="right" if right else "left",
-                va="center",
-                fontsize="small",
-                color="C3",
-            )
-        distances[row] = 0
+    top = _most_influential(rows)
+    top = top[np.argsort(rows.standardised(top))]
+    ax.margins(y=0.1)
+    (left, right), (low, high), above = ax.get_xlim(), ax.get_ylim(), -np.inf
+    for place, x, y in zip(rows.fit.rows[top], hat[top], rows.standardised(top), strict=True):
+        ax.plot(x, y, "o", markersize=4, color="C3")
+        # Each number stands clear of the one below it.
+        above, side = max(y, above + 0.05 * (high - low)), -1 if 2 * x > left + right else 1
+        ax.annotate(
+            str(place),
+            (x + 0.015 * side * (right - left), above),
+            ha="right" if side < 0 else "left",
+            va="center",
+            fontsize="small",
+            color="C3",
+            bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0},
+        )
     return label(ax, "Leverage", "Standardised residual", "Influence")
+
+
+def _most_influential(rows: FittedRows) -> Indices:
+    """The three rows of greatest Cook's distance, from the passes that the panel has made."""
+    best, sizes = np.empty(0, np.intp), np.zeros(0)
+    for part in blocks(len(rows.leverage)):
+        hat = rows.leverage[part]
+        with np.errstate(all="ignore"):
+            own = np.square(rows.standardised(part)) * hat / (1 - hat)
+        rising = np.flatnonzero(own > (sizes.min() if len(sizes) == 3 else 0))
+        best, sizes = np.append(best, part.start + rising), np.append(sizes, own[rising])
+        kept = np.argsort(sizes)[-3:]
+        best, sizes = best[kept], sizes[kept]
+    return best

@@ -1,6 +1,5 @@
 """Observed quantiles against those that a model expects."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,9 @@ from likely.distributions.laws.location import Normal
 from likely.distributions.univariate import Univariate
 from likely.errors import InputError
 from likely.plots.canvas import GUIDE, Axes, axes, label, require
-from likely.plots.crowds import FEW, chance, gathered, pilot
-from likely.regression import model
+from likely.plots.crowds import FEW, gathered, joined, pilot
+from likely.plots.fitted import FittedRows
 from likely.regression.fit import GLMFit
-from likely.regression.quantile_residuals import quantile_residuals
 
 #: The most extreme rows at each end, all of which are drawn.
 _TAIL = 200
@@ -29,7 +27,7 @@ def qq(fit: GLMFit | DistributionFit, *, ax: Axes | None = None) -> Axes:
     """
     require(fit, GLMFit | DistributionFit, "a fitted distribution or a GLM with no penalty")
     if isinstance(fit, GLMFit):
-        return residual_qq(fit, axes(ax))
+        return residual_qq(FittedRows(fit), axes(ax))
     x, weights, censored = sample_of(fit)
     ax = _draw(axes(ax), fit.dist, *ranked(x, weights, censored))
     return label(ax, "Fitted quantile", "Observed quantile", "QQ plot")
@@ -48,15 +46,11 @@ def sample_of(fit: DistributionFit) -> Batch:
             "This figure needs the rows of the fit, which this one does not keep. Draw "
             "fit.dist.plot(), or fit.plot('coefficients')."
         )
-    return Batch(*map(_joined, zip(*rows.total(_listed), strict=True)))
+    return Batch(*map(joined, zip(*rows.total(_listed), strict=True)))
 
 
 def _listed(batch: Batch) -> list[Batch]:
     return [batch.weighted()]
-
-
-def _joined(parts: Sequence[Any]) -> Any:
-    return parts[0] if len(parts) == 1 or parts[0] is None else np.concatenate(parts)
 
 
 def ranked(x: Array, weights: Any = None, censored: Any = None) -> tuple[Array, Floats]:
@@ -69,7 +63,9 @@ def ranked(x: Array, weights: Any = None, censored: Any = None) -> tuple[Array, 
     after = survival(seen, lost)
     middle = 1 - (after + np.append(1, after[:-1])) / 2
     kept = np.flatnonzero(seen)
-    kept = kept[_spread(len(kept))]
+    # Rows differ in weight, so even steps in the odds fill what even ranks leave out.
+    steps = np.searchsorted(middle[kept], 1 / (1 + np.exp(np.linspace(-15, 15, 600))))
+    kept = kept[np.union1d(_spread(len(kept)), np.minimum(steps, len(kept) - 1))]
     return values[kept], middle[kept]
 
 
@@ -104,47 +100,16 @@ def _draw(ax: Axes, law: Any, values: Array, shares: Floats) -> Axes:
     return ax
 
 
-def residual_qq(fit: GLMFit, ax: Axes) -> Axes:
-    kind, weights = "Quantile", None
-    values = gathered(fit.residuals("deviance"))
-    drawn = None if fit.family == "gaussian" else _quantile(fit, values)
-    if drawn is not None:
-        values, weights = drawn
-    else:
-        kind = "Standardised" if fit.family == "gaussian" else "Deviance"
-        values /= np.sqrt(fit.dispersion) if fit.dispersion > 0 else 1
-    if not np.isfinite(values).all():
-        # A tail below the least float still belongs in the picture.
-        values = np.nan_to_num(values, posinf=40, neginf=-40)
+def residual_qq(rows: FittedRows, ax: Axes) -> Axes:
+    # Quantile residuals are too dear to work out for millions of rows.
+    some, weights = _with_ends(rows.residuals, 100_000)
+    values, kind = rows.quantile_residuals(some) if rows.fit.dispersion > 0 else None, "Quantile"
+    if values is None:
+        values, kind = gathered(rows.fit.residuals("deviance"))[some] / rows.spread, "Deviance"
+    # A tail below the least float still belongs in the picture.
+    values = np.nan_to_num(values, posinf=40, neginf=-40)
     _draw(ax, Normal(0, 1), *ranked(values, weights))
     return label(ax, "Normal quantile", f"{kind} residual", "QQ plot")
-
-
-def roles_of(fit: GLMFit) -> dict[str, Array]:
-    """The response, weights and so on of the rows used."""
-
-    def work(batch: model.Batch) -> list[dict[str, Array]]:
-        return [{role: batch.only_used(values) for role, values in batch.columns.items()}]
-
-    parts = fit._data.reduce(work)
-    return {role: _joined([part[role] for part in parts]) for role in parts[0]}
-
-
-def _quantile(fit: GLMFit, deviances: Floats) -> tuple[Floats, Floats | None] | None:
-    """Quantile residuals, if there are any, with how many rows each stands for."""
-    from scipy.special import ndtri
-
-    rows, shares = _with_ends(deviances, 100_000)
-    columns = {role: values[rows] for role, values in roles_of(fit).items()}
-    mean = gathered(fit.predict())[rows]
-    if fit._family.classes:
-        # Classes in any fixed order make a distribution function.
-        own = np.arange(len(rows)), columns["y"]
-        return ndtri(mean.cumsum(axis=1)[own] - chance().random(len(rows)) * mean[own]), shares
-    try:
-        return quantile_residuals(fit._family, columns, mean, fit.dispersion, chance()), shares
-    except InputError:
-        return None
 
 
 def _with_ends(x: Array, size: int) -> tuple[Indices, Floats | None]:

@@ -81,10 +81,10 @@ def influence(fit: "GLMFit", quantity: str) -> Any:
     divisor = fit.dispersion * fit._rank if quantity == "influence" else 1.0
 
     def work(batch: Batch) -> Floats:
+        if classes and quantity == "leverage":
+            return _class_leverage(predictor, batch, rays)
         if classes:
             hat, covariance, scores = class_hats(predictor, batch, rays)
-            if quantity == "leverage":
-                return np.asarray(np.einsum("nkk->n", hat))
             steps = without_own_pull(hat, scores)
             values: Floats = np.einsum("na,nab,nb->n", steps, covariance, steps)
         else:
@@ -93,6 +93,17 @@ def influence(fit: "GLMFit", quantity: str) -> Any:
             return values if divisor == 1 else np.divide(values, divisor, out=values)
 
     return fit._data.map(work, np.empty(0))
+
+
+def _class_leverage(predictor: Predictor, batch: Batch, rays: Floats | None) -> Floats:
+    """The traces of the blocks of `class_hats`, without the blocks."""
+    k = predictor.family.predictors
+    mean = predictor.describe(batch, "mean", rays)[:, 1:]
+    covariance = predictor.describe(batch, "variance").reshape(-1, k, k)
+    traces = np.einsum("na,naa->n", mean, covariance)
+    traces -= np.einsum("na,nab,nb->n", mean, covariance, mean)
+    traces *= batch.columns.get("weights", 1.0)
+    return batch.only_used(traces)
 
 
 def class_hats(

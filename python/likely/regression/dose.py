@@ -43,12 +43,16 @@ def batch_along(fit: RegressionFit, column: str, values: Any, at: Mapping[str, A
 
 
 def observed_range(fit: RegressionFit, column: str) -> tuple[float, float]:
-    place = None if fit._model.encoder.formula else list(fit._model.encoder.terms).index(column)
+    encoder = fit._model.encoder
 
     def work(batch: Batch) -> tuple[float, float]:
-        values = (
-            batch.frame.numbers(column) if place is None else batch.frame.given["X"][:, [place]]
-        )
+        frame = batch.frame
+        if column in frame.names:
+            values: Any = frame.numbers(column)
+        elif column in frame.given:
+            values = frame.given[column]
+        else:
+            values = frame.given["X"][:, [list(encoder.terms).index(column)]]
         values = batch.only_used(values.toarray() if hasattr(values, "toarray") else values).astype(
             float
         )

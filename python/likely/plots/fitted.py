@@ -1,0 +1,92 @@
+"""What the diagnostic panels of a GLM share. Each pass over the rows is made once."""
+
+from functools import cached_property
+
+import numpy as np
+
+from likely._types import Array, Floats, Indices
+from likely.errors import InputError
+from likely.plots.canvas import require
+from likely.plots.crowds import blocks, chance, gathered, joined
+from likely.regression.fit import GLMFit
+from likely.regression.model import Batch
+from likely.regression.quantile_residuals import quantile_residuals
+
+
+class FittedRows:
+    """The rows that a fit used. A multinomial fit is judged by each row's likeliest class."""
+
+    def __init__(self, fit: GLMFit) -> None:
+        require(fit, GLMFit, "a fit from glm or lm with no penalty")
+        self.fit, self._classes = fit, fit._family.classes
+        self.spread = np.sqrt(fit.dispersion) if fit.dispersion > 0 else 1.0
+        self.fitted_name = "Fitted value" if fit.link == "identity" else "Linear predictor"
+        if self._classes:
+            self.fitted_name = "Probability of the likeliest class"
+
+    @cached_property
+    def fitted(self) -> Floats:
+        return self._likeliest[0] if self._classes else gathered(self.fit.predict(scale="link"))
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """Pearson's have mean 0 and one variance under the model, even for counts."""
+        return self._likeliest[1] if self._classes else gathered(self.fit.residuals("pearson"))
+
+    @cached_property
+    def leverage(self) -> Floats:
+        hat = gathered(self.fit.leverage())
+        return np.asarray(np.divide(hat, self.fit._family.predictors, out=hat))
+
+    def standardised(self, rows: slice | Indices) -> Floats:
+        free = 1 - self.leverage[rows]
+        # A row that fits itself has no residual to judge.
+        free[free < 1e-10] = np.nan
+        return np.asarray(self.residuals[rows] / (self.spread * np.sqrt(free)))
+
+    def quantile_residuals(self, rows: Indices) -> Floats | None:
+        """None if the family has no distribution for them."""
+        from scipy.special import ndtri
+
+        family = self.fit._family
+        columns = {role: values[rows] for role, values in self._roles.items()}
+        if self._classes:
+            # Classes in any fixed order make a distribution function.
+            mean, own = self._probabilities[rows], (np.arange(len(rows)), columns["y"])
+            return np.asarray(
+                ndtri(mean.cumsum(axis=1)[own] - chance().random(len(rows)) * mean[own])
+            )
+        if self.fit.status == "converged":
+            mean = family.native.inverse_link(self.fitted[rows])
+        else:
+            mean = gathered(self.fit.predict())[rows]
+        try:
+            return quantile_residuals(family, columns, mean, self.fit.dispersion, chance())
+        except InputError:
+            return None
+
+    @cached_property
+    def _roles(self) -> dict[str, Array]:
+        """The response, the weights and so on."""
+
+        def work(batch: Batch) -> list[dict[str, Array]]:
+            return [{role: batch.only_used(values) for role, values in batch.columns.items()}]
+
+        parts = self.fit._data.reduce(work)
+        return {role: joined([part[role] for part in parts]) for role in parts[0]}
+
+    @cached_property
+    def _probabilities(self) -> Floats:
+        return gathered(self.fit.predict())
+
+    @cached_property
+    def _likeliest(self) -> tuple[Floats, Floats]:
+        """The probability of each row's likeliest class, and the residual of that event."""
+        y = self._roles["y"]
+        top, errors = np.empty(len(y)), np.empty(len(y))
+        for part in blocks(len(y)):
+            mean = self._probabilities[part]
+            best = mean.argmax(axis=1)
+            top[part] = p = mean[np.arange(len(best)), best]
+            errors[part] = ((best == y[part]) - p) / np.sqrt(np.maximum(p * (1 - p), 1e-300))
+        return top, errors

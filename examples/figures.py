@@ -21,7 +21,7 @@ def save(figure, name):
 n = 1_000_000
 days = pd.DataFrame({"heat": rng.normal(size=n), "rain": rng.exponential(size=n)})
 days["calls"] = rng.poisson(np.exp(3 + 0.3 * days["heat"] - 0.1 * days["rain"]))
-days.loc[4321, "calls"] = 75
+days.loc[4321, "calls"] = 130
 save(lk.glm("calls ~ heat + rain", days, "poisson").plot()[0, 0].figure, "diagnostics.png")
 
 figure, axes = plt.subplots(2, 3, figsize=(12, 6.4), layout="constrained")

@@ -53,12 +53,8 @@ LIKELY_INLINE Pack small_log1pmx(Pack x, Pack s) {
   return s * (s * s * polynomial(s * s, odd) - x);
 }
 
-}  // namespace detail
-
-LIKELY_INLINE Pack exp(Pack x) {
-  using namespace detail;
-  if (any(abs(x) > 708.0)) [[unlikely]]
-    return scalar_exp(x);
+// exp(x) for |x| <= 708.
+LIKELY_INLINE Pack moderate_exp(Pack x) {
   // The sum rounds x / log 2 to an integer and leaves it, with the exponent's bias, in the low
   // bits.
   constexpr double kRounder = 0x1.8p52 + 1023;
@@ -68,19 +64,38 @@ LIKELY_INLINE Pack exp(Pack x) {
   return small_expm1(x - n * kLogTwoHigh - n * kLogTwoLow) * scale + scale;
 }
 
+constexpr std::uint64_t bits_of(double value) { return std::bit_cast<std::uint64_t>(value); }
+
+LIKELY_INLINE Mask positive_normal(Pack x) { return (x >= DBL_MIN) & (x <= DBL_MAX); }
+
+// x = 2^n (1 + f), with 1 + f between the square roots of a half and of two.
+struct Reduced {
+  Pack n, f;
+};
+
+LIKELY_INLINE Reduced reduce(Pack x) {
+  const Bits bits = std::bit_cast<Bits>(x);
+  const Bits exponent = (bits + (bits_of(1.0) - bits_of(std::numbers::sqrt2 / 2))) >> 52;
+  return {std::bit_cast<Pack>(exponent | bits_of(0x1p52)) - (0x1p52 + 1023),
+          std::bit_cast<Pack>(bits + bits_of(1.0) - (exponent << 52)) - 1.0};
+}
+
+}  // namespace detail
+
+LIKELY_INLINE Pack exp(Pack x) {
+  if (any(abs(x) > 708.0)) [[unlikely]]
+    return detail::scalar_exp(x);
+  return detail::moderate_exp(x);
+}
+
 // exp(x) for x <= 0, flushed to zero below 1e-304 so that far tails stay on the fast path.
-LIKELY_INLINE Pack decay(Pack x) { return x < -700.0 ? Pack{} : exp(max(splat(-700.0), x)); }
+LIKELY_INLINE Pack decay(Pack x) { return x < -700.0 ? Pack{} : detail::moderate_exp(x); }
 
 LIKELY_INLINE Pack log(Pack x) {
   using namespace detail;
-  constexpr auto bits_of = [](double value) { return std::bit_cast<std::uint64_t>(value); };
-  const Bits bits = std::bit_cast<Bits>(x);
-  if (any(bits - bits_of(DBL_MIN) > bits_of(DBL_MAX) - bits_of(DBL_MIN))) [[unlikely]]
+  if (any(~positive_normal(x))) [[unlikely]]
     return scalar_log(x);
-  // x = 2^n (1 + f), with 1 + f between the square roots of a half and of two.
-  const Bits exponent = (bits + (bits_of(1.0) - bits_of(std::numbers::sqrt2 / 2))) >> 52;
-  const Pack f = std::bit_cast<Pack>(bits + bits_of(1.0) - (exponent << 52)) - 1.0;
-  const Pack n = std::bit_cast<Pack>(exponent | bits_of(0x1p52)) - (0x1p52 + 1023);
+  const auto [n, f] = reduce(x);
   return n * kLogTwoHigh + (f + (n * kLogTwoLow + small_log1pmx(f, f / (2.0 + f))));
 }
 
@@ -91,6 +106,13 @@ LIKELY_INLINE Pack log1p(Pack x) {
   return log(u) + (abs(lost) < 1.0 ? lost : Pack{});
 }
 
+// log(1 + x) for 0 <= x <= 1, where one comparison does for the reduction.
+LIKELY_INLINE Pack log1p_of_fraction(Pack x) {
+  const Mask halved = x > std::numbers::sqrt2 - 1;
+  const Pack f = halved ? 0.5 * x - 0.5 : x;
+  return (halved ? splat(std::numbers::ln2) : Pack{}) + f + detail::small_log1pmx(f, f / (2.0 + f));
+}
+
 // exp(x) - 1, for callers that already hold exp(x).
 LIKELY_INLINE Pack expm1(Pack x, Pack exp_x) {
   return abs(x) < 0.35 ? detail::small_expm1(x) : exp_x - 1.0;
@@ -99,8 +121,14 @@ LIKELY_INLINE Pack expm1(Pack x) { return expm1(x, exp(x)); }
 
 // log(1 + x) - x. A caller that knows 1 + x better than the sum would, near x = -1, passes it.
 LIKELY_INLINE Pack log1pmx(Pack x, Pack one_plus_x) {
-  const Pack s = x / (2.0 + x);
-  return abs(s) < 0.17 ? detail::small_log1pmx(x, s) : log(one_plus_x) - x;
+  using namespace detail;
+  const auto [n, reduced] = reduce(one_plus_x);
+  // Near zero x itself is the better fraction, and then cancels exactly.
+  const Pack f = n == 0.0 ? x : reduced;
+  const Pack usual = (n * std::numbers::ln2 + (f - x)) + small_log1pmx(f, f / (2.0 + f));
+  if (!any(~positive_normal(one_plus_x))) [[likely]]
+    return usual;
+  return positive_normal(one_plus_x) ? usual : scalar_log(one_plus_x) - x;
 }
 LIKELY_INLINE Pack log1pmx(Pack x) { return log1pmx(x, 1.0 + x); }
 

@@ -69,6 +69,14 @@ LIKELY_INLINE void store(double* to, Pack pack) {
   *reinterpret_cast<Unaligned*>(to) = pack;
 }
 
+// Stops the compiler from loading a value again for each of its uses.
+LIKELY_INLINE Pack in_register(Pack pack) {
+#if defined(__SSE2__)
+  asm("" : "+v"(pack));
+#endif
+  return pack;
+}
+
 LIKELY_INLINE bool any(Mask mask) {
 #if defined(__AVX512F__)
   return _mm512_movepi64_mask(std::bit_cast<__m512i>(mask)) != 0;

@@ -61,6 +61,7 @@ Design design_of(Index rows, bool intercept, const py::list& blocks) {
         require(table.rows > 0 && (table.row_step == 1 || table.rows == 1));
         term.factors.push_back({column_of(codes, rows), {table.data, table.data + table.rows}});
       }
+      require(!term.factors.empty());
       design.terms.push_back(std::move(term));
     } else {
       const auto starts = view_of<std::int64_t>(parts[0]);

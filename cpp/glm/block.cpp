@@ -41,12 +41,12 @@ Plan::Plan(const Rows& data, const Request& asked)
                                             p * predictors));
     }
   }
-  tiles = ceil_div(ceil_div(rows.design.rows, layout.tile_rows), rows.stride);
+  tiles = ceil_div(ceil_div(rows.design.rows, kTileRows), rows.stride);
 }
 
 void Plan::cut(double row_cost, Index piece_bytes) {
   const double cycles = std::max(1.5e5, 6.0 * piece_bytes);
-  const auto least = static_cast<Index>(cycles / (row_cost * layout.tile_rows)) + 1;
+  const auto least = static_cast<Index>(cycles / (row_cost * kTileRows)) + 1;
   // An even number of equal pieces, and no more than threads can use.
   const Index most = std::clamp<Index>(tiles / least / 2 * 2, 1, 256);
   tiles_per_piece = std::max<Index>(ceil_div(tiles, most), 1);

@@ -74,11 +74,11 @@ struct Block {
 
 template <class Body>
 void Plan::each_tile(Index piece, Body body) const {
-  const Index end = std::min((piece + 1) * tiles_per_piece, tiles), size = layout.tile_rows;
+  const Index end = std::min((piece + 1) * tiles_per_piece, tiles), size = kTileRows;
   for (Index t = piece * tiles_per_piece; t < end; ++t) {
-    if (tiles_per_piece > 1024 || layout.dense > 256) check_interrupt();
+    if (tiles_per_piece > 64) check_interrupt();
     const Index first = t * rows.stride * size;
-    body(RowRange{first, std::min(size, rows.design.rows - first)});
+    body(RowRange{first, std::min(size, rows.design.rows - first), first + rows.stride * size});
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/simd.hpp"
+#include "linalg/numbers.hpp"
 
 namespace likely::glm {
 
@@ -49,9 +50,8 @@ struct Family {
   bool can_separate() const { return towards_zero() != 0 || law == Law::multinomial; }
 };
 
-inline constexpr Index kMostRows = 256;
 struct alignas(64) Column {
-  double values[kMostRows];
+  double values[kTileRows];
 
   Column() {}  // left uninitialised, even within a vector
   operator double*() { return values; }

@@ -33,12 +33,24 @@ LIKELY_INLINE Values symmetric(Pack eta, Side tail, Side body, Pack curvature) {
 }
 
 LIKELY_INLINE Values symmetric(Pack eta, Side tail, Pack curvature) {
-  const Pack body = 1.0 - tail.mass;
-  return symmetric(eta, tail, {body, log1p(-tail.mass), tail.hazard * tail.mass / body}, curvature);
+  const Pack body = 1.0 - tail.mass, odds = tail.mass / body;
+  return symmetric(eta, tail, {body, -log1p_of_fraction(odds), tail.hazard * odds}, curvature);
+}
+
+// The costly first stage of a link. It has a loop of its own, because a processor overlaps short
+// chains of arithmetic far better than long ones.
+template <Link link>
+LIKELY_INLINE Pack stage(Pack eta) {
+  if constexpr (link == Link::log) return exp(eta);
+  if constexpr (link == Link::logit) return decay(-abs(eta));
+  if constexpr (link == Link::probit) return 0.5 * erfcx(abs(eta) * (1 / std::numbers::sqrt2));
+  if constexpr (link == Link::cauchit) return atan2(splat(1.0), abs(eta)) * std::numbers::inv_pi;
+  if constexpr (link == Link::cloglog) return exp(min(splat(600.0), eta));
+  return eta;
 }
 
 template <Link link>
-LIKELY_INLINE Values values(Pack eta) {
+LIKELY_INLINE Values values(Pack eta, Pack staged) {
   using namespace std::numbers;
   const Pack one = splat(1.0);
   if constexpr (link == Link::identity) {
@@ -52,23 +64,23 @@ LIKELY_INLINE Values values(Pack eta) {
   } else if constexpr (link == Link::sqrt) {
     return power(eta * eta, 2.0 * eta, 2.0 / eta, 1.0 / eta);
   } else if constexpr (link == Link::log) {
-    const Pack mean = exp(eta), complement = -expm1(eta, mean);
+    const Pack mean = staged, complement = -expm1(eta, mean);
     const Pack log_complement = mean < 0.5 ? log1p(-mean) : log(complement);
     return {mean, eta, mean, one, one, complement, log_complement, mean / complement};
   } else if constexpr (link == Link::logit) {
-    const Pack odds = decay(-abs(eta)), body = 1.0 / (1.0 + odds), tail = odds * body;
-    const Pack log_body = -log1p(odds);
+    const Pack odds = staged, body = 1.0 / (1.0 + odds), tail = odds * body;
+    const Pack log_body = -log1p_of_fraction(odds);
     return symmetric(eta, {tail, log_body - abs(eta), body}, {body, log_body, tail},
                      eta < 0.0 ? body - tail : tail - body);
   } else if constexpr (link == Link::probit) {
-    const Pack scaled = 0.5 * erfcx(abs(eta) * (1 / sqrt2)), exponent = -0.5 * eta * eta;
+    const Pack scaled = staged, exponent = -0.5 * eta * eta;
     const Side tail{scaled * decay(exponent), log(scaled) + exponent, inv_sqrtpi / sqrt2 / scaled};
     return symmetric(eta, tail, -eta);
   } else if constexpr (link == Link::cauchit) {
-    const Pack tail = atan2(one, abs(eta)) * inv_pi, bell = 1.0 / (1.0 + eta * eta);
+    const Pack tail = staged, bell = 1.0 / (1.0 + eta * eta);
     return symmetric(eta, {tail, log(tail), bell * inv_pi / tail}, -2.0 * eta * bell);
   } else {
-    const Pack rate = exp(min(splat(600.0), eta)), complement = decay(-rate);
+    const Pack rate = staged, complement = decay(-rate);
     const Pack mean = -expm1(-rate, complement);
     const Mask far = eta < -40.0;
     // The last term restores what rounding lost of a mean near 1.
@@ -95,8 +107,9 @@ enum class Wanted { gaussian, positive, binomial };
 
 template <Link link, Wanted wanted>
 void fill(const double* eta, Index count, Means& out) {
+  for (Index i = 0; i < count; i += kLanes) store(out.mean + i, stage<link>(load(eta + i)));
   for (Index i = 0; i < count; i += kLanes) {
-    const Values v = values<link>(load(eta + i));
+    const Values v = values<link>(load(eta + i), load(out.mean + i));
     store(out.mean + i, v.mean);
     store(out.slope + i, wanted == Wanted::gaussian ? v.slope : v.log_slope);
     store(out.curvature + i, v.curvature);
@@ -113,7 +126,10 @@ void fill(const double* eta, Index count, Means& out) {
 
 void inverse_link(Link link, double* eta, Index count) {
   visit(link, [&]<Link chosen>() {
-    for (Index i = 0; i < count; i += kLanes) store(eta + i, values<chosen>(load(eta + i)).mean);
+    for (Index i = 0; i < count; i += kLanes) {
+      const Pack own = load(eta + i);
+      store(eta + i, values<chosen>(own, stage<chosen>(own)).mean);
+    }
   });
 }
 

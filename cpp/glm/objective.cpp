@@ -123,7 +123,7 @@ void Objective::add_tilt(Point& point) {
 Matrix Objective::information(const Point& point) const {
   const Sums& sums = point.sums;
   const Index p = size();
-  Matrix matrix = sums.information;
+  Matrix matrix = copy_of(sums.information);
   if (rough) matrix.diagonal() += ridge;
   if (!estimate_theta) return matrix;
   // The expected information has no terms between theta and the coefficients.

@@ -226,7 +226,7 @@ void from_slots(const Layout& layout, Vector& values, Index count) {
 
 Matrix unpack(const Plan& plan, const Tile& tile, const Matrix& packed) {
   const Index p = plan.layout.design.columns, size = p * plan.predictors;
-  Matrix out = Matrix::Zero(size, size);
+  Matrix out = zeros(size, size);
   for (Index a = 0, pair = 0; a < plan.predictors && p > 0; ++a) {
     for (Index b = 0; b <= a; ++b) {
       tile.unpack_gram(packed.col(pair++).data(), &out(a * p, b * p), size);

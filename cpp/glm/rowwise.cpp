@@ -218,7 +218,7 @@ Matrix residual_sums(const Rows& rows, const Basis& basis, const Numbers& respon
     plan.each_tile(piece, [&](RowRange range) {
       if (!b.load_response(range)) return;
       b.load_design();
-      dense::copy(responses, range, nullptr, residuals[0], kMostRows);
+      dense::copy(responses, range, nullptr, residuals[0], kTileRows);
       for (Index c = 0; c < m; ++c) {
         double* r = residuals[c];
         each_pack(b.padded, [&](Index i) { store(r + i, load(r + i) - load(b.offset + i)); });

@@ -9,7 +9,7 @@ using Word = std::uint64_t;
 
 LIKELY_INLINE bool tabulated(Pack counts) {
   constexpr double kRounder = 0x1p52;
-  return !any((counts + kRounder - kRounder != counts) | (counts >= double{kMostRows}));
+  return !any((counts + kRounder - kRounder != counts) | (counts >= double{kTileRows}));
 }
 
 LIKELY_INLINE Pack look_up(const Column& table, Pack counts) {
@@ -31,7 +31,7 @@ LIKELY_INLINE Pack counts_from(Index first) {
 LIKELY_INLINE Pack peak(Pack y) {
   static const Column table = [] {
     Column peaks;
-    each_pack(kMostRows, [&](Index i) { store(peaks + i, computed_peak(counts_from(i))); });
+    each_pack(kTileRows, [&](Index i) { store(peaks + i, computed_peak(counts_from(i))); });
     return peaks;
   }();
   return tabulated(y) ? look_up(table, y) : computed_peak(y);
@@ -123,13 +123,13 @@ void add_survey(const Block& block, Sums& sums) {
     });
     sums.class_weights[k] += sum(total);
   }
-  alignas(64) Word hashes[kMostRows] = {};
+  alignas(64) Word hashes[kTileRows] = {};
   mix_response(block, hashes);
   survey.fingerprint += dense::sum_hashes(hashes, block.w, block.padded);
 }
 
 Word fingerprint(const Block& block) {
-  alignas(64) Word hashes[kMostRows];
+  alignas(64) Word hashes[kTileRows];
   const Word step = block.plan.rows.ordered;
   for (Index i = 0; i < block.padded; ++i) hashes[i] = step * (block.rows.first + i);
   block.tile.mix(hashes);
@@ -141,7 +141,7 @@ Word fingerprint(const Block& block) {
 
 ThetaTerms::ThetaTerms(const Family& family) : theta_(family.shape) {
   if (family.law != Law::negative_binomial) return;
-  each_pack(kMostRows, [&](Index i) {
+  each_pack(kTileRows, [&](Index i) {
     const Stirling terms = stirling(counts_from(i) + theta_);
     store(value_ + i, terms.value);
     store(first_ + i, terms.first);

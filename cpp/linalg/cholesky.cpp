@@ -16,9 +16,27 @@ inline void subtract(double* __restrict to, const double* __restrict from, doubl
   for (Index i = 0; i < count; ++i) to[i] -= factor * from[i];
 }
 
+template <class Source>
+Matrix by_columns(Index rows, Index cols, Source column) {
+  Matrix out(rows, cols);
+  for (Index j = 0; j < cols; ++j) {
+    if (j % 256 == 255) check_interrupt();
+    out.col(j) = column(j);
+  }
+  return out;
+}
+
 }  // namespace
 
 Matrix product(const Matrix& a, const Matrix& b) { return a * b; }
+
+Matrix zeros(Index rows, Index cols) {
+  return by_columns(rows, cols, [&](Index) { return Vector::Zero(rows); });
+}
+
+Matrix copy_of(const Matrix& a) {
+  return by_columns(a.rows(), a.cols(), [&](Index j) { return a.col(j); });
+}
 
 Cholesky::Cholesky(Matrix a, const Flags& wanted, double tolerance)
     : lower_(std::move(a)), pivots_(lower_.rows()), kept_(wanted), complete_(true) {

@@ -21,19 +21,23 @@ LIKELY_INLINE void in_runs(Index count, Run run) {
 
 class Coded final : public Scattered {
  public:
-  Coded(const std::vector<CodedTerm>& terms, Index most_rows)
+  explicit Coded(const std::vector<CodedTerm>& terms)
       : terms_(terms),
         count_(std::ssize(terms)),
-        step_(most_rows),
-        slots_(count_ * step_),
-        values_((count_ + 1) * step_) {
+        slots_(count_ * kTileRows),
+        values_((count_ + 1) * kTileRows) {
     Index first = 0;
     for (Index t = 0; t < count_; ++t) {
       firsts_.push_back(first);
+      const auto spare = static_cast<std::uint32_t>(first + terms[t].width);
+      auto& table = leading_.emplace_back();
+      for (const std::int32_t shift : terms[t].factors[0].shifts) {
+        table.push_back(moved(static_cast<std::uint32_t>(first), shift, spare));
+      }
       first += terms[t].width + 1;
       multiplied_ = multiplied_ || terms[t].multiplier;
     }
-    if (multiplied_) std::fill_n(values_.data(), count_ * step_, 1.0);
+    if (multiplied_) std::fill_n(values_.data(), count_ * kTileRows, 1.0);
   }
 
   void load(RowRange rows, std::span<const Index> skipped) override {
@@ -41,11 +45,15 @@ class Coded final : public Scattered {
     for (Index t = 0; t < count_; ++t) {
       const CodedTerm& term = terms_[t];
       std::uint32_t* __restrict slot = slots(t);
-      const auto first = static_cast<std::uint32_t>(firsts_[t]);
-      const auto spare = static_cast<std::uint32_t>(first + term.width);
-      std::fill_n(slot, rows.count, first);
-      for (const CodedFactor& factor : term.factors) {
-        factor.codes.visit([&](const auto& codes) { add_shifts(codes, factor, spare, slot); });
+      const auto spare = static_cast<std::uint32_t>(firsts_[t] + term.width);
+      each_code(term.factors[0], [slot, table = leading_[t].data()](Index i, std::uint32_t code) {
+        slot[i] = table[code];
+      });
+      for (const CodedFactor& factor : std::span(term.factors).subspan(1)) {
+        each_code(factor,
+                  [slot, spare, shifts = factor.shifts.data()](Index i, std::uint32_t code) {
+                    slot[i] = moved(slot[i], shifts[code], spare);
+                  });
       }
       std::fill(slot + rows.count, slot + rows.padded(), spare);
       for (const Index i : skipped) slot[i] = spare;
@@ -147,10 +155,9 @@ class Coded final : public Scattered {
     static constexpr int size = Size;
     const std::uint32_t* slots;
     const double* values;
-    Index step;
 
-    Index slot(int t, Index i) const { return slots[t * step + i]; }
-    double value(int t, Index i) const { return Multiplied ? values[t * step + i] : 1.0; }
+    Index slot(int t, Index i) const { return slots[t * kTileRows + i]; }
+    double value(int t, Index i) const { return Multiplied ? values[t * kTileRows + i] : 1.0; }
   };
 
   // Calls body(run, row) for every row and every run among the first `terms` terms.
@@ -159,48 +166,52 @@ class Coded final : public Scattered {
     const Index count = rows_.count;
     in_runs(terms, [&](auto size, Index first) {
       if (multiplied_) {
-        const Run<size, true> run{slots(first), values(first), step_};
+        const Run<size, true> run{slots(first), values(first)};
         for (Index i = 0; i < count; ++i) body(run, i);
       } else {
-        const Run<size, false> run{slots(first), nullptr, step_};
+        const Run<size, false> run{slots(first), nullptr};
         for (Index i = 0; i < count; ++i) body(run, i);
       }
     });
   }
 
-  // A missing or unknown code, or one with no column, sends the row to the spare slot.
-  template <class T>
-  void add_shifts(MatrixView<T> codes, const CodedFactor& factor, std::uint32_t spare,
-                  std::uint32_t* __restrict slot) const {
-    const std::int32_t* shifts = factor.shifts.data();
-    const auto last = static_cast<std::uint32_t>(factor.shifts.size() - 1);
-    const T* from = codes.at(rows_.first, 0);
-    const Index count = rows_.count;
-    if constexpr (std::is_integral_v<T>) {
-      for (Index i = 0; i < count; ++i) {
-        const auto code = static_cast<std::uint32_t>(from[i * codes.row_step]);
-        const auto shift = static_cast<std::uint32_t>(shifts[std::min(code, last)]);
-        slot[i] = std::min(slot[i] + std::min(shift, spare), spare);
-      }
-    }
+  // A negative shift sends the row to the spare slot, where it stays.
+  static std::uint32_t moved(std::uint32_t slot, std::int32_t shift, std::uint32_t spare) {
+    return std::min(slot + std::min(static_cast<std::uint32_t>(shift), spare), spare);
   }
 
-  std::uint32_t* slots(Index term) const { return slots_.data() + term * step_; }
-  double* values(Index term) const { return values_.data() + term * step_; }
+  // Calls body(row, code), with the last code for one that is missing or unknown.
+  template <class Body>
+  void each_code(const CodedFactor& factor, Body body) const {
+    const auto last = static_cast<std::uint32_t>(factor.shifts.size() - 1);
+    factor.codes.visit([=, rows = rows_]<class T>(MatrixView<T> codes) {
+      const T* __restrict from = codes.at(rows.first, 0);
+      if constexpr (std::is_integral_v<T>) {
+#pragma GCC unroll 4
+        for (Index i = 0; i < rows.count; ++i) {
+          body(i, std::min(static_cast<std::uint32_t>(from[i * codes.row_step]), last));
+        }
+      }
+    });
+  }
+
+  std::uint32_t* slots(Index term) const { return slots_.data() + term * kTileRows; }
+  double* values(Index term) const { return values_.data() + term * kTileRows; }
 
   const std::vector<CodedTerm>& terms_;
-  Index count_, step_;
+  Index count_;
   Buffer<std::uint32_t> slots_;
   Buffer<double> values_;  // a column for each term, and one for scratch
   std::vector<Index> firsts_;
+  std::vector<std::vector<std::uint32_t>> leading_;  // the slot of each code of a first factor
   bool multiplied_ = false;
   RowRange rows_;
 };
 
 }  // namespace
 
-std::unique_ptr<Scattered> make_coded(const std::vector<CodedTerm>& terms, Index most_rows) {
-  return std::make_unique<Coded>(terms, most_rows);
+std::unique_ptr<Scattered> make_coded(const std::vector<CodedTerm>& terms) {
+  return std::make_unique<Coded>(terms);
 }
 
 }  // namespace likely

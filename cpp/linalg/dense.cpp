@@ -1,9 +1,11 @@
 #include "linalg/dense.hpp"
 
 #include <algorithm>
+#include <array>
 #include <type_traits>
 #include <utility>
 
+#include "base/parallel.hpp"
 #include "base/random.hpp"
 
 namespace likely::dense {
@@ -46,33 +48,30 @@ LIKELY_INLINE Pack fold(Pack* square) {
   return square[0];
 }
 
-// How far ahead of its use memory is asked for, in bytes.
-constexpr Index kPrefetch = 4096;
-
 // Transposes whole squares of a row-major matrix, and returns how many rows that covered.
 template <class T>
-Index copy_by_squares(MatrixView<T> from, RowRange rows, const double* centre, double* to,
-                      Index step) {
+LIKELY_INLINE Index copy_by_squares(MatrixView<T> from, RowRange rows, const double* centre,
+                                    double* to, Index step, Ahead& ahead) {
   // A square reads past the end of each row, which must stay inside the matrix.
   const Index overhang = ceil_div(round_up(from.cols, kLanes) - from.cols, from.row_step);
   const Index safe = std::clamp<Index>(from.rows - overhang - rows.first, 0, rows.count);
-  const Index covered = safe / kLanes * kLanes;
-  const Index ahead =
-      round_up(ceil_div(kPrefetch / sizeof(T), from.row_step), kLanes) * from.row_step;
-  for (Index i = 0; i < covered; i += kLanes) {
+  // Eight rows at a time fill whole cache lines of the columns.
+  const Index covered = safe / 8 * 8;
+  for (Index i = 0; i < covered; i += 8) {
+    const T* corner = from.data + (rows.first + i) * from.row_step;
     for (Index j = 0; j < from.cols; j += kLanes) {
-      const T* corner = from.data + (rows.first + i) * from.row_step + j;
-      Pack square[kLanes];
+      Pack squares[8];
 #pragma GCC unroll 8
-      for (int r = 0; r < kLanes; ++r) {
-        __builtin_prefetch(corner + r * from.row_step + ahead);
-        square[r] = load(corner + r * from.row_step);
-      }
-      transpose(square);
+      for (int r = 0; r < 8; ++r) squares[r] = load(corner + r * from.row_step + j);
+      for (int line = 0; line < kLanes / 2; ++line) ahead.fetch();
+#pragma GCC unroll 4
+      for (int r = 0; r < 8; r += kLanes) transpose(squares + r);
 #pragma GCC unroll 8
       for (int c = 0; c < kLanes; ++c) {
         if (j + c >= from.cols) break;
-        store(to + (j + c) * step + i, centre ? square[c] - centre[j + c] : square[c]);
+        const double shift = centre ? centre[j + c] : 0.0;
+        for (int r = 0; r < 8; r += kLanes)
+          store(to + (j + c) * step + i + r, squares[r + c] - shift);
       }
     }
   }
@@ -80,11 +79,12 @@ Index copy_by_squares(MatrixView<T> from, RowRange rows, const double* centre, d
 }
 
 template <class T>
-void copy_view(MatrixView<T> from, RowRange rows, const double* centre, double* to, Index step) {
+LIKELY_INLINE void copy_view(MatrixView<T> from, RowRange rows, const double* centre, double* to,
+                             Index step, Ahead& ahead) {
   Index done = 0;
   if constexpr (std::is_floating_point_v<T>) {
     if (from.col_step == 1 && from.cols > 1 && from.row_step > 1) {
-      done = copy_by_squares(from, rows, centre, to, step);
+      done = copy_by_squares(from, rows, centre, to, step, ahead);
     }
   }
   const Index count = rows.count, padded = rows.padded();
@@ -95,12 +95,9 @@ void copy_view(MatrixView<T> from, RowRange rows, const double* centre, double* 
     const double shift = centre ? centre[j] : 0.0;
     Index i = done;
     if (from.row_step == 1) {
-      // The next column's run, or for the last few columns the first ones of the next rows.
-      const T* next = j + 2 < from.cols ? column + 2 * from.col_step
-                                        : from.at(rows.first, (j + 2) % from.cols) + count;
-      for (; i + 8 <= count; i += 8) {
-        __builtin_prefetch(next + i);
-        for (int k = 0; k < 8; ++k) out[i + k] = static_cast<double>(column[i + k]) - shift;
+      for (; i + 16 <= count; i += 16) {
+        ahead.fetch();
+        for (int k = 0; k < 16; ++k) out[i + k] = static_cast<double>(column[i + k]) - shift;
       }
     }
     for (; i < count; ++i) out[i] = static_cast<double>(column[i * from.row_step]) - shift;
@@ -108,47 +105,70 @@ void copy_view(MatrixView<T> from, RowRange rows, const double* centre, double* 
   }
 }
 
-// The Gram matrix is built in cells of kTall by kWide, each summed in registers.
+// The Gram matrix is built in cells of up to kTall by kWide, each summed in registers.
 constexpr int kTall = 4;
-constexpr int kWide = kRegisters == 32 ? 4 : 2;
+constexpr int kWide = kRegisters == 32 ? 6 : 3;
 constexpr int kUnroll = 4;
 
-LIKELY_INLINE void add_cell(const double* tall, Index tall_step, const double* wide,
-                            Index wide_step, Index rows, double* cell) {
-  Pack sums[kWide * kTall] = {};
+template <int Tall, int Wide>
+void add_cell(const double* tall, const double* wide, Index step, Index rows, double* cell) {
+  constexpr int kSums = round_up(Wide * kTall, kLanes);
+  Pack sums[kSums] = {};
   for (Index i = 0; i < rows; i += kLanes) {
-    Pack left[kTall];
-    for (int a = 0; a < kTall; ++a) left[a] = load(tall + a * tall_step + i);
-    for (int b = 0; b < kWide; ++b) {
-      const Pack right = load(wide + b * wide_step + i);
-      for (int a = 0; a < kTall; ++a) sums[b * kTall + a] += left[a] * right;
+    Pack right[Wide];
+    for (int b = 0; b < Wide; ++b) right[b] = load(wide + b * step + i);
+    for (int a = 0; a < Tall; ++a) {
+      const Pack left = in_register(load(tall + a * step + i));
+      for (int b = 0; b < Wide; ++b) sums[b * kTall + a] += left * right[b];
     }
   }
-#pragma GCC unroll 8
-  for (int k = 0; k < kWide * kTall; k += kLanes) store(cell + k, load(cell + k) + fold(sums + k));
+#pragma GCC unroll 12
+  for (int k = 0; k < kSums; k += kLanes) store(cell + k, load(cell + k) + fold(sums + k));
 }
+
+// By the thirds of the full width that a cell needs.
+using Cell = decltype(&add_cell<kTall, kWide>);
+template <int Tall>
+constexpr Cell kCells[] = {add_cell<Tall, kWide / 3>, add_cell<Tall, 2 * kWide / 3>,
+                           add_cell<Tall, kWide>};
 
 }  // namespace
 
+void copy(const Numbers& from, RowRange rows, const double* centre, double* to, Index step,
+          Ahead& shared) {
+  from.visit([&](const auto& view) {
+    Ahead ahead = shared;
+    copy_view(view, rows, centre, to, step, ahead);
+    shared = ahead;
+  });
+}
+
 void copy(const Numbers& from, RowRange rows, const double* centre, double* to, Index step) {
-  from.visit([&](const auto& view) { copy_view(view, rows, centre, to, step); });
+  Ahead nothing;
+  copy(from, rows, centre, to, step, nothing);
 }
 
-void add_product(const Columns& x, const double* coef, double* out) {
-  for (Index i = 0; i < x.rows; i += kUnroll * kLanes) {
-    Pack sums[kUnroll];
-    for (int u = 0; u < kUnroll; ++u) sums[u] = load(out + i + u * kLanes);
+void add_product(const Columns& x, const double* coef, double* out, Ahead& shared) {
+  constexpr int kPacks = RowRange::kRowGroup / kLanes > 8 ? 8 : RowRange::kRowGroup / kLanes;
+  Ahead ahead = shared;
+  for (Index i = 0; i < x.rows; i += kPacks * kLanes) {
+    Pack sums[kPacks];
+    for (int u = 0; u < kPacks; ++u) sums[u] = load(out + i + u * kLanes);
     for (Index j = 0; j < x.count; ++j) {
-      for (int u = 0; u < kUnroll; ++u) sums[u] += coef[j] * load(x[j] + i + u * kLanes);
+      ahead.fetch();
+      for (int u = 0; u < kPacks; ++u) sums[u] += coef[j] * load(x[j] + i + u * kLanes);
     }
-    for (int u = 0; u < kUnroll; ++u) store(out + i + u * kLanes, sums[u]);
+    for (int u = 0; u < kPacks; ++u) store(out + i + u * kLanes, sums[u]);
   }
+  shared = ahead;
 }
 
-void add_transposed(const Columns& x, const double* r, double* out) {
+void add_transposed(const Columns& x, const double* r, double* out, Ahead& shared) {
+  Ahead ahead = shared;
   for (Index j = 0; j < x.count; j += kColumnGroup) {
     Pack sums[kColumnGroup] = {};
     for (Index i = 0; i < x.rows; i += kLanes) {
+      for (int line = 0; line < std::max(kLanes / 4, 1); ++line) ahead.fetch();
       const Pack factor = load(r + i);
       for (int c = 0; c < kColumnGroup; ++c) sums[c] += factor * load(x[j + c] + i);
     }
@@ -157,6 +177,7 @@ void add_transposed(const Columns& x, const double* r, double* out) {
       store(out + j + c, load(out + j + c) + fold(sums + c));
     }
   }
+  shared = ahead;
 }
 
 Index gram_index(Index i, Index j) {
@@ -167,30 +188,42 @@ Index gram_index(Index i, Index j) {
 Index gram_size(Index columns) { return gram_index(round_up(columns, kTall), 0); }
 
 void add_gram(const Columns& x, const double* w, double* scratch, double* gram) {
-  for (Index i = 0; i < x.count; i += kTall) {
-    for (Index r = 0; r < x.rows; r += kLanes) {
-      const Pack weight = load(w + r);
-      for (int a = 0; a < kTall; ++a) store(scratch + a * x.step + r, weight * load(x[i + a] + r));
+  // Each run of columns meets all the strips in the scratch while it is in the nearest cache.
+  for (Index first = 0; first < x.count; first += kScratchColumns) {
+    if (first > 0 && first % 256 == 0) check_interrupt();
+    const Index last = std::min(first + kScratchColumns, round_up(x.count, 2));
+    for (Index i = first; i < last; i += 2) {
+      double* to = scratch + (i - first) * x.step;
+      for (Index r = 0; r < x.rows; r += kLanes) {
+        const Pack weight = load(w + r);
+        for (int a = 0; a < 2; ++a) store(to + a * x.step + r, weight * load(x[i + a] + r));
+      }
     }
-    double* strip = gram + gram_index(i, 0);
-    for (Index j = 0; j < std::min(i + kTall, x.count); j += kWide) {
-      add_cell(scratch, x.step, x[j], x.step, x.rows, strip + j * kTall);
+    for (Index j = 0; j < std::min(last, x.count); j += kWide) {
+      for (Index i = first; i < last; i += kTall) {
+        const Index width = std::min({i + kTall, x.count, j + kWide}) - j;
+        if (width <= 0) continue;
+        const Cell* cells = last - i > 2 ? kCells<kTall> : kCells<2>;
+        cells[(width - 1) / (kWide / 3)](scratch + (i - first) * x.step, x[j], x.step, x.rows,
+                                         gram + gram_index(i, j));
+      }
     }
   }
 }
 
 void add_quadratic(const Columns& x, const double* form, Index step, double* out) {
+  constexpr int kDeep = kRegisters / 8;
   for (Index i = 0; i < x.rows; i += kUnroll * kLanes) {
     Pack total[kUnroll] = {};
-    for (Index j = 0; j < x.count; j += kWide) {
-      Pack inner[kWide][kUnroll] = {};
-      for (Index k = 0; k < std::min(j + kWide, x.count); ++k) {
+    for (Index j = 0; j < x.count; j += kDeep) {
+      Pack inner[kDeep][kUnroll] = {};
+      for (Index k = 0; k < std::min(j + kDeep, x.count); ++k) {
         for (int u = 0; u < kUnroll; ++u) {
           const Pack value = load(x[k] + i + u * kLanes);
-          for (int b = 0; b < kWide; ++b) inner[b][u] += form[(j + b) * step + k] * value;
+          for (int b = 0; b < kDeep; ++b) inner[b][u] += form[(j + b) * step + k] * value;
         }
       }
-      for (int b = 0; b < kWide; ++b) {
+      for (int b = 0; b < kDeep; ++b) {
         for (int u = 0; u < kUnroll; ++u) total[u] += inner[b][u] * load(x[j + b] + i + u * kLanes);
       }
     }
@@ -213,18 +246,21 @@ void weighted_rows(const Columns& x, const double* w, double* out) {
 }
 
 double magnitude(const double* values, Index padded) {
-  // As integers, magnitudes keep their order and NaN comes last.
-  Mask largest[kUnroll] = {};
+  // As integers, magnitudes keep their order and NaN comes last. Each half of the bits takes its
+  // own maximum, which is one instruction at every level.
+  using Halves = PackOf<std::uint32_t>;
+  const auto larger = [](Halves a, Halves b) { return a > b ? a : b; };
+  Halves largest[kUnroll] = {};
   for (Index i = 0; i < padded; i += kUnroll * kLanes) {
     for (int u = 0; u < kUnroll; ++u) {
-      const Mask bits = std::bit_cast<Mask>(abs(load(values + i + u * kLanes)));
-      largest[u] = bits > largest[u] ? bits : largest[u];
+      largest[u] = larger(largest[u], std::bit_cast<Halves>(abs(load(values + i + u * kLanes))));
     }
   }
-  for (int u = 1; u < kUnroll; ++u) largest[0] = largest[u] > largest[0] ? largest[u] : largest[0];
-  std::int64_t result = 0;
-  for (int lane = 0; lane < kLanes; ++lane)
-    result = std::max<std::int64_t>(result, largest[0][lane]);
+  for (int u = 1; u < kUnroll; ++u) largest[0] = larger(largest[0], largest[u]);
+  std::array<std::uint32_t, 2> result{};
+  for (int lane = 0; lane < 2 * kLanes; ++lane) {
+    result[lane % 2] = std::max(result[lane % 2], largest[0][lane]);
+  }
   return std::bit_cast<double>(result);
 }
 

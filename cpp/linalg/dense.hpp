@@ -1,7 +1,7 @@
 // Kernels on a few hundred rows held by column, so that every operation runs along the rows.
 #pragma once
 
-#include "base/simd.hpp"
+#include "linalg/ahead.hpp"
 #include "linalg/numbers.hpp"
 
 namespace likely {
@@ -19,17 +19,20 @@ namespace dense {
 
 // Columns are allocated, and zero, up to a multiple of this.
 inline constexpr Index kColumnGroup = 8;
+inline constexpr Index kScratchColumns = 8;
 
 // Copies rows into columns `step` apart, less `centre` if given. The padding becomes zero.
 void copy(const Numbers& from, RowRange rows, const double* centre, double* to, Index step);
+void copy(const Numbers& from, RowRange rows, const double* centre, double* to, Index step,
+          Ahead& ahead);
 
 // out += X coef
-void add_product(const Columns& x, const double* coef, double* out);
+void add_product(const Columns& x, const double* coef, double* out, Ahead& ahead);
 
 // out[j] += X[j] . r
-void add_transposed(const Columns& x, const double* r, double* out);
+void add_transposed(const Columns& x, const double* r, double* out, Ahead& ahead);
 
-// Adds X' diag(w) X, which `gram_index` lays out. `scratch` holds four columns.
+// Adds X' diag(w) X, which `gram_index` lays out. `scratch` holds `kScratchColumns`.
 void add_gram(const Columns& x, const double* w, double* scratch, double* gram);
 Index gram_size(Index columns);
 Index gram_index(Index i, Index j);  // for i >= j
@@ -43,7 +46,7 @@ void weighted_rows(const Columns& x, const double* w, double* out);
 // sum + error += X coef, carrying the rounding error of each step (Ogita, Rump and Oishi 2005).
 void add_product_compensated(const Columns& x, const double* coef, double* sum, double* error);
 
-// The largest magnitude; NaN counts as larger than all.
+// The largest magnitude, or a millionth more. It is not finite if any value is not.
 double magnitude(const double* values, Index padded);
 
 // Each row has a running hash of its exact values. The sum of the finished hashes over rows of

@@ -32,12 +32,15 @@ struct Numbers {
   }
 };
 
+inline constexpr Index kTileRows = 256;
+
 // Consecutive rows. Kernels run over `padded` of them, a whole number of kRowGroup.
 struct RowRange {
   static constexpr Index kRowGroup = 32;
 
   Index first = 0;
   Index count = 0;
+  Index following = 0;  // the first row of the range that comes next, if known
 
   Index padded() const { return round_up(count, kRowGroup); }
 };

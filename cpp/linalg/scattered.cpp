@@ -19,9 +19,9 @@ ScatteredShape::ScatteredShape(const Design& design) {
   }
 }
 
-std::unique_ptr<Scattered> Scattered::make(const Design& design, Index most_rows) {
-  if (design.sparse) return make_sparse(*design.sparse, most_rows);
-  return design.terms.empty() ? nullptr : make_coded(design.terms, most_rows);
+std::unique_ptr<Scattered> Scattered::make(const Design& design) {
+  if (design.sparse) return make_sparse(*design.sparse);
+  return design.terms.empty() ? nullptr : make_coded(design.terms);
 }
 
 }  // namespace likely

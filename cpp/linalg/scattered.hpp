@@ -29,7 +29,7 @@ struct ScatteredShape {
 class Scattered {
  public:
   // Null if the design has no such columns.
-  static std::unique_ptr<Scattered> make(const Design& design, Index most_rows);
+  static std::unique_ptr<Scattered> make(const Design& design);
   virtual ~Scattered() = default;
 
   // Entries of the rows in `skipped`, counted from the first, count as zero whatever they hold.
@@ -51,8 +51,8 @@ class Scattered {
   virtual void unpack_pairs(const double* pairs, const PairSink& add) const = 0;
 };
 
-std::unique_ptr<Scattered> make_coded(const std::vector<CodedTerm>& terms, Index most_rows);
-std::unique_ptr<Scattered> make_sparse(const SparsePanel& panel, Index most_rows);
+std::unique_ptr<Scattered> make_coded(const std::vector<CodedTerm>& terms);
+std::unique_ptr<Scattered> make_sparse(const SparsePanel& panel);
 
 // Keeps NaN, so that one magnitude tells whether a column is finite.
 inline void raise_magnitude(double& magnitude, double value) {

@@ -10,12 +10,12 @@ namespace {
 
 class Sparse final : public Scattered {
  public:
-  Sparse(const SparsePanel& panel, Index most_rows)
+  explicit Sparse(const SparsePanel& panel)
       : panel_(panel),
         columns_(panel.columns),
         values_(panel.values),
-        begins_(most_rows),
-        ends_(most_rows) {}
+        begins_(kTileRows),
+        ends_(kTileRows) {}
 
   void load(RowRange rows, std::span<const Index> skipped) override {
     count_ = rows.count;
@@ -107,8 +107,8 @@ class Sparse final : public Scattered {
 
 }  // namespace
 
-std::unique_ptr<Scattered> make_sparse(const SparsePanel& panel, Index most_rows) {
-  return std::make_unique<Sparse>(panel, most_rows);
+std::unique_ptr<Scattered> make_sparse(const SparsePanel& panel) {
+  return std::make_unique<Sparse>(panel);
 }
 
 }  // namespace likely

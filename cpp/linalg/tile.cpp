@@ -2,7 +2,12 @@
 
 #include <algorithm>
 
+#include "base/parallel.hpp"
+
 namespace likely {
+
+// A design of fewer values stays in the caches from one pass to the next.
+constexpr Index kCachedValues = 100'000;
 
 Layout::Layout(const Design& source, const Basis& basis) : design(source), scattered(source) {
   origins.reserve(design.columns + 2 * dense::kColumnGroup);
@@ -27,8 +32,6 @@ Layout::Layout(const Design& source, const Basis& basis) : design(source), scatt
     centre = centred_to_slots(basis.centre.data());
   }
 
-  // It must not depend on the basis, since a sample is a choice of tiles.
-  tile_rows = raw <= 16 || raw > 128 ? 256 : 128;
   const Index scattered_slots = slots() - first_scattered;
   cross_start = dense::gram_size(dense);
   pairs_start = cross_start + scattered_slots * round_up(dense, kLanes);
@@ -67,26 +70,48 @@ std::vector<double> Layout::quadratic_form(const double* block, Index step) cons
   return form;
 }
 
-Tile::Tile(const Layout& layout)
-    : layout_(layout), scattered_(Scattered::make(layout.design, layout.tile_rows)) {
+Tile::Tile(const Layout& layout) : layout_(layout), scattered_(Scattered::make(layout.design)) {
   // The extra cache line keeps the columns from falling on the same cache sets.
-  const Index step = layout.tile_rows + 8, columns = layout.first_scattered;
-  memory_ = Buffer<double>((2 * columns + 4) * step);
+  const Index step = kTileRows + 8, columns = layout.first_scattered;
+  memory_ = Buffer<double>((2 * columns + dense::kScratchColumns) * step);
   x_ = {memory_.data(), step, layout.dense, 0};
   scratch_ = x_[columns];
-  by_row_ = x_[columns + 4];
+  by_row_ = x_[columns + dense::kScratchColumns];
   std::fill(x_[layout.dense], x_[columns], 0.0);
   if (layout.design.intercept) std::fill_n(x_[0], step, 1.0);
 }
 
+void Tile::look_ahead(RowRange rows) {
+  runs_.clear();
+  for (const Panel& panel : layout_.design.panels) {
+    panel.values.visit([&](const auto& view) {
+      if (rows.following == 0 || rows.following >= view.rows) return;
+      const auto add = [&](const auto* first, Index count) {
+        const auto address = reinterpret_cast<std::uintptr_t>(first);
+        runs_.push_back({address / 64 * 64, address + count * sizeof *first});
+      };
+      if (view.row_step == 1) {
+        for (Index j = 0; j < view.cols; ++j) add(view.at(rows.following, j), rows.count);
+      } else if (view.row_step > 0 && view.row_step <= view.cols + 8) {
+        add(view.at(rows.following, 0), rows.count * view.row_step);
+      } else if (view.col_step == 1) {
+        const Index end = std::min(rows.following + rows.count, view.rows);
+        for (Index i = rows.following; i < end; ++i) add(view.at(i, 0), view.cols);
+      }
+    });
+  }
+  ahead_ = Ahead(runs_);
+}
+
 void Tile::load(RowRange rows, std::span<const Index> skipped) {
+  if (layout_.design.rows * layout_.raw > kCachedValues) look_ahead(rows);
   count_ = rows.count;
   x_.rows = rows.padded();
   const Index first = layout_.design.intercept ? 1 : 0;
   Index slot = first;
   for (const Panel& panel : layout_.design.panels) {
     const double* centre = layout_.centre.empty() ? nullptr : layout_.centre.data() + slot;
-    dense::copy(panel.values, rows, centre, x_[slot], x_.step);
+    dense::copy(panel.values, rows, centre, x_[slot], x_.step, ahead_);
     slot += panel.values.cols();
   }
   for (const Index i : skipped) {
@@ -103,7 +128,7 @@ void Tile::load(RowRange rows, std::span<const Index> skipped) {
 }
 
 void Tile::add_product(const double* coef, double* out) const {
-  dense::add_product(x_, coef, out);
+  dense::add_product(x_, coef, out, ahead_);
   if (scattered_) scattered_->add_product(coef + layout_.first_scattered, out);
 }
 
@@ -116,7 +141,7 @@ void Tile::add_product_compensated(const double* combination, double* out) const
 }
 
 void Tile::add_transposed(const double* r, double* out) const {
-  dense::add_transposed(x_, r, out);
+  dense::add_transposed(x_, r, out, ahead_);
   if (scattered_) scattered_->add_transposed(r, out + layout_.first_scattered);
 }
 
@@ -181,6 +206,7 @@ void Tile::unpack_gram(const double* gram, double* out, Index step) const {
     if (i != j) out[j * step + i] += value;
   };
   for (Index a = 0; a < layout_.dense; ++a) {
+    if (a % 256 == 255) check_interrupt();
     const double* row = gram + dense::gram_index(a, 0);
     for (Index b = 0; b <= a; ++b) add(a, b, row[dense::gram_index(0, b)]);
   }

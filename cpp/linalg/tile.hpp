@@ -23,7 +23,6 @@ struct Layout {
 
   const Design& design;
   ScatteredShape scattered;
-  Index tile_rows = 0;
   Index raw = 0;    // dense slots that are copied from the design
   Index dense = 0;  // those and the replacements
   Index first_scattered = 0;
@@ -62,6 +61,8 @@ class Tile {
   void unpack_gram(const double* gram, double* out, Index step) const;
 
  private:
+  void look_ahead(RowRange rows);
+
   const Layout& layout_;
   Columns x_;
   Buffer<double> memory_;
@@ -70,6 +71,8 @@ class Tile {
   std::unique_ptr<Scattered> scattered_;
   mutable std::vector<Entry> entries_;
   Index count_ = 0;
+  std::vector<Ahead::Run> runs_;
+  mutable Ahead ahead_;
 };
 
 }  // namespace likely

@@ -23,11 +23,12 @@ class Unlocked {
 };
 
 Table table_of(const py::array& array) {
-  const auto from = [](const auto& view, bool single) {
-    return Table{view.rows, view.cols, {view.data, view.row_step, single}, view.col_step};
+  const auto from = [](const auto& view, Column::Type type) {
+    return Table{view.rows, view.cols, {view.data, view.row_step, type}, view.col_step};
   };
-  return holds<double>(array) ? from(view_of<double>(array), false)
-                              : from(view_of<float>(array), true);
+  if (holds<double>(array)) return from(view_of<double>(array), Column::Type::float64);
+  if (holds<float>(array)) return from(view_of<float>(array), Column::Type::float32);
+  return from(view_of<std::int64_t>(array), Column::Type::int64);
 }
 
 Column column_of(py::handle values, Index size) {

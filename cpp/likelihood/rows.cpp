@@ -98,15 +98,16 @@ Result reduce(const Batch& batch, Work&& work) {
 }  // namespace
 
 const double* Column::read(Index begin, Index count, double* scratch) const {
-  if (step == 1 && single) {
-    std::copy_n(static_cast<const float*>(data) + begin, count, scratch);
-  } else if (step == 1) {
-    const double* values = static_cast<const double*>(data) + begin;
-    if (count % kLanes == 0) return values;
-    std::copy_n(values, count, scratch);
-  } else {
-    for (Index i = 0; i < count; ++i) scratch[i] = (*this)[begin + i];
+  if (step == 1 && type == Type::float64 && count % kLanes == 0) {
+    return static_cast<const double*>(data) + begin;
   }
+  visit([&, step = step](const auto* values) {
+    if (step == 1) {
+      std::copy_n(values + begin, count, scratch);
+    } else {
+      for (Index i = 0; i < count; ++i) scratch[i] = values[(begin + i) * step];
+    }
+  });
   std::fill(scratch + count, scratch + round_up(count, kLanes), scratch[0]);
   return scratch;
 }

@@ -1,6 +1,7 @@
 // Observations in memory, and the threaded passes over them.
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 #include "likelihood/family.hpp"
@@ -9,16 +10,23 @@ namespace likely::likelihood {
 
 inline constexpr Index kPieceRows = 16 * kBlockRows;
 
-// Doubles or floats that the caller owns.
+// Numbers that the caller owns.
 struct Column {
+  enum class Type { float64, float32, int64 };
   const void* data = nullptr;
   Index step = 1;
-  bool single = false;
+  Type type = Type::float64;
 
   explicit operator bool() const { return data != nullptr; }
+  // Calls `use` with the data as a pointer of their own type.
+  template <class Use>
+  auto visit(Use&& use) const {
+    if (type == Type::float64) return use(static_cast<const double*>(data));
+    if (type == Type::float32) return use(static_cast<const float*>(data));
+    return use(static_cast<const std::int64_t*>(data));
+  }
   double operator[](Index row) const {
-    return single ? static_cast<const float*>(data)[row * step]
-                  : static_cast<const double*>(data)[row * step];
+    return visit([&](const auto* values) { return static_cast<double>(values[row * step]); });
   }
   // Up to kBlockRows values, padded to whole packs: in place if they can be, or else in `scratch`.
   const double* read(Index begin, Index count, double* scratch) const;

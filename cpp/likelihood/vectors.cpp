@@ -10,26 +10,22 @@ namespace {
 
 // Rows of a tile, which holds each of its columns contiguously.
 constexpr Index kTile = 128;
-constexpr int kPacksAtOnce = 8;
+// A power of two between columns would crowd them into a few sets of the cache.
+constexpr Index kStride = kTile + 8;
+// Four times this many sums, with their operands, fit in the registers.
+constexpr int kAtOnce = kLanes == 8 ? 4 : 2;
 
 // Pieces of about equal work, whatever the number of columns.
 Index piece_rows(Index cols) { return round_up(std::max<Index>(65536 / (cols + 1), 1024), kTile); }
 
-template <class T>
-void gather(const T* from, Index step, Index count, double centre, double* to) {
-  for (Index i = 0; i < count; ++i) to[i] = from[i * step] - centre;
-}
-
 // Rows past `count` are 0.
 void fill_tile(const Table& x, Index begin, Index count, const double* centre, double* tile) {
   for (Index j = 0; j < x.cols; ++j) {
-    const auto [data, step, single] = x.column(j);
-    double* to = tile + j * kTile;
-    if (single) {
-      gather(static_cast<const float*>(data) + begin * step, step, count, centre[j], to);
-    } else {
-      gather(static_cast<const double*>(data) + begin * step, step, count, centre[j], to);
-    }
+    double* to = tile + j * kStride;
+    const double shift = centre[j];
+    x.column(j).visit([&, step = x.first.step](const auto* from) {
+      for (Index i = 0; i < count; ++i) to[i] = from[(begin + i) * step] - shift;
+    });
     std::fill(to + count, to + kTile, 0.0);
   }
 }
@@ -52,17 +48,34 @@ struct Sums {
   }
 };
 
-// Adds the products of four columns with four others.
-void add_products(const double* left, const double* right, double* sums, Index stride) {
-  Pack totals[4][4] = {};
-  for (Index i = 0; i < kTile; i += kLanes) {
+// Adds the products of four columns with kAtOnce others.
+void add_products(const double* left, const double* right, Index count, double* sums, Index step) {
+  Pack totals[4][kAtOnce] = {};
+  for (Index i = 0; i < count; i += kLanes) {
     for (int a = 0; a < 4; ++a) {
-      const Pack value = load(left + a * kTile + i);
-      for (int b = 0; b < 4; ++b) totals[a][b] += value * load(right + b * kTile + i);
+      const Pack value = load(left + a * kStride + i);
+      for (int b = 0; b < kAtOnce; ++b) totals[a][b] += value * load(right + b * kStride + i);
     }
   }
   for (int a = 0; a < 4; ++a) {
-    for (int b = 0; b < 4; ++b) sums[a * stride + b] += sum(totals[a][b]);
+    for (int b = 0; b < kAtOnce; ++b) sums[a * step + b] += sum(totals[a][b]);
+  }
+}
+
+// Adds the squares of `kCount` whitened coordinates from `first` on, for kAtOnce packs of rows.
+template <int kCount>
+void add_squares(const double* whitener, Index cols, Index first, const double* rows,
+                 Pack (&squares)[kAtOnce]) {
+  Pack white[kCount][kAtOnce] = {};
+  for (Index b = 0; b < first + kCount; ++b) {
+    for (int a = 0; a < kCount; ++a) {
+      const Pack entry = splat(whitener[(first + a) * cols + b]);
+      for (int k = 0; k < kAtOnce; ++k)
+        white[a][k] += entry * load(rows + b * kStride + k * kLanes);
+    }
+  }
+  for (int a = 0; a < kCount; ++a) {
+    for (int k = 0; k < kAtOnce; ++k) squares[k] += white[a][k] * white[a][k];
   }
 }
 
@@ -97,22 +110,16 @@ void conditioned_log_density(const Family& family, const std::vector<Parameters>
 void normal_log_density(const Table& x, const double* loc, const double* whitener, double level,
                         double* out) {
   parallel_for(ceil_div(x.rows, piece_rows(x.cols)), [&](Index piece) {
-    const Buffer<double> tile(x.cols * kTile);
+    const Buffer<double> tile(x.cols * kStride);
     each_tile(piece, x, [&](Index begin, Index count) {
       fill_tile(x, begin, count, loc, tile.data());
       double results[kTile];
-      for (Index first = 0; first < count; first += kPacksAtOnce * kLanes) {
-        Pack squares[kPacksAtOnce] = {};
-        for (Index a = 0; a < x.cols; ++a) {
-          Pack white[kPacksAtOnce] = {};
-          for (Index b = 0; b <= a; ++b) {
-            const double* values = &tile[b * kTile + first];
-            const Pack entry = splat(whitener[a * x.cols + b]);
-            for (int k = 0; k < kPacksAtOnce; ++k) white[k] += entry * load(values + k * kLanes);
-          }
-          for (int k = 0; k < kPacksAtOnce; ++k) squares[k] += white[k] * white[k];
-        }
-        for (int k = 0; k < kPacksAtOnce; ++k) {
+      for (Index first = 0; first < count; first += kAtOnce * kLanes) {
+        Pack squares[kAtOnce] = {};
+        Index a = 0;
+        for (; a + 4 <= x.cols; a += 4) add_squares<4>(whitener, x.cols, a, &tile[first], squares);
+        for (; a < x.cols; ++a) add_squares<1>(whitener, x.cols, a, &tile[first], squares);
+        for (int k = 0; k < kAtOnce; ++k) {
           store(results + first + k * kLanes, level - 0.5 * squares[k]);
         }
       }
@@ -120,7 +127,7 @@ void normal_log_density(const Table& x, const double* loc, const double* whitene
         // An infinite coordinate turns to NaN in the products, but its density is 0.
         bool missing = false;
         if (std::isnan(results[i])) [[unlikely]] {
-          for (Index j = 0; j < x.cols; ++j) missing |= std::isnan(tile[j * kTile + i]);
+          for (Index j = 0; j < x.cols; ++j) missing |= std::isnan(tile[j * kStride + i]);
           if (!missing) results[i] = -kInfinity;
         }
         out[begin + i] = results[i];
@@ -134,21 +141,24 @@ std::vector<double> scatter(const Table& x, Column weights, const double* centre
   const Index pieces = std::max<Index>(ceil_div(x.rows, piece_rows(x.cols)), 1);
   const Sums total = ordered_sum(pieces, workers_for(pieces), [&](Index piece, int) {
     Sums sums{std::vector<double>(wide * wide)};
-    const Buffer<double> tile(wide * kTile);
-    std::fill(&tile[side * kTile], &tile[wide * kTile], 0.0);
+    const Buffer<double> tile(wide * kStride);
+    std::fill(&tile[side * kStride], &tile[wide * kStride], 0.0);
     each_tile(piece, x, [&](Index begin, Index count) {
-      fill_tile(x, begin, count, centre, &tile[kTile]);
+      fill_tile(x, begin, count, centre, &tile[kStride]);
       std::fill(std::fill_n(tile.data(), count, 1.0), &tile[kTile], 0.0);
       if (weights) {
         for (Index i = 0; i < count; ++i) tile[i] = std::sqrt(weights[begin + i]);
-        for (Index k = kTile; k < side * kTile; k += kLanes) {
-          const Pack root = load(&tile[k % kTile]);
-          store(&tile[k], root == 0.0 ? root : root * load(&tile[k]));
+        for (Index j = 1; j < side; ++j) {
+          for (Index i = 0; i < kTile; i += kLanes) {
+            const Pack root = load(&tile[i]);
+            store(&tile[j * kStride + i], root == 0.0 ? root : root * load(&tile[j * kStride + i]));
+          }
         }
       }
       for (Index a = 0; a < wide; a += 4) {
-        for (Index b = 0; b <= a; b += 4) {
-          add_products(&tile[a * kTile], &tile[b * kTile], &sums.values[a * wide + b], wide);
+        for (Index b = 0; b < a + 4; b += kAtOnce) {
+          add_products(&tile[a * kStride], &tile[b * kStride], count, &sums.values[a * wide + b],
+                       wide);
         }
       }
     });

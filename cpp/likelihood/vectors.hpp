@@ -13,8 +13,8 @@ struct Table {
   Index col_step;
 
   Column column(Index j) const {
-    const Index bytes = first.single ? sizeof(float) : sizeof(double);
-    return {static_cast<const char*>(first.data) + j * col_step * bytes, first.step, first.single};
+    const auto start = [&](const auto* values) -> const void* { return values + j * col_step; };
+    return {first.visit(start), first.step, first.type};
   }
 };
 

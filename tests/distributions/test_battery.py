@@ -75,6 +75,21 @@ def test_quantile_is_the_first_count_to_reach_its_level(law):
     assert_array_equal([law.ppf(level) for level in LEVELS], x)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_quantiles_of_counts_at_any_scale(seed):
+    rng = np.random.default_rng(seed)
+    means, shapes = 10 ** rng.uniform(-3, 9, 40), 10 ** rng.uniform(-3, 6, 40)
+    levels = 10 ** rng.uniform(-rng.choice([1, 30]), 0, 40)
+    for law in (
+        lk.Poisson(means),
+        lk.NegativeBinomial(means, shapes),
+        lk.Binomial(np.ceil(means), shapes / (1 + shapes)),
+    ):
+        x, y = law.ppf(levels), law.isf(levels)
+        assert ((law.cdf(x - 1) < levels) & (law.cdf(x) >= levels * (1 - 1e-13))).all()
+        assert ((law.sf(y - 1) > levels) & (law.sf(y) <= levels * (1 + 1e-13))).all()
+
+
 @every(UNIVARIATE)
 def test_values_match_scipy(law):
     peer = law.to_scipy()

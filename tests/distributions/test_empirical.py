@@ -37,6 +37,11 @@ def test_a_seed_fixes_the_interval_and_a_statistic_cannot_spoil_the_sample():
     assert_array_equal(law.x, X)
 
 
+def test_a_statistic_with_an_axis_gives_the_same_interval():
+    first, second = (lk.Empirical(X).estimate(f, rng=4) for f in (np.std, lambda v: np.std(v)))
+    assert vars(first) == pytest.approx(vars(second), rel=1e-12)
+
+
 def test_constant_data_have_an_interval_of_no_width():
     estimate = lk.Empirical([2, 2, 2]).estimate(np.median, resamples=20, rng=0)
     assert (estimate.lower, estimate.upper, estimate.se) == (2, 2, 0)

@@ -206,6 +206,8 @@ def test_data_as_users_hold_them(holder):
     rng = np.random.default_rng(5)
     columns = rng.integers(1, 999, 1500) / 8, rng.integers(0, 4, 1500), rng.random(1500) < 0.2
     assert_array_equal(lk.Gamma.fit(*map(holder, columns)).cov, lk.Gamma.fit(*columns).cov)
+    counts = columns[1]
+    assert_array_equal(lk.Poisson.fit(holder(counts)).cov, lk.Poisson.fit(counts * 1.0).cov)
 
 
 def test_families_are_ranked_and_nested_ones_tested():

@@ -40,6 +40,15 @@ def test_poisson_counts_given_their_total():
     assert lk.Multinomial.from_poisson(rates, 9).pdf(x) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("dim", [1, 4, 11, 70])
+def test_densities_and_weighted_fits_in_any_dimension(dim):
+    rng = np.random.default_rng(dim)
+    x, weights = rng.normal(size=(1301, dim)).cumsum(axis=1), rng.integers(0, 3, 1301)
+    law = lk.MultivariateNormal.fit(x, weights).dist
+    assert_allclose(law.cov, np.cov(x.T, fweights=weights, ddof=0), rtol=1e-10)
+    assert_allclose(law.logpdf(x), law.to_scipy().logpdf(x), rtol=1e-10)
+
+
 def test_the_fit_far_from_the_origin_and_in_any_layout():
     x = LAW.sample(3000, rng=2) + 1e9
     centred = x - x[0]

@@ -60,7 +60,8 @@ def to_numpy(values: object, name: str) -> Array:
         data = values.data if values.dtype.kind in "biuf" else values.data.astype(object)
         return np.where(values.mask, np.nan, data)
     try:
-        array = np.asarray(values)
+        # NumPy would first ask for two other protocols, which a Series is slow to deny.
+        array = np.asarray(values.__array__() if type(values).__name__ == "Series" else values)  # type: ignore[attr-defined]
     except ValueError as error:
         raise InputError(f"{name} has rows of different lengths. Make it rectangular.") from error
     # NumPy would turn the numbers and gaps of a mixed list into text.
@@ -73,9 +74,8 @@ def _from_objects(array: Array, name: str) -> Array:
     import pandas as pd
 
     missing = np.asarray(pd.isna(array))
-    numeric = np.frompyfunc(is_number, 1, 1)
-    bad = ~(np.asarray(numeric(array), dtype=bool) | missing)
-    if bad.any():
+    if not all(map(is_number, {type(value): value for value in array[~missing]}.values())):
+        bad = ~(np.asarray(np.frompyfunc(is_number, 1, 1)(array), dtype=bool) | missing)
         raise InputError(f"{name} must hold numbers, but {first_cell(name, array, bad)}.")
     try:
         return np.where(missing, np.nan, array).astype(_DOUBLE)

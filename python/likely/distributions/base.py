@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 import numpy as np
 
 from likely._types import Array, Floats
-from likely.data.arrays import as_numbers, first_cell, require_finite
+from likely.data.arrays import as_numbers, first_cell, require_finite, to_numpy
 from likely.distributions.fitting.rows import Batch, Rows, as_batch, check_weights, require_aligned
-from likely.distributions.fitting.sources import with_rows
+from likely.distributions.fitting.sources import is_column, with_rows
 from likely.distributions.parameters import Domain, Generator, Size, Values
 from likely.errors import InputError
 from likely.results.permutation import Seed, generator
@@ -18,7 +18,7 @@ from likely.results.report import Report, Result
 if TYPE_CHECKING:
     from likely.distributions.fitting.result import DistributionFit
 
-_DOUBLE, _new = np.dtype(float), tuple.__new__
+_new = tuple.__new__
 
 
 class Distribution(Result):
@@ -38,6 +38,8 @@ class Distribution(Result):
     #: The support in words, and what to do about data outside it.
     _support_words: ClassVar[str] = "finite numbers"
     _remedy: ClassVar[str] = "Remove or recode that row, or choose another distribution."
+    #: The types that its fit takes without conversion.
+    _read_in_place: ClassVar[tuple[np.dtype[Any], ...]] = (np.dtype("f8"), np.dtype("f4"))
     #: The kind of fit that it gives, as saved files name it.
     _fit_kind: ClassVar[str] = ""
     #: The shape that the parameters broadcast to.
@@ -178,10 +180,17 @@ class Distribution(Result):
                 two seconds, on a terminal or in a notebook.
         """
         ndim = cls._event_ndim
-        plain = weights is None and censored is None and data is None and type(x) is np.ndarray
-        # On a hundred values, the general route would take longer than the fit.
-        if plain and x.ndim == ndim + 1 and x.dtype is _DOUBLE and x.flags.aligned:  # type: ignore[attr-defined]
-            return cls._fit(_new(Batch, (x, None, None)), fixed)
+        if weights is None and censored is None and data is None:
+            # On a hundred values, the general route would take longer than the fit.
+            values: Any = to_numpy(x, "x") if type(x) is not np.ndarray and is_column(x) else x
+            if type(values) is np.ndarray:
+                if (
+                    values.dtype in cls._read_in_place
+                    and values.ndim == ndim + 1
+                    and values.flags.aligned
+                ):
+                    return cls._fit(_new(Batch, (values, None, None)), fixed)
+                x = values
         use = partial(cls._fit, fixed=fixed)
         return with_rows(use, x, weights, censored, data, ndim, progress)
 

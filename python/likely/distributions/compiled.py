@@ -22,6 +22,7 @@ _apply = core.likelihood.apply
 
 class Compiled(Univariate):
     _fit_kind = "distribution"
+    _read_in_place = (*Univariate._read_in_place, np.dtype("i8"))
     #: The law's name in the core.
     _family: ClassVar[str]
     #: The parameters that can be estimated.
@@ -31,6 +32,8 @@ class Compiled(Univariate):
     #: Families that are this one with parameters fixed: by name, those values, and this family's
     #: names for their parameters.
     _special_cases: ClassVar[Mapping[str, tuple[Mapping[str, float], tuple[str, ...]]]] = {}
+    #: Above this shape SciPy's tail is the quicker near the centre.
+    _large_shape: ClassVar[float] = 2e4
     #: Parameters that a fit must be given.
     _given: ClassVar[tuple[str, ...]] = ()
 
@@ -85,7 +88,7 @@ class Compiled(Univariate):
         """
         with np.errstate(all="ignore"):
             shape = self._least_shape()
-        level = np.where(shape > 2e4, 1e-3, np.where(shape < 0.01, 1e-280, 1.0))
+        level = np.where(shape > self._large_shape, 1e-3, np.where(shape < 0.01, 1e-280, 1.0))
         return level if (level < 1).any() else None
 
     def _tail(self, function: int, x: Array) -> Values:

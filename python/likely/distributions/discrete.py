@@ -42,9 +42,11 @@ class Counts(Univariate):
         target = (-q if upper else q) - _SLACK * np.minimum(q, 1 - q)
         unknown = (q > 0) & (q < 1)
         first, size = self._central_range
-        if size <= max(4 * len(q), 512):
-            table = self._rising(np.arange(first - 1, first + size, dtype=np.float64), upper)
-            found = np.searchsorted(table, target)
+        if size <= max(4 * len(q), 2048):
+            if upper not in self._tables:
+                counts = np.arange(first - 1, first + size, dtype=np.float64)
+                self._tables[upper] = self._rising(counts, upper)
+            found = np.searchsorted(self._tables[upper], target)
             counts = found + (first - 1.0)
             settled = unknown & (found > 0) & (found <= size)
             if settled.all():
@@ -61,37 +63,58 @@ class Counts(Univariate):
         return counts.reshape(shape)
 
     @cached_property
+    def _tables(self) -> dict[bool, Floats]:
+        """`_rising` over the central range, for each tail that has been asked for."""
+        return {}
+
+    @cached_property
     def _central_range(self) -> tuple[float, float]:
         """The first of the counts that hold nearly all the mass, and how many they are."""
         if self._batch:
             return 0.0, np.inf
         mean, spread = self._mean(), np.sqrt(self._var())
         first = max(np.floor(mean - 8 * spread), 0.0)
-        size = np.ceil(min(mean + 12 * spread + 12, self._ends()[1])) - first + 1
+        size = (
+            np.ceil(min(mean + 8 * spread + 8 * abs(self._skew_shift()) + 4, self._ends()[1]))
+            - first
+            + 1
+        )
         return first, size if mean < 2**52 else np.inf
 
-    def _search(self, q: Floats, target: Floats, upper: bool) -> Floats:
-        """Bracket each quantile by doubling steps from a Cornish-Fisher guess, then bisect."""
+    def _guess(self, q: Floats, upper: bool) -> Values:
+        """Each quantile, roughly, by the Cornish-Fisher expansion."""
         from scipy.special import ndtri
 
         z = -ndtri(q) if upper else ndtri(q)
-        guess = self._mean() + np.sqrt(self._var()) * z + self._skew_shift() * (z * z - 1) / 6
+        return self._mean() + np.sqrt(self._var()) * z + self._skew_shift() * (z * z - 1) / 6
+
+    def _search(self, q: Floats, target: Floats, upper: bool) -> Floats:
+        """Try a guess and the count before it. Where that fails, bracket and bisect."""
         lowest, highest = self._ends()
-        probe = np.clip(np.round(guess), lowest, highest)
-        low, high = np.zeros(len(q)) + (lowest - 1), np.zeros(len(q)) + highest
+        guess = np.fmin(
+            np.fmax(np.round(self._guess(q, upper)), lowest), np.minimum(highest, 1e308)
+        )
+        before, reached = self._rising(np.array([guess - 1, guess]), upper) >= target
+        before &= guess > lowest
+        if (reached & ~before & (guess < 2**53)).all():
+            return np.asarray(guess)
+        low = np.where(reached, np.where(before | (guess >= 2**53), lowest - 1, guess - 1), guess)
+        high = np.where(reached, guess - before, highest)
         active, step = np.arange(len(q)), 1.0
-        while len(active):
-            reached = self._take(q.shape, active)._rising(probe, upper) >= target[active]
-            below = low[active] = np.where(reached, low[active], probe)
-            above = high[active] = np.where(reached, probe, high[active])
+        probe = np.where(reached, high, low)
+        while True:
+            below, above = low[active], high[active]
             reach = np.maximum(step, np.spacing(probe))
             middle = np.floor(below / 2 + above / 2)
             probe = np.where(
                 reached, np.maximum(probe - reach, middle), np.minimum(probe + reach, middle)
             )
             going = (probe > below) & (probe < above)
+            if not going.any():
+                return np.asarray(high)
             active, probe, step = active[going], probe[going], 3 * step
-        return np.asarray(high)
+            reached = self._take(q.shape, active)._rising(probe, upper) >= target[active]
+            low[active[~reached]], high[active[reached]] = probe[~reached], probe[reached]
 
     def _skew_shift(self) -> Values:
         """The third cumulant over the second."""

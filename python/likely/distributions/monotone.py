@@ -52,8 +52,11 @@ def monotone_binomial(
     if not len(doses):
         raise InputError("There are no trials, so there is nothing to fit.")
     if not (doses[1:] > doses[:-1]).all():
-        doses, group = np.unique(doses, return_inverse=True)
-        hits, sizes = (np.bincount(group, counts).astype(float) for counts in (hits, sizes))
+        order = np.argsort(doses)
+        doses, hits, sizes = doses[order], hits[order], sizes[order]
+        if not (is_new := doses[1:] > doses[:-1]).all():
+            starts = np.flatnonzero(np.append(True, is_new))
+            doses, hits, sizes = doses[starts], *(np.add.reduceat(c, starts) for c in (hits, sizes))
     return MonotoneBinomial(doses.copy(), hits, sizes, bool(increasing))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from likely.data.columns import library_of
 from likely.data.frames import Frame, is_frame, numbers_of, require_columns
 from likely.data.progress import Progress
 from likely.data.sources import is_streamed, open_table
@@ -126,6 +127,12 @@ class _Slices(Stream):
             yield Part(open_table(None, given), "the memory map", first)  # type: ignore[arg-type]
 
 
+def is_column(x: object) -> bool:
+    """Whether `x` is a column in memory of a common kind. It is quicker than `is_streamed`."""
+    kind = type(x).__name__
+    return kind == "list" or (kind == "Series" and library_of(x) in ("pandas", "polars"))
+
+
 def _is_mapped(x: Any, *others: Any) -> bool:
     arrays = [each for each in (x, *others) if each is not None]
     return isinstance(x, np.memmap) and all(
@@ -194,7 +201,9 @@ def with_rows(
 ) -> Piece:
     """`use` on the observations that the arguments of `fit` describe, each with `ndim` axes."""
     names_columns = data is not None or isinstance(weights, str) or isinstance(censored, str)
-    if not (names_columns or is_streamed(x) or _is_mapped(x, weights, censored)):
+    if not (
+        names_columns or (not is_column(x) and is_streamed(x)) or _is_mapped(x, weights, censored)
+    ):
         return use(as_batch(x, weights, censored, ndim))
     table, layout = _open(x, weights, censored, data, ndim)
     try:

@@ -75,6 +75,11 @@ class Beta(Inverted, ExponentialFamily):
     def _stretch(self, x: Floats) -> Values:
         return x * (1 - x)
 
+    def _interpolated(self, q: Floats, upper: bool) -> Floats | None:
+        # At these, SciPy's quantile has a closed form.
+        closed = 1 in (self.a, self.b) or self.a == self.b == 0.5
+        return None if closed else super()._interpolated(q, upper)
+
     def _rough_quantile(self, q: Floats, upper: bool) -> Values:
         from scipy.special import betainccinv, betaincinv
 

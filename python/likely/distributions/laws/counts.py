@@ -12,6 +12,7 @@ from likely.distributions.compiled import Compiled
 from likely.distributions.discrete import Counts
 from likely.distributions.exponential_family import Anchor, ExponentialFamily
 from likely.distributions.laws.beta import beta_tail
+from likely.distributions.laws.gamma import LARGE_GAMMA_SHAPE, standard_quantile
 from likely.distributions.parameters import (
     COUNT,
     NON_NEGATIVE,
@@ -41,6 +42,7 @@ class Poisson(_CountFamily):
     """The Poisson distribution with mean `rate`."""
 
     _family = "poisson"
+    _large_shape = LARGE_GAMMA_SHAPE
     _domains: ClassVar = {"rate": NON_NEGATIVE}
     rate: Values
 
@@ -240,6 +242,11 @@ class NegativeBinomial(_CountFamily):
 
     def _skew_shift(self) -> Values:
         return 1 + 2 * self.mu / self.theta
+
+    def _guess(self, q: Floats, upper: bool) -> Values:
+        # The gamma of the same mean and variance follows a long tail better.
+        scale = 1 + self.mu / self.theta
+        return standard_quantile(self.mu / scale, q, upper) * scale
 
     def _mode(self) -> Values:
         return np.floor(self.mu * np.maximum(1 - 1 / self.theta, 0))

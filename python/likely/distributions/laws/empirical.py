@@ -15,11 +15,14 @@ from likely.distributions.fitting.result import DistributionFit
 from likely.distributions.fitting.rows import Rows
 from likely.distributions.parameters import REAL, Generator, Values
 from likely.errors import InputError, check_choice
+from likely.inference.callables import takes_axis
 from likely.results.permutation import Seed, generator
 from likely.results.wald import Estimate, critical_value
 
 # The jackknife leaves out random groups past this many rows, which keeps its cost linear.
 _MOST_GROUPS = 500
+# Values in a batch of resamples, which should stay in the cache.
+_BATCH = 1 << 16
 
 
 class Empirical(Finite):
@@ -51,7 +54,8 @@ class Empirical(Finite):
         """The plug-in estimate `statistic(x)`, with a bootstrap standard error and interval.
 
         Args:
-            statistic: Takes an array of values and returns one number.
+            statistic: Takes an array of values and returns one number. If it has an `axis`
+                argument, as NumPy's have, it gets many resamples at once.
             method: "bca", which corrects for bias and skew (Efron 1987), or "percentile".
         """
         from scipy.special import ndtr, ndtri
@@ -64,8 +68,14 @@ class Empirical(Finite):
             raise InputError("The bootstrap needs at least two values in x.")
         source = generator(rng)
         value = _value_of(statistic, self.x.copy(), "x")
-        draws = (self._sample(source, self.x.shape) for _ in range(resamples))
-        replicates = np.array([_value_of(statistic, draw, "a resample") for draw in draws])
+        rows, replicates = max(_BATCH // len(self.x), 1), np.empty(resamples)
+        batched = takes_axis(statistic)
+        for done in range(0, resamples, rows):
+            draws = self._sample(source, (min(rows, resamples - done), len(self.x)))
+            together = np.asarray(statistic(draws, axis=-1)) if batched else np.empty(0)
+            if together.shape != draws.shape[:1] or not np.isfinite(together).all():
+                together = np.array([_value_of(statistic, draw, "a resample") for draw in draws])
+            replicates[done : done + rows] = together
         if method == "bca":
             below = np.mean(replicates < value) + np.mean(replicates == value) / 2
             bias = ndtri(np.clip(below, 0.5 / resamples, 1 - 0.5 / resamples))
@@ -111,6 +121,8 @@ def _value_of(statistic: Callable[[Floats], Any], values: Floats, what: str) -> 
     if not callable(statistic):
         raise InputError(f"statistic must be a function, such as np.median, not {statistic!r}.")
     value = statistic(values)
-    if not (is_number(np.asarray(value)[()]) and math.isfinite(value)):
+    if not (
+        (isinstance(value, float) or is_number(np.asarray(value)[()])) and math.isfinite(value)
+    ):
         raise InputError(f"statistic must return one finite number, but gave {value!r} on {what}.")
     return float(value)

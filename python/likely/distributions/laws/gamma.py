@@ -12,6 +12,8 @@ from likely.distributions.inversion import Inverted
 from likely.distributions.laws.positive import Positive
 from likely.distributions.parameters import POSITIVE, Generator, Values
 
+LARGE_GAMMA_SHAPE = 3e3
+
 
 def _standard_tail(shape: Values, z: Values, upper: bool) -> Values:
     from scipy.special import gammainc, gammaincc
@@ -19,7 +21,7 @@ def _standard_tail(shape: Values, z: Values, upper: bool) -> Values:
     return (gammaincc if upper else gammainc)(shape, z)
 
 
-def _standard_quantile(shape: Values, q: Floats, upper: bool) -> Values:
+def standard_quantile(shape: Values, q: Floats, upper: bool) -> Values:
     from scipy.special import gammainccinv, gammaincinv
 
     return (gammainccinv if upper else gammaincinv)(shape, q)
@@ -28,6 +30,7 @@ def _standard_quantile(shape: Values, q: Floats, upper: bool) -> Values:
 class _GammaLike(Positive, Inverted):
     """A gamma variable of shape `_shape` and scale `_scale`, however it is parameterised."""
 
+    _large_shape = LARGE_GAMMA_SHAPE
     #: `_shape` over the first parameter, and the second parameter over `_scale`.
     _ratio: ClassVar[float] = 1.0
 
@@ -55,7 +58,7 @@ class _GammaLike(Positive, Inverted):
         return _standard_tail(self._shape, x / self._scale, upper)
 
     def _rough_quantile(self, q: Floats, upper: bool) -> Values:
-        return _standard_quantile(self._shape, q, upper) * self._scale
+        return standard_quantile(self._shape, q, upper) * self._scale
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
         return rng.standard_gamma(self._shape, shape) * self._scale
@@ -145,6 +148,7 @@ class InverseGamma(Positive, Inverted):
     """The law of 1 / gamma, with density proportional to x^(-shape - 1) exp(-scale / x)."""
 
     _family = "inverse_gamma"
+    _large_shape = LARGE_GAMMA_SHAPE
     _domains: ClassVar = {"shape": POSITIVE, "scale": POSITIVE}
     shape: Values
 
@@ -167,7 +171,7 @@ class InverseGamma(Positive, Inverted):
         return _standard_tail(self.shape, self.scale / x, not upper)
 
     def _rough_quantile(self, q: Floats, upper: bool) -> Values:
-        return self.scale / _standard_quantile(self.shape, q, not upper)
+        return self.scale / standard_quantile(self.shape, q, not upper)
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
         return self.scale / np.asarray(rng.standard_gamma(self.shape, shape))

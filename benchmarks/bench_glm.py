@@ -33,7 +33,7 @@ def test_logistic(race, n, p, floor, correlation):
         array_peers(x, y, "binomial", "logit", skip),
         agree,
         floor if correlation else None,
-        problems.in_reads(x) if n > 1000 else None,
+        problems.in_reads(x, gram=p >= 50) if n > 1000 else None,
         headline=bool(correlation),
     )
 
@@ -63,7 +63,7 @@ FRAMES = {
     "pandas categories": lambda frame: frame,
     "pandas text": lambda frame: frame.astype(dict.fromkeys(FACTORS, "str")),
     "polars categories": pl.from_pandas,
-    "polars text": lambda frame: pl.from_pandas(frame).cast(dict.fromkeys(FACTORS, pl.String)),
+    "polars text": lambda frame: pl.from_pandas(FRAMES["pandas text"](frame)),
 }
 
 
@@ -72,6 +72,8 @@ FRAMES = {
 )
 def test_factors(race, n, kind):
     frame = FRAMES[kind](problems.policies(n))
+    # glum's formulas fail on polars categories, so it gets a pandas frame off the clock.
+    in_pandas = frame.to_pandas() if kind.startswith("polars") else frame
     x, y = frame[NUMBERS + FACTORS], frame["y"].to_numpy()
     terms = {name: {"type": "categorical" if name in FACTORS else "linear"} for name in x.columns}
 
@@ -79,7 +81,7 @@ def test_factors(race, n, kind):
         model = glum.GeneralizedLinearRegressor(
             family="poisson", alpha=0, formula=FORMULA, drop_first=True, gradient_tol=tol
         )
-        return problems.coefficients(model.fit(frame))
+        return problems.coefficients(model.fit(in_pandas))
 
     def by_terms(tol):
         model = rustystats.glm_dict("y", terms, pl.DataFrame(frame), family="poisson")

@@ -5,36 +5,21 @@ import subprocess
 import sys
 import time
 import warnings
-from dataclasses import dataclass, field
+from collections import defaultdict
 
 import pytest
 
 import likely as lk
+from outcomes import THREADS, Outcome, Results
 
-THREADS = int(os.environ.get("LIKELY_BENCH_THREADS", "2"))
 # Peers to leave out for a quicker run, by the start of their names and between commas.
 SKIPPED = tuple(filter(None, os.environ.get("LIKELY_BENCH_SKIP", "").split(",")))
 # Each contender is repeated for about this long, and its best time counts.
 SECONDS = 1.0
 
 
-@dataclass
-class Outcome:
-    problem: str
-    ours: float
-    floor: float | None
-    note: str
-    headline: bool
-    peers: dict[str, float] = field(default_factory=dict)
-    disagreed: list[str] = field(default_factory=list)
-
-    @property
-    def ratio(self) -> float:
-        return min(self.peers.values(), default=float("nan")) / self.ours
-
-
-OUTCOMES: list[Outcome] = []
-FACTS: list[str] = []
+# By benchmark file.
+RESULTS = defaultdict(Results)
 
 
 def pytest_configure(config):
@@ -68,7 +53,7 @@ def best_time(job):
 
 
 @pytest.fixture
-def race(benchmark):
+def race(benchmark, request):
     """Time `ours` against `peers`, and fail if the fastest that agrees is within `floor` of it.
 
     `peers` maps a name to a job; or to a list of jobs from its loosest setting to its tightest, of
@@ -102,7 +87,7 @@ def race(benchmark):
                     break
             else:
                 outcome.disagreed.append(name)
-        OUTCOMES.append(outcome)
+        RESULTS[request.path.stem].outcomes.append(outcome)
         benchmark.extra_info.update(peers=outcome.peers, ratio=outcome.ratio)
         assert floor is None or outcome.ratio >= floor, f"{outcome.ratio:.1f}x is below {floor}x"
 
@@ -126,27 +111,13 @@ print((kilobytes("VmHWM:") - before) / 1000)
 
 
 @pytest.fixture
-def record():
+def record(request):
     """Add a line, such as a memory figure, under the table."""
-    return FACTS.append
-
-
-def _duration(seconds):
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
-    return f"{seconds * scale:.3g} {unit}"
+    return RESULTS[request.path.stem].facts.append
 
 
 def pytest_terminal_summary(terminalreporter):
-    write = terminalreporter.write_line
-    terminalreporter.section(f"likely against its peers, on {THREADS} threads")
-    write("| Problem | likely | Ratio | Floor | Peers, fastest first | Note |")
-    write("| --- | --- | --- | --- | --- | --- |")
-    for outcome in OUTCOMES:
-        ranked = sorted(outcome.peers.items(), key=lambda peer: peer[1])
-        peers = [f"{name} {_duration(seconds)}" for name, seconds in ranked]
-        peers += [f"{name} disagrees" for name in outcome.disagreed]
-        floor = f"{outcome.floor:g}x" if outcome.floor else ""
-        cells = [outcome.problem, _duration(outcome.ours), f"{outcome.ratio:.1f}x", floor]
-        write(f"| {' | '.join([*cells, ', '.join(peers), outcome.note])} |")
-    for fact in FACTS:
-        write(fact)
+    for name, results in RESULTS.items():
+        results.save(name)
+        terminalreporter.section(f"{name}: likely against its peers, on {THREADS} threads")
+        terminalreporter.write_line(results.markdown())

@@ -79,11 +79,12 @@ def agree(ours, theirs):
     return np.abs(coef - np.ravel(theirs)).max() <= 1e-6 * np.abs(coef).max()
 
 
-def in_reads(x):
-    """Our time as a count of plain reads of `x`, by a matrix-vector product on equal threads."""
+def in_reads(x, gram=False):
+    """Our time in plain reads of `x`, and in BLAS's products `x.T @ x`, on equal threads."""
     ones = np.ones(x.shape[1], x.dtype)
-    read = min(timeit.repeat(lambda: x @ ones, number=1, repeat=5))
-    return lambda seconds: f"{seconds / read:.1f} reads of X"
+    units = {"reads of X": lambda: x @ ones} | ({"products X'X": lambda: x.T @ x} if gram else {})
+    times = {name: min(timeit.repeat(job, number=1, repeat=4)) for name, job in units.items()}
+    return lambda seconds: " or ".join(f"{seconds / t:.1f} {name}" for name, t in times.items())
 
 
 def by_tolerance(fit, tolerances=TOLERANCES):
@@ -102,8 +103,8 @@ def glum_jobs(x, y, family, link, **options):
         "tweedie": glum.TweedieDistribution(1.5),
         "negative_binomial": glum.NegativeBinomialDistribution(0.5),
     }
-    powers = {"inverse": 2, "inverse_squared": 3, "sqrt": 0.5}
-    if link in ("probit", "cauchit"):
+    powers = {"inverse": 2, "inverse_squared": 3}
+    if link in ("probit", "cauchit", "sqrt"):
         return None
     options |= {
         "family": special_families.get(family) or names.get(family, family),

@@ -1,0 +1,61 @@
+"""What a benchmark file measured, as a table and as a file that the published page is made from."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+THREADS = int(os.environ.get("LIKELY_BENCH_THREADS", "2"))
+FOLDER = Path(__file__).parents[1] / ".benchmarks"
+
+
+def duration(seconds):
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{float(f'{seconds * scale:.3g}'):g} {unit}"
+
+
+@dataclass
+class Outcome:
+    problem: str
+    ours: float
+    floor: float | None
+    note: str
+    headline: bool
+    peers: dict[str, float] = field(default_factory=dict)
+    disagreed: list[str] = field(default_factory=list)
+
+    @property
+    def ratio(self):
+        return min(self.peers.values(), default=float("nan")) / self.ours
+
+    def cells(self):
+        ranked = sorted(self.peers.items(), key=lambda peer: peer[1])
+        peers = [f"{name} {duration(seconds)}" for name, seconds in ranked]
+        peers += [f"{name} disagrees" for name in self.disagreed]
+        ratio = f"{self.ratio:.{2 if self.ratio < 2 else 1 if self.ratio < 20 else 0}f}x"
+        short = self.floor and self.ratio < self.floor
+        floor = f"{self.floor:.2g}x" if self.floor else ""
+        ratio = f"**{ratio}**" if short or self.ratio < 1 else ratio
+        return [self.problem, duration(self.ours), ratio, floor, ", ".join(peers), self.note]
+
+
+@dataclass
+class Results:
+    outcomes: list[Outcome] = field(default_factory=list)
+    facts: list[str] = field(default_factory=list)
+
+    def markdown(self):
+        head = ["Problem", "likely", "Ratio", "Floor", "Peers, fastest first", "Our time is"]
+        rows = [head, ["---"] * len(head), *(outcome.cells() for outcome in self.outcomes)]
+        width = len(head) if any(outcome.note for outcome in self.outcomes) else -1
+        table = [f"| {' | '.join(row[:width])} |" for row in rows] if self.outcomes else []
+        return "\n".join([*table, "", *(f"- {fact}" for fact in self.facts)]).strip()
+
+    def save(self, name):
+        FOLDER.mkdir(exist_ok=True)
+        (FOLDER / f"{name}.json").write_text(json.dumps(asdict(self)))
+
+    @classmethod
+    def load(cls, name):
+        saved = json.loads((FOLDER / f"{name}.json").read_text())
+        return cls([Outcome(**each) for each in saved["outcomes"]], saved["facts"])

@@ -103,7 +103,7 @@ def concentration(x, y, k, options, p):
     found, wanted = lk.distance_concentration(x, **options), np.sort(distances(x, x, p))
     same([found.nearest, found.farthest], [wanted[:, 1], wanted[:, -1]])
     curve = lk.curse_of_dimensionality(y, metrics=["chebyshev"]).ratios["chebyshev"]
-    assert not (curve < 0).any() and not (curve > 1).any()
+    assert not ((curve < 0) | (curve > 1)).any()
 
 
 def energy(x, y, k, options, p):

@@ -97,6 +97,18 @@ def test_second_sets_match_by_name_and_width(name):
             call(bad)
 
 
+@pytest.mark.parametrize("features", [["b"], ["c", "a"]])
+def test_one_row_of_a_frame_is_one_point(features):
+    model = lk.knn_regressor(FRAME[features], X[:, 0], 3)
+    for row in (FRAME.iloc[4], FRAME.iloc[4].to_dict(), FRAME.assign(note="text").iloc[4]):
+        assert_array_equal(model.predict(row), model.predict(FRAME[4:5]))
+
+
+def test_huge_whole_labels_stay_apart():
+    labels = [2**63 + 1, 2**63 + 2, -1]
+    assert lk.knn_classifier([0, 1, 2], labels, 1).predict([0, 1, 2]).tolist() == labels
+
+
 def test_samples_with_no_name_in_common_match_by_position():
     assert lk.energy_distance(FRAME[["a"]], FRAME[["b"]]) == lk.energy_distance(X[:, 0], X[:, 1])
 
@@ -108,6 +120,11 @@ def test_samples_with_no_name_in_common_match_by_position():
         (lambda: lk.KDTree(X, "minkowski"), "p is None"),
         (lambda: lk.KDTree(X, "minkowski", p=0.5), "at least 1"),
         (lambda: lk.KDTree(X, p=1), "metric='minkowski'"),
+        (lambda: lk.KDTree(X, p=X), "does not go with"),
+        (lambda: lk.KDTree(np.broadcast_to(1.0, (10**9, 10**4))), "GB of memory"),
+        (lambda: lk.distance_summary(X, bins=[[1, 2], [3]]), "bins has rows"),
+        (lambda: lk.curse_of_dimensionality(X, p=3), "does not go with"),
+        (lambda: lk.curse_of_dimensionality(X, metrics=None), "metric=None"),
         (lambda: lk.KDTree(X, leaf_size=0), "leaf_size"),
         (lambda: lk.KDTree(X, search="brute"), "search='brute'"),
         (lambda: lk.KDTree(X).query(X, 0), "k must be"),

@@ -8,6 +8,7 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats, Indices
+from likely.data.arrays import to_numpy
 from likely.errors import InputError, check_choice
 from likely.neighbors.memory import require_memory
 from likely.neighbors.metrics import metric_name, power_of
@@ -107,7 +108,10 @@ class ConcentrationCurve(Result):
 def _as_dimensions(dimensions: Any, width: int | None) -> list[int]:
     if dimensions is None:
         return [*_DIMENSIONS] if width is None else [*(d for d in _DIMENSIONS if d < width), width]
-    counts = [as_count(d, "Each of dimensions") for d in np.ravel(dimensions).tolist()]
+    counts = [
+        as_count(d, "Each of dimensions")
+        for d in to_numpy(dimensions, "dimensions").ravel().tolist()
+    ]
     if not counts:
         raise InputError("dimensions is empty. Pass numbers of columns, such as [2, 10, 100].")
     if width is not None and max(counts) > width:
@@ -136,10 +140,12 @@ def curse_of_dimensionality(
         n: How many points to simulate.
         distribution: Of the simulated coordinates: "uniform" or "normal".
     """
-    names = [metrics] if isinstance(metrics, str) else list(metrics)
+    names = list(metrics) if np.iterable(metrics) and not isinstance(metrics, str) else [metrics]
     if not names:
         raise InputError("metrics is empty. Pass names such as ['euclidean', 'manhattan'].")
-    powers = {name: power_of(name, p if name == "minkowski" else None) for name in names}
+    # Without "minkowski" among the names, a stray p reaches a metric that refuses it.
+    spare = None if "minkowski" in names else p
+    powers = {name: power_of(name, p if name == "minkowski" else spare) for name in names}
     if X is None:
         check_choice("distribution", distribution, ("uniform", "normal"))
         counts, random = _as_dimensions(dimensions, None), generator(rng)

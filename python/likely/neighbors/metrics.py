@@ -17,14 +17,14 @@ def power_of(metric: str, p: float | None) -> float:
         return _POWERS[metric]
     check_choice("metric", metric, (*_POWERS, "minkowski"))
     if metric != "minkowski":
-        if p is not None and p != _POWERS[metric]:
+        if p is not None and not (isinstance(p, Real) and p == _POWERS[metric]):
             raise InputError(
                 f"p={p!r} does not go with metric={metric!r}. Pass metric='minkowski'."
             )
         return _POWERS[metric]
     if isinstance(p, bool) or not isinstance(p, Real) or not p >= 1:
         raise InputError(f"metric='minkowski' needs a power p of at least 1, but p is {p!r}.")
-    return float(p)
+    return math.inf if p > 1e300 else float(p)
 
 
 def metric_name(power: float) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats, Indices
-from likely.data.arrays import as_vector, first_cell
+from likely.data.arrays import as_vector, first_cell, to_numpy
 from likely.errors import InputError
 from likely.neighbors.memory import SMALL, require_memory
 from likely.neighbors.metrics import in_range, metric_name, power_of
@@ -83,7 +83,7 @@ class DistanceSummary(Result):
 
 
 def _as_bins(bins: Any) -> int | Floats:
-    if np.ndim(bins) == 0:
+    if to_numpy(bins, "bins").ndim == 0:
         count = as_count(bins, "bins")
         result: int | Floats = count
     else:

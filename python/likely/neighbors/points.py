@@ -1,12 +1,12 @@
 """Arrays and data frames as matrices of finite points, one a row."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from likely._types import Array
-from likely.data.arrays import as_matrix, require_finite
+from likely.data.arrays import as_matrix, is_number, require_finite
 from likely.data.frames import Frame, is_frame
 from likely.errors import InputError, listing
 
@@ -68,10 +68,22 @@ def _from_frame(data: Any, frame: Frame, name: str, wanted: Sequence[str]) -> Ar
     return np.array([frame.numbers(column) for column in wanted], dtype=np.float64).T
 
 
+def _row_as_frame(data: Any, columns: tuple[str, ...]) -> Any:
+    """One row of a frame, as a pandas Series or a dict of numbers, is one point and not a line."""
+    if isinstance(data, Mapping):
+        is_row = all(map(is_number, data.values()))
+    else:
+        labels = data.index if hasattr(data, "iloc") and data.ndim == 1 else None
+        is_row = labels is not None and labels.inferred_type == "string" and columns[0] in labels
+    return {label: [value] for label, value in data.items()} if is_row else data
+
+
 def as_points_like(
     data: Any, name: str, other: str, width: int, columns: Columns, *, strict: bool = False
 ) -> Array:
     """Points in the space of `other`. Frames match by name, or if they share none by position."""
+    if columns:
+        data = _row_as_frame(data, columns)
     if columns is not None and not strict and set(columns).isdisjoint(columns_of(data, name) or ()):
         columns = None
     points = as_points(data, name, columns)

@@ -59,6 +59,9 @@ class Groups:
 def encode_labels(y: Any) -> tuple[Array, Indices]:
     """The sorted distinct labels, and the place of each row's among them."""
     labels = to_numpy(next(iter(y.values())) if isinstance(y, Mapping) and len(y) == 1 else y, "y")
+    if isinstance(y, list | tuple) and labels.dtype.kind == "f" and (abs(labels) >= 2**53).any():
+        # NumPy rounds a list of integers that fit no one integer type, which would merge labels.
+        labels = np.array(y, dtype=object)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:

@@ -33,6 +33,12 @@ def as_k(k: object, points: int, name: str = "k") -> int:
     return count
 
 
+def _require_room(points: Array) -> None:
+    if points.size > SMALL // 8:
+        size = 9 * (points.size + len(points))
+        require_memory(size, "The tree's copy of the points", "Use fewer points or columns.")
+
+
 class KDTree(Result):
     """An index of its own copy of some points, for exact queries. Ties go to the lowest row.
 
@@ -62,10 +68,10 @@ class KDTree(Result):
     ) -> None:
         power = power_of(metric, p)
         leaf = 0 if leaf_size is None else min(as_count(leaf_size, "leaf_size"), _MOST_POINTS)
-        if search != "auto":
-            check_choice("search", search, _ROUTES)
+        check_choice("search", search, _ROUTES)
         tree = columns = None
         if type(points) is np.ndarray:
+            _require_room(points)
             # The core checks as it copies, so sound arrays need no second look.
             try:  # noqa: SIM105
                 tree = _build(points, power, leaf)
@@ -75,6 +81,7 @@ class KDTree(Result):
             columns, points = columns_of(points, "points"), as_points(points, "points")
             if len(points) > _MOST_POINTS:
                 raise InputError(f"A tree holds at most {_MOST_POINTS:,} points. Split them up.")
+            _require_room(points)
             tree = _build(points, power, leaf)
         self.__dict__.update(
             shape=points.shape if points.ndim == 2 else (len(points), 1),

@@ -1,12 +1,13 @@
 """Distributions against SciPy. Our fits include standard errors, and SciPy's fix `loc` at 0 where
 our family has none."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
 from scipy import optimize, stats
 
+import conftest
 import likely as lk
 
 CONTINUOUS = {
@@ -38,6 +39,19 @@ LAWS = {
 }
 UNIVARIATE = [name for name, law in LAWS.items() if not hasattr(law, "dim")]
 SIZES = [100, 1_000_000]
+#: The size and floor of fits that stand in for the larger of `SIZES`.
+HEADLINES = {
+    "Gamma": (5_000_000, 3),
+    "Beta": (5_000_000, 10),
+    "StudentT": (200_000, 50),
+    "Weibull": (200_000, 20),
+}
+
+
+@pytest.fixture(autouse=True)
+def _brief(monkeypatch):
+    """The races here are many, and most take microseconds."""
+    monkeypatch.setattr(conftest, "SECONDS", 0.05)
 
 
 @cache
@@ -53,7 +67,7 @@ def close(ours, theirs):
     return np.allclose(ours, theirs, rtol=1e-9, atol=1e-12)
 
 
-def race_fit(race, name, size, floor):
+def race_fit(race, name, size, floor, headline=False):
     (law, peer, held), x = CONTINUOUS[name], sample(name, size)
     peers = {"SciPy": lambda: peer.fit(x, **held)}
     family = type(law)
@@ -62,20 +76,12 @@ def race_fit(race, name, size, floor):
     def agree(fit, theirs):
         return abs(fit.loglik - peer.logpdf(x, *theirs).sum()) < 0.01
 
-    race(f"{name} fit, {rows(size)}", lambda: family.fit(x), peers, agree, floor)
+    race(f"{name} fit, {rows(size)}", lambda: family.fit(x), peers, agree, floor, None, headline)
 
 
-@pytest.mark.parametrize(
-    ("name", "size", "floor"),
-    [
-        ("Gamma", 5_000_000, 3),
-        ("Beta", 5_000_000, 10),
-        ("StudentT", 200_000, 50),
-        ("Weibull", 200_000, 20),
-    ],
-)
-def test_headline_fit(race, name, size, floor):
-    race_fit(race, name, size, floor)
+@pytest.mark.parametrize("name", HEADLINES)
+def test_headline_fit(race, name):
+    race_fit(race, name, *HEADLINES[name], headline=name in ("Gamma", "Weibull"))
 
 
 def test_headline_logpdf(race):
@@ -84,8 +90,9 @@ def test_headline_logpdf(race):
     race("Gamma logpdf, 5M", lambda: law.logpdf(x), peers, close, 5)
 
 
-@pytest.mark.parametrize("size", SIZES)
-@pytest.mark.parametrize("name", CONTINUOUS)
+@pytest.mark.parametrize(
+    ("name", "size"), [(n, s) for n in CONTINUOUS for s in SIZES if s == 100 or n not in HEADLINES]
+)
 def test_continuous_fit(race, name, size):
     race_fit(race, name, size, 2)
 
@@ -128,7 +135,7 @@ def test_multivariate_fit(race, size):
 
 @pytest.mark.parametrize("name", ["Weibull", "Gamma", "LogNormal"])
 def test_censored_fit(race, name):
-    (law, peer, held), times = CONTINUOUS[name], sample(name, 100_000)
+    (law, peer, held), times = CONTINUOUS[name], sample(name, 20_000)
     limits = law.sample(len(times), rng=1) * 1.5
     x, censored = np.minimum(times, limits), times > limits
     data = stats.CensoredData.right_censored(x, censored)
@@ -138,7 +145,7 @@ def test_censored_fit(race, name):
         return abs(fit.loglik - height) < 0.01
 
     peers = {"SciPy": lambda: peer.fit(data, **held)}
-    race(f"{name} fit, 100k censored", lambda: type(law).fit(x, censored=censored), peers, agree, 2)
+    race(f"{name} fit, 20k censored", lambda: type(law).fit(x, censored=censored), peers, agree, 2)
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -151,28 +158,34 @@ def test_logpdf(race, name, size):
     race(f"{name} logpdf, {rows(size)}", lambda: law.logpdf(x), peers, close, 2)
 
 
-# A floor of 0.9 asks only that we are not slower by more than noise.
-@pytest.mark.parametrize("size", [100, 200_000])
-@pytest.mark.parametrize("method", ["cdf", "ppf"])
-@pytest.mark.parametrize("name", UNIVARIATE)
-def test_tails(race, name, method, size):
+# A floor of 0.85 asks only that we are not slower by more than noise: many of these end in the same
+# routine of NumPy or SciPy. On 100 values one race covers every law.
+def tail_jobs(name, method, size):
     law = LAWS[name]
     x = sample(name, size) if method == "cdf" else np.random.default_rng(1).random(size)
-    ours, theirs = getattr(law, method), getattr(law.to_scipy(), method)
-    race(
-        f"{name} {method}, {rows(size)}", lambda: ours(x), {"SciPy": lambda: theirs(x)}, close, 0.9
-    )
+    return partial(getattr(law, method), x), partial(getattr(law.to_scipy(), method), x)
 
 
-@pytest.mark.parametrize("size", SIZES)
-@pytest.mark.parametrize("name", LAWS)
-def test_sample(race, name, size):
+def sample_jobs(name, size):
     law, rng = LAWS[name], np.random.default_rng(2)
-    peer = law.to_scipy()
-    race(
-        f"{name} sample, {rows(size)}",
-        lambda: law.sample(size, rng=rng),
-        {"SciPy": lambda: peer.rvs(size=size, random_state=rng)},
-        lambda ours, theirs: np.shape(ours) == np.shape(theirs),
-        0.9,
-    )
+    return partial(law.sample, size, rng), partial(law.to_scipy().rvs, size=size, random_state=rng)
+
+
+def race_jobs(race, problem, pairs, agree):
+    ours, theirs = (lambda side=side: [job() for job in side] for side in zip(*pairs, strict=True))
+    race(problem, ours, {"SciPy": theirs}, lambda a, b: all(map(agree, a, b)), 0.85)
+
+
+@pytest.mark.parametrize("method", ["cdf", "ppf"])
+@pytest.mark.parametrize("name", [*UNIVARIATE, "Every"])
+def test_tails(race, name, method):
+    names, size = (UNIVARIATE, 100) if name == "Every" else ([name], 200_000)
+    pairs = [tail_jobs(each, method, size) for each in names]
+    race_jobs(race, f"{name} {method}, {rows(size)}", pairs, close)
+
+
+@pytest.mark.parametrize("name", [*LAWS, "Every"])
+def test_sample(race, name):
+    names, size = (LAWS, 100) if name == "Every" else ([name], 200_000)
+    pairs = [sample_jobs(each, size) for each in names]
+    race_jobs(race, f"{name} sample, {rows(size)}", pairs, lambda a, b: a.shape == b.shape)

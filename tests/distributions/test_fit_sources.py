@@ -164,6 +164,10 @@ def test_sources_that_cannot_be_read_again_are_refused(frame):
     ]:
         with pytest.raises(lk.InputError, match=message):
             lk.Gamma.fit(x, data=data)
+    with pytest.raises(lk.InputError, match="differ in their number of columns"):
+        lk.MultivariateNormal.fit(lambda: [rng.random((9, 2)), rng.random((9, 3))])
+    with pytest.raises(lk.InputError, match="must yield batches"):
+        lk.MultivariateNormal.fit(lambda: rng.random((9, 2)))
     with pytest.raises(lk.InputError, match="'copies' names a column"):
         lk.Gamma.fit([1, 2], weights="copies")
 

@@ -51,7 +51,7 @@ class _Layout:
         named = [
             f"{role} is read from {listing(columns)}"
             for role, columns in roles.items()
-            if role in words and columns[0] not in (None, role)
+            if role in words and columns[0] not in (None, role, "0")
         ]
         return f" Here {', and '.join(named)}." if named else ""
 
@@ -140,19 +140,24 @@ def _is_mapped(x: Any, *others: Any) -> bool:
     )
 
 
-def _as_frames(start: Callable[[], Any]) -> Callable[[], Any]:
+def _as_frames(start: Callable[[], Any], ndim: int) -> Callable[[], Any]:
     """A function that may yield arrays, as one that yields frames."""
+    widths = set()
 
     def frame(batch: Any) -> Any:
         if is_frame(batch):
             return batch
-        values = as_batch(batch, None, None, int(np.ndim(batch) > 1)).x
-        return {"x": values} if values.ndim == 1 else {str(j): v for j, v in enumerate(values.T)}
+        values = as_batch(batch, None, None, ndim).x
+        widths.add(values.shape[1:])
+        if len(widths) > 1:
+            raise InputError("The batches of x differ in their number of columns.")
+        return {str(j): column for j, column in enumerate(values.T)} if ndim else {"x": values}
 
     def frames() -> Any:
         batches = start()
-        sound = isinstance(batches, Iterable) and not is_frame(batches)
-        return map(frame, batches) if sound else batches
+        if not isinstance(batches, Iterable) or is_frame(batches) or hasattr(batches, "ndim"):
+            raise InputError(f"x must yield batches, but it returned a {type(batches).__name__}.")
+        return map(frame, batches)
 
     return frames
 
@@ -172,8 +177,10 @@ def _open(
     elif data is None and not is_dask_array and (is_streamed(x) or is_frame(x)):
         if isinstance(x, str) and not (set(x) & set("./\\") or os.path.exists(x)):
             raise InputError(f"x is the name {x!r}. Give the table that holds it as data=.")
-        table = open_table(_as_frames(x) if callable(x) else x, given)
-        columns = tuple(name for name in table.names if name not in named.values())
+        table = open_table(_as_frames(x, ndim) if callable(x) else x, given)
+        # pandas writes an index that has no name as a column.
+        others = (name for name in table.names if not name.startswith("__index_level_"))
+        columns = tuple(name for name in others if name not in named.values())
     else:
         given = {"X" if ndim else "x": x, **given}
         mapped = data is None and _is_mapped(x, weights, censored)

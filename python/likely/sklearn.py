@@ -73,7 +73,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         )
 
     def _response(self, y: Any, *, numeric: bool, several: bool = False) -> Array:
-        y = y.to_numpy() if hasattr(y, "to_numpy") and len(getattr(y, "shape", ())) == 1 else y
+        if (
+            type(y) is not np.ndarray
+            and hasattr(y, "to_numpy")
+            and len(getattr(y, "shape", ())) == 1
+        ):
+            y = y.to_numpy()
         if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf":
             return y
         if y is None:
@@ -253,9 +258,10 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         labels = self._response(y, numeric=False)
         # Zeros and ones are their own codes, and need no sorting.
         kind = labels.dtype.kind
-        ones = np.count_nonzero(labels) if kind in "biuf" else 0
-        if 0 < ones < len(labels) and (kind == "b" or ones == np.count_nonzero(labels == 1)):
-            return np.array([0, 1], labels.dtype), labels.view(np.uint8) if kind == "b" else labels
+        if kind in "biuf" and len(labels):
+            ends = labels.take([labels.argmin(), labels.argmax()])
+            if ends.tolist() == [0, 1] and (kind != "f" or not np.any(labels != np.rint(labels))):
+                return ends, labels.view(np.uint8) if kind == "b" else labels
         return encode_labels(self._labels(labels))
 
     def predict_proba(self, X: Any) -> Floats:
@@ -265,7 +271,7 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
             return self._for_all_classes(p, 0.0)
         both = np.empty((2, len(p)))
         both[1] = p
-        np.subtract(1, p, out=both[0])
+        np.subtract(1.0, p, both[0])
         return both.T
 
     def decision_function(self, X: Any) -> Floats:

@@ -142,3 +142,22 @@ def test_decisions_minimise_the_expected_cost():
 def test_bad_input_is_named(call, message):
     with pytest.raises(lk.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("n", [1, 10, 25, 100])
+def test_a_sample_gives_what_its_empirical_distribution_gives(n):
+    draws = np.random.default_rng(n).normal(size=n)
+    law = lk.Empirical(draws)
+    for loss in [
+        "squared",
+        "absolute",
+        *(lk.Loss("quantile", q=q) for q in (0.07, 0.28, 0.3, 0.9)),
+    ]:
+        assert lk.bayes_estimate(draws, loss) == approx(lk.bayes_estimate(law, loss))
+        assert lk.expected_loss(draws, [0, 1], loss) == approx(lk.expected_loss(law, [0, 1], loss))
+
+
+def test_many_decisions_with_ties():
+    rng = np.random.default_rng(0)
+    tenths, cost = rng.multinomial(10, [0.2, 0.3, 0.5], 20_000), rng.integers(-2, 3, (3, 7))
+    assert (lk.decide(tenths / 10, cost / 10) == (tenths @ cost).argmin(axis=1)).all()

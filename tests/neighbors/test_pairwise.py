@@ -7,7 +7,7 @@ from distance_oracles import SHAPES, every_metric
 from numpy.testing import assert_allclose, assert_array_equal
 
 import likely as lk
-from likely.neighbors.memory import available_bytes
+from likely.data.memory import available_bytes
 from references import hard_cases
 
 SIZES = [(2, 1, 3), (150, 70, 1), (64, 128, 2), (201, 3, 5), (5, 131, 8), (135, 66, 33)]

@@ -21,18 +21,21 @@ def balance_table(covariates: object, codes: Indices, arms: Sequence[object]) ->
 
     names, rows = [], []
     for column, values in columns_of(covariates, "covariates").items():
-        for name, means, variances in _moments(column, values, codes, len(arms)):
+        for name, means, variances, unit in _moments(column, values, codes, len(arms)):
             gap = means[1] - means[0] if len(arms) == 2 else means.max() - means.min()
             with np.errstate(divide="ignore", invalid="ignore"):
-                rows.append([*means, gap / np.sqrt(variances.mean()) if gap else 0.0])
+                rows.append([*means * unit, gap / np.sqrt(variances.mean()) if gap else 0.0])
             names.append(name)
     return pd.DataFrame(rows, index=names, columns=[*arms, "std_difference"])
 
 
 def _moments(
     name: str, column: Column, codes: Indices, arms: int
-) -> Iterator[tuple[str, Floats, Floats]]:
-    """The mean and variance in each arm: of a number, or of being at each level or missing."""
+) -> Iterator[tuple[str, Floats, Floats, float]]:
+    """The mean and variance in each arm: of a number, or of being at each level or missing.
+
+    The last value is their unit.
+    """
     if len(column) != len(codes):
         raise InputError(
             f"Covariate {name!r} needs a value for each of the {len(codes)} units, but it has "
@@ -54,11 +57,14 @@ def _moments(
         counts = cells.reshape(-1, arms)
         shares = counts / np.where(counts.any(axis=0), counts.sum(axis=0), np.nan)
         for level, share in zip(levels, shares, strict=True):
-            yield f"{name}[{level}]", share, share * (1 - share)
+            yield f"{name}[{level}]", share, share * (1 - share), 1.0
     else:
         require_finite(column if gaps is None else np.where(gaps, 0, column), name)
-        means = average(column[known], present)
-        yield name, means, average(np.square(column[known] - means[present]), present, less=1)
+        # In units of a power of two, squares neither overflow nor vanish.
+        unit = np.ldexp(0.5, np.frexp(float(np.abs(column[known], dtype=float).max(initial=0)))[1])
+        values = np.divide(column[known], unit, dtype=float)
+        means = average(values, present)
+        yield name, means, average(np.square(values - means[present]), present, less=1), unit
     if gaps is not None:
         share = average(gaps.astype(float), codes)
-        yield f"{name}[missing]", share, share * (1 - share)
+        yield f"{name}[missing]", share, share * (1 - share), 1.0

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from likely._types import Array, Floats, Indices
 from likely.data.arrays import is_number
+from likely.data.memory import require_memory
 from likely.errors import DataWarning, InputError, listing, suggestion, warn
 from likely.inference.arrangements import Arrangements
 from likely.inference.balance import balance_table
@@ -94,12 +95,13 @@ class Design(Result):
         chosen = self._chosen(arms)
         two = len(chosen) == 2
         statistic = ("mean_difference" if two else "f") if statistic is None else statistic
-        if not two and alternative not in (None, "greater"):
+        alternative = ("two-sided" if two else "greater") if alternative is None else alternative
+        method = Method(alternative, resamples, rng)
+        if not two and alternative != "greater":
             raise InputError(
                 f"alternative={alternative!r} needs two arms, but there are {len(chosen)}. "
                 "Name two with arms=."
             )
-        method = Method(alternative or ("two-sided" if two else "greater"), resamples, rng)
         sample = read_sample(outcome, "outcome", statistic)
         if len(sample.values) != len(self):
             raise InputError(
@@ -183,6 +185,7 @@ def randomize(
             sizes, each block takes one at random.
     """
     n = as_count(n, "n")
+    require_memory(64 * n, f"A design of {n:,} units", "Assign them in parts.")
     names, ratios = _read_arms(arms)
     codes = np.zeros(n, dtype=np.intp) if strata is None else as_labels(strata, "strata", n).codes
     shares = np.array(ratios) / sum(ratios)
@@ -195,6 +198,7 @@ def randomize(
 def _read_arms(arms: Any) -> tuple[tuple[object, ...], list[float]]:
     if isinstance(arms, str) or not hasattr(arms, "__iter__"):
         count = as_count(arms, "arms", least=2)
+        require_memory(100 * count, f"{count:,} arms", "Check the order of the arguments.")
         return tuple(range(count)), [1.0] * count
     if hasattr(arms, "items"):
         names, ratios = [name for name, _ in arms.items()], [ratio for _, ratio in arms.items()]
@@ -218,6 +222,7 @@ def _read_block_sizes(block_size: Any, shares: Floats) -> tuple[int, ...]:
     if not sizes:
         raise InputError("block_size is empty. Pass a size, a list of sizes or None.")
     for size in sizes:
+        require_memory(24 * size, f"A block of {size:,}", "Lower block_size.")
         if np.abs(size * shares - np.rint(size * shares)).max() > 1e-9:
             step = math.lcm(*(Fraction(share).limit_denominator().denominator for share in shares))
             raise InputError(
@@ -230,6 +235,13 @@ def _read_block_sizes(block_size: Any, shares: Floats) -> tuple[int, ...]:
 def _draw(plan: _Plan, rng: "np.random.Generator") -> tuple[Indices, Indices]:
     """The arm and the block of each unit."""
     members = np.bincount(plan.strata)
+    if len(members) == 1 and not plan.block_sizes:
+        # One block. The count of each arm is that of the places below, which need not be listed.
+        n = int(members[0])
+        ends = np.ceil(plan.shares.cumsum()[:-1] * n - rng.random()).clip(0, n).astype(np.intp)
+        codes = np.arange(len(plan.shares)).repeat(np.diff(ends, prepend=0, append=n))
+        rng.shuffle(codes)
+        return codes, np.zeros(n, dtype=np.intp)
     sizes, filled = _cut_blocks(members, plan.block_sizes, rng)
     block = np.arange(len(sizes)).repeat(filled)
     position = np.arange(len(block)) - (filled.cumsum() - filled)[block]

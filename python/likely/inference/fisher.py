@@ -146,9 +146,9 @@ def _as_counts(table: object) -> Indices:
             f"table needs whole counts >= 0, but {first_cell('table', numbers, ~good)}. "
             "Pass counts, not shares or weights."
         )
-    if numbers.sum() > MOST_COUNTS:
+    if numbers.max() > MOST_COUNTS or numbers.sum() > MOST_COUNTS:
         raise InputError(
-            f"table may hold {MOST_COUNTS:.0e} counts in all, but it holds {numbers.sum():.3g}. "
+            f"table may hold {MOST_COUNTS:.0e} counts in all, but it holds more. "
             "At that size a chi-squared test is as good."
         )
     return numbers.astype(np.intp)

@@ -50,6 +50,8 @@ def permutation_test(
         resamples: The number of random arrangements, or "exact" for all of them.
     """
     method = Method(alternative, resamples, rng)
+    if not isinstance(paired, bool | np.bool_):
+        raise InputError(f"paired must be True or False, but it is {paired!r:.60}.")
     first, second = read_sample(x, "x", statistic), read_sample(y, "y", statistic)
     if first.values.shape[1:] != second.values.shape[1:]:
         raise InputError(

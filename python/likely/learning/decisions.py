@@ -1,5 +1,6 @@
 """Expected losses, and the actions that minimise them."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from likely.learning.losses import Loss, LossLike, as_loss, positions, require_p
 
 #: How far from 1 probabilities may sum, which allows for single precision.
 _SLACK = 1e-6
+_RUN = 1 << 14
 
 
 def decide(probabilities: Any, cost: Any) -> Any:
@@ -37,10 +39,19 @@ def decide(probabilities: Any, cost: Any) -> Any:
 
 
 def cheapest(probabilities: Floats, cost: Floats) -> Any:
-    risks, sizes = probabilities @ cost, probabilities @ np.abs(cost)
     # Rounding must not choose between actions that cost the same.
-    slack = 1e-14 * sizes
-    return (risks - slack <= (risks + slack).min(axis=-1, keepdims=True)).argmax(axis=-1)
+    slack = 1e-14 * np.abs(cost)
+    least, most = (cost - slack).T, (cost + slack).T
+    cases = probabilities.reshape(-1, len(cost))
+    best = np.empty(len(cases), dtype=np.intp)
+    # With a row an action NumPy reduces many cases at once, and a run of them stays in the cache.
+    step = max(_RUN // max(cost.shape), 256)
+    for first in range(0, len(cases), step):
+        run = cases[first : first + step].T
+        cheap = least @ run <= (most @ run).min(axis=0)
+        falling = np.arange(len(cheap), 0, -1, dtype=np.int32)[:, None]
+        best[first : first + step] = len(cheap) - (cheap * falling).max(axis=0)
+    return best.reshape(probabilities.shape[:-1])[()]
 
 
 def bayes_estimate(distribution: Any, loss: LossLike = "squared") -> Any:
@@ -59,7 +70,9 @@ def bayes_estimate(distribution: Any, loss: LossLike = "squared") -> Any:
         draws = as_numbers(distribution, "distribution")
         if draws.ndim == 2 and loss.name != "log":
             return np.array([bayes_estimate(column, loss) for column in draws.T])
-        distribution = _empirical(draws)
+        if loss.name not in ("log", "function"):
+            return _of_draws(_draws(draws), loss)
+        distribution = Empirical(_draws(draws))
     if loss.name == "log":
         return distribution
     if loss.name == "zero_one":
@@ -70,7 +83,7 @@ def bayes_estimate(distribution: Any, loss: LossLike = "squared") -> Any:
     if loss.name == "function":
         return law._each(lambda member: _minimise(member, loss))[()]
     if loss.name == "absolute" and isinstance(law, Empirical):
-        return np.median(law.x)
+        return _of_draws(law.x, loss)
     return law.ppf(0.5 if loss.name == "absolute" else loss.q)
 
 
@@ -91,7 +104,13 @@ def expected_loss(distribution: Any, action: Any = None, loss: LossLike = "squar
             codes, levels = as_labels(distribution, "distribution")
             hits = levels == to_numpy(action, "action")[..., None]
             return 1 - hits @ np.bincount(codes) / len(codes)
-        distribution = _empirical(distribution)
+        draws = _draws(distribution)
+        if loss.name != "log":
+            actions = _actions(action)
+            with np.errstate(over="ignore"):
+                risks = np.array([np.mean(loss(draws, one)) for one in actions.flat])
+            return risks.reshape(actions.shape)[()]
+        distribution = Empirical(draws)
     if loss.name == "log":
         if not isinstance(action, Distribution):
             raise InputError(
@@ -99,8 +118,7 @@ def expected_loss(distribution: Any, action: Any = None, loss: LossLike = "squar
                 "a probability p, pass lk.Bernoulli(p)."
             )
         return cross_entropy(distribution, action)
-    actions = as_numbers(action, "action")
-    require_finite(actions, "action")
+    actions = _actions(action)
     if loss.name == "zero_one":
         return 1 - distribution.pdf(actions) * distribution.discrete
     if loss.name == "squared":
@@ -112,6 +130,12 @@ def expected_loss(distribution: Any, action: Any = None, loss: LossLike = "squar
     for index in np.ndindex(shape):
         risks[index] = _risk(law._take(shape, index), float(actions[index]), loss)
     return risks[()]
+
+
+def _actions(action: Any) -> Floats:
+    actions = as_numbers(action, "action")
+    require_finite(actions, "action")
+    return actions
 
 
 def _risk(law: Any, action: float, loss: Loss) -> float:
@@ -160,10 +184,24 @@ def _minimise(law: Any, loss: Loss) -> float:
     return float(low + found.x * width if found.fun < risks[best] else grid[best])
 
 
-def _empirical(draws: Any) -> Empirical:
+def _draws(draws: Any) -> Floats:
     values = as_vector(draws, "distribution")
+    if not len(values):
+        raise InputError("distribution is empty. Pass at least one draw.")
     require_finite(values, "distribution")
-    return Empirical(values)
+    return values
+
+
+def _of_draws(draws: Floats, loss: Loss) -> Any:
+    """The Bayes estimate of a sample, which needs no table of its values."""
+    if loss.name == "quantile":
+        # The least draw with a share of q at or below it, where q n is whole but for rounding.
+        rank = max(math.ceil(loss.q * len(draws) * (1 - 1e-15)) - 1, 0)
+        return np.partition(draws, rank)[rank]
+    with np.errstate(over="ignore", invalid="ignore"):
+        centre = np.median if loss.name == "absolute" else np.mean
+        value = centre(draws)
+    return value if np.isfinite(value) else centre(draws / len(draws)) * len(draws)
 
 
 def _univariate(distribution: Distribution, loss: Loss) -> Univariate:
@@ -236,8 +274,9 @@ def _state_probabilities(given: Any, loss: Loss) -> Array:
             f"probabilities needs a column for each of the {count} rows of cost, but its shape is "
             f"{p.shape}. For the chance of the second of two states, pass one column."
         )
-    totals = p.sum(axis=-1)
-    if (off := np.abs(totals - 1) > _SLACK).any():
+    totals = np.asarray(p @ np.ones(count))
+    if totals.min(initial=1) < 1 - _SLACK or totals.max(initial=1) > 1 + _SLACK:
+        off = np.abs(totals - 1) > _SLACK
         raise InputError(
             f"probabilities must sum to 1 in each case, but {first_cell('the sum', totals, off)}."
             " For the chance of the second of two states, pass one column."

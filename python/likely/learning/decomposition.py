@@ -23,19 +23,26 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _PARTS = ("squared_bias", "variance", "noise", "total")
-#: The repeats fall into so many batches, for the jackknife.
-_BATCHES = 20
+#: The repeats fall into so many batches, for the jackknife, or fewer where memory is at stake.
+_BATCHES, _MOST_SUMS = 20, 10_000_000
+#: Errors up to this size can be squared and summed.
+_LARGEST = 1e140
 
 
 class _Errors:
     """By batch and point: the count, sum and sum of squares of the prediction errors."""
 
     def __init__(self, points: int) -> None:
-        self._sums = np.zeros((_BATCHES, 3, points))
+        self._sums = np.zeros((min(max(_MOST_SUMS // max(points, 1), 4), _BATCHES), 3, points))
         self._repeats = 0
 
     def add(self, errors: Floats, points: Indices | slice = slice(None)) -> None:
-        self._sums[self._repeats % _BATCHES][:, points] += [errors**0, errors, errors**2]
+        if not np.abs(errors).max(initial=0) < _LARGEST:
+            raise InputError("A prediction is off by more than 1e140. Rescale the response.")
+        count, total, squares = self._sums[self._repeats % len(self._sums)]
+        count[points] += 1
+        total[points] += errors
+        squares[points] += errors * errors
         self._repeats += 1
 
     def parts(self, left_out: int | None = None) -> tuple[Floats, Floats]:
@@ -50,7 +57,7 @@ class _Errors:
     def close(self) -> list[int]:
         """Ends the adding, and gives the batches that were used."""
         self._total = self._sums.sum(axis=0)
-        return list(range(min(self._repeats, _BATCHES)))
+        return list(range(min(self._repeats, len(self._sums))))
 
 
 class BiasVariance(Result):
@@ -102,7 +109,7 @@ class BiasVariance(Result):
 
         batches = errors.close()
         points = at_points()
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             jackknife = np.array([averages(at_points(batch)) for batch in batches])
             se = np.sqrt((len(batches) - 1) * jackknife.var(axis=0))
         means = dict(zip(points, averages(points), strict=True))
@@ -177,8 +184,10 @@ def bias_variance(
 
 
 def _deviation(noise: Any) -> float:
-    if not (isinstance(noise, Real) and 0 <= float(noise) < math.inf):
-        raise InputError(f"noise must be a standard deviation of at least 0, but it is {noise!r}.")
+    if not (isinstance(noise, Real) and 0 <= float(noise) < _LARGEST):
+        raise InputError(
+            f"noise must be a standard deviation from 0 to 1e140, but it is {noise!r}."
+        )
     return float(noise)
 
 

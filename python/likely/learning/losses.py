@@ -71,7 +71,7 @@ class Loss(Result):
             if chosen.estimates_theta:
                 raise InputError("The negative binomial deviance needs its theta. Pass theta=.")
             self._set(_family=chosen)
-        elif (family, power, theta) != (None, None, None):
+        elif any(setting is not None for setting in (family, power, theta)):
             raise InputError("family=, power= and theta= belong to Loss('deviance', family=...).")
 
     def _set_cost(self, matrix: Any) -> None:
@@ -133,6 +133,10 @@ class Loss(Result):
             )
         with np.errstate(all="ignore"):
             half = _half_deviance(family, y, mean)
+        if np.min(half, initial=0) >= 0 and (
+            np.min(mean, initial=1) > 0 or family.law == "gaussian"
+        ):
+            return 2 * half
         # A mean that the family cannot have gives the data no probability.
         impossible = (mean < 0) & (family.law != "gaussian") | np.isnan(half) & ~np.isnan(y + mean)
         return np.where(y == mean, 0, np.where(impossible, np.inf, 2 * np.maximum(half, 0)))[()]
@@ -151,7 +155,10 @@ def positions(values: Array, labels: Array | None, count: int, name: str) -> Ind
 
     known = np.arange(count) if labels is None else labels
     values = values.astype(np.intp) if values.dtype.kind == "b" and labels is None else values
-    found: Indices = pd.Index(known).get_indexer(values.ravel()).reshape(values.shape)
+    try:
+        found: Indices = pd.Index(known).get_indexer(values.ravel()).reshape(values.shape)
+    except TypeError as error:
+        raise InputError(f"{name} must hold labels, but has an {error}.") from None
     if (found < 0).any():
         raise InputError(
             f"{name} must be one of {listing(known.tolist())}, but "
@@ -161,8 +168,8 @@ def positions(values: Array, labels: Array | None, count: int, name: str) -> Ind
 
 
 def require_probabilities(values: Floats, name: str) -> None:
-    bad = ~((values >= 0) & (values <= 1))
-    if bad.any():
+    if not (values.min(initial=0) >= 0 and values.max(initial=1) <= 1):
+        bad = ~((values >= 0) & (values <= 1))
         raise InputError(f"{name} must lie from 0 to 1, but {first_cell(name, values, bad)}.")
 
 
@@ -178,33 +185,43 @@ def _paired(y: Array, prediction: Array) -> tuple[Array, Array]:
 
 
 def _log_loss(y: Any, prediction: Any) -> Any:
-    from scipy.special import xlog1py, xlogy
-
     y, p = as_numbers(y, "y"), as_numbers(prediction, "prediction")
     require_probabilities(p, "prediction")
     if p.shape[:-1] == y.shape and p.shape[-1:] > (1,):
         chosen = positions(y, None, p.shape[-1], "y")
-        return 0.0 - xlogy(1, np.take_along_axis(p, chosen[..., None], -1)[..., 0])
+        return 0.0 - _times_log(1.0, np.take_along_axis(p, chosen[..., None], -1)[..., 0])
     y, p = _paired(y, p)
     require_probabilities(y, "y")
-    return 0.0 - xlogy(y, p) - xlog1py(1 - y, -p)
+    with np.errstate(divide="ignore"):
+        return 0.0 - _times_log(y, p) - (1 - y) * np.log1p(np.where(y == 1, 0.0, -p))
+
+
+def _divergence(y: Any, mean: Any) -> Any:
+    """y log(y / mean) - y + mean, with NumPy's log, which is several times faster than SciPy's."""
+    return _times_log(y, y / mean) + (mean - y)
+
+
+def _times_log(weight: Any, value: Any) -> Any:
+    """0 where the weight is 0, whatever the value."""
+    with np.errstate(divide="ignore"):
+        return weight * np.log(np.where(weight == 0, 1.0, value))
 
 
 def _half_deviance(family: Family, y: Floats, mean: Floats) -> Any:
-    from scipy.special import kl_div
-
     if family.law == "binomial":
-        return kl_div(y, mean) + kl_div(1 - y, 1 - mean)
+        return _divergence(y, mean) + _divergence(1 - y, 1 - mean)
     if family.law == "negative_binomial":
         size = y + family.shape
-        return kl_div(y, mean) - (size * np.log1p((y - mean) / (mean + family.shape)) - (y - mean))
+        return _divergence(y, mean) - (
+            size * np.log1p((y - mean) / (mean + family.shape)) - (y - mean)
+        )
     power = _POWERS.get(family.law, family.shape)
     if power == 0:
         return np.square(y - mean) / 2
     if power == 1:
-        return kl_div(y, mean)
+        return _divergence(y, mean)
     if power == 2:
-        return kl_div(1, y / mean)
+        return (ratio := y / mean) - 1 - np.log(ratio)
     if power == 3:
         return np.square(y / mean - 1) / (2 * y)
     first, second = 1 - power, 2 - power

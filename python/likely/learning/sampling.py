@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from likely._types import Floats
 from likely.data.arrays import as_numbers
+from likely.data.memory import require_memory
 from likely.distributions.base import Distribution
 from likely.errors import InputError, listing, suggestion
 from likely.inference.callables import takes_axis
@@ -117,9 +118,12 @@ def sampling_distribution(
     distribution._require_single("A sampling distribution")
     n, repeats = as_count(n, "n"), as_count(repeats, "repeats", least=2)
     values = _parameter_values(distribution)
-    known = [known] if isinstance(known, str) else list(known)
+    require_memory(16 * (n + repeats), "The samples and their estimates", "Lower n or repeats.")
+    if not (isinstance(target, str | Real | None) or callable(target)):
+        raise InputError(f"target must be a name, a number or a function, not {target!r:.60}.")
+    known = [known] if isinstance(known, str) or not isinstance(known, Iterable) else list(known)
     for name in [*known, *([target] if isinstance(target, str) else [])]:
-        if name not in values:
+        if not (isinstance(name, str) and name in values):
             raise InputError(
                 f"{distribution!r} has no parameter {name!r}. {suggestion(name, values)}"
             )
@@ -137,8 +141,8 @@ def sampling_distribution(
         gradients = np.full((1, max(len(free), 1)), np.nan)
     else:
         names, point = ["target"], _Parameters(values)
-        truth, spreads = np.array([float(target(point))]), np.sqrt(covariance.diagonal())  # type: ignore[operator]
-        slopes = [point.slope(target, *pair) for pair in zip(free, spreads.tolist(), strict=True)]  # type: ignore[arg-type]
+        truth, spreads = np.array([float(target(point))]), np.sqrt(covariance.diagonal())
+        slopes = [point.slope(target, *pair) for pair in zip(free, spreads.tolist(), strict=True)]
         gradients = np.array([slopes])
     if estimates.shape[1] != len(names):
         raise InputError(

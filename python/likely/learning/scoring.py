@@ -112,11 +112,17 @@ class Scorer:
         return np.asarray(self._cost(levels)[codes[rows], positions(prediction, actions, 0, "y")])
 
     def _of_probabilities(self, model: Any, p: Floats, rows: Indices) -> Floats:
-        loss, unknown = self.loss, np.isnan(p).reshape(len(p), -1).any(axis=1)
+        loss = self.loss
+        if loss.name == "log" and _of_zeros_and_ones(model) and self._task.is_binary:
+            # The commonest case needs one log a row, and no table of classes.
+            chance = np.add(self._task.numbers[rows] - 1, p)
+            with np.errstate(divide="ignore"):
+                return np.asarray(0.0 - np.log(np.abs(chance, out=chance), out=chance))
+        unknown = np.isnan(p).reshape(len(p), -1).any(axis=1)
         p = np.where(np.isnan(p), 0.5, p)
         require_probabilities(p, "The predicted probability")
         p = np.column_stack([1 - p, p]) if p.ndim == 1 else p
-        if isinstance(model, RegressionFit) and model._model.classes is None:
+        if _of_zeros_and_ones(model):
             # The response may be a proportion: part of the row is a success, and the rest is not.
             y = self._task.numbers[rows]
             if loss.name in ("log", "deviance"):
@@ -161,6 +167,11 @@ class Scorer:
                 f"{len(loss.cost)}."
             )
         return loss.cost
+
+
+def _of_zeros_and_ones(model: Any) -> bool:
+    """Whether the model is a GLM of successes or proportions, as opposed to one of labels."""
+    return isinstance(model, RegressionFit) and model._model.classes is None
 
 
 def _classes(model: Any) -> Any:

@@ -41,9 +41,9 @@ class Task:
         X: Any,
         y: Any,
         options: Mapping[str, Any],
-        reserved: Collection[str] = (),
+        reserved: Mapping[str, str] = {},
     ) -> None:
-        """`options` go to `glm`, and the `reserved` columns are no features."""
+        """`options` go to `glm`, and the columns that `reserved` arguments name are no features."""
         for learner in learners:
             _check_learner(learner)
         formulas = [learner for learner in learners if isinstance(learner, str)]
@@ -57,9 +57,11 @@ class Task:
         self.n_dropped = 0
         if y is not None and not isinstance(y, str):
             y = self.beside(y, "y")
-        hidden = list(reserved)
+        hidden = list(reserved.values())
+        for name, column in reserved.items():
+            self.beside(column, name)
         if formulas:
-            hidden += self._read_formulas(formulas, y, reserved)
+            hidden += self._read_formulas(formulas, y, reserved.values())
         elif y is None:
             raise InputError("y is needed: the response, or the name of its column in X.")
         else:
@@ -162,6 +164,10 @@ class Task:
         numbers = as_numbers(self.values, "y")
         require_finite(numbers, "y")
         return numbers
+
+    @cached_property
+    def is_binary(self) -> bool:
+        return bool(((self.numbers == 0) | (self.numbers == 1)).all())
 
     def numbers_for(self, model: Any) -> Floats:
         """What the model's predictions estimate. For a binomial fit of labels, it is 0 or 1."""

@@ -48,7 +48,7 @@ class Trials:
         rng: Seed,
         options: Mapping[str, Any],
     ) -> None:
-        reserved = [name for name in (groups, folds) if isinstance(name, str)]
+        reserved = {k: v for k, v in (("groups", groups), ("folds", folds)) if isinstance(v, str)}
         self.task = task = Task(learners, X, y, options, reserved)
         self.scorer = Scorer(task, loss)
         self.rng = generator(rng)

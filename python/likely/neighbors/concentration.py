@@ -9,8 +9,8 @@ import numpy as np
 from likely._native import core
 from likely._types import Array, Floats, Indices
 from likely.data.arrays import to_numpy
+from likely.data.memory import require_memory
 from likely.errors import InputError, check_choice
-from likely.neighbors.memory import require_memory
 from likely.neighbors.metrics import metric_name, power_of
 from likely.neighbors.points import Standardizer, as_points
 from likely.results.figures import plotted_by

@@ -6,8 +6,8 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats
+from likely.data.memory import require_memory
 from likely.errors import InputError, check_choice, suggestion
-from likely.neighbors.memory import require_memory
 from likely.neighbors.metrics import metric_name
 from likely.neighbors.points import (
     Columns,

@@ -8,8 +8,8 @@ import numpy as np
 from likely._native import core
 from likely._types import Array, Floats, Indices
 from likely.data.arrays import as_vector, first_cell, to_numpy
+from likely.data.memory import SMALL, require_memory
 from likely.errors import InputError
-from likely.neighbors.memory import SMALL, require_memory
 from likely.neighbors.metrics import in_range, metric_name, power_of
 from likely.neighbors.points import as_points, as_two_samples
 from likely.results.permutation import as_count

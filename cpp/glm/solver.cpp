@@ -113,6 +113,21 @@ double inflation_of(const Matrix& information, const Matrix& inverse) {
                    : information.diagonal().cwiseProduct(inverse.diagonal().head(size)).maxCoeff();
 }
 
+// Moves to a better basis, unless its rounding would push a point on the edge outside.
+bool recondition(Newton& newton) {
+  Objective& objective = newton.objective;
+  const Basis basis = objective.request.basis;
+  Point point = newton.point;
+  if (!objective.recondition(point, 0.01) && !objective.recondition(point, 0.5)) return false;
+  if (!point.valid()) {
+    objective.request.basis = basis;
+    return false;
+  }
+  newton.point = std::move(point);
+  newton.steering.forget();
+  return true;
+}
+
 void collect(const Newton& newton, Solution& solution) {
   const Objective& objective = newton.objective;
   solution.gather(objective, newton.point);
@@ -171,11 +186,10 @@ Solution solve_once(const Source& source, const Family& family, const Options& o
     solution.inverse = cholesky.inverse();
     solution.log_determinant = cholesky.log_determinant();
     inflation = inflation_of(newton.point.sums.information, solution.inverse);
-    again = inflation > (is_small(objective) ? 2e3 : 1e5) &&
-            (objective.recondition(newton.point, 0.01) || objective.recondition(newton.point, 0.5));
-    if (again) newton.steering.forget();
+    again = inflation > (is_small(objective) ? 2e3 : 1e5) && recondition(newton);
     if (again && solution.status == Status::boundary) newton.refactor();
   }
+  if (!newton.point.valid()) solution.status = Status::failed;
   collect(newton, solution);
   if (options.estimate_theta && solution.inverse.size() > 0) {
     solution.inverse.conservativeResize(objective.size(), objective.size());

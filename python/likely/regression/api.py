@@ -68,12 +68,11 @@ def glm(
         A `GLMFit`, or with a penalty a `PenalisedFit`.
     """
     chosen = choose_family(family, link, power, theta)
-    if penalty != 0 or l1_ratio != 0:
-        check_l1_ratio(l1_ratio)
-        if not (isinstance(penalty, Real) and 0 <= penalty < math.inf):
-            raise InputError(
-                f"penalty must be one number >= 0, but it is {penalty!r}. See glm_path for many."
-            )
+    check_l1_ratio(l1_ratio)
+    if not (isinstance(penalty, float | Real) and 0 <= penalty < math.inf):
+        raise InputError(
+            f"penalty must be one number >= 0, but it is {penalty!r:.60}. See glm_path for many."
+        )
     if firth and (penalty or not chosen.fixed_dispersion):
         raise InputError(
             "firth=True needs the binomial, Poisson, negative binomial or multinomial family, "

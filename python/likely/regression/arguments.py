@@ -100,8 +100,7 @@ def prepare(
 
     The `reserved` columns are predictors only if a formula names them.
     """
-    if missing != "raise":
-        check_choice("missing", missing, ("raise", "drop"))
+    check_choice("missing", missing, ("raise", "drop"))
     roles = {role: value for role, value in roles.items() if value is not None}
     table, places = _open(design, data, roles)
     named = [place for place in places.values() if place]

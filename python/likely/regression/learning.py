@@ -33,10 +33,15 @@ def learn_states(formula: Formula, roles: Roles, table: Table) -> dict[str, Any]
     for variable in (*formula.variables, *formula.offsets, *response):
         for node in variable.tree.walk():
             if node.kind == "call" and node.head in LEARNT and node.key not in states:
-                arguments = [_argument(each, roles, table, states) for each in node.arguments]
-                learn, named = LEARNT[node.head].learn, options(node, Frame())
-                states[node.key] = guarded(node, lambda: learn(*arguments, **named))  # noqa: B023
+                states[node.key] = guarded(node, _learn, node, roles, table, states)
     return states
+
+
+def _learn(node: Node, roles: Roles, table: Table, states: Mapping[str, Any]) -> dict[str, Any]:
+    arguments = [_argument(each, roles, table, states) for each in node.arguments]
+    if not (arguments and isinstance(arguments[0], Values)):
+        raise TypeError("its first argument must be a column")
+    return LEARNT[node.head].learn(*arguments, **options(node, Frame()))
 
 
 def _argument(node: Node, roles: Roles, table: Table, states: Mapping[str, Any]) -> Any:

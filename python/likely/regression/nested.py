@@ -8,7 +8,7 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Floats
-from likely.errors import check_choice
+from likely.errors import ConvergenceError, check_choice
 from likely.regression.families import choose_family
 from likely.regression.maximum import Maximum, Problem, require_found
 from likely.regression.predictor import Predictor, used_flags
@@ -111,6 +111,8 @@ def _limit(fit: "GLMFit", j: int, critical: float, bound: float) -> float:
     start = 0.0
     while rise(start) >= critical**2:
         start = 2 * start + math.copysign(unit, estimate)
+        if abs(start) > 1e18 * unit:
+            raise ConvergenceError(f"The profile of {fit.names[j]} does not reach its limit.")
     return profile_limit(rise, start, max(unit, abs(start) / 2), critical, bound)
 
 

@@ -155,7 +155,7 @@ class _Suspects(NamedTuple):
             unit_rows(facets),
             shortest,
             not moved.all(),
-            guess,
+            guess / (np.abs(guess).max(initial=0) or 1),
             aliased,
             null_space,
         )

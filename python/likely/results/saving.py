@@ -1,5 +1,6 @@
 """Fits as versioned JSON. A file holds numbers and names, and reading one runs no code."""
 
+import hashlib
 import importlib
 import json
 import os
@@ -32,8 +33,8 @@ _READERS = {
 
 def save(path: str | os.PathLike[str], kind: str, state: dict[str, Any]) -> None:
     """Writes beside the target and then renames, so that a failure leaves the old file whole."""
-    document = {"format": "likely", "version": FORMAT_VERSION, "written_by": VERSION, "kind": kind}
-    text = json.dumps(document | {"fit": _encode(state)}, allow_nan=False)
+    head = {"format": "likely", "version": FORMAT_VERSION, "written_by": VERSION, "kind": kind}
+    text = json.dumps(head | {"sha256": checksum(state), "fit": _encode(state)}, allow_nan=False)
     target = Path(path).resolve()
     temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
@@ -48,6 +49,19 @@ def save(path: str | os.PathLike[str], kind: str, state: dict[str, Any]) -> None
         raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def checksum(state: Any) -> str:
+    """Of the content and not its spelling, so that a tool may reformat the file."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        cells = np.where(np.isnan(value), np.nan, value + 0.0).astype("<f8")
+        return [value.shape, hashlib.sha256(cells.tobytes()).hexdigest()]
+
+    content = json.loads(json.dumps(state, default=plain), parse_int=float)
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def load(path: str | os.PathLike[str]) -> "Fit":
@@ -68,6 +82,8 @@ def load(path: str | os.PathLike[str]) -> "Fit":
     try:
         if version != FORMAT_VERSION:
             raise ValueError(f"its version is {version!r}")
+        if document["sha256"] != checksum(document["fit"]):
+            raise ValueError("its content does not match its checksum")
         module, reader = _READERS[document["kind"]].split(":")
         fit: Fit = getattr(importlib.import_module(module), reader)._from_state(document["fit"])
         repr(fit)

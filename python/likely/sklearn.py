@@ -52,10 +52,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return "model_" in self.__dict__
 
     def _features(self, X: Any, *, reset: bool) -> Any:
-        if not (reset or self.__sklearn_is_fitted__()):
+        known = self.__dict__
+        if not (reset or "model_" in known):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
-        if plain and "feature_names_in_" not in self.__dict__:
+        if plain and "feature_names_in_" not in known:
             if reset:
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == self.n_features_in_:
@@ -64,7 +65,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             if reset:
                 self.n_features_in_ = len(names)
                 self.feature_names_in_ = np.array(names, dtype=object)
-            if "feature_names_in_" in self.__dict__:
+            if "feature_names_in_" in known:
                 if names != self.feature_names_in_.tolist():
                     validate_data(self, X, reset=False, skip_check_array=True)
                 return X
@@ -141,7 +142,7 @@ class _GLM(_Estimator):
         features = self._features(X, reset=False)
         values: Floats = self.model_.predict(features, scale, **offsets)
         # Any NaN is where argmax points.
-        if math.isnan(values.flat[values.argmax()]):
+        if math.isnan(values.item(values.argmax())):
             row = np.isnan(values).reshape(len(values), -1).any(axis=1).argmax()
             raise InputError(f"Row {row} of X has no prediction. Look for a NaN in it.")
         return values
@@ -259,9 +260,11 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         # Zeros and ones are their own codes, and need no sorting.
         kind = labels.dtype.kind
         if kind in "biuf" and len(labels):
-            ends = labels.take([labels.argmin(), labels.argmax()])
-            if ends.tolist() == [0, 1] and (kind != "f" or not np.any(labels != np.rint(labels))):
-                return ends, labels.view(np.uint8) if kind == "b" else labels
+            ends = labels.item(labels.argmin()), labels.item(labels.argmax())
+            if ends == (0, 1) and (kind != "f" or not np.any(labels != np.rint(labels))):
+                return np.array(ends, labels.dtype), labels.view(
+                    np.uint8
+                ) if kind == "b" else labels
         return encode_labels(self._labels(labels))
 
     def predict_proba(self, X: Any) -> Floats:
@@ -269,10 +272,7 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         p = self._predict(X)
         if p.ndim == 2:
             return self._for_all_classes(p, 0.0)
-        both = np.empty((2, len(p)))
-        both[1] = p
-        np.subtract(1.0, p, both[0])
-        return both.T
+        return np.array((1.0 - p, p)).T
 
     def decision_function(self, X: Any) -> Floats:
         """The linear predictor: of the second class, or of each against the first."""

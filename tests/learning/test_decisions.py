@@ -157,6 +157,15 @@ def test_a_sample_gives_what_its_empirical_distribution_gives(n):
         assert lk.expected_loss(draws, [0, 1], loss) == approx(lk.expected_loss(law, [0, 1], loss))
 
 
+def test_long_vectors_are_scored_and_refused_like_short_ones():
+    y, mean = np.arange(50_000.0) % 7, np.linspace(1, 5, 50_000)
+    loss = lk.Loss("deviance", family="poisson")
+    assert loss(y, mean).mean() == approx(metrics.mean_poisson_deviance(y, mean))
+    y[40_000] = -1
+    with pytest.raises(lk.InputError, match=r"y\[40000\]"):
+        loss(y, mean)
+
+
 def test_many_decisions_with_ties():
     rng = np.random.default_rng(0)
     tenths, cost = rng.multinomial(10, [0.2, 0.3, 0.5], 20_000), rng.integers(-2, 3, (3, 7))

@@ -1,5 +1,6 @@
 """What it costs to predict one thing when another is true."""
 
+import contextlib
 from collections.abc import Callable
 from numbers import Real
 from typing import Any, TypeAlias
@@ -16,6 +17,7 @@ from likely.results.report import Report, Result
 LossLike: TypeAlias = Any
 
 _NAMES = ("squared", "absolute", "quantile", "zero_one", "log", "deviance")
+_RUN = 1 << 14
 _POWERS = {"gaussian": 0.0, "poisson": 1.0, "gamma": 2.0, "inverse_gaussian": 3.0}
 
 
@@ -100,6 +102,18 @@ class Loss(Result):
         row of probabilities that `y` indexes."""
         if self.name == "function":
             return as_numbers(self._function(y, prediction), "The result of loss")
+        vectors = all(type(each) is np.ndarray and each.ndim == 1 for each in (y, prediction))
+        if vectors and len(y) == len(prediction) > _RUN:
+            # Temporaries of a run stay in the cache. A refusal is redone, for its row number.
+            with contextlib.suppress(InputError):
+                losses = np.empty(len(y))
+                for first in range(0, len(y), _RUN):
+                    run = slice(first, first + _RUN)
+                    losses[run] = self._losses(y[run], prediction[run])
+                return losses
+        return self._losses(y, prediction)
+
+    def _losses(self, y: Any, prediction: Any) -> Any:
         if self.name == "log" and isinstance(prediction, Distribution):
             return -prediction.logpdf(y)
         if self.name == "log" or (self._family and self._family.law == "multinomial"):

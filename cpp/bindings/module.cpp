@@ -8,8 +8,8 @@ namespace likely {
 namespace {
 
 auto& submodules() {
-  static std::vector<std::pair<const char*, void (*)(py::module_&)>> registered;
-  return registered;
+  static std::vector<std::pair<const char*, void (*)(py::module_&)>> all;
+  return all;
 }
 
 void raise_pending_signal() {

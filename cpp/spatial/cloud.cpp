@@ -75,21 +75,19 @@ void Cloud::bounds(Index begin, Index end, double* low, double* high) const {
   for (Index from = first, read = 0; from <= last; from += batch) {
     if ((read += batch * step) > (1 << 22)) read = 0, check_interrupt();
     const Index to = std::min(last, from + batch - 1);
-    const double head = begin - from * kBlock, tail = end - to * kBlock;
+    const unsigned head = bits_between(begin - from * kBlock, end - from * kBlock);
+    const unsigned tail = bits_between(begin - to * kBlock, end - to * kBlock);
     for (Index j = 0; j < dims_; ++j) {
       const Pack member = splat(at(begin, j));
       Pack least = member, most = member;
       const auto take = [&](Pack x) { least = lesser(least, x), most = greater(most, x); };
       for (int part = 0; part < kBlock; part += kLanes) {
-        const Pack lane = lane_numbers() + static_cast<double>(part);
+        const auto take_edge = [&](const double* x, unsigned set) {
+          take(select(set >> part, load_lanes(x, set >> part), member));
+        };
         const double *x = block(from) + j * kBlock + part, *final = x + (to - from) * step;
-        Pack edge = lane >= head ? load(x) : member;
-        if (from < to) {
-          take(edge);
-          for (x += step; x < final; x += step) take(load(x));
-          edge = load(final);
-        }
-        take(lane < tail ? edge : member);
+        take_edge(x, head), take_edge(final, tail);
+        for (x += step; x < final; x += step) take(load(x));
       }
       const double a = spread_least(least)[0], b = -spread_least(-most)[0];
       low[j] = from == first ? a : std::min(low[j], a);

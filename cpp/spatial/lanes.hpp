@@ -27,11 +27,8 @@ LIKELY_INLINE std::uint64_t bits_between(Index begin, Index end) {
   return ~0ull << std::max<Index>(begin, 0) & ~0ull >> std::max<Index>(64 - end, 0);
 }
 
-// Lane i of `a` where bit i is set, and otherwise of `b`.
-LIKELY_INLINE Pack select(unsigned set, Pack a, Pack b) {
-#if defined(__AVX512F__)
-  return _mm512_mask_blend_pd(set, b, a);
-#else
+// Lane i is all ones where bit i is set.
+LIKELY_INLINE Mask mask_of(unsigned set) {
   alignas(kPackBytes) static constexpr auto masks = [] {
     std::array<std::array<std::int64_t, kLanes>, 1 << kLanes> table{};
     for (int i = 0; i < kLanes << kLanes; ++i) {
@@ -39,9 +36,27 @@ LIKELY_INLINE Pack select(unsigned set, Pack a, Pack b) {
     }
     return table;
   }();
-  Mask mask;
-  std::memcpy(&mask, &masks[set % masks.size()], sizeof mask);
+  return std::bit_cast<Mask>(masks[set % masks.size()]);
+}
+
+// Lane i of `a` where bit i is set, and otherwise of `b`.
+LIKELY_INLINE Pack select(unsigned set, Pack a, Pack b) {
+#if defined(__AVX512F__)
+  return _mm512_mask_blend_pd(set, b, a);
+#else
+  const Mask mask = mask_of(set);
   return std::bit_cast<Pack>((std::bit_cast<Mask>(a) & mask) | (std::bit_cast<Mask>(b) & ~mask));
+#endif
+}
+
+// Reads only the lanes in the set, since another thread may be writing the rest, which come out 0.
+LIKELY_INLINE Pack load_lanes(const double* from, unsigned set) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_loadu_pd(set, from);
+#elif defined(__AVX2__)
+  return _mm256_maskload_pd(from, std::bit_cast<__m256i>(mask_of(set)));
+#else
+  return Pack{set & 1 ? from[0] : 0, set & 2 ? from[1] : 0};
 #endif
 }
 

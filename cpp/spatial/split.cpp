@@ -123,11 +123,11 @@ class Partition {
     unsigned inside = 0xff & 0xff << (begin & 7);
     Index count = 0;
     for (Index b = 0; b < blocks; ++b, inside = 0xff) {
+      if (b == blocks - 1) inside &= 0xff >> (-end & 7);
       unsigned set = 0;
       for (int part = 0; part < kBlock; part += kLanes) {
-        set |= at_most(load(keys + b * stride + part), value) << part;
+        set |= at_most(load_lanes(keys + b * stride + part, inside >> part), value) << part;
       }
-      if (b == blocks - 1) inside &= 0xff >> (-end & 7);
       set = (set ^ flip) & inside;
       PackOf<std::uint32_t, kBlock> offsets;
       std::memcpy(&offsets, &kMembers[set], sizeof offsets);

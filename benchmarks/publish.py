@@ -26,6 +26,7 @@ SECTIONS = {
     "bench_neighbors": "Neighbours and distances",
     "bench_resampling": "Exact tests",
     "bench_estimators": "Estimators and validation",
+    "bench_plots": "Plots",
 }
 PACKAGES = (
     "likely numpy scipy pandas polars pyarrow scikit-learn statsmodels glum rustystats dask "
@@ -45,8 +46,8 @@ python -m pytest benchmarks/bench_glm.py  # prints the table of one file
 ```
 
 Each ratio is the fastest peer's time over ours, both the best of several runs in one process on
-{threads} threads. A peer counts only if its answer agrees with ours, and is timed at the loosest of its
-settings that does. Our times include input checks and, for fits, standard errors. A floor is the
+{threads} threads. A peer counts only if its answer agrees with ours, and is timed at its loosest
+setting that does. Our times include input checks and, for fits, standard errors. A floor is the
 least ratio that the suite accepts, and a ratio in bold is below its floor or below 1. The last
 column, where there is one, gives our time in units of what the memory or the arithmetic allows.
 

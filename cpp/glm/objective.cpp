@@ -282,6 +282,10 @@ double Objective::length(const Vector& step, const Point& point) const {
     const double move = std::abs(step[j]) * magnitude;
     most = std::max(most, move / (unit + 1e-3 * std::abs(point.coef[j]) * magnitude));
   }
+  if (family().power_link() && family().law != Law::gaussian) {
+    // Small predictors matter as much as large ones, which would hide them from the bound above.
+    most = std::max(most, std::sqrt(std::abs(step.dot(point.gradient)) / point.sums.fit.squares));
+  }
   return step.allFinite() ? most : kNaN;
 }
 

@@ -15,12 +15,13 @@ void operator+=(Totals& to, const Totals& other) {
   to.score += other.score;
   to.expected += other.expected;
   to.observed += other.observed;
+  to.squares += other.squares;
   to.eta += other.eta;
 }
 
 void add_totals(const Block& block, const double* eta, Totals& totals) {
   const Terms& terms = block.terms;
-  Pack deviance{}, pearson{}, score{}, expected{}, observed{};
+  Pack deviance{}, pearson{}, score{}, expected{}, observed{}, squares{};
   Pack low = splat(kInfinity), high = -low;
   each_pack(block.padded, [&](Index i) {
     const Pack s = load(terms.score + i), e = load(terms.expected + i);
@@ -29,11 +30,17 @@ void add_totals(const Block& block, const double* eta, Totals& totals) {
     score += s;
     expected += e;
     observed += load(terms.observed + i);
+    squares += e * load(eta + i) * load(eta + i);
     low = min(low, load(eta + i));
     high = max(high, load(eta + i));
   });
-  totals += {sum(deviance), sum(pearson),  sum(score),
-             sum(expected), sum(observed), {lowest(low), highest(high)}};
+  totals += {sum(deviance),
+             sum(pearson),
+             sum(score),
+             sum(expected),
+             sum(observed),
+             sum(squares),
+             {lowest(low), highest(high)}};
 }
 
 // Sums the tiles of one piece. Vectors run by slot, and the information is a packed Gram sum for

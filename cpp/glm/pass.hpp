@@ -81,6 +81,7 @@ struct Survey {
 
 struct Totals {
   double deviance = 0, pearson = 0, score = 0, expected = 0, observed = 0;
+  double squares = 0;  // of the predictors, weighted by their expected information
   Range eta;
 };
 

@@ -238,3 +238,17 @@ def test_a_likelihood_with_no_maximum_raises():
         lk.glm([0, 0, 0, 1, 1, 1], [-1, -2, -1, 3, 4, 5], "gaussian", "log")
     with pytest.raises(lk.ConvergenceError, match="valid mean"):
         lk.glm([-1, 1, 2], [1, 2, 3], "gamma", "identity", intercept=False)
+
+
+def test_a_huge_predictor_in_some_rows_does_not_stop_the_fit_early():
+    y, offset = np.array([0.8, 0.3, 0.2, 0.4, 0.6]), np.array([1e30, 1e30, 0, 0, 0])
+    # The first two rows carry no information, so the rest give their mean.
+    fit = lk.glm(np.empty((5, 0)), y, "gamma", "identity", offset=offset)
+    assert fit.coef[0] == pytest.approx(0.4, rel=1e-9)
+
+
+def test_tweedie_quantile_residuals_are_normal_when_claims_are_many():
+    rng = np.random.default_rng(0)
+    y = rng.gamma(rng.poisson(1e7, 2000), 1.0)
+    fit = lk.glm(np.empty((2000, 0)), y, "tweedie", power=1.5)
+    assert_allclose(fit.residuals("quantile"), (y - y.mean()) / y.std(ddof=1), atol=5e-3)

@@ -81,7 +81,9 @@ def solves_the_score_equations(rng):
         mean, slope = (function(eta) for function in oracles.LINKS[fit.link])
         gain = weights * slope / oracles.VARIANCES[fit.family](mean)
         scores = gain * (used(y) - mean)
-        slack = 1e-6 * np.abs(scores) + np.abs(gain) * (np.abs(slope) * rounding + 1e-9 * np.abs(mean))
+        slack = 1e-6 * np.abs(scores) + np.abs(gain) * (
+            np.abs(slope) * rounding + 1e-9 * np.abs(mean)
+        )
         if np.isfinite(slack).all():
             assert np.all((np.abs(scores @ X) <= slack @ np.abs(X))[np.isfinite(fit.coef)])
 
@@ -142,8 +144,32 @@ def test_odd_arguments_are_refused_or_harmless(keyword):
 
 FRAME = oracles.policies(60, np.random.default_rng(0))
 ATOMS = ["age", "value", "region", "cover", "broker", "`years`", "1", "0", "2", "-1", "1e400"]
-ATOMS += ["'east'", "[30, 50]", "df=4", "degree=2", "knots=40", "ref='west'", "nothing", ".", "TRUE"]
-CALLS = ["C", "I", "log", "poly", "bs", "ns", "cr", "scale", "offset", "pmin", "ifelse", "cbind", ""]
+ATOMS += [
+    "'east'",
+    "[30, 50]",
+    "df=4",
+    "degree=2",
+    "knots=40",
+    "ref='west'",
+    "nothing",
+    ".",
+    "TRUE",
+]
+CALLS = [
+    "C",
+    "I",
+    "log",
+    "poly",
+    "bs",
+    "ns",
+    "cr",
+    "scale",
+    "offset",
+    "pmin",
+    "ifelse",
+    "cbind",
+    "",
+]
 SIGNS = ["+"] * 6 + list("-*:/^>|~,=(`") + ["==", "%in%", "**", ".__class__", " if ", "\0", "é"]
 
 

@@ -41,8 +41,6 @@ def value_of(variable: Variable, frame: Frame, states: Mapping[str, Any]) -> Any
             f"{variable.text!r} holds dates or times. Convert them to a number, such as days since "
             f"a start, or write C({quoted(variable.text)}) if they are categories."
         )
-    if isinstance(value, np.ndarray) and value.ndim == 2:
-        return Columns(value)
     if not isinstance(value, np.ndarray | Factor | Columns):
         raise InputError(f"{variable.text} in the formula does not give one value a row.")
     return value

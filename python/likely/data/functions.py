@@ -78,6 +78,12 @@ def _log(x: Floats, base: Floats | None = None) -> Floats:
     return np.log(x) if base is None else np.log(x) / np.log(base)
 
 
+def _cbind(*columns: Floats) -> bases.Columns:
+    if not (columns and all(map(is_column, columns))):
+        raise TypeError("it takes columns only")
+    return bases.Columns(np.array(columns).T)
+
+
 def _ifelse(test: Floats, yes: Floats, no: Floats) -> Floats:
     return np.where(np.isnan(test), np.nan, np.where(test != 0, yes, no))
 
@@ -137,7 +143,7 @@ FUNCTIONS: dict[str, Function] = {
     **dict.fromkeys(("pmin", "minimum"), _numeric(np.minimum, 2)),
     **dict.fromkeys(("pmax", "maximum"), _numeric(np.maximum, 2)),
     **dict.fromkeys(("ifelse", "where"), _numeric(_ifelse, 3)),
-    "cbind": _numeric(lambda *columns: np.array(columns).T, 10_000),
+    "cbind": _numeric(_cbind, 10_000),
     "c": _plain(_list),
     **dict.fromkeys(("Treatment", "contr.treatment"), _plain(_treatment)),
 }

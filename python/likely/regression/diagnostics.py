@@ -11,6 +11,7 @@ from likely.errors import InputError, check_choice
 from likely.regression.model import Batch
 from likely.regression.predictor import Predictor
 from likely.regression.quantile_residuals import quantile_residuals
+from likely.results.permutation import generator
 
 if TYPE_CHECKING:
     from likely.regression.fit import GLMFit
@@ -36,7 +37,7 @@ def residuals(fit: "GLMFit", kind: str, rng: Any) -> Any:
     family, predictor, rays = fit._family, fit._predictor(), fit._maximum.rays
     kinds = ("deviance", "pearson", "response", "working", "quantile")
     check_choice("kind", kind, kinds[:3] if family.classes else kinds)
-    seed, dispersion = int(np.random.default_rng(rng).integers(2**63)), fit.dispersion
+    seed, dispersion = int(generator(rng).integers(2**63)), fit.dispersion
 
     def work(batch: Batch) -> Floats:
         if family.classes:

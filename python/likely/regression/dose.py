@@ -82,6 +82,8 @@ def effective_dose(
         raise InputError(f"dose needs a binomial fit, but the family is {fit.family!r}.")
     if not (isinstance(p, Real) and 0 < p < 1):
         raise InputError(f"p must be one probability between 0 and 1, but it is {p!r}.")
+    if not isinstance(at, Mapping):
+        raise InputError("at= must be a dict, with a value for each of the other predictors.")
     check_held(fit, column, at)
     encoder = fit._model.encoder
     if isinstance(encoder, FormulaEncoder) and any(

@@ -230,7 +230,7 @@ class GLMFit(RegressionFit):
         self, column: str, p: float = 0.5, at: Mapping[str, Any] | None = None, level: float = 0.95
     ) -> Estimate:
         """The value of `column` at which the probability is `p`, with the others held `at`."""
-        return dose.effective_dose(self, column, p, at or {}, level)
+        return dose.effective_dose(self, column, p, {} if at is None else at, level)
 
     @property
     def _covariance(self) -> Floats:

@@ -84,6 +84,7 @@ def _rows_of(fit: "GLMFit", hypothesis: Any) -> Floats:
     return rows
 
 
+@np.errstate(all="ignore")
 def test(fit: "GLMFit", hypothesis: Any, value: Any, method: str) -> HypothesisTest:
     check_choice("method", method, _TITLES)
     rows, targets = _rows_of(fit, hypothesis), as_numbers(value, "value")
@@ -128,9 +129,8 @@ def test(fit: "GLMFit", hypothesis: Any, value: Any, method: str) -> HypothesisT
     sums = fit._data.sums(
         core.glm.Request(fit._family.native, null.basis, "basis", coef, "expected", null.rays)
     )
-    return HypothesisTest(
-        method, _quadratic(sums.score, sums.information, singular=True) / fit.dispersion, len(rows)
-    )
+    statistic = np.divide(_quadratic(sums.score, sums.information, singular=True), fit.dispersion)
+    return HypothesisTest(method, float(statistic), len(rows))
 
 
 def _quadratic(vector: Floats, matrix: Floats, singular: bool = False) -> float:
@@ -144,6 +144,7 @@ def _quadratic(vector: Floats, matrix: Floats, singular: bool = False) -> float:
     return float(solved @ (vector / scales)) if singular or rank == len(vector) else math.nan
 
 
+@np.errstate(all="ignore")
 def derivatives(fit: "GLMFit", coef: Any, weighting: str) -> Floats:
     """The score, or with a weighting the information, at the fit's dispersion and theta."""
     maximum, native = fit._maximum, fit._family.native

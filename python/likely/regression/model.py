@@ -219,8 +219,6 @@ class Model:
         if isinstance(self.encoder, FormulaEncoder):
             for variable in self.encoder.formula.offsets:
                 value = value_of(variable, frame, self.encoder.states)
-                if isinstance(value, Columns):
-                    raise InputError(f"{variable.text} has several columns, but an offset is one.")
                 columns["offset"] = columns["offset"] + value if "offset" in columns else value
         return columns
 

@@ -77,7 +77,7 @@ def profile_rise(fit: "GLMFit", j: int) -> Callable[[float], float]:
     if warm:
         slope = maximum.basis.to_centred(maximum.inverse @ maximum.basis.rows_from_design(row[0]))
         nudge = 1e-3 * float(fit.se[j])
-        trace[estimate + nudge] = maximum.coef + nudge * slope / maximum.unscaled[j, j]
+        trace[estimate + nudge] = maximum.coef + nudge / maximum.unscaled[j, j] * slope
 
     def rise(value: float) -> float:
         near = None

@@ -10,6 +10,7 @@ from likely.errors import InputError
 from likely.regression.families import Family
 
 
+@np.errstate(all="ignore")
 def quantile_residuals(
     family: Family,
     columns: Mapping[str, Array],
@@ -22,6 +23,8 @@ def quantile_residuals(
     y, weights = columns["y"].astype(float), columns.get("weights", 1.0)
     if family.name.startswith("quasi"):
         raise InputError(f"family={family.name!r} has no distribution, so no quantile residuals.")
+    if not dispersion > 0:
+        return np.full(len(y), np.nan)
     if family.law == "gaussian":
         return np.asarray((y - mean) * np.sqrt(weights / dispersion))
     spread, share = dispersion / weights, rng.random(len(y))
@@ -74,20 +77,22 @@ def _compound_poisson_tails(
     rate = mean ** (2 - power) / (spread * (2 - power))
     none = np.exp(-rate)
     below, above = np.where(y == 0, share * none, none), np.where(y == 0, 1 - share * none, 0.0)
-    with np.errstate(all="ignore"):
-        scaled = y / (spread * (power - 1) * mean ** (power - 1))
+    scaled = y / (spread * (power - 1) * mean ** (power - 1))
     shape = (2 - power) / (power - 1)
     typical = y ** (2 - power) / (spread * (2 - power))
+    reach = 40 * np.sqrt(rate) + 200
+    typical = np.clip(typical, rate - reach, rate + reach)
     low, high = np.minimum(rate, typical), np.maximum(rate, typical)
-    claims, last = (
-        np.maximum(np.floor(low - 9 * np.sqrt(low) - 9), 1),
-        high + 9 * np.sqrt(high) + 15,
-    )
+    claims = np.maximum(np.floor(low - 9 * np.sqrt(low) - 9), 1)
+    last = high + 9 * np.sqrt(high) + 15
+    # The terms are smooth, so among many claims a few for each standard deviation give the sum.
+    stride = np.maximum(np.floor(np.sqrt(claims / (1 + shape)) / 2), 1)
+    stride = np.maximum(stride, np.spacing(last))
     live = np.flatnonzero(y > 0)
     while len(live):
-        chance = stats.poisson.pmf(claims[live], rate[live])
+        chance = stride[live] * stats.poisson.pmf(claims[live], rate[live])
         below[live] += chance * special.gammainc(shape * claims[live], scaled[live])
         above[live] += chance * special.gammaincc(shape * claims[live], scaled[live])
-        claims[live] += 1
+        claims[live] += stride[live]
         live = live[claims[live] <= last[live]]
     return below, above

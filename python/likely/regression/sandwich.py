@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _MOST_CELLS = 20_000_000
 
 
+@np.errstate(all="ignore")
 def covariance(fit: "GLMFit", kind: str, cluster: Any) -> tuple[Floats, str]:
     """The covariance in the basis, and words for it."""
     kind = kind.lower() if isinstance(kind, str) else kind

@@ -24,6 +24,7 @@ def compare(*fits: Fit) -> "pd.DataFrame":
     rows = []
     for previous, fit in zip((None, *fits), fits, strict=False):
         fit._check_comparable(fits[0])
+        fits[0]._check_comparable(fit)
         df = statistic = math.nan
         if previous is not None and previous._parameters != fit._parameters:
             smaller, larger = sorted((previous, fit), key=lambda each: each._parameters)

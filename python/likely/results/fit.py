@@ -71,6 +71,8 @@ class Fit(Result):
 
     def estimate(self, g: Callable[[Mapping[str, float]], Any], level: float = 0.95) -> Estimate:
         """The delta method for `g({name: value})`, a function that returns one number."""
+        if not callable(g):
+            raise InputError("g must be a function, such as lambda b: b['x'] / b['z'].")
         values = _Parameters(dict(zip(self._names, self.coef.tolist(), strict=True)))
         value = g(values)
         if np.ndim(value) != 0:

@@ -149,6 +149,13 @@ def test_a_level_seen_only_in_a_test_fold_is_handled_and_reported(frame):
         assert piped.losses == approx(result.losses)
 
 
+def test_a_bad_weight_in_a_held_out_row_is_refused():
+    row = lk.validate("y ~ x", cubic(), holdout=0.3, rng=0).folds.argmax()
+    weights = np.where(np.arange(150) == row, -5, 1)
+    with pytest.raises(lk.InputError, match=rf"weights\[{row}\]"):
+        lk.validate("y ~ x", cubic(), holdout=0.3, rng=0, weights=weights)
+
+
 def test_gaps_are_named_by_the_users_row_or_dropped():
     data = pd.DataFrame(cubic()).assign(z=np.cos(np.arange(150)))
     data.loc[140, "z"] = np.nan

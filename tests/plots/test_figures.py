@@ -175,6 +175,19 @@ def test_censored_data_show_kaplan_and_meiers_curve(ax):
     assert share == approx(stats.ecdf(stats.CensoredData.right_censored(X, lost)).sf.evaluate(x))
 
 
+@pytest.mark.parametrize("kind", [int, np.uint8, np.float32, bool])
+@pytest.mark.parametrize("size", [1, 40, 5000])
+def test_samples_of_any_type_and_size(kind, size):
+    counts = np.random.default_rng(size).poisson(3, size).astype(kind)
+    for weights in (None, np.arange(size, dtype=np.int32) % 3 + 1):
+        density, qq = lk.Poisson.fit(counts, weights).plot(ax=Figure().subplots(2))
+        heights, edges, _ = density.patches[0].get_data()
+        assert heights == approx(
+            np.histogram(counts * 1.0, edges, weights=weights, density=True)[0]
+        )
+        assert set(qq.lines[0].get_ydata()) == set(counts * 1.0)
+
+
 def test_far_values_are_counted_at_the_margin(ax):
     lk.Cauchy.fit(np.append(X, [1e6, 2e6])).plot(ax=ax)
     assert ax.get_xlim()[1] < 40

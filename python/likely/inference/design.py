@@ -13,7 +13,7 @@ from likely._types import Array, Floats, Indices
 from likely.data.arrays import is_number
 from likely.data.memory import require_memory
 from likely.errors import DataWarning, InputError, listing, suggestion, warn
-from likely.inference.arrangements import Arrangements
+from likely.inference.arrangements import Arrangements, dealt
 from likely.inference.balance import balance_table
 from likely.inference.labels import as_labels
 from likely.inference.permutation import Statistic, compare_groups, name_of, read_sample
@@ -238,10 +238,8 @@ def _draw(plan: _Plan, rng: "np.random.Generator") -> tuple[Indices, Indices]:
     if len(members) == 1 and not plan.block_sizes:
         # One block. The count of each arm is that of the places below, which need not be listed.
         n = int(members[0])
-        ends = np.ceil(plan.shares.cumsum()[:-1] * n - rng.random()).clip(0, n).astype(np.intp)
-        codes = np.arange(len(plan.shares)).repeat(np.diff(ends, prepend=0, append=n))
-        rng.shuffle(codes)
-        return codes, np.zeros(n, dtype=np.intp)
+        ends = np.minimum(np.ceil(plan.shares.cumsum()[:-1] * n - rng.random()), n).astype(np.intp)
+        return dealt(np.diff([0, *ends.tolist(), n]), rng), np.zeros(n, dtype=np.intp)
     sizes, filled = _cut_blocks(members, plan.block_sizes, rng)
     block = np.arange(len(sizes)).repeat(filled)
     position = np.arange(len(block)) - (filled.cumsum() - filled)[block]

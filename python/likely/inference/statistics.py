@@ -159,7 +159,8 @@ def welch_t(data: Scaled, units: Arrangements) -> Comparison:
 
 
 def _signed_root(squares: Floats) -> Any:
-    return np.copysign(np.sqrt(np.abs(squares)), squares)
+    """The core divides by the least float where the variance is 0."""
+    return np.copysign(np.where(np.abs(squares) < 1e250, np.sqrt(np.abs(squares)), np.inf), squares)
 
 
 def _between_groups(data: Scaled, units: Arrangements) -> Comparison:

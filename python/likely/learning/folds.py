@@ -9,6 +9,7 @@ import numpy as np
 
 from likely._types import Floats, Indices
 from likely.errors import InputError
+from likely.inference.arrangements import dealt
 from likely.inference.labels import as_labels
 from likely.results.permutation import as_count
 
@@ -95,15 +96,20 @@ def _deal_rows(
     rows: int, shares: Floats, strata: Indices | None, rng: "np.random.Generator"
 ) -> Indices:
     """Rows take turns, stratum by stratum."""
-    order = rng.permutation(rows)
-    if strata is not None:
-        order = order[np.argsort(strata[order], kind="stable")]
-    folds = np.empty(rows, dtype=np.intp)
     if shares[0] == shares[-1]:
-        folds[order] = np.arange(rows) % len(shares)
+        count = len(shares)
+        turns = np.tile(np.arange(count, dtype=np.min_scalar_type(count)), -(-rows // count))[:rows]
+        counts = rows // count + (np.arange(count) < rows % count)
     else:
         tested = round(shares[0] * rows)
-        folds[order] = np.diff((np.arange(rows + 1) * tested + rng.integers(rows)) // rows) == 0
+        turns = np.ones(rows, dtype=np.uint8)
+        turns[(np.arange(tested) * rows + rng.integers(rows)) // tested] = 0
+        counts = np.array([tested, rows - tested])
+    if strata is None:
+        return dealt(counts, rng)
+    order, folds = rng.permutation(rows), np.empty(rows, dtype=np.intp)
+    codes = strata.astype(np.min_scalar_type(strata.max()))
+    folds[order[np.argsort(codes[order], kind="stable")]] = turns
     return folds
 
 

@@ -16,6 +16,7 @@ from likely.data.factors import Factor
 from likely.data.formula import Formula, has_dot, parse_formula
 from likely.data.frames import Frame, is_frame, numbers_of, require_columns
 from likely.data.functions import LEARNT
+from likely.distributions.fitting.rows import check_weights
 from likely.errors import InputError, suggestion
 from likely.inference.labels import Labels, as_labels
 from likely.learning.rows import count_rows, indexable, take, without
@@ -127,8 +128,16 @@ class Task:
 
     def _read_response(self, value: Any) -> None:
         def role(name: str) -> Array:
-            return numbers_of(self._columns[self._options[name]], name).astype(float)
+            # No fit sees the rows that are held out, so no fit would refuse them.
+            values = numbers_of(self._columns[self._options[name]], name).astype(float)
+            check_weights(np.where(used, values, 0), name)
+            return values
 
+        used = np.ones(self.given_rows, dtype=bool)
+        if self._options.get("missing") == "drop":
+            complete = without_gaps(self._columns.values())
+            used = used if complete is None else complete
+            self.n_dropped = int((~used).sum())
         factors = [role(name) for name in WEIGHTS if self._options.get(name) is not None]
         value = value.values if isinstance(value, Columns) else value
         trials = role("trials") if self._options.get("trials") is not None else None
@@ -139,11 +148,6 @@ class Task:
             value = numbers_of(value, "y") / np.where(trials == 0, 1, trials)
         self._response = value
         self._y = value.look_up(np.array(value.levels), 0) if isinstance(value, Factor) else value
-        used = np.ones(self.given_rows, dtype=bool)
-        if self._options.get("missing") == "drop":
-            complete = without_gaps(self._columns.values())
-            used = used if complete is None else complete
-            self.n_dropped = int((~used).sum())
         if factors:
             self.weights = np.prod(factors, axis=0)
             used &= self.weights != 0

@@ -76,7 +76,7 @@ def label(ax: Axes, x: object, y: object, title: str = "", legend: Any = None) -
         # Matplotlib hides a name that starts with an underscore, so the names go in afterwards.
         box = ax.legend(artists, ["name"] * len(names), fontsize="small", **style)
         for text, name in zip(box.get_texts(), names, strict=True):
-            text.set(text=short(name), **LITERAL)
+            text.set(text=short(name, 26 if style else 44), **LITERAL)
     return ax
 
 

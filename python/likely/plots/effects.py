@@ -124,6 +124,7 @@ def _mark_crossing(ax: Axes, dose: Estimate, p: float) -> Axes:
     ax.axhline(p, **GUIDE)
     [dot] = ax.plot(dose.value, p, "D", color="C3")
     words = f"{100 * p:g}% at {dose.value:.3g} ({dose.lower:.3g} to {dose.upper:.3g})"
+    words = f"{100 * p:g}% is not crossed" if np.isnan(dose.value) else words
     return label(ax, ax.get_xlabel(), ax.get_ylabel(), ax.get_title(), [(dot, words)])
 
 

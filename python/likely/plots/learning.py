@@ -120,10 +120,14 @@ def _along(ax: Axes, names: Sequence[Any]) -> tuple[list[Any], Any]:
 
 def _losses(ax: Axes, x: Any, train: Any, train_se: Any, test: Any, test_se: Any) -> list[Any]:
     with np.errstate(invalid="ignore"):
-        return [
+        legend = [
             (canvas.curve(ax, x, y, y - se, y + se, marker="o", markersize=4), name)
             for name, y, se in (("training", train, train_se), ("test", test, test_se))
         ]
+    if (lost := np.isinf(test)).any():
+        top, place = np.full(lost.sum(), 0.97), ax.get_xaxis_transform()
+        legend.append((ax.plot(x[lost], top, "^", color="C1", transform=place)[0], "infinite"))
+    return legend
 
 
 def _finish(ax: Axes, x: Any, losses: Any) -> None:

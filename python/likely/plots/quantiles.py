@@ -46,7 +46,8 @@ def sample_of(fit: DistributionFit) -> Batch:
             "This figure needs the rows of the fit, which this one does not keep. Draw "
             "fit.dist.plot(), or fit.plot('coefficients')."
         )
-    return Batch(*map(joined, zip(*rows.total(_listed), strict=True)))
+    x, weights, censored = map(joined, zip(*rows.total(_listed), strict=True))
+    return Batch(x.astype(float, copy=False), weights, censored)
 
 
 def _listed(batch: Batch) -> list[Batch]:

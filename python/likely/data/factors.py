@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -199,16 +200,21 @@ def _refuse_disguised(name: str, texts: list[str]) -> None:
         )
 
 
+_OUTER = " \t\r\n\0\u200b\ufeff"
+
+
 def _warn_of_twins(name: str, levels: list[Level]) -> None:
     groups = defaultdict(list)
     for level in levels:
-        groups[str(level).strip().casefold()].append(level)
+        text = unicodedata.normalize("NFKC", str(level)).casefold()
+        groups[text.strip(_OUTER).removesuffix(".")].append(level)
     twins = [level for group in groups.values() if len(group) > 1 for level in group]
     if twins:
         warn(
             DataWarning(
-                f"Levels of {name!r} differ only by case or outer spaces: {listing(twins)}. "
-                "They are kept apart; tidy the column if they mean the same."
+                f"Levels of {name!r} differ only by case or outer spaces, a full stop or their "
+                f"Unicode form: {listing(twins)}. They are kept apart; tidy the column if they "
+                "mean the same."
             )
         )
     if "" in groups:

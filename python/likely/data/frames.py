@@ -192,6 +192,8 @@ def require_columns(wanted: Iterable[str], names: Sequence[str]) -> None:
             hint = suggestion(name, names)
             if len(names) == 1 and name in names[0] and set(";\t|,") & set(names[0]):
                 hint = f"Its only column is {names[0]!r:.80}: was it read with the right separator?"
+            elif "Unnamed: 1" in known:
+                hint += " Some columns are unnamed: does a title stand above the header?"
             raise InputError(f"The data have no column {name!r}. {hint}")
 
 

@@ -151,11 +151,9 @@ auto on_lines(const Pairs& pairs, Job job) {
   return job(x, &y);
 }
 
-}  // namespace
-
-void distance_matrix(const Pairs& pairs, double* result) {
+// The rows of the result lie `width` apart.
+void fill_matrix(const Pairs& pairs, double* result, Index width) {
   const Matrix matrix(pairs);
-  const Index width = rows_of(pairs.y.value_or(pairs.x));
   // A cheap distance costs less to compute again than to write across the rows.
   const bool cheap =
       dims_of(pairs.x) <= 24 && (pairs.p == 1 || pairs.p == 2 || pairs.p == kInfinity);
@@ -170,6 +168,30 @@ void distance_matrix(const Pairs& pairs, double* result) {
     for (Index c = 0; c < tile.cols; ++c) {
       double* to = result + (tile.col + c) * width + tile.row;
       for (Index r = 0; r < tile.rows; ++r) to[r] = values.at[r][c];
+    }
+  });
+}
+
+Points rows_between(Points points, Index begin, Index end) {
+  std::visit([&](auto& view) { view.data = view.at(begin, 0), view.rows = end - begin; }, points);
+  return points;
+}
+
+}  // namespace
+
+void distance_matrix(const Pairs& pairs, double* result) {
+  const Index height = rows_of(pairs.x), width = rows_of(pairs.y.value_or(pairs.x));
+  if (!pairs.y || std::min(height, width) > 16) return fill_matrix(pairs, result, width);
+  // Against a few points, copying the many is most of the work, so each stretch stays in cache.
+  const Index length = std::max(height, width);
+  const Index stretch = round_up(ceil_div(1 << 13, dims_of(pairs.x) + 1), kSide);
+  parallel_for(ceil_div(length, stretch), [&](Index piece) {
+    const Index begin = piece * stretch, end = std::min(length, begin + stretch);
+    if (height > width) {
+      fill_matrix({rows_between(pairs.x, begin, end), pairs.y, pairs.p}, result + begin * width,
+                  width);
+    } else {
+      fill_matrix({pairs.x, rows_between(*pairs.y, begin, end), pairs.p}, result + begin, width);
     }
   });
 }

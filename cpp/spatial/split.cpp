@@ -126,7 +126,8 @@ class Partition {
       if (b == blocks - 1) inside &= 0xff >> (-end & 7);
       unsigned set = 0;
       for (int part = 0; part < kBlock; part += kLanes) {
-        set |= at_most(load_lanes(keys + b * stride + part, inside >> part), value) << part;
+        const double* key = keys + b * stride + part;
+        set |= at_most(inside == 0xff ? load(key) : load_lanes(key, inside >> part), value) << part;
       }
       set = (set ^ flip) & inside;
       PackOf<std::uint32_t, kBlock> offsets;

@@ -93,6 +93,13 @@ def test_every_power_at_every_scale(p):
     assert_allclose(found[0] / units, (1 + 0.75**p) ** (1 / p), rtol=1e-15)
 
 
+@pytest.mark.parametrize("few", [1, 3, 16])
+def test_a_few_points_against_many(few):
+    x, y = np.split(np.random.default_rng(few).normal(size=(5001, 4)), [few])
+    assert_array_equal(lk.pairwise_distances(x, y), oracles.matrix(x, y))
+    assert_array_equal(lk.pairwise_distances(y[::-1], x), oracles.matrix(y[::-1], x))
+
+
 def test_tiny_and_huge_gaps_in_one_matrix():
     summary = lk.distance_summary([[0, 0], [3e-200, 4e-200], [3e200, 4e200]])
     assert_allclose([summary.min, summary.max], [5e-200, 5e200], rtol=1e-15)

@@ -26,11 +26,27 @@ def _as_sets(X: Any, Y: Any, least: int) -> tuple[Array, Array | None]:
     return (as_points(X, "X", least=least), None) if Y is None else as_two_samples(X, Y, "XY")
 
 
+def _are_plain(x: Any, y: Any) -> bool:
+    """Whether both are matrices of one width, with few enough distances to fit in any memory."""
+    return (
+        type(x) is type(y) is np.ndarray
+        and x.ndim == y.ndim == 2
+        and x.shape[1] == y.shape[1] > 0
+        and 0 < len(x) * len(y) <= SMALL // 8
+    )
+
+
 def pairwise_distances(
     X: Any, Y: Any = None, *, metric: str = "euclidean", p: float | None = None
 ) -> Floats:
     """The distance from each row of `X` to each row of `Y`, or of `X` itself."""
     power = power_of(metric, p)
+    if _are_plain(X, X if Y is None else Y):
+        # The core checks as it copies, so sound arrays need no second look.
+        try:
+            return core.spatial.distance_matrix(X, Y, power)
+        except (TypeError, ValueError):
+            pass
     x, y = _as_sets(X, Y, least=1)
     rows, columns = len(x), len(x if y is None else y)
     if rows * columns > SMALL // 8:

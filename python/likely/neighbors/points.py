@@ -7,36 +7,40 @@ import numpy as np
 
 from likely._types import Array
 from likely.data.arrays import as_matrix, is_number, require_finite
+from likely.data.columns import library_of
 from likely.data.frames import Frame, is_frame
 from likely.errors import InputError, listing
 
 Columns: TypeAlias = tuple[str, ...] | None
 
 
-def _as_frame(data: Any, name: str) -> Frame | None:
+def columns_of(data: Any, name: str) -> Columns:
+    """The column names of a data frame, and None for anything else."""
     if isinstance(data, np.ndarray):
-        return Frame(data) if data.dtype.names else None
+        return tuple(data.dtype.names) if data.dtype.names else None
+    if _library(data):
+        return tuple(map(str, data.columns.tolist() if hasattr(data, "iloc") else data.columns))
     for method, kind in (("toarray", "sparse"), ("collect", "lazy"), ("compute", "lazy")):
         if hasattr(type(data), method):
             raise InputError(
                 f"{name} is {kind}, but points must be dense and in memory. Pass {name}.{method}()."
             )
-    return Frame(data) if is_frame(data) else None
+    return tuple(Frame(data).names) if is_frame(data) else None
 
 
-def columns_of(data: Any, name: str) -> Columns:
-    """The column names of a data frame, and None for anything else."""
-    frame = _as_frame(data, name)
-    return None if frame is None else tuple(frame.names)
+def _library(data: Any) -> str | None:
+    """The library of a pandas or polars frame, which have quicker ways than `Frame`."""
+    library = library_of(data) if type(data).__name__ == "DataFrame" else None
+    return library if library in ("pandas", "polars") else None
 
 
 def as_points(data: Any, name: str, columns: Columns = None, *, least: int = 1) -> Array:
     """At least `least` finite points. A data frame gives the named `columns`, or else all."""
-    if (frame := _as_frame(data, name)) is None:
+    if (names := columns_of(data, name)) is None:
         columns, points = None, as_matrix(data, name)
     else:
-        columns = tuple(frame.names) if columns is None else columns
-        points = _from_frame(data, frame, name, columns)
+        columns = names if columns is None else columns
+        points = _from_frame(data, name, names, columns)
     if points.size == 0:
         raise InputError(f"{name} is empty: its shape is {points.shape}. Pass one point a row.")
     if len(points) < least:
@@ -50,22 +54,39 @@ def as_points(data: Any, name: str, columns: Columns = None, *, least: int = 1) 
     return points
 
 
-def _from_frame(data: Any, frame: Frame, name: str, wanted: Sequence[str]) -> Array:
-    places = {column: place for place, column in enumerate(frame.names)}
+def _from_frame(data: Any, name: str, names: Sequence[str], wanted: Sequence[str]) -> Array:
+    places = {column: place for place, column in enumerate(names)}
     if missing := [column for column in wanted if column not in places]:
         raise InputError(
             f"{name} has no column {listing(missing)}. Its columns are {listing(places)}. "
             "Rename them, or pass an array to match columns by position."
         )
+    if wanted and len(places) == len(names):
+        whole = _all_at_once(data, None if wanted == names else [places[c] for c in wanted])
+        if whole is not None and whole.dtype.kind in "biuf":
+            return as_matrix(whole, name)
+    frame = Frame(data)
     if not wanted or frame.rows == 0:
         return np.empty((frame.rows or 0, len(wanted)))
-    if hasattr(data, "iloc") and len(places) == len(frame.names):
-        # pandas holds columns of one type as a matrix, and is slow to hand them out one by one.
-        block = data if list(wanted) == frame.names else data.iloc[:, [places[c] for c in wanted]]
-        types = set(block.dtypes.tolist())
-        if len(types) == 1 and isinstance(only := types.pop(), np.dtype) and only.kind in "biuf":
-            return as_matrix(block.to_numpy(), name)
     return np.array([frame.numbers(column) for column in wanted], dtype=np.float64).T
+
+
+def _all_at_once(data: Any, places: list[int] | None) -> Any:
+    """Columns as one array where that is cheap, since frames are slow to hand them out singly."""
+    library = _library(data)
+    if library == "pandas":
+        block = data if places is None else data.iloc[:, places]
+        # Asking for the types costs more than a small array of objects would.
+        if block.size < 2000 or all(
+            type_.kind in "iuf" and isinstance(type_, np.dtype)
+            for type_ in set(block.dtypes.tolist())
+        ):
+            return block.to_numpy()
+    elif library == "polars":
+        block = data if places is None else data[:, places]
+        if all(type_.is_float() for type_ in block.dtypes):
+            return block.to_numpy()
+    return None
 
 
 def _row_as_frame(data: Any, columns: tuple[str, ...]) -> Any:

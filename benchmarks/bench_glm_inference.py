@@ -133,7 +133,7 @@ def test_elastic_net_path(race, family):
 
     def by_glum(tol):
         model = glum.GeneralizedLinearRegressor(
-            family=family, alpha=penalties, alpha_search=True, l1_ratio=0.5, gradient_tol=tol
+            family=family, alpha=list(penalties), alpha_search=True, l1_ratio=0.5, gradient_tol=tol
         ).fit(x, y)
         return np.column_stack([model.intercept_path_, model.coef_path_])
 

@@ -45,7 +45,10 @@ class Proximal {
       if (objective_.estimate_theta) {
         objective_.active[theta] = point.coef[theta] < kMostLogTheta || point.gradient[theta] < 0;
       }
-      coef = minimise_elastic(hessian_, point.gradient, point.coef, l1_, l2_, objective_.active);
+      // The last penalty's answer lies on the same quadratic, and may be far from the point.
+      const bool warm = steps == 0 && coef.size() > 0;
+      coef = minimise_elastic(hessian_, warm ? slope_ : point.gradient, warm ? coef : point.coef,
+                              l1_, l2_, objective_.active);
       const Vector step = coef - point.coef;
       slope_ = point.gradient - product(hessian_, step);
       deviance = point.sums.fit.deviance - step.dot(point.gradient + slope_);

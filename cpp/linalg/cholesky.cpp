@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/parallel.hpp"
+#include "base/simd.hpp"
 
 namespace likely {
 namespace {
@@ -14,6 +15,27 @@ constexpr Index kPanel = 48;
 inline void subtract(double* __restrict to, const double* __restrict from, double factor,
                      Index count) {
   for (Index i = 0; i < count; ++i) to[i] -= factor * from[i];
+}
+
+// Takes from `to` each of `columns` columns times its first value, with the sums in registers.
+template <int Packs = 4>
+void subtract_earlier(double* to, const double* from, Index step, Index columns, Index count,
+                      Index i = 0) {
+  for (; i + Packs * kLanes <= count; i += Packs * kLanes) {
+    Pack sums[Packs];
+    for (int u = 0; u < Packs; ++u) sums[u] = load(to + i + u * kLanes);
+    for (Index k = 0; k < columns; ++k) {
+      const double* column = from + k * step;
+      for (int u = 0; u < Packs; ++u) sums[u] -= column[0] * load(column + i + u * kLanes);
+    }
+    for (int u = 0; u < Packs; ++u) store(to + i + u * kLanes, sums[u]);
+  }
+  if constexpr (Packs > 1) return subtract_earlier<Packs / 2>(to, from, step, columns, count, i);
+  for (; i < count; ++i) {
+    double sum = to[i];
+    for (Index k = 0; k < columns; ++k) sum -= from[k * step] * from[k * step + i];
+    to[i] = sum;
+  }
 }
 
 template <class Source>
@@ -65,7 +87,7 @@ void Cholesky::factor_panel(Index first, Index width, const Vector& floors) {
   const Index size = lower_.rows();
   for (Index j = first; j < first + width; ++j) {
     double* column = &lower_(j, j);
-    for (Index k = first; k < j; ++k) subtract(column, &lower_(j, k), lower_(j, k), size - j);
+    subtract_earlier(column, &lower_(j, first), size, j - first, size - j);
     pivots_[j] = column[0];
     if (kept_[j] && !(column[0] > floors[j])) kept_[j] = complete_ = false;
     if (kept_[j]) {

@@ -44,10 +44,12 @@ struct Descent {
       if (free[j] && (x[j] != 0 || l1[j] == 0)) used.push_back(j);
     }
     const Index count = std::ssize(used);
-    Matrix block = hessian(used, used);
+    Matrix block(count, count);
     Vector pull(count);
     for (Index a = 0; a < count; ++a) {
       const Index j = used[a];
+      for (Index b = a; b < count; ++b) block(b, a) = hessian(used[b], j);
+      block.col(a).head(a).setZero();
       // The trace of damping sends a singular system along its flat direction, to the next zero.
       block(a, a) += l2[j] + 1e-13 * block(a, a);
       pull[a] = slope[j] - l2[j] * x[j] - std::copysign(l1[j], x[j]);

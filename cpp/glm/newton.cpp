@@ -17,7 +17,9 @@ double steps_to(double tolerance, double error, double rate) {
   return std::ceil(std::log(tolerance / error) / std::log(std::clamp(rate, 1e-12, 0.9)));
 }
 
-// The share of the error that a step leaves, if its information was formed at this error.
+// Longer steps are too far from cubic for their second order to help.
+constexpr double kLongestBent = 0.5;
+
 double newton_rate(double error) { return std::min(0.25 * error, 0.5); }
 
 }  // namespace
@@ -78,6 +80,25 @@ void Newton::refactor() {
   if (exact || objective.passes > passes) steering.forget();
 }
 
+bool Newton::can_bend() const {
+  return objective.sample && !objective.estimate_theta && !objective.firth &&
+         objective.request.barrier == 0;
+}
+
+double Newton::fresh_rate(double error) const {
+  if (!can_bend() || error > kLongestBent) return newton_rate(error);
+  const double sampling = std::sqrt(objective.size() / objective.sample->shape.rows);
+  return newton_rate(error) * std::min(error + 2 * sampling, 1.0);
+}
+
+// Chebyshev's method, which gains a power of the error over Newton's for no further full pass.
+void Newton::bend_step(double length) {
+  const Vector correction = steering.step(objective.bend(point, step));
+  if (!(objective.length(correction, point) < length / 2)) return;
+  step += correction;
+  steering.rate = fresh_rate(length);
+}
+
 Weighting Newton::next_weighting(double length, const Goal& goal) const {
   const double tolerance =
       goal.length > 0 ? goal.length : length * std::sqrt(goal.decrement / decrement);
@@ -90,7 +111,10 @@ Weighting Newton::next_weighting(double length, const Goal& goal) const {
   const auto k = static_cast<double>(objective.family().predictors());
   const double factoring = std::pow(static_cast<double>(objective.size()), 3) / 25 / shape.rows;
   const double cost = (k * (k + 1) / 2 * shape.gram_cost + factoring) / (k * shape.row_cost);
-  const auto refreshed = [&](double at) { return cost + steps_to(tolerance, at, newton_rate(at)); };
+  const auto refreshed = [&](double at) {
+    const double left = at * fresh_rate(at);
+    return cost + 1 + (left > tolerance ? steps_to(tolerance, left, newton_rate(at)) : 0);
+  };
   const double stale = std::min(steps_to(tolerance, error, steering.rate),
                                 1 + refreshed(std::max(error * steering.rate, 2 * tolerance)));
   const bool refresh =
@@ -132,7 +156,7 @@ Status Newton::run(const Goal& goal) {
   const Family& family = objective.family();
   const bool may_recede = family.can_separate() && !objective.patient && !objective.rough;
   const bool may_leave = family.law != Law::gamma && objective.request.barrier == 0;
-  double last_length = kInfinity, last_decrement = kInfinity;
+  double last_length = kInfinity, last_decrement = kInfinity, plain_rate = 0;
   int drifts = 0, stalls = 0;
   bool was_fresh = false, was_observed = false;
   exits_ = 0;
@@ -173,9 +197,15 @@ Status Newton::run(const Goal& goal) {
     }
 
     if (steps > 0 && !fresh) {
-      steering.rate = std::sqrt(decrement / last_decrement) * (was_fresh && length > 1e-7 ? 2 : 1);
+      steering.rate = std::sqrt(decrement / last_decrement);
+      if (was_fresh && length > 1e-7) steering.rate = 2 * std::max(steering.rate, plain_rate);
     }
     if (fresh) steering.rate = objective.firth ? 0.1 : newton_rate(length);
+    plain_rate = can_bend() ? steering.rate : 0;
+    const bool curved = was_observed || (fresh && family.canonical());
+    if (curved && can_bend() && length <= kLongestBent && length * steering.rate > goal.length) {
+      bend_step(length);
+    }
     last_length = length;
     last_decrement = decrement;
     was_fresh = fresh;

@@ -66,6 +66,10 @@ class Newton {
   double decrement = 0;
 
  private:
+  bool can_bend() const;
+  // The share of the error that a step leaves, if its information was formed at this error.
+  double fresh_rate(double error) const;
+  void bend_step(double length);
   Weighting next_weighting(double length, const Goal& goal) const;
   bool advance(double length, Weighting weighting);
 

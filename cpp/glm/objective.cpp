@@ -120,6 +120,18 @@ void Objective::add_tilt(Point& point) {
   point.gradient += point.tilt;
 }
 
+Vector Objective::bend(const Point& point, const Vector& step) const {
+  Request probe = request;
+  probe.weighting = Weighting::none;
+  probe.null_eta = kNaN;
+  probe.survey = probe.measure = false;
+  const auto score = [&](double share) {
+    probe.coef = point.coef + share * step;
+    return sample->evaluate(probe).score;
+  };
+  return sample_scale / 2 * (score(1) + score(-1) - 2 * score(0));
+}
+
 Matrix Objective::information(const Point& point) const {
   const Sums& sums = point.sums;
   const Index p = size();

@@ -49,6 +49,9 @@ class Objective {
   // Orthogonalises the columns whose pivot is below this share of their diagonal entry.
   bool recondition(Point& point, double share);
 
+  // The second-order part of the gradient's change over this step, as the sample estimates it.
+  Vector bend(const Point& point, const Vector& step) const;
+
   // The most that one coefficient's step moves a linear predictor, in that predictor's own scale.
   double length(const Vector& step, const Point& point) const;
   double scale(const Point& point) const;
@@ -71,6 +74,8 @@ class Objective {
   bool rough = false;    // a sample's fit, which a ridge keeps finite and of full rank
   bool patient = false;  // separation has been ruled out
   Vector ridge;
+  std::unique_ptr<Source> sample;  // of the rows, if it represents them well
+  double sample_scale = 0;         // the weight of the rows over that of the sample
 
   std::optional<Sums> surveyed;
   NullModel null;

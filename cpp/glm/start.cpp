@@ -36,8 +36,9 @@ Point cold_start(Objective& objective) {
 }
 
 // The sample can miss a level or be separated, so its fit is shrunk and may only cost time.
-std::optional<Newton> from_sample(Objective& objective, const Source& sample, bool estimate_theta) {
-  Objective rough(sample, objective.family(), objective.wanted, objective.request.rays);
+std::optional<Newton> from_sample(Objective& objective, std::unique_ptr<Source> sample,
+                                  bool estimate_theta) {
+  Objective rough(*sample, objective.family(), objective.wanted, objective.request.rays);
   rough.rough = true;
   rough.survey_response();
   const Survey& survey = rough.surveyed->survey;
@@ -65,15 +66,20 @@ std::optional<Newton> from_sample(Objective& objective, const Source& sample, bo
     shrunk = std::max(shrunk, rough.ridge[j] / pivot);
   }
   const Shape& shape = objective.source.shape;
-  const bool steers = shrunk < 0.1 && shape.gram_cost > shape.row_cost / 4 && !objective.firth &&
+  const bool steers = shrunk < 0.1 && shape.gram_cost > shape.row_cost && !objective.firth &&
                       objective.constraints.size() == 0;
   Vector coef = with_theta(objective, guess.point.coef.head(rough.size()), estimate_theta);
   Newton newton(objective, objective.at(coef, steers ? Weighting::none : Weighting::observed));
   if (!newton.point.valid()) return std::nullopt;
+  const double scale = objective.surveyed->survey.weight / survey.weight;
+  if (shrunk < 0.1 && scale > 8) {
+    objective.sample = std::move(sample);
+    objective.sample_scale = scale;
+  }
   if (steers) {
     newton.steering = std::move(guess.steering);
     newton.steering.forget();
-    newton.steering.weight *= objective.surveyed->survey.weight / survey.weight;
+    newton.steering.weight *= scale;
     newton.steering.rate = 1.5 * std::sqrt(size * newton.steering.weight / shape.rows) + shrunk;
   }
   return newton;
@@ -110,8 +116,9 @@ Newton begin(Objective& objective, const Vector& given, bool estimate_theta) {
   if (given.size() > 0) {
     Point point = objective.at(with_theta(objective, given, estimate_theta), Weighting::observed);
     if (point.valid()) return {objective, std::move(point)};
-  } else if (const auto sample = objective.source.sample(objective.size())) {
-    if (auto newton = from_sample(objective, *sample, estimate_theta)) return std::move(*newton);
+  } else if (auto sample = objective.source.sample(objective.size())) {
+    auto newton = from_sample(objective, std::move(sample), estimate_theta);
+    if (newton) return std::move(*newton);
   }
   if (objective.estimate_theta) objective.active.pop_back();
   objective.estimate_theta = objective.request.theta = false;

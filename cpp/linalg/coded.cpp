@@ -112,15 +112,21 @@ class Coded final : public Scattered {
   }
 
   void add_cross(const double* rows, Index width, double* cross) const override {
-    for (Index k = 0; k < width; k += kLanes) {
-      each_run(count_, [&](auto run, Index i) {
-        const Pack part = likely::load(rows + i * width + k);
+    in_runs(width / kLanes, [&](auto packs, Index first) {
+      const double* from = rows + first * kLanes;
+      double* table = cross + first * kLanes;
+      each_run(count_, [=](auto run, Index i) {
+        Pack parts[packs];
+        for (int k = 0; k < packs; ++k) parts[k] = likely::load(from + i * width + k * kLanes);
         for (int t = 0; t < run.size; ++t) {
-          double* to = cross + run.slot(t, i) * width + k;
-          store(to, likely::load(to) + run.value(t, i) * part);
+          double* to = table + run.slot(t, i) * width;
+          const double value = run.value(t, i);
+          for (int k = 0; k < packs; ++k) {
+            store(to + k * kLanes, likely::load(to + k * kLanes) + value * parts[k]);
+          }
         }
       });
-    }
+    });
   }
 
   void entries(Index row, std::vector<Entry>& out) const override {

@@ -259,6 +259,6 @@ def test_labels_stay_text_in_html(frame):
 
 
 @pytest.mark.parametrize("twin", ["caf\u00e9.", "cafe\u0301", "\uff43af\u00e9", "caf\u00e9\u00a0"])
-def test_levels_that_look_alike_draw_a_warning(twin):
+def test_levels_in_another_unicode_form_draw_a_warning(twin):
     with pytest.warns(lk.DataWarning, match="differ only by"):
         lk.lm("y ~ shop", {"y": [1, 2, 3, 5], "shop": ["caf\u00e9", twin] * 2})

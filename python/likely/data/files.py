@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
+from likely._native import core
 from likely.data.frames import Frame
-from likely.data.streams import BATCH_ROWS, Part, Stream, read_ahead
+from likely.data.streams import BATCH_ROWS, Part, Stream
 from likely.errors import InputError
 
 
@@ -64,7 +65,7 @@ class ParquetFiles(Stream):
             fragment.path,
             filesystem=fragment.filesystem,
             read_dictionary=coded,
-            buffer_size=1 << 20,
+            buffer_size=1 << 16,
             pre_buffer=False,
             page_checksum_verification=True,
         )
@@ -89,9 +90,8 @@ class ParquetFiles(Stream):
     def parts(self, columns: Sequence[str]) -> Iterator[Part]:
         for name in columns:
             self._check(name)
-        return read_ahead(self._read(columns))
-
-    def _read(self, columns: Sequence[str]) -> Generator[Part]:
+        # One thread decodes for less work, and keeps up with two that sum.
+        threaded = core.thread_limit() > 2
         for fragment, schema in zip(self._fragments, self._schemas, strict=True):
             keys = ds.get_partition_keys(fragment.partition_expression)
             stored = [name for name in columns if name in schema.names]
@@ -100,7 +100,7 @@ class ParquetFiles(Stream):
             plain = [name for name in text if not pa.types.is_dictionary(schema.field(name).type)]
             first = 0
             with _reading(fragment.path), self._open(fragment, text) as file:
-                for batch in file.iter_batches(BATCH_ROWS, columns=stored):
+                for batch in file.iter_batches(BATCH_ROWS, columns=stored, use_threads=threaded):
                     for name in set(columns) - set(stored):
                         batch = batch.append_column(name, pa.repeat(keys.get(name), len(batch)))
                     yield Part(Frame(batch, text=plain), fragment.path, first)
@@ -115,9 +115,7 @@ class ArrowDataset(Stream):
         self.names = dataset.schema.names
 
     def parts(self, columns: Sequence[str]) -> Iterator[Part]:
-        return read_ahead(self._read(list(columns)))
-
-    def _read(self, columns: list[str]) -> Generator[Part]:
+        columns = list(columns)
         options = {"columns": columns, "batch_size": BATCH_ROWS, "batch_readahead": 1}
         try:
             pieces = list(self._dataset.get_fragments())

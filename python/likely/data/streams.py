@@ -1,15 +1,17 @@
 """Tables that are read batch by batch, on every pass anew."""
 
+import collections
 import contextlib
 import functools
 import operator
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from likely._native import core
 from likely.data.arrays import FIRST_ROW
 from likely.data.frames import Frame, require_columns
 from likely.data.progress import Progress
@@ -50,6 +52,8 @@ class Stream:
     rows: int | None = None
     #: Whether `map` gives a Dask collection, and not an iterator.
     is_lazy = False
+    #: Whether a batch stays valid after the next has been read.
+    keeps_batches = True
     progress = Progress(False)
 
     def parts(self, columns: Sequence[str]) -> Iterator[Part]:
@@ -63,10 +67,15 @@ class Stream:
     def _results(self, columns: list[str], work: Callable[[Frame], T]) -> Iterator[T]:
         self.progress.rows = self.rows
         self.progress.start_pass()
+        parts = self._counting(self.parts(columns))
+        tasks = (functools.partial(part.run, work) for part in parts)
+        yield from _overlapped(tasks) if self.keeps_batches else (task() for task in tasks)
+
+    def _counting(self, parts: Iterator[Part]) -> Iterator[Part]:
         rows = 0
-        for part in self.parts(columns):
+        for part in parts:
             if part.frame.rows != 0:
-                yield part.run(work)
+                yield part
             rows += part.frame.rows or 0
             self.progress.advance(part.frame.rows or 0)
         self._counted(rows)
@@ -91,13 +100,20 @@ class Stream:
         raise InputError("The data have no rows, or a one-shot iterator has been used up.")
 
 
-def read_ahead(parts: Generator[Part]) -> Iterator[Part]:
-    """Reads the next part on another thread while the caller works on this one."""
-    with contextlib.closing(parts), ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, parts, None)
-        while (part := coming.result()) is not None:
-            coming = reader.submit(next, parts, None)
-            yield part
+def _overlapped(tasks: Iterator[Callable[[], T]]) -> Iterator[T]:
+    """Results in order. Other threads work on the last batches while the caller reads the next."""
+    # A second batch fills the time that the first spends in Python.
+    workers = min(core.thread_limit(), 2)
+    pool, running = ThreadPoolExecutor(workers), collections.deque["Future[T]"]()
+    try:
+        for task in tasks:
+            running.append(pool.submit(task))
+            if len(running) > workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 class Batches(Stream):
@@ -106,6 +122,8 @@ class Batches(Stream):
     It runs on the caller's thread, one batch at a time, since it may hold a database connection or
     refill one buffer.
     """
+
+    keeps_batches = False
 
     def __init__(self, start: Callable[[], Iterable[Any]]) -> None:
         self._start = start

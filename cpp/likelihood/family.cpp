@@ -14,7 +14,7 @@ namespace {
 
 Packs packs_of(const Parameters& parameters) {
   Packs packs;
-  std::ranges::transform(parameters, packs.begin(), splat);
+  std::ranges::transform(parameters, packs.begin(), [](double v) { return splat(v); });
   return packs;
 }
 

@@ -205,6 +205,7 @@ auto piece_search(const Batch& batch) {
   if constexpr (std::is_same_v<Metric, Euclidean>) {
     if (batch.queries.dims() == 2) return search_piece<Metric, ShortList, 2>;
     if (batch.queries.dims() == 3) return search_piece<Metric, ShortList, 3>;
+    if (batch.queries.dims() == 4) return search_piece<Metric, ShortList, 4>;
   }
   return search_piece<Metric, ShortList, 0>;
 }

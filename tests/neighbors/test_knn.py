@@ -174,3 +174,11 @@ def test_models_own_their_data_pickle_and_print():
     assert "higher max_k" in model._repr_html_()
     with pytest.raises(ValueError, match="read-only"):
         model.losses[0] = 0
+
+
+def test_models_load_from_unaligned_buffers():
+    x = np.random.default_rng(0).normal(size=(50, 2))
+    model, buffers = lk.knn_regressor(x, x[:, 0]), []
+    message = pickle.dumps(model, protocol=5, buffer_callback=buffers.append)
+    shifted = [memoryview(b" " + bytes(buffer.raw()))[1:] for buffer in buffers]
+    assert_array_equal(pickle.loads(message, buffers=shifted).predict(x), model.predict(x))

@@ -68,6 +68,9 @@ Vector Steering::step(Vector gradient) const {
   for (std::size_t i = 0; i < history_.size(); ++i) {
     step += (shares[i] - history_[i].fall.dot(step) / history_[i].curvature) * history_[i].step;
   }
+  // Against the large gradient across a constraint, rounding in the old steps grows until they
+  // leave it.
+  if (rows_.size() > 0 && !history_.empty()) step -= pull(product(rows_.transpose(), step));
   return step;
 }
 

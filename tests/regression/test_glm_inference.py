@@ -237,3 +237,9 @@ def test_intervals_cover_as_often_as_they_claim():
         ]
         hits.append([low < 0.5 < high for _, (low, high) in limits])
     assert_allclose(np.mean(hits, axis=0), 0.95, atol=3 * np.sqrt(0.95 * 0.05 / runs))
+
+
+def test_firth_intervals_widen_with_their_level():
+    fit = lk.glm("HG ~ NV + EH", dataset("endometrial.csv"), "binomial", firth=True)
+    limits = np.array([fit.confint(level, "profile") for level in np.linspace(0.9, 0.999, 34)])
+    assert (np.diff(limits, axis=0) * [-1, 1] > 0).all()

@@ -126,7 +126,8 @@ Matrix matrix_of(py::handle array) {
   if (array.is_none()) return {};
   // Arrays that Dask unpickles may lie at any address.
   constexpr int aligned = py::detail::npy_api::NPY_ARRAY_ALIGNED_;
-  const auto values = array.cast<py::array_t<double, py::array::f_style | py::array::forcecast | aligned>>();
+  const auto values =
+      array.cast<py::array_t<double, py::array::f_style | py::array::forcecast | aligned>>();
   require(values.ndim() == 1 || values.ndim() == 2);
   return Matrix::Map(values.data(), values.shape(0), values.ndim() == 2 ? values.shape(1) : 1);
 }

@@ -149,7 +149,9 @@ class KDTree(Result):
         return {**self.__dict__, "_tree": self.points}
 
     def __setstate__(self, members: dict[str, Any]) -> None:
-        tree = _build(np.require(members["_tree"], requirements="A"), members["_power"], members["_leaf_size"])
+        tree = _build(
+            np.require(members["_tree"], requirements="A"), members["_power"], members["_leaf_size"]
+        )
         self._set(**{**members, "_tree": tree})
 
 

@@ -19,6 +19,8 @@ OPERATIONS = {
     "glm": "lk.glm(x, np.arange(len(x)) % 5, 'poisson').cov",
     # The case's own rows are too few for a fit to start a thread.
     "large_glm": "lk.glm(np.tile(x, (40, 1)), np.arange(40 * len(x)) % 5, 'poisson').cov",
+    "distributions": "[lk.Gamma.fit(y := np.exp(np.tile(x.ravel(), 9))).cov, "
+    "lk.Weibull.fit(y, censored=y > 2).cov, lk.MultivariateNormal.fit(y.reshape(-1, 2)).dist.cov]",
 }
 every_operation = pytest.mark.parametrize("operation", OPERATIONS)
 # The tests whose answers come from the core's kernels.

@@ -1,9 +1,3 @@
-import os
-import signal
-import subprocess
-import sys
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,41 +6,9 @@ from numpy.testing import assert_array_equal
 
 import likely as lk
 from references import hard_cases
+from runtime import assert_interruptible, needs_linux
 
 CASES = hard_cases("runtime")
-needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and forks")
-
-
-def run_script(case, body):
-    head = "import os, threading, numpy as np, likely as lk\nlk.set_threads(2)\n"
-    head += f"x = {CASES[case]['input']['data_expr']}\nsearch = lambda: lk.KDTree(x).query(x, 5)\n"
-    subprocess.run([sys.executable, "-c", head + body], check=True, timeout=60)
-
-
-@needs_linux
-def test_a_forked_child_finishes():
-    body = """
-before = search()
-if (child := os.fork()) == 0:
-    os._exit(0 if np.array_equal(search(), before) else 1)
-assert os.waitpid(child, 0)[1] == 0
-"""
-    run_script("fork-after-threads", body)
-
-
-@needs_linux
-def test_python_threads_share_one_pool():
-    body = """
-count = lambda: len(os.listdir("/proc/self/task"))
-before, results, done = count(), [], threading.Barrier(7)
-for _ in range(6):
-    threading.Thread(target=lambda: (results.append(search()), done.wait(), done.wait())).start()
-done.wait()
-added = count() - before - 6
-done.wait()
-assert added <= 2 and all(np.array_equal(result, results[0]) for result in results)
-"""
-    run_script("nested-thread-pools", body)
 
 
 @pytest.fixture(scope="module")
@@ -74,19 +36,7 @@ LONG_JOBS = {
 @needs_linux
 @pytest.mark.parametrize("job", LONG_JOBS.values(), ids=LONG_JOBS)
 def test_ctrl_c_stops_the_work(job, many_points):
-    sent = []
-    timer = threading.Timer(
-        0.15, lambda: (sent.append(time.monotonic()), os.kill(os.getpid(), signal.SIGINT))
-    )
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        timer.start()
-        with lk.set_threads(2), pytest.raises(KeyboardInterrupt):
-            job(many_points)
-    finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, previous)
-    assert time.monotonic() - sent[0] < 1
+    assert_interruptible(lambda: job(many_points))
     assert_array_equal(lk.KDTree(many_points[:5000]).query(many_points[:900], 1)[1].T, [range(900)])
 
 

@@ -20,8 +20,8 @@ from likely._types import Array, Floats
 from likely.data.arrays import require_finite
 from likely.data.columns import library_of, read_column
 from likely.data.factors import Factor
+from likely.data.labels import as_labels
 from likely.errors import InputError, SeparationWarning, warn
-from likely.inference.labels import as_labels
 from likely.neighbors.knn import knn_classifier, knn_regressor
 from likely.neighbors.training import encode_labels
 from likely.regression.api import glm

@@ -7,7 +7,9 @@ import pytest
 from scipy import stats
 
 import likely as lk
-from likely.results.permutation import PermutationResult, as_count, core_seed
+from likely.arguments import as_count
+from likely.randomness import core_seed
+from likely.results.permutation import PermutationResult
 
 
 def drawn(alternative, at_least=4, at_most=996):

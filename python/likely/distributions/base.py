@@ -10,9 +10,9 @@ from likely._types import Array, Floats
 from likely.data.arrays import as_numbers, first_cell, require_finite, to_numpy
 from likely.distributions.fitting.rows import Batch, Rows, as_batch, check_weights, require_aligned
 from likely.distributions.fitting.sources import is_column, with_rows
-from likely.distributions.parameters import Domain, Generator, Size, Values
+from likely.distributions.parameters import Domain, Size, Values
 from likely.errors import InputError
-from likely.results.permutation import Seed, generator
+from likely.randomness import Generator, Seed, generator
 from likely.results.report import Report, Result
 
 if TYPE_CHECKING:

@@ -102,7 +102,7 @@ def _by_integration(p: Any, q: Any) -> float:
     (low, high), (floor, ceiling) = p.support(), q.support()
     if low < floor or high > ceiling:
         return math.inf
-    expect = _summed if p.discrete else _integrated
+    expect = _summed if p.discrete else integrated
 
     def log_ratio(x: Values) -> Values:
         return p.logpdf(x) - q.logpdf(x)
@@ -126,7 +126,7 @@ def _summed(p: Any, function: Callable[[Values], Values], tolerance: float = 0.0
     return float(masses @ function(x))
 
 
-def _integrated(p: Any, function: Callable[[Values], Values], tolerance: float = 1e-12) -> float:
+def integrated(p: Any, function: Callable[[Values], Values], tolerance: float = 1e-12) -> float:
     """The mean of `function` under `p`, over minus the log of each tail probability."""
     from scipy.integrate import quad
 

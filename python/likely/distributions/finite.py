@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from likely._types import Array, Floats
-from likely.distributions.parameters import Generator, Values
+from likely.distributions.parameters import Values
 from likely.distributions.univariate import LOGPDF, LOGSF, PDF, SF, Univariate, from_both_tails
+from likely.randomness import Generator
 
 
 class Finite(Univariate):

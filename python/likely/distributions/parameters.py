@@ -12,8 +12,6 @@ from likely.errors import InputError
 
 #: A NumPy number, or an array of them.
 Values: TypeAlias = Any
-# Quoted, because NumPy loads its random module on first use.
-Generator: TypeAlias = "np.random.Generator"
 Size: TypeAlias = int | tuple[int, ...] | None
 
 _LARGEST = sys.float_info.max

@@ -5,22 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from likely._native import core
 from likely._types import Array, Floats, Indices
-from likely.results.permutation import core_seed
-
-
-def dealt(counts: Indices, rng: "np.random.Generator") -> Indices:
-    """Codes in a random order, each as often as `counts` says. The core beats NumPy's shuffle."""
-    present = np.flatnonzero(counts)
-    sizes, codes = counts[present], present.astype(np.min_scalar_type(len(counts)))
-    runs = np.array([sizes, np.arange(len(sizes)), 0 * sizes])
-    places, labels = np.empty(sizes.sum(), np.intp), np.empty(sizes.sum(), codes.dtype)
-    core.resampling.list_arrangements(runs, places, lambda _: None, 1, core_seed(rng))
-    labels[places] = codes.repeat(sizes)
-    # The places are spent, and their memory is already touched.
-    places[:] = labels
-    return places
 
 
 class Arrangements:

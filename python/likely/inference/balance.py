@@ -9,8 +9,8 @@ from likely._types import Floats, Indices
 from likely.data.arrays import require_finite
 from likely.data.columns import Column, Dates, missing_rows
 from likely.data.factors import Factor
+from likely.data.labels import columns_of, encode
 from likely.errors import InputError
-from likely.inference.labels import columns_of, encode
 
 if TYPE_CHECKING:
     import pandas as pd

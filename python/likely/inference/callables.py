@@ -1,6 +1,5 @@
 """Tails of a statistic that is a Python function."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats, Indices
+from likely.arguments import takes_axis
 from likely.errors import InputError
 from likely.inference.arrangements import Arrangements
 from likely.inference.rounding import EPSILON, Scaled, norm
@@ -93,13 +93,6 @@ class UserStatistic:
                 f"statistic gave NaN on {source}. Make it return a number for any arrangement."
             )
         return values
-
-
-def takes_axis(function: Callable[..., Any]) -> bool:
-    try:
-        return "axis" in inspect.signature(function).parameters
-    except (TypeError, ValueError):
-        return False
 
 
 def _statistic_of(answer: Any) -> Any:

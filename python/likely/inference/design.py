@@ -10,16 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from likely._types import Array, Floats, Indices
+from likely.arguments import as_count
 from likely.data.arrays import is_number
+from likely.data.labels import as_labels
 from likely.data.memory import require_memory
 from likely.errors import DataWarning, InputError, listing, suggestion, warn
-from likely.inference.arrangements import Arrangements, dealt
+from likely.inference.arrangements import Arrangements
 from likely.inference.balance import balance_table
-from likely.inference.labels import as_labels
 from likely.inference.permutation import Statistic, compare_groups, name_of, read_sample
 from likely.inference.statistics import K_SAMPLE, TWO_SAMPLE
 from likely.inference.tails import Method, Resamples
-from likely.results.permutation import PermutationResult, Seed, as_count, generator
+from likely.randomness import Generator, Seed, dealt, generator
+from likely.results.permutation import PermutationResult
 from likely.results.report import Report, Result
 
 if TYPE_CHECKING:
@@ -232,7 +234,7 @@ def _read_block_sizes(block_size: Any, shares: Floats) -> tuple[int, ...]:
     return sizes
 
 
-def _draw(plan: _Plan, rng: "np.random.Generator") -> tuple[Indices, Indices]:
+def _draw(plan: _Plan, rng: Generator) -> tuple[Indices, Indices]:
     """The arm and the block of each unit."""
     members = np.bincount(plan.strata)
     if len(members) == 1 and not plan.block_sizes:
@@ -262,7 +264,7 @@ def _draw(plan: _Plan, rng: "np.random.Generator") -> tuple[Indices, Indices]:
 
 
 def _cut_blocks(
-    members: Indices, block_sizes: tuple[int, ...], rng: "np.random.Generator"
+    members: Indices, block_sizes: tuple[int, ...], rng: Generator
 ) -> tuple[Indices, Indices]:
     """The size of each block and its units, which in the last of a stratum may be fewer."""
     if not block_sizes:

@@ -11,13 +11,8 @@ from likely._types import Floats, Indices
 from likely.data.arrays import as_numbers, first_cell
 from likely.errors import InputError, check_choice
 from likely.inference.tails import Resamples, draws_of
-from likely.results.permutation import (
-    ALTERNATIVES,
-    PermutationResult,
-    Seed,
-    core_seed,
-    tail_p_value,
-)
+from likely.randomness import Seed, core_seed
+from likely.results.permutation import ALTERNATIVES, PermutationResult, tail_p_value
 from likely.results.report import Report, Result
 from likely.results.wald import check_level
 

@@ -8,14 +8,15 @@ from numpy.typing import ArrayLike
 
 from likely._types import Array, Floats, Indices
 from likely.data.arrays import as_numbers, as_vector, require_finite
+from likely.data.labels import as_labels
 from likely.errors import InputError, check_choice, listing
 from likely.inference.arrangements import Arrangements
 from likely.inference.callables import UserStatistic
-from likely.inference.labels import as_labels
 from likely.inference.rounding import Scaled, ranked, rescale
 from likely.inference.statistics import K_SAMPLE, TWO_SAMPLE, Builder, Comparison, correlation
 from likely.inference.tails import Method, Resamples
-from likely.results.permutation import PermutationResult, Seed
+from likely.randomness import Seed
+from likely.results.permutation import PermutationResult
 
 Statistic: TypeAlias = str | Callable[..., Any]
 

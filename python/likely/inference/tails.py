@@ -7,20 +7,14 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Floats
+from likely.arguments import as_count
 from likely.errors import InputError, check_choice
 from likely.inference.arrangements import Arrangements
 from likely.inference.callables import UserStatistic
 from likely.inference.convolution import WholeSum
 from likely.inference.statistics import Comparison
-from likely.results.permutation import (
-    ALTERNATIVES,
-    NULL_SIZE,
-    PermutationResult,
-    Seed,
-    as_count,
-    core_seed,
-    null_size,
-)
+from likely.randomness import Seed, core_seed
+from likely.results.permutation import ALTERNATIVES, NULL_SIZE, PermutationResult, null_size
 
 Resamples: TypeAlias = int | Literal["exact"]
 

@@ -11,8 +11,8 @@ from likely.errors import InputError
 from likely.learning.losses import LossLike
 from likely.learning.task import Learner
 from likely.learning.trials import Trials
+from likely.randomness import Generator, Seed
 from likely.results.figures import plotted_by
-from likely.results.permutation import Seed
 from likely.results.report import Report, Result
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class LearningCurve(Result):
         return {name: getattr(self, name) for name in _COLUMNS}
 
 
-def _first_rows(trials: Trials, rng: "np.random.Generator", size: int, rows: Indices) -> Indices:
+def _first_rows(trials: Trials, rng: Generator, size: int, rows: Indices) -> Indices:
     """A random sample, which takes groups whole and strata in proportion."""
     rows, groups, strata = rng.permutation(rows), trials.folds.groups, trials.folds.strata
     if groups is not None:

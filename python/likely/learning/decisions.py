@@ -7,12 +7,12 @@ import numpy as np
 
 from likely._types import Array, Floats
 from likely.data.arrays import as_numbers, as_vector, first_cell, require_finite, to_numpy
+from likely.data.labels import as_labels
 from likely.distributions.base import Distribution
-from likely.distributions.divergence import _integrated, cross_entropy
+from likely.distributions.divergence import cross_entropy, integrated
 from likely.distributions.laws.empirical import Empirical
 from likely.distributions.univariate import Univariate
 from likely.errors import InputError, listing
-from likely.inference.labels import as_labels
 from likely.learning.losses import Loss, LossLike, as_loss, positions, require_probabilities
 
 #: How far from 1 probabilities may sum, which allows for single precision.
@@ -148,7 +148,7 @@ def _risk(law: Any, action: float, loss: Loss) -> float:
     # A far quantile can round to the end of the support, where a loss may be undefined.
     inside = np.nextafter(low, high), np.nextafter(high, low)
     with np.errstate(all="ignore"):
-        return _integrated(law, lambda y: loss(np.clip(y, *inside), action), 1e-10)
+        return integrated(law, lambda y: loss(np.clip(y, *inside), action), 1e-10)
 
 
 def _minimise(law: Any, loss: Loss) -> float:

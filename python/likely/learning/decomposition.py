@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from likely._types import Floats, Indices
+from likely.arguments import as_count
 from likely.data.arrays import as_vector, require_finite
 from likely.distributions.base import Distribution
 from likely.distributions.laws.location import Normal
@@ -15,8 +16,8 @@ from likely.errors import InputError
 from likely.learning.levels import UnseenLevels
 from likely.learning.rows import count_rows, indexable
 from likely.learning.task import Learner, Task, predictor_of
+from likely.randomness import Generator, Seed, generator
 from likely.results.figures import plotted_by
-from likely.results.permutation import Seed, as_count, generator
 from likely.results.report import Report, Result
 
 if TYPE_CHECKING:
@@ -216,7 +217,7 @@ class _Process:
             raise InputError(f"noise has no mean, so there is no bias to measure: {law!r}.")
         return shift + self._size * law.mean(), self._size**2 * law.var() + 0 * shift
 
-    def draw(self, X: Any, rng: "np.random.Generator") -> Floats:
+    def draw(self, X: Any, rng: Generator) -> Floats:
         shift, law = self._law(X)
         return np.asarray(shift + self._size * law.sample(len(shift), rng))
 
@@ -236,7 +237,7 @@ def _simulate(
     process: _Process,
     at: Any,
     repeats: int,
-    rng: "np.random.Generator",
+    rng: Generator,
     options: Mapping[str, Any],
 ) -> BiasVariance:
     def features() -> Any:
@@ -253,7 +254,7 @@ def _simulate(
 
 
 def _bootstrap(
-    learner: Learner, task: Task, noise: float, repeats: int, rng: "np.random.Generator"
+    learner: Learner, task: Task, noise: float, repeats: int, rng: Generator
 ) -> BiasVariance:
     rows, X = len(task), task.inputs(learner)
     if rows < 2:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from likely._types import Floats, Indices
+from likely.arguments import as_count
+from likely.data.labels import as_labels
 from likely.errors import InputError
-from likely.inference.arrangements import dealt
-from likely.inference.labels import as_labels
-from likely.results.permutation import as_count
+from likely.randomness import Generator, dealt
 
 _DEFAULT_FOLDS = 10
 _MOST_BINS = 20
@@ -32,7 +32,7 @@ class Folds:
         holdout: float | None,
         strata: Indices | None,
         groups: Indices | None,
-        rng: "np.random.Generator",
+        rng: Generator,
     ) -> None:
         self.groups, self.strata = groups, strata
         units, noun = (rows, "rows") if groups is None else (int(groups.max()) + 1, "groups")
@@ -92,9 +92,7 @@ def binned(values: Floats) -> Indices:
     return np.searchsorted(np.quantile(values, np.arange(1, bins) / bins), values)
 
 
-def _deal_rows(
-    rows: int, shares: Floats, strata: Indices | None, rng: "np.random.Generator"
-) -> Indices:
+def _deal_rows(rows: int, shares: Floats, strata: Indices | None, rng: Generator) -> Indices:
     """Rows take turns, stratum by stratum."""
     if shares[0] == shares[-1]:
         count = len(shares)
@@ -114,7 +112,7 @@ def _deal_rows(
 
 
 def _deal_groups(
-    groups: Indices, shares: Floats, strata: Indices | None, rng: "np.random.Generator"
+    groups: Indices, shares: Floats, strata: Indices | None, rng: Generator
 ) -> Indices:
     """Each group joins the fold that most lacks rows like its own, large groups first."""
     sizes = np.bincount(groups)

@@ -9,9 +9,10 @@ import numpy as np
 from likely._native import core
 from likely._types import Floats, Indices
 from likely.data.arrays import as_numbers
+from likely.data.labels import as_labels
 from likely.errors import InputError, check_choice
-from likely.inference.labels import as_labels
 from likely.learning.folds import Folds, binned
+from likely.randomness import Seed, generator
 from likely.regression.arguments import prepare
 from likely.regression.families import Family, choose_family
 from likely.regression.maximum import Maximum
@@ -19,7 +20,6 @@ from likely.regression.model import Batch
 from likely.regression.penalised import PenalisedFit, check_l1_ratio, solve_path
 from likely.regression.rows import MemoryRows, Rows
 from likely.results.figures import plotted_by
-from likely.results.permutation import Seed, generator
 from likely.results.report import Report, Result
 
 if TYPE_CHECKING:

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from likely._types import Floats
+from likely.arguments import as_count, takes_axis
 from likely.data.arrays import as_numbers
 from likely.data.memory import require_memory
 from likely.distributions.base import Distribution
 from likely.errors import InputError, listing, suggestion
-from likely.inference.callables import takes_axis
+from likely.randomness import Generator, Seed, generator
 from likely.results.figures import plotted_by
-from likely.results.fit import Fit, _Parameters
-from likely.results.permutation import Seed, as_count, generator
+from likely.results.fit import Fit, NamedValues
 from likely.results.report import Report, Result
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ def sampling_distribution(
         names, truth = ["target"], np.array([float(target)])
         gradients = np.full((1, max(len(free), 1)), np.nan)
     else:
-        names, point = ["target"], _Parameters(values)
+        names, point = ["target"], NamedValues(values)
         truth, spreads = np.array([float(target(point))]), np.sqrt(covariance.diagonal())
         slopes = [point.slope(target, *pair) for pair in zip(free, spreads.tolist(), strict=True)]
         gradients = np.array([slopes])
@@ -184,7 +184,7 @@ def _simulate(
     distribution: Distribution,
     n: int,
     repeats: int,
-    rng: "np.random.Generator",
+    rng: Generator,
     target: Any,
 ) -> tuple[Floats, list[str]]:
     """A row of estimates for each sample, and their names if the estimator gives fits."""
@@ -197,7 +197,7 @@ def _simulate(
         fitted[:] = answer.names
         if target is None or isinstance(target, Real):
             return answer.coef
-        point = _Parameters(
+        point = NamedValues(
             _parameter_values(distribution) | dict(zip(fitted, answer.coef.tolist(), strict=True))
         )
         return point[target] if isinstance(target, str) else target(point)

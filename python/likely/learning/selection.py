@@ -11,8 +11,8 @@ from likely.learning.scoring import LossChanged
 from likely.learning.task import Learner
 from likely.learning.trials import Trials
 from likely.learning.validation import Validation
+from likely.randomness import Seed
 from likely.results.figures import plotted_by
-from likely.results.permutation import Seed
 from likely.results.report import Report, Result
 
 if TYPE_CHECKING:

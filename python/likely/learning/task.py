@@ -16,9 +16,9 @@ from likely.data.factors import Factor
 from likely.data.formula import Formula, has_dot, parse_formula
 from likely.data.frames import Frame, is_frame, numbers_of, require_columns
 from likely.data.functions import LEARNT
+from likely.data.labels import Labels, as_labels
 from likely.distributions.fitting.rows import check_weights
 from likely.errors import InputError, suggestion
-from likely.inference.labels import Labels, as_labels
 from likely.learning.rows import count_rows, indexable, take, without
 from likely.regression.api import glm
 from likely.regression.base import RegressionFit

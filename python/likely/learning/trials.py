@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from likely._types import Floats, Indices
-from likely.inference.labels import as_labels
+from likely.data.labels import as_labels
 from likely.learning.folds import Folds, binned
 from likely.learning.levels import UnseenLevels
 from likely.learning.losses import LossLike
 from likely.learning.rows import take
 from likely.learning.scoring import Scorer
 from likely.learning.task import Learner, Task
-from likely.results.permutation import Seed, generator
+from likely.randomness import Seed, generator
 
 
 class Mean(NamedTuple):

@@ -11,8 +11,8 @@ from likely.errors import InputError
 from likely.learning.losses import LossLike
 from likely.learning.task import Learner
 from likely.learning.trials import Losses, Trials
+from likely.randomness import Seed
 from likely.results.figures import plotted_by
-from likely.results.permutation import Seed
 from likely.results.report import Report, Result
 
 if TYPE_CHECKING:

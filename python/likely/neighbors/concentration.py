@@ -8,13 +8,14 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats, Indices
+from likely.arguments import as_count
 from likely.data.arrays import to_numpy
 from likely.data.memory import require_memory
 from likely.errors import InputError, check_choice
 from likely.neighbors.metrics import metric_name, power_of
 from likely.neighbors.points import Standardizer, as_points
+from likely.randomness import Seed, generator
 from likely.results.figures import plotted_by
-from likely.results.permutation import Seed, as_count, generator
 from likely.results.report import Report, Result
 
 if TYPE_CHECKING:

@@ -7,17 +7,11 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats, Indices
+from likely.arguments import as_count
 from likely.neighbors.metrics import in_range
 from likely.neighbors.points import as_points, as_two_samples, require_same_rows
-from likely.results.permutation import (
-    Null,
-    PermutationResult,
-    Seed,
-    as_count,
-    core_seed,
-    generator,
-    null_size,
-)
+from likely.randomness import Seed, core_seed, generator
+from likely.results.permutation import Null, PermutationResult, null_size
 
 
 def energy_distance(x: Any, y: Any) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats
+from likely.arguments import as_count
 from likely.data.memory import require_memory
 from likely.errors import InputError, check_choice, suggestion
 from likely.neighbors.metrics import metric_name
@@ -20,7 +21,6 @@ from likely.neighbors.points import (
 from likely.neighbors.training import Groups, Tallies, encode_labels
 from likely.neighbors.tree import KDTree, as_k
 from likely.results.figures import plotted_by
-from likely.results.permutation import as_count
 from likely.results.report import Report, Result
 
 if TYPE_CHECKING:

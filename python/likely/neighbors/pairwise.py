@@ -7,12 +7,12 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats, Indices
+from likely.arguments import as_count
 from likely.data.arrays import as_vector, first_cell, to_numpy
 from likely.data.memory import SMALL, require_memory
 from likely.errors import InputError
 from likely.neighbors.metrics import in_range, metric_name, power_of
 from likely.neighbors.points import as_points, as_two_samples
-from likely.results.permutation import as_count
 from likely.results.report import Report, Result
 
 if TYPE_CHECKING:

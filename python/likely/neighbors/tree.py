@@ -6,12 +6,12 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats, Indices
+from likely.arguments import as_count
 from likely.data.arrays import as_numbers, first_cell
 from likely.data.memory import SMALL, recently_available_bytes, require_memory
 from likely.errors import InputError, check_choice
 from likely.neighbors.metrics import metric_name, power_of
 from likely.neighbors.points import Columns, as_points, as_points_like, columns_of
-from likely.results.permutation import as_count
 from likely.results.report import Report, Result
 
 _ROUTES = ("auto", "tree", "exhaustive")

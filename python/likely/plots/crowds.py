@@ -7,6 +7,7 @@ import numpy as np
 
 from likely._types import Array, Floats, Indices
 from likely.plots.canvas import Axes
+from likely.randomness import Generator
 
 #: Up to so many points are drawn as they are.
 FEW = 2000
@@ -24,7 +25,7 @@ def joined(parts: Sequence[Any]) -> Any:
     return parts[0] if len(parts) == 1 or parts[0] is None else np.concatenate(parts)
 
 
-def chance() -> "np.random.Generator":
+def chance() -> Generator:
     """The same numbers each time, from a seed that did not also make the user's data."""
     return np.random.default_rng(0x9E3779B97F4A7C15)
 

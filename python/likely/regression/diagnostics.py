@@ -8,10 +8,10 @@ import numpy as np
 from likely._types import Floats
 from likely.data.arrays import as_numbers
 from likely.errors import InputError, check_choice
+from likely.randomness import generator
 from likely.regression.model import Batch
 from likely.regression.predictor import Predictor
 from likely.regression.quantile_residuals import quantile_residuals
-from likely.results.permutation import generator
 
 if TYPE_CHECKING:
     from likely.regression.fit import GLMFit

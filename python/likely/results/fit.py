@@ -73,7 +73,7 @@ class Fit(Result):
         """The delta method for `g({name: value})`, a function that returns one number."""
         if not callable(g):
             raise InputError("g must be a function, such as lambda b: b['x'] / b['z'].")
-        values = _Parameters(dict(zip(self._names, self.coef.tolist(), strict=True)))
+        values = NamedValues(dict(zip(self._names, self.coef.tolist(), strict=True)))
         value = g(values)
         if np.ndim(value) != 0:
             raise InputError(f"g must return one number, but it gave shape {np.shape(value)}.")
@@ -142,7 +142,7 @@ class Fit(Result):
         raise NotImplementedError
 
 
-class _Parameters(Mapping[str, float]):
+class NamedValues(Mapping[str, float]):
     """The values that `g` sees. It notes which are read, as only those need a derivative."""
 
     def __init__(self, values: dict[str, float]) -> None:
@@ -167,7 +167,7 @@ class _Parameters(Mapping[str, float]):
             return math.nan
 
         def moved(step: float) -> Any:
-            return g(_Parameters({**self._values, name: centre + step}))
+            return g(NamedValues({**self._values, name: centre + step}))
 
         # A power of two keeps centre + step exact, and a step below the centre keeps its sign.
         step = max(min(se, abs(centre) / 4 or se), 1e-4 * se, 1e-9 * abs(centre)) or 1.0

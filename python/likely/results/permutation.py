@@ -1,8 +1,7 @@
-"""What every permutation test shares: its result, its p-value rule and its random numbers."""
+"""What every permutation test shares: its result and its p-value rule."""
 
 import math
 from collections.abc import Callable, Mapping
-from numbers import Integral, Real
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -11,9 +10,6 @@ from likely._types import Floats
 from likely.errors import InputError
 from likely.results.figures import plotted_by
 from likely.results.report import Report, Result
-
-# Quoted, because NumPy loads its random module on first use.
-Seed: TypeAlias = "int | np.random.Generator | None"
 
 ALTERNATIVES = ("two-sided", "less", "greater")
 
@@ -26,31 +22,6 @@ NULL_SIZE = 2000
 def null_size(steps: float) -> int:
     """How many can be drawn in a second or so, if each takes so many steps of a nanosecond."""
     return int(min(max(1e9 / steps, 20), NULL_SIZE))
-
-
-def generator(rng: Seed) -> "np.random.Generator":
-    """The generator that `rng=` stands for. One that the user passes is advanced, not copied."""
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"rng must be a whole number of at least 0, a numpy.random.Generator or None, "
-            f"but it is {rng!r:.60}."
-        ) from error
-
-
-def core_seed(rng: Seed) -> int:
-    """The 64 bits that seed the core's generator."""
-    return int(generator(rng).integers(2**64, dtype=np.uint64))
-
-
-def as_count(value: object, name: str, least: int = 1) -> int:
-    """`value` as a whole number, which may be written as a float such as 1e5."""
-    whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
-    count = int(value) if whole and not isinstance(value, bool) else None  # type: ignore[call-overload]
-    if count is None or not least <= count < 2**62:
-        raise InputError(f"{name} must be a whole number of at least {least}, but it is {value!r}.")
-    return int(count)
 
 
 def tail_p_value(less: float, greater: float, alternative: str) -> float:

@@ -14,7 +14,8 @@ from likely.distributions.exponential_family import (
     trigamma,
 )
 from likely.distributions.inversion import Inverted
-from likely.distributions.parameters import POSITIVE, Generator, Values
+from likely.distributions.parameters import POSITIVE, Values
+from likely.randomness import Generator
 
 
 def beta_tail(a: Values, b: Values, x: Values, upper: bool) -> Values:

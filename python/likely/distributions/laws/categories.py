@@ -18,12 +18,12 @@ from likely.distributions.parameters import (
     COUNT,
     NON_NEGATIVE,
     PROBABILITY,
-    Generator,
     Values,
     as_probabilities,
 )
 from likely.distributions.vector import Vector, diagonal_matrices, indexed
 from likely.errors import InputError
+from likely.randomness import Generator
 
 
 class _Proportions(ExponentialFamily):

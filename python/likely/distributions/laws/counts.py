@@ -18,10 +18,10 @@ from likely.distributions.parameters import (
     NON_NEGATIVE,
     POSITIVE_OR_INFINITE,
     PROBABILITY,
-    Generator,
     Values,
 )
 from likely.distributions.univariate import CDF, PDF, SF
+from likely.randomness import Generator
 
 
 class _CountFamily(Counts, Compiled, ExponentialFamily):

@@ -20,9 +20,10 @@ from likely.distributions.fitting.result import DistributionFit
 from likely.distributions.fitting.rows import Batch, Rows
 from likely.distributions.laws.beta import Beta
 from likely.distributions.laws.gamma import Gamma
-from likely.distributions.parameters import POSITIVE, Generator, Values
+from likely.distributions.parameters import POSITIVE, Values
 from likely.distributions.vector import Vector, diagonal_matrices, indexed
 from likely.errors import InputError
+from likely.randomness import Generator
 
 # How far a row may sum from 1, which lets single precision through.
 _SLACK = 1e-6

@@ -3,20 +3,19 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 
 from likely._types import Array, Floats
+from likely.arguments import as_count, takes_axis
 from likely.data.arrays import as_vector, is_number, require_finite
 from likely.distributions.finite import Finite
 from likely.distributions.fitting.result import DistributionFit
 from likely.distributions.fitting.rows import Rows
-from likely.distributions.parameters import REAL, Generator, Values
+from likely.distributions.parameters import REAL, Values
 from likely.errors import InputError, check_choice
-from likely.inference.callables import takes_axis
-from likely.results.permutation import Seed, generator
+from likely.randomness import Generator, Seed, generator
 from likely.results.wald import Estimate, critical_value
 
 # The jackknife leaves out random groups past this many rows, which keeps its cost linear.
@@ -44,7 +43,7 @@ class Empirical(Finite):
 
     def estimate(
         self,
-        statistic: Callable[[Floats], Any],
+        statistic: Callable[..., Any],
         level: float = 0.95,
         *,
         resamples: int = 1999,
@@ -62,8 +61,7 @@ class Empirical(Finite):
 
         check_choice("method", method, ("bca", "percentile"))
         z = np.array([-1.0, 1.0]) * critical_value(level)
-        if not (isinstance(resamples, Integral) and resamples >= 2):
-            raise InputError(f"resamples must be a whole number above 1, but it is {resamples!r}.")
+        resamples = as_count(resamples, "resamples", 2)
         if len(self.x) < 2:
             raise InputError("The bootstrap needs at least two values in x.")
         source = generator(rng)

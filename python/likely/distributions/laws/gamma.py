@@ -10,7 +10,8 @@ from likely.distributions.base import stacked, symmetric
 from likely.distributions.exponential_family import Anchor, mean_log_gap, trigamma
 from likely.distributions.inversion import Inverted
 from likely.distributions.laws.positive import Positive
-from likely.distributions.parameters import POSITIVE, Generator, Values
+from likely.distributions.parameters import POSITIVE, Values
+from likely.randomness import Generator
 
 LARGE_GAMMA_SHAPE = 3e3
 

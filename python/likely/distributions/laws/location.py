@@ -15,7 +15,8 @@ from likely.distributions.exponential_family import (
     trigamma,
 )
 from likely.distributions.inversion import Inverted
-from likely.distributions.parameters import POSITIVE, POSITIVE_OR_INFINITE, REAL, Generator, Values
+from likely.distributions.parameters import POSITIVE, POSITIVE_OR_INFINITE, REAL, Values
+from likely.randomness import Generator
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 

@@ -16,9 +16,10 @@ from likely.distributions.fitting.normal import fit_normal, normal_derivatives, 
 from likely.distributions.fitting.result import DistributionFit
 from likely.distributions.fitting.rows import Batch, Rows
 from likely.distributions.laws.location import LOG_ROOT_TWO_PI, Normal
-from likely.distributions.parameters import REAL, Generator, Values
+from likely.distributions.parameters import REAL, Values
 from likely.distributions.vector import Vector, as_indices
 from likely.errors import InputError
+from likely.randomness import Generator
 
 
 class MultivariateNormal(Vector, ExponentialFamily):

@@ -10,7 +10,8 @@ from likely.distributions.base import stacked, symmetric
 from likely.distributions.compiled import Compiled
 from likely.distributions.exponential_family import Anchor, ExponentialFamily
 from likely.distributions.laws.location import LOG_ROOT_TWO_PI, Normal
-from likely.distributions.parameters import NON_NEGATIVE, POSITIVE, REAL, Generator, Values
+from likely.distributions.parameters import NON_NEGATIVE, POSITIVE, REAL, Values
+from likely.randomness import Generator
 
 
 class Positive(Compiled, ExponentialFamily):

@@ -16,10 +16,11 @@ from likely.distributions.laws.dirichlet import Dirichlet
 from likely.distributions.laws.gamma import InverseGamma
 from likely.distributions.laws.location import LOG_ROOT_TWO_PI, Normal, StudentT
 from likely.distributions.laws.positive import Exponential, cumulative_hazard
-from likely.distributions.parameters import COUNT, POSITIVE, REAL, Generator, Values
+from likely.distributions.parameters import COUNT, POSITIVE, REAL, Values
 from likely.distributions.univariate import LOGPDF, PDF, Univariate
 from likely.distributions.vector import Vector
 from likely.errors import InputError
+from likely.randomness import Generator
 
 _MOST_TRIALS = 10**8
 

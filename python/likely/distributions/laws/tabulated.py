@@ -8,8 +8,9 @@ from typing import ClassVar
 import numpy as np
 
 from likely._types import Array, Floats
-from likely.distributions.parameters import REAL, Generator, Values
+from likely.distributions.parameters import REAL, Values
 from likely.distributions.univariate import LOGPDF, LOGSF, PDF, SF, Univariate, from_both_tails
+from likely.randomness import Generator
 
 
 def _area(width: Values, first: Values, second: Values) -> Values:

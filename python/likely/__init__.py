@@ -1,49 +1,196 @@
 """Likelihood inference and statistical learning: R's answers at the speed of the hardware."""
 
 import importlib
+from typing import TYPE_CHECKING
 
 from likely._native import VERSION
 from likely.config import set_threads, show_config
-from likely.distributions import *  # noqa: F403
+from likely.distributions.base import Distribution
+from likely.distributions.bayes import ConjugateModel, conjugate
+from likely.distributions.blocks import block_inverse, schur_complement
+from likely.distributions.divergence import cross_entropy, deviance, kl_divergence
+from likely.distributions.fitting.custom import mle
+from likely.distributions.fitting.result import DistributionFit, NoMaximumError
+from likely.distributions.laws.beta import Beta
+from likely.distributions.laws.categories import Categorical, Multinomial
+from likely.distributions.laws.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
+from likely.distributions.laws.dirichlet import Dirichlet
+from likely.distributions.laws.empirical import Empirical
+from likely.distributions.laws.gamma import ChiSquared, Gamma, InverseGamma
+from likely.distributions.laws.location import Cauchy, Logistic, Normal, StudentT
+from likely.distributions.laws.multivariate_normal import MultivariateNormal
+from likely.distributions.laws.positive import Exponential, LogNormal, Weibull
+from likely.distributions.laws.predictive import (
+    BetaBinomial,
+    DirichletMultinomial,
+    Lomax,
+    NormalInverseGamma,
+)
+from likely.distributions.monotone import MonotoneBinomial, monotone_binomial
+from likely.distributions.ranking import Ranking, fit_distributions
+from likely.distributions.smoothing import (
+    SmoothCounts,
+    SmoothDensity,
+    smooth_counts,
+    smooth_density,
+)
 from likely.errors import AliasWarning, ConvergenceError, DataWarning, InputError, SeparationWarning
-from likely.inference import *  # noqa: F403
-from likely.learning import *  # noqa: F403
-from likely.neighbors import *  # noqa: F403
+from likely.inference.design import Design, randomize
+from likely.inference.fisher import FisherResult, fisher_exact
+from likely.inference.permutation import correlation_test, k_sample_test, permutation_test
+from likely.learning.curves import LearningCurve, learning_curve
+from likely.learning.decisions import bayes_estimate, decide, expected_loss
+from likely.learning.decomposition import BiasVariance, bias_variance
+from likely.learning.losses import Loss
+from likely.learning.path import PenaltyPath, glm_path
+from likely.learning.sampling import SamplingDistribution, sampling_distribution
+from likely.learning.selection import Selection, select
+from likely.learning.validation import Validation, validate
+from likely.neighbors.concentration import (
+    Concentration,
+    ConcentrationCurve,
+    curse_of_dimensionality,
+    distance_concentration,
+)
+from likely.neighbors.energy import (
+    distance_correlation,
+    distance_covariance,
+    energy_distance,
+    energy_test,
+    independence_test,
+)
+from likely.neighbors.knn import (
+    NeighborClassifier,
+    NeighborRegressor,
+    knn_classifier,
+    knn_regressor,
+)
+from likely.neighbors.pairwise import DistanceSummary, distance_summary, pairwise_distances
+from likely.neighbors.tree import KDTree
 from likely.regression.api import glm, lm
 from likely.regression.fit import GLMFit
 from likely.regression.linear import LinearFit, LinearFits
 from likely.regression.penalised import PenalisedFit
 from likely.results.compare import compare
 from likely.results.fit import Fit
+from likely.results.permutation import PermutationResult
 from likely.results.saving import load
 from likely.results.wald import Estimate
 
 __version__ = VERSION
 
 
-def __getattr__(name: str) -> object:
-    """`plots` and `sklearn` need extras, so they load on first use."""
-    if name in ("plots", "sklearn"):
-        return importlib.import_module(f"likely.{name}")
-    raise AttributeError(f"module 'likely' has no attribute {name!r}")
-
-
 __all__ = [
     "AliasWarning",
+    "Bernoulli",
+    "Beta",
+    "BetaBinomial",
+    "BiasVariance",
+    "Binomial",
+    "Categorical",
+    "Cauchy",
+    "ChiSquared",
+    "Concentration",
+    "ConcentrationCurve",
+    "ConjugateModel",
     "ConvergenceError",
     "DataWarning",
+    "Design",
+    "Dirichlet",
+    "DirichletMultinomial",
+    "DistanceSummary",
+    "Distribution",
+    "DistributionFit",
+    "Empirical",
     "Estimate",
+    "Exponential",
+    "FisherResult",
     "Fit",
     "GLMFit",
+    "Gamma",
     "InputError",
+    "InverseGamma",
+    "KDTree",
+    "LearningCurve",
     "LinearFit",
     "LinearFits",
+    "LogNormal",
+    "Logistic",
+    "Lomax",
+    "Loss",
+    "MonotoneBinomial",
+    "Multinomial",
+    "MultivariateNormal",
+    "NegativeBinomial",
+    "NeighborClassifier",
+    "NeighborRegressor",
+    "NoMaximumError",
+    "Normal",
+    "NormalInverseGamma",
     "PenalisedFit",
+    "PenaltyPath",
+    "PermutationResult",
+    "Poisson",
+    "Ranking",
+    "SamplingDistribution",
+    "Selection",
     "SeparationWarning",
+    "SmoothCounts",
+    "SmoothDensity",
+    "StudentT",
+    "Validation",
+    "Weibull",
+    "bayes_estimate",
+    "bias_variance",
+    "block_inverse",
     "compare",
+    "conjugate",
+    "correlation_test",
+    "cross_entropy",
+    "curse_of_dimensionality",
+    "decide",
+    "deviance",
+    "distance_concentration",
+    "distance_correlation",
+    "distance_covariance",
+    "distance_summary",
+    "energy_distance",
+    "energy_test",
+    "expected_loss",
+    "fisher_exact",
+    "fit_distributions",
     "glm",
+    "glm_path",
+    "independence_test",
+    "k_sample_test",
+    "kl_divergence",
+    "knn_classifier",
+    "knn_regressor",
+    "learning_curve",
     "lm",
     "load",
+    "mle",
+    "monotone_binomial",
+    "pairwise_distances",
+    "permutation_test",
+    "randomize",
+    "sampling_distribution",
+    "schur_complement",
+    "select",
     "set_threads",
     "show_config",
+    "smooth_counts",
+    "smooth_density",
+    "validate",
 ]
+
+# These two need extras, so they load on first use and `import *` leaves them out.
+if TYPE_CHECKING:
+    from likely import plots as plots
+    from likely import sklearn as sklearn
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in ("plots", "sklearn"):
+            return importlib.import_module(f"likely.{name}")
+        raise AttributeError(f"module 'likely' has no attribute {name!r}")

@@ -186,6 +186,7 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
     ) -> Self:
+        """Fit the model. `sample_weight` gives `glm` its prior `weights`."""
         if self.family == "multinomial":
             raise InputError("family='multinomial' predicts classes. Use GLMClassifier.")
         X = self._features(X, reset=True)
@@ -236,6 +237,7 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         self.penalty, self.l1_ratio, self.fit_intercept = penalty, l1_ratio, fit_intercept
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. `sample_weight` gives `glm` its `frequencies`."""
         X = self._features(X, reset=True)
         weights = _weights(sample_weight, X)
         classes, codes = self._encode(y)
@@ -342,6 +344,7 @@ class _KNN(_Estimator):
         return self
 
     def predict(self, X: Any) -> Array:
+        """The mean of the neighbours' responses, or the class with most votes."""
         features = self._features(X, reset=False)
         predictions: Array = self.model_.predict(features)
         return predictions
@@ -356,6 +359,7 @@ class KNNRegressor(RegressorMixin, _KNN):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Index the rows, and choose k if it was not given."""
         X = self._features(X, reset=True)
         return self._fit(knn_regressor, X, self._response(y, numeric=True, several=True))
 
@@ -364,6 +368,7 @@ class KNNClassifier(ClassifierMixin, _KNN):  # type: ignore[misc]
     """Nearest-neighbour classification, as by `knn_classifier`. `k_` is the k that was used."""
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Index the rows, and choose k if it was not given."""
         self._fit(knn_classifier, self._features(X, reset=True), self._labels(y))
         self.classes_ = self.model_.classes
         return self

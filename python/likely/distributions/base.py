@@ -24,6 +24,8 @@ _new = tuple.__new__
 class Distribution(Result):
     """A probability distribution. Parameters may be arrays, which broadcast as in NumPy.
 
+    Each parameter is also an attribute.
+
     Attributes:
         discrete: Whether `pdf` is a mass.
         is_exponential_family: Whether `natural_parameters` and its kin exist.

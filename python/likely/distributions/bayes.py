@@ -10,7 +10,7 @@ import numpy as np
 from likely._types import Floats
 from likely.data.arrays import as_numbers, as_vector
 from likely.distributions.base import Distribution, stacked
-from likely.distributions.fitting.result import as_count, check_fixed
+from likely.distributions.fitting.result import check_fixed, int_if_whole
 from likely.distributions.fitting.rows import Batch, as_batch, require_aligned
 from likely.distributions.laws.beta import Beta
 from likely.distributions.laws.categories import Categorical, Multinomial
@@ -229,7 +229,7 @@ class ConjugateModel(Result):
             gained = float(loglik + self.posterior.logpdf(at) - posterior.logpdf(at))
         model = object.__new__(type(self))
         model._set(**vars(self))
-        nobs = as_count(float(self.nobs + batch.weight))
+        nobs = int_if_whole(float(self.nobs + batch.weight))
         model._set(posterior=posterior, log_evidence=self.log_evidence + gained, nobs=nobs)
         return model
 

@@ -102,6 +102,7 @@ class Ranking(Result):
 
     @property
     def best(self) -> DistributionFit:
+        """The fit with the lowest AIC."""
         return self.fits[0]
 
     @property

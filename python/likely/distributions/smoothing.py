@@ -17,7 +17,7 @@ import numpy as np
 from likely._types import Array, Floats, Indices
 from likely.data.arrays import as_numbers, as_vector, first_cell, require_finite
 from likely.data.bases import ns
-from likely.distributions.fitting.result import NoMaximumError, as_count, no_observations
+from likely.distributions.fitting.result import NoMaximumError, int_if_whole, no_observations
 from likely.distributions.fitting.rows import as_batch, require_aligned
 from likely.distributions.laws.tabulated import Tabulated
 from likely.distributions.parameters import NON_NEGATIVE, POSITIVE, REAL, Values
@@ -184,7 +184,7 @@ class SmoothCounts(Result):
     def summary(self) -> Report:
         facts = {
             "bins": len(self.x),
-            "total": as_count(float(self.counts.sum())),
+            "total": int_if_whole(float(self.counts.sum())),
             "basis": "natural spline" if self._basis.spline else "polynomial",
             "df": self.df,
             "deviance": self.fit.deviance,
@@ -259,7 +259,7 @@ def smooth_density(
     steps = edges[:-1, None] + widths[:, None] * (np.arange(_STEPS) / _STEPS)
     points = np.unique(np.append(steps, high))
     logs = columns(squeezed(points)) @ fit.coef[1:]
-    return SmoothDensity(points, logs, columns.df, as_count(float(counts.sum())))
+    return SmoothDensity(points, logs, columns.df, int_if_whole(float(counts.sum())))
 
 
 def _by_angle(shares: Floats) -> Values:

@@ -16,6 +16,8 @@ LOGPDF, PDF, LOGCDF, CDF, LOGSF, SF = range(6)
 
 
 class Univariate(Distribution):
+    """A distribution of one number, which has tails and quantiles."""
+
     plot = plotted_by("density")
 
     def logpdf(self, x: object) -> Values:

@@ -63,6 +63,7 @@ class Design(Result):
 
     @property
     def arms(self) -> list[object]:
+        """The labels of the arms, in the order of `counts`."""
         return list(self._plan.arms)
 
     def redraw(self, rng: Seed = None) -> "Design":

@@ -49,6 +49,7 @@ class LearningCurve(Result):
         self._set(sizes=sizes, **columns, _facts=trials.facts(), _notes=notes)
 
     def table(self) -> "pd.DataFrame":
+        """A row for each training size."""
         import pandas as pd
 
         return pd.DataFrame(self._columns(), index=pd.Index(self.sizes, name="size"))

@@ -76,6 +76,7 @@ class SamplingDistribution(Result):
         )
 
     def table(self) -> "pd.DataFrame":
+        """A row for each of `names`."""
         import pandas as pd
 
         return pd.DataFrame(self._columns(), index=list(self.names))

@@ -84,6 +84,7 @@ class Validation(Result):
 
     @property
     def overfit(self) -> bool:
+        """Whether `verdict` is "overfit"."""
         return self.verdict == "overfit"
 
     @property

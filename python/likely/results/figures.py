@@ -15,7 +15,7 @@ def plotted_by(*kinds: str) -> Callable[..., Any]:
         return getattr(importlib.import_module("likely.plots"), kind)(self, *arguments, **options)
 
     plot.__doc__ = (
-        "Draw the figure of `likely.plots` that `kind` names, and return its axes: "
-        f"{', '.join(map(repr, kinds))}. `ax=` and other arguments go to that function."
+        f"Draw the figure of `likely.plots` that `kind` names ({', '.join(map(repr, kinds))}), and "
+        "return its axes. `ax=` and other arguments go to that function."
     )
     return plot

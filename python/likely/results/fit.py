@@ -53,10 +53,12 @@ class Fit(Result):
 
     @property
     def aic(self) -> float:
+        """Akaike's criterion: -2 `loglik`, plus 2 for each estimated parameter."""
         return 2 * self._parameters - 2 * self.loglik
 
     @property
     def bic(self) -> float:
+        """Schwarz's criterion: -2 `loglik`, plus log(`nobs`) for each estimated parameter."""
         return math.log(self.nobs) * self._parameters - 2 * self.loglik
 
     def confint(self, level: float = 0.95, method: str = "wald") -> Floats:

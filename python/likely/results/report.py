@@ -72,13 +72,14 @@ class Report:
 
 
 class Result:
-    """An immutable result that prints as its `summary()`. Subclasses fill it with `_set`."""
+    """An immutable result that prints as its `summary()`."""
 
     def summary(self) -> Report:
         """The printable report."""
         raise NotImplementedError
 
     def _set(self, **members: object) -> None:
+        """How subclasses fill themselves."""
         for value in members.values():
             if type(value) is np.ndarray:
                 value.setflags(write=False)

@@ -12,8 +12,8 @@ from likely.distributions.fitting.optimise import Summit, maximise
 from likely.distributions.fitting.result import (
     NoMaximumError,
     RootedFit,
-    as_count,
     check_same_count,
+    int_if_whole,
     saved_array,
 )
 from likely.distributions.parameters import POSITIVE, REAL
@@ -41,6 +41,9 @@ def mle(
         start: The parameters and their first values. The fit is the local maximum above them.
         bounds: `(low, high)` for any parameter, with None for an open end.
         nobs: The number of observations, for BIC, if `loglik` returns a total.
+
+    Returns:
+        A `LikelihoodFit`.
     """
     if not (callable(loglik) and isinstance(start, Mapping) and start):
         raise InputError('mle needs a function and a start, as in mle(loglik, start={"a": 1}).')
@@ -57,7 +60,7 @@ def mle(
     terms = function.first_terms(first)
     count = terms.size if terms.ndim else math.nan
     if nobs is not None:
-        count = as_count(POSITIVE.number("nobs", nobs))
+        count = int_if_whole(POSITIVE.number("nobs", nobs))
     summit = maximise(function, first, low, high, low < high)
     if summit.outcome != "peak":
         raise _failure(summit, names)
@@ -217,7 +220,7 @@ class CustomFit(RootedFit):
             coef=coef,
             se=se,
             _root=saved_array(state, "root", len(coef), len(coef)),
-            nobs=as_count(float(state["nobs"])),
+            nobs=int_if_whole(float(state["nobs"])),
             _names=tuple(map(str, state["names"])),
             _parameters=int((low < high).sum()),
             _low=low,

@@ -157,7 +157,7 @@ class DistributionFit(LikelihoodFit):
 
     @property
     def nobs(self) -> float:  # type: ignore[override]
-        return as_count(self._weight)
+        return int_if_whole(self._weight)
 
     @property
     def _parameters(self) -> int:  # type: ignore[override]
@@ -286,5 +286,5 @@ def no_observations() -> NoReturn:
     raise InputError("x has no observations with a weight above 0, so there is nothing to fit.")
 
 
-def as_count(weight: float) -> float:
+def int_if_whole(weight: float) -> float:
     return int(weight) if weight.is_integer() else weight

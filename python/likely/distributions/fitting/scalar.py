@@ -15,8 +15,8 @@ from likely.distributions.fitting.result import (
     DistributionFit,
     NoMaximumError,
     RootedFit,
-    as_count,
     check_fixed,
+    int_if_whole,
     no_observations,
     require_support,
     saved_array,
@@ -213,7 +213,7 @@ class ScalarFit(DistributionFit, RootedFit):
         return self._family(**values)
 
     def _more_facts(self) -> dict[str, object]:
-        censored = as_count(float(self._summary[CENSORED]))
+        censored = int_if_whole(float(self._summary[CENSORED]))
         return {**({"censored": censored} if censored else {}), **super()._more_facts()}
 
     def _bounds(self, j: int) -> tuple[float, float]:

@@ -124,6 +124,7 @@ class Gamma(_GammaLike):
 
     @property
     def rate(self) -> Values:
+        """The reciprocal of `scale`."""
         return 1 / self.scale
 
     def _to_scipy(self, stats: Any) -> Any:

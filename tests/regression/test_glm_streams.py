@@ -16,6 +16,7 @@ from glm_oracles import policies
 from numpy.testing import assert_allclose, assert_array_equal
 
 import likely as lk
+from likely.data.streams import Sample
 
 FORMULA = "claims ~ bs(age, df=5) + poly(log(value), 2) + region * cover"
 CUTS = [0, 1, 1, 700, 701, 1900, 3000]
@@ -159,6 +160,17 @@ def test_dask_arrays_and_memmaps(tmp_path):
     assert_allclose(fit.predict(lazy).compute(), want.predict(), rtol=1e-9)
     np.save(tmp_path / "X.npy", X)
     assert_same(lk.glm(np.load(tmp_path / "X.npy", mmap_mode="r"), y, "poisson", weights=w), want)
+
+
+def test_many_partitions_send_a_small_sample_and_need_three_passes(monkeypatch):
+    rng, sizes, join = np.random.default_rng(5), [], Sample.frame
+    X = rng.normal(size=(600_000, 3))
+    y = rng.poisson(np.exp(X @ [0.1, 0.2, -0.3]))
+    monkeypatch.setattr(Sample, "frame", lambda self: sizes.append(join(self).rows) or join(self))
+    fit = lk.glm(da.from_array(X, chunks=(8000, 3)), y, "poisson")
+    assert_same(fit, lk.glm(X, y, "poisson"))
+    assert sizes[0] < len(y) / 16
+    assert fit._maximum.passes <= 3
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_fit(frame, tmp_path):

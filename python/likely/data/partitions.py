@@ -9,7 +9,12 @@ from typing import Any, TypeVar
 
 import dask
 import dask.array as da
+import dask.threaded
 import numpy as np
+from dask.base import get_scheduler
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
 
 from likely.data.frames import Frame, require_columns
 from likely.data.streams import Part, Stream
@@ -21,12 +26,12 @@ _FAN_IN = 8
 
 
 def _run(
-    work: Callable[[Frame], T], number: int, data: Any, given: dict[str, Any]
+    work: Callable[[Frame], T], names: Collection[str], number: int, data: Any, *given: Any
 ) -> tuple[int, list[T]]:
     """The rows of a partition, and a list of its result if it has any rows."""
 
     def attach(frame: Frame) -> list[T]:
-        for name, values in given.items():
+        for name, values in zip(names, given, strict=True):
             frame.give(name, values)
         return [work(frame)] if frame.rows else []
 
@@ -79,18 +84,37 @@ class Partitions(Stream):
                 return list(whole_rows.to_delayed().ravel())
         raise InputError(f"{name} must be a column's name, or be partitioned like the data.")
 
-    def _tasks(self, columns: Collection[str], work: Callable[[Frame], Any]) -> list[Any]:
+    def _graph(
+        self, columns: Collection[str], work: Callable[[Frame], Any], merge: Any = None
+    ) -> tuple[HighLevelGraph, list[Any]]:
+        """A graph and the keys of its results: one a partition, or with `merge` only a few.
+
+        It is written out, since a call of `dask.delayed` for each task would take a millisecond.
+        """
         require_columns(columns, self.names)
         key = tuple(dict.fromkeys(columns))
         if key not in self._blocks:
             labels = [label for label in getattr(self._frame, "columns", ()) if str(label) in key]
             self._blocks[key] = self._frame[labels].to_delayed() if labels else [None] * self.shares
-        # One copy of the work in the graph serves every partition.
-        shared = dask.delayed(functools.partial(_run, work), name=f"likely-{uuid.uuid4().hex}")
-        return [
-            shared(k, block, {name: each[k] for name, each in self._given.items()})
-            for k, block in enumerate(self._blocks[key])
+        inputs = [self._blocks[key], *self._given.values()]
+        name, run = f"likely-{uuid.uuid4().hex}", functools.partial(_run, work, self.given)
+        tasks: dict[Any, Any] = {}
+
+        def add(label: str, function: Any, *arguments: Any) -> tuple[str, int]:
+            key = label, len(tasks)
+            tasks[key] = Task(key, function, *arguments)
+            return key
+
+        keys = [
+            add(name, run, k, *(None if each is None else TaskRef(each.key) for each in blocks))
+            for k, blocks in enumerate(zip(*inputs, strict=True))
         ]
+        while merge and len(keys) > _FAN_IN:
+            groups = [keys[k : k + _FAN_IN] for k in range(0, len(keys), _FAN_IN)]
+            keys = [add(f"merge-{name}", merge, *map(TaskRef, group)) for group in groups]
+        # The blocks of one collection share its graph.
+        needed = [blocks[0] for blocks in inputs if blocks[0] is not None]
+        return HighLevelGraph.from_collections(name, tasks, needed), keys
 
     def reduce(
         self,
@@ -98,20 +122,21 @@ class Partitions(Stream):
         work: Callable[[Frame], T],
         merge: Callable[[T, T], T] = operator.add,
     ) -> T:
-        tasks, join = self._tasks(columns, work), dask.delayed(functools.partial(_merge, merge))
-        while len(tasks) > 1:
-            tasks = [join(*tasks[k : k + _FAN_IN]) for k in range(0, len(tasks), _FAN_IN)]
-        rows, results = tasks[0].compute()
+        join = functools.partial(_merge, merge)
+        graph, keys = self._graph(columns, work, join)
+        # The last few are merged here, which saves a trip between workers.
+        rows, results = join(*(get_scheduler() or dask.threaded.get)(graph, keys))
         self._counted(rows)
         self.progress.rows = rows
         self.progress.whole_pass()
         if not results:
             raise InputError("The data have no rows.")
-        return results[0]  # type: ignore[no-any-return]
+        return results[0]
 
     def map(self, columns: Collection[str], work: Callable[[Frame], T], like: Any = None) -> Any:
+        graph, keys = self._graph(columns, work)
         unwrap = dask.delayed(functools.partial(_result, like))
-        tasks = [unwrap(task) for task in self._tasks(columns, work)]
+        tasks = [unwrap(Delayed(key, graph, layer=key[0])) for key in keys]
         if isinstance(like, np.ndarray):
             shape = (np.nan, *like.shape[1:])
             return da.concatenate([da.from_delayed(task, shape, like.dtype) for task in tasks])

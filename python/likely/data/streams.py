@@ -198,6 +198,7 @@ class Sample:
 
     def __add__(self, other: "Sample") -> "Sample":
         rows, share = self.rows + other.rows, min(self.share, other.share)
+        self.most = max(self.most, other.most)
         if rows * share > 1.05 * self.most:
             share = 0.85 * self.most / rows
         self.pieces = self._thinned(share, rows)

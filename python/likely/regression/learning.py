@@ -1,5 +1,6 @@
 """Learns a model from a table: the bases, the levels of each factor, and the classes."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,7 @@ from likely.regression.model import NO_ROWS, Model, Roles, refuse_gap
 
 # The values that a starting sample may hold.
 _SAMPLE_CELLS = 14_000_000
+_LEAST_SAMPLE = 30_000
 _MOST_REPEATED = 20_000_000
 
 
@@ -198,6 +200,26 @@ def _take_matrix_response(model: Model, family: Family, width: int) -> None:
         model.responses = [f"y{j}" for j in range(width)]
 
 
+def _width(formula: Formula | None, kinds: Mapping[str, Any]) -> int:
+    """About how many coefficients the model has, if this frame shows all the levels."""
+
+    def width(kind: Any) -> int:
+        if isinstance(kind, LevelSurvey):
+            return len(kind.occurs)
+        return len(kind.suffixes) if isinstance(kind, Coding) else kind or 1
+
+    terms = [[v.key for v in term] for term in formula.terms] if formula else [["X"]]
+    columns = 1 + sum(math.prod(width(kinds[key]) for key in term) for term in terms)
+    return columns * max(width(kinds["the response"]) - 1, 1)
+
+
+def _sample_rows(rows: float, coefficients: int, remote: bool) -> float:
+    """Enough for a start from which three passes finish. In memory it is every 16th row."""
+    # Sending a row costs as much as twenty passes over it, and a narrow model needs few.
+    useful = max(rows / 256, 60 * coefficients**2) if remote else rows
+    return max(min(rows / 16, useful), 50 * coefficients, _LEAST_SAMPLE)
+
+
 def _surveyor(
     formula: Formula | None,
     states: Mapping[str, Any],
@@ -206,8 +228,10 @@ def _surveyor(
     table: Frame | Stream,
 ) -> Callable[[Frame], Survey]:
     # Plain numbers, so that the table itself does not travel to workers.
-    streamed, shares, known_rows = (
-        (False, 1, 0) if isinstance(table, Frame) else (True, table.shares, table.rows)
+    streamed, remote, shares, known_rows = (
+        (False, False, 1, 0)
+        if isinstance(table, Frame)
+        else (True, table.is_lazy, table.shares, table.rows)
     )
 
     def survey(frame: Frame) -> Survey:
@@ -230,8 +254,12 @@ def _surveyor(
         kinds["the response"] = _kind_of(y, used)
         sample = None
         if streamed:
-            most = _SAMPLE_CELLS // (len(roles.columns) + kinds.get("X", 0) + 1)
-            sample = Sample.of(frame, most, most / (known_rows or rows * shares))
+            total = known_rows or rows * shares
+            wanted = _sample_rows(
+                total if known_rows or remote else math.inf, _width(formula, kinds), remote
+            )
+            most = int(min(wanted, _SAMPLE_CELLS / (len(roles.columns) + kinds.get("X", 0) + 1)))
+            sample = Sample.of(frame, most, most / total)
         dropped = 0 if complete is None else rows - int(np.count_nonzero(complete))
         return Survey(kinds, rows if used is None else int(np.count_nonzero(used)), dropped, sample)
 

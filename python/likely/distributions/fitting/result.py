@@ -188,7 +188,7 @@ class DistributionFit(LikelihoodFit):
         return {"family": family.__name__, "fixed": self.fixed}
 
     def _restore_family(self, state: dict[str, Any]) -> None:
-        package = importlib.import_module("likely.distributions")
+        package = importlib.import_module("likely")
         families = {name: getattr(package, name) for name in package.__all__}
         ours = [
             name for name, each in families.items() if getattr(each, "_fit_kind", "") == self._kind

@@ -15,7 +15,7 @@ from outcomes import THREADS, Outcome, Results
 # Peers to leave out for a quicker run, by the start of their names and between commas.
 SKIPPED = tuple(filter(None, os.environ.get("LIKELY_BENCH_SKIP", "").split(",")))
 # Each contender is repeated for about this long, and its best time counts.
-SECONDS = 1.0
+SECONDS = 0.7
 
 
 # By benchmark file.
@@ -44,7 +44,7 @@ def _timed(job):
 
 
 def _rounds(seconds):
-    return min(max(int(SECONDS / seconds), 2), 2000)
+    return min(max(int(SECONDS / seconds), 1), 2000)
 
 
 def best_time(job):
@@ -79,11 +79,14 @@ def race(benchmark, request):
             time.sleep(0.2)
             for job in jobs if isinstance(jobs, list) else [jobs]:
                 seconds, theirs = _timed(job)
+                # A peer far behind another cannot be the fastest, so one run is enough.
+                behind = seconds > 0.2 and seconds > 1.5 * min([seconds, *outcome.peers.values()])
                 if agree(answer, theirs):
-                    # A peer far behind another cannot be the fastest, so one run is enough.
-                    behind = seconds > 1 and seconds > 3 * min([seconds, *outcome.peers.values()])
                     repeats = [_timed(job)[0] for _ in range(0 if behind else _rounds(seconds))]
                     outcome.peers[name] = min([seconds, *repeats])
+                    break
+                if behind:
+                    outcome.unfinished[name] = seconds
                     break
             else:
                 outcome.disagreed.append(name)

@@ -174,9 +174,9 @@ def array_peers(x, y, family, link, skip=()):
     in_rustystats = family != "inverse_gaussian" and link in ("identity", "log", "logit")
     peers = {
         "scikit-learn newton-cholesky": sklearn_jobs(x, y, family, link, "newton-cholesky"),
-        "scikit-learn lbfgs": sklearn_jobs(x, y, family, link, "lbfgs"),
         "rustystats": in_rustystats and by_tolerance(by_terms),
         "glum": glum_jobs(x, y, family, link),
+        "scikit-learn lbfgs": sklearn_jobs(x, y, family, link, "lbfgs"),
         "statsmodels": by_tolerance(statsmodels, (1e-4, 1e-6, 1e-9, 1e-12)),
     }
     return {name: jobs for name, jobs in peers.items() if jobs and name not in skip}

@@ -22,6 +22,8 @@ class Outcome:
     note: str
     headline: bool
     peers: dict[str, float] = field(default_factory=dict)
+    #: Peers that were already far behind at a setting too loose to agree.
+    unfinished: dict[str, float] = field(default_factory=dict)
     disagreed: list[str] = field(default_factory=list)
 
     @property
@@ -31,6 +33,7 @@ class Outcome:
     def cells(self):
         ranked = sorted(self.peers.items(), key=lambda peer: peer[1])
         peers = [f"{name} {duration(seconds)}" for name, seconds in ranked]
+        peers += [f"{name} over {duration(t)}" for name, t in self.unfinished.items()]
         peers += [f"{name} disagrees" for name in self.disagreed]
         ratio = f"{self.ratio:.{2 if self.ratio < 2 else 1 if self.ratio < 20 else 0}f}x"
         short = self.floor and self.ratio < self.floor

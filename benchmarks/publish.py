@@ -47,7 +47,8 @@ python -m pytest benchmarks/bench_glm.py  # prints the table of one file
 
 Each ratio is the fastest peer's time over ours, both the best of several runs in one process on
 {threads} threads. A peer counts only if its answer agrees with ours, and is timed at its loosest
-setting that does. Our times include input checks and, for fits, standard errors. A floor is the
+setting that does; "over" marks one that was far behind before it agreed.
+Our times include input checks and, for fits, standard errors. A floor is the
 least ratio that the suite accepts, and a ratio in bold is below its floor or below 1. The last
 column, where there is one, gives our time in units of what the memory or the arithmetic allows.
 

@@ -1,6 +1,7 @@
 #include "glm/newton.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "linalg/basis.hpp"
 
@@ -97,7 +98,7 @@ double Newton::fresh_rate(double error) const {
 // Chebyshev's method, which gains a power of the error over Newton's for no further full pass.
 void Newton::bend_step(double length) {
   const Vector correction = steering.step(objective.bend(point, step));
-  if (!(objective.length(correction, point) < length / 2)) return;
+  if (!(objective.length(correction, point, 0) < length / 2)) return;
   step += correction;
   steering.rate = fresh_rate(length);
 }
@@ -159,7 +160,10 @@ Status Newton::run(const Goal& goal) {
   const Family& family = objective.family();
   const bool may_recede = family.can_separate() && !objective.patient && !objective.rough;
   const bool may_leave = family.law != Law::gamma && objective.request.barrier == 0;
+  // A fading barrier also gives a few long steps that gain little.
+  const int patience = objective.request.barrier > 0 ? 10 : 3;
   double last_length = kInfinity, last_decrement = kInfinity, plain_rate = 0;
+  double last_value = point.value;
   int drifts = 0, stalls = 0;
   bool was_fresh = false, was_observed = false;
   exits_ = 0;
@@ -174,10 +178,14 @@ Status Newton::run(const Goal& goal) {
     if (!keep_step || objective.passes > passes) step = steering.step(point.gradient);
     was_observed = point.weighting == Weighting::observed;
     decrement = step.dot(point.gradient);
-    const double length = objective.length(step, point);
+    const double length = objective.length(step, point, decrement);
     if (std::isnan(length)) return Status::failed;
 
-    stalls = length < kTinyStep && decrement > last_decrement / 2 ? stalls + 1 : 0;
+    // Next to an end of the domain, tiny steps may still be gaining all that they promise.
+    const double fall = std::exchange(last_value, point.value) - point.value;
+    const bool gaining =
+        last_decrement > 0 && fall > std::max(last_decrement / 2, 1e-9 * std::abs(point.value));
+    stalls = length < kTinyStep && decrement > last_decrement / 2 && !gaining ? stalls + 1 : 0;
     const bool arrived = length <= goal.length || decrement <= goal.decrement || stalls >= 3;
     const bool informed =
         goal.covariance ? point.weighting == Weighting::expected || (fresh && family.canonical())
@@ -189,11 +197,13 @@ Status Newton::run(const Goal& goal) {
     }
     // Steps to a finite maximum shrink. Those of separated rows keep their length while they gain
     // less and less, and a maximum is certain once they are short (Stiemke's lemma).
-    drifts = fresh && length > 0.01 && length > last_length / 2 && full_step_ ? drifts + 1 : 0;
+    if (fresh) drifts = length > 0.01 && length > last_length / 2 && full_step_ ? drifts + 1 : 0;
     const Survey& survey = objective.surveyed->survey;
     const double small =
         std::max(1e-3 * point.sums.fit.deviance, 1e-2 * survey.weight / survey.rows);
-    if (may_recede && drifts >= 3 && decrement < small) return Status::receding;
+    const bool flat = length > 0.01 && decrement < 1e-8 * small;
+    if (may_recede && fresh && ((drifts >= patience && decrement < small) || flat))
+      return Status::receding;
     if (objective.estimate_theta && point.coef[objective.size()] > goal.most_log_theta &&
         step[objective.size()] > 0) {
       return Status::no_theta;
@@ -209,7 +219,7 @@ Status Newton::run(const Goal& goal) {
     if (curved && can_bend() && length <= kLongestBent && length * steering.rate > goal.length) {
       bend_step(length);
     }
-    last_length = length;
+    if (fresh) last_length = length;
     last_decrement = decrement;
     was_fresh = fresh;
     const Weighting informative = goal.covariance ? Weighting::expected : Weighting::observed;

@@ -279,13 +279,17 @@ double Objective::slack(const Point& point) const {
   return std::min(point.sums.fit.eta.low - domain.low, domain.high - point.sums.fit.eta.high);
 }
 
-double Objective::scale(const Point& point) const {
+double Objective::extent(const Point& point) const {
   const Range eta = point.sums.fit.eta;
-  const double size = family().power_link() ? std::max({-eta.low, eta.high, 1e-300}) : 1.0;
+  return family().power_link() ? std::max({-eta.low, eta.high, 1e-300}) : 1.0;
+}
+
+double Objective::scale(const Point& point) const {
+  const double size = extent(point);
   return size * std::sqrt(std::clamp(slack(point) / size, 1e-10, 1.0));
 }
 
-double Objective::length(const Vector& step, const Point& point) const {
+double Objective::length(const Vector& step, const Point& point, double gain) const {
   const double unit = scale(point);
   double most = estimate_theta ? std::abs(step[size()]) : 0.0;
   for (Index j = 0; j < size(); ++j) {
@@ -296,7 +300,7 @@ double Objective::length(const Vector& step, const Point& point) const {
   }
   if (family().power_link() && family().law != Law::gaussian) {
     // Small predictors matter as much as large ones, which would hide them from the bound above.
-    most = std::max(most, std::sqrt(std::abs(step.dot(point.gradient)) / point.sums.fit.squares));
+    most = std::max(most, std::sqrt(std::abs(gain) / point.sums.fit.squares));
   }
   return step.allFinite() ? most : kNaN;
 }

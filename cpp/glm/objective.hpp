@@ -53,7 +53,9 @@ class Objective {
   Vector bend(const Point& point, const Vector& step) const;
 
   // The most that one coefficient's step moves a linear predictor, in that predictor's own scale.
-  double length(const Vector& step, const Point& point) const;
+  // `gain` is the step's square under the information.
+  double length(const Vector& step, const Point& point, double gain) const;
+  double extent(const Point& point) const;  // the size of the predictors, if they have units
   double scale(const Point& point) const;
   double slack(const Point& point) const;  // the distance to the nearest end of the domain
 

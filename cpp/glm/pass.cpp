@@ -142,11 +142,14 @@ class Summer {
       if (std::isinf(end)) continue;
       each_pack(block_.padded, [&](Index i) {
         const Pack weight = request_.barrier * load(block_.w + i);
-        const Pack distance = load(block_.eta[0] + i) - end, force = weight / distance;
-        store(terms.deviance + i, load(terms.deviance + i) - 2.0 * weight * log(abs(distance)));
-        store(terms.score + i, load(terms.score + i) + force);
-        store(terms.expected + i, load(terms.expected + i) + force / distance);
-        store(terms.observed + i, load(terms.observed + i) + force / distance);
+        // A plain log would fall without end, and outrun a likelihood with a heavy tail.
+        const Pack near = 1.0 / (load(block_.eta[0] + i) - end);
+        const Pack share = 1.0 / (1.0 + request_.reach * abs(near)), far = near * share;
+        const Pack curvature = weight * (near * near - far * far);
+        store(terms.deviance + i, load(terms.deviance + i) - 2.0 * weight * log(share));
+        store(terms.score + i, load(terms.score + i) + weight * (near - far));
+        store(terms.expected + i, load(terms.expected + i) + curvature);
+        store(terms.observed + i, load(terms.observed + i) + curvature);
       });
     }
   }

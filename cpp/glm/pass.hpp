@@ -39,6 +39,7 @@ struct Settings {
   Predictor predictor = Predictor::absent;
   Weighting weighting = Weighting::none;
   double barrier = 0;      // the weight of a log barrier at the ends of the predictor's domain
+  double reach = 0;        // the distance from an end past which the barrier levels off
   double null_eta = kNaN;  // also fit this constant, to all rows
   bool adjust = false;     // sum Firth's adjustment in place of the score
   bool theta = false;      // also differentiate by theta

@@ -52,7 +52,8 @@ class Proximal {
       const Vector step = coef - point.coef;
       slope_ = point.gradient - product(hessian_, step);
       deviance = point.sums.fit.deviance - step.dot(point.gradient + slope_);
-      const double length = objective_.length(step, point), rate = length / last_length;
+      const double length = objective_.length(step, point, step.dot(point.gradient - slope_));
+      const double rate = length / last_length;
       // The quadratic is exact for least squares, unless its deviance has cancelled.
       if (objective_.family().linear() && deviance > 1e-4 * point.sums.fit.deviance) return true;
       if (length * (steps > 0 ? std::min(10 * rate, 1.0) : 1.0) <= tolerance) return true;

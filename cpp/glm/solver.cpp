@@ -7,6 +7,9 @@
 namespace likely::glm {
 namespace {
 
+// Nearer than this to the edge, for predictors of size 1, rounding may put a point outside.
+constexpr double kLeastSlack = 3e-12;
+
 bool is_small(const Objective& objective) {
   return objective.source.shape.rows * static_cast<double>(objective.columns()) < 2e5;
 }
@@ -25,12 +28,12 @@ Status follow_barrier(Newton& newton, const Vector& start, const Goal& goal) {
   double& barrier = objective.request.barrier;
   Vector previous = start, move;
   double slack = kInfinity, shrinkage = 0;
-  const double first = 0.1 *
-                       objective.at(objective.in_basis(start), Weighting::none).sums.fit.deviance /
-                       survey.weight;
+  const Point plain = objective.at(objective.in_basis(start), Weighting::none);
+  const double first = 0.1 * plain.sums.fit.deviance / survey.weight;
+  const double size = objective.request.reach = objective.extent(plain);
   Vector coef = start;
   constexpr double kFade = 1.0 / 30;
-  for (int stage = 0; stage < 8; ++stage) {
+  for (int stage = 0; stage < 8 && (stage < 3 || slack > 30 * kLeastSlack * size); ++stage) {
     barrier = stage == 0 ? std::max(first, 1e-200) : barrier * kFade;
     newton.point = Point{};
     if (stage >= 2)
@@ -38,7 +41,7 @@ Status follow_barrier(Newton& newton, const Vector& start, const Goal& goal) {
     if (!newton.point.valid())
       newton.point = objective.at(objective.in_basis(coef), Weighting::observed);
     newton.steering.forget();
-    const double precision = stage >= 5 ? 1e-8 : 1e-3;
+    const double precision = stage >= 5 || slack < 1e-6 * size ? 1e-8 : 1e-3;
     const Status status = newton.run(
         {0, precision * barrier * survey.weight / survey.rows, goal.most_log_theta, false});
     if (status != Status::converged) return status;
@@ -54,10 +57,10 @@ Status follow_barrier(Newton& newton, const Vector& start, const Goal& goal) {
     const Status status = newton.run(goal);
     if (status != Status::leaving) return status;
   }
-  for (const double share : {0.999, 0.9, 0.0}) {
+  for (const double share : {std::clamp(1 - kLeastSlack * size / slack, 0.0, 0.999), 0.5, 0.0}) {
     const double ahead = share * std::min(shrinkage, 0.5) / (1 - std::min(shrinkage, 0.5));
     newton.point = objective.at(objective.in_basis(coef + ahead * move), Weighting::expected);
-    if (newton.point.valid()) break;
+    if (newton.point.valid() && objective.slack(newton.point) > kLeastSlack * size / 2) break;
   }
   objective.patient = true;
   newton.refactor();
@@ -71,10 +74,8 @@ Status maximise(Newton& newton, const Goal& goal) {
   if (!objective.family().domain().bounded()) return newton.run(goal);
   const Vector start = objective.centred(newton.point.coef);
   const Status status = newton.run(goal);
-  const Range eta = newton.point.sums.fit.eta;
-  const double size = objective.family().power_link() ? std::max(-eta.low, eta.high) : 1.0;
-  const bool close =
-      objective.slack(newton.point) < 1e-7 * size && objective.family().law != Law::gamma;
+  const bool close = objective.slack(newton.point) < 1e-7 * objective.extent(newton.point) &&
+                     objective.family().law != Law::gamma;
   return status == Status::leaving || close ? follow_barrier(newton, start, goal) : status;
 }
 

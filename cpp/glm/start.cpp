@@ -149,7 +149,10 @@ bool meet_constraints(Newton& newton) {
     // Part of the way there, the free directions make room for the rest.
     const Survey& survey = objective.surveyed->survey;
     const double noise = std::abs(next.sums.fit.deviance) / survey.weight;
-    if (bounded && round == 0) objective.request.barrier = 0.1 * noise;
+    if (bounded && round == 0) {
+      objective.request.barrier = 0.1 * noise;
+      objective.request.reach = objective.extent(next);
+    }
     newton.point = objective.at(next.coef, Weighting::observed);
     newton.run({1e-3, 0, kInfinity, false});
     if (newton.point.weighting == Weighting::none) {

@@ -68,6 +68,14 @@ def test_each_fit_is_that_of_glm(options):
         assert fit.objective == pytest.approx(alone.objective, rel=1e-5)
 
 
+def test_the_default_link_of_the_gamma_family_has_a_path():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20_000, 1))
+    y = rng.gamma(1.5, 1000 * np.exp(0.2 * x[:, 0]))
+    path = lk.glm_path(x, y, "gamma", folds=5, rng=0)
+    assert_allclose(path.coefs[-1], lk.glm(x, y, "gamma").coef, rtol=1e-3)
+
+
 def test_cross_validation_equals_a_plain_loop():
     x, y = problem("poisson", p=3)
     rng = np.random.default_rng(1)

@@ -252,3 +252,19 @@ def test_tweedie_quantile_residuals_are_normal_when_claims_are_many():
     y = rng.gamma(rng.poisson(1e7, 2000), 1.0)
     fit = lk.glm(np.empty((2000, 0)), y, "tweedie", power=1.5)
     assert_allclose(fit.residuals("quantile"), (y - y.mean()) / y.std(ddof=1), atol=5e-3)
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial", "negative_binomial"])
+def test_identity_links_reach_the_edge_among_many_rows(family):
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        X = np.column_stack([rng.normal(size=2000), rng.random((2000, 4)) < 0.3])
+        y = rng.poisson(np.exp(X[:, 0] / 2 + X[:, 1] - 1) * rng.gamma(0.7, 1 / 0.7, 2000))
+        y = y > 0 if family == "binomial" else y
+        fit = lk.glm(X, y, family, "identity")
+        mean, design = with_intercept(X) @ fit.coef, with_intercept(X)
+        variance = {"poisson": mean, "binomial": mean * (1 - mean)}.get(family)
+        variance = mean + mean**2 / fit.theta if variance is None else variance
+        pushes = np.vstack([-design[mean < 1e-6], design[1 - mean < 1e-6], np.zeros(6)])
+        pushes = pushes if family == "binomial" else np.vstack([-design[mean < 1e-6], np.zeros(6)])
+        assert optimize.nnls(pushes.T, design.T @ ((y - mean) / variance))[1] < 1e-3

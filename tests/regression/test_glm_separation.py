@@ -181,3 +181,15 @@ def test_firth_is_finite_wherever_the_plain_fit_is_not(link):
     for _ in range(30):
         fit = lk.glm(*small_design("binomial", rng), "binomial", link, firth=True)
         assert np.isfinite([fit.coef, fit.se]).all()
+
+
+def test_cells_without_claims_are_found_in_few_passes():
+    rng, n = np.random.default_rng(1), 20_000
+    shares = np.arange(1, 16) ** -1.3
+    data = {"z": rng.choice(15, n, p=shares / shares.sum()), "r": rng.integers(0, 20, n)}
+    data["y"], passes = rng.poisson(0.1, n), []
+    fit = lk.glm("y ~ C(z) * C(r)", lambda: passes.append(1) or [data], "poisson")
+    cells = 20 * data["z"] + data["r"]
+    means = np.bincount(cells, data["y"])[cells] / np.bincount(cells)[cells]
+    assert len(passes) < 60
+    assert_allclose(fit.predict(data), means, rtol=1e-8)

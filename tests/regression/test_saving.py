@@ -89,3 +89,28 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         lk.lm([1, 2, 3], [1, 3, 2]).save(path)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_separated_fit_does_not_save_its_rows(tmp_path):
+    sizes = []
+    for n in (400, 4000):
+        X = np.random.default_rng(0).normal(size=(n, 8))
+        fit = lk.glm(X, X.sum(axis=1) > 0, "binomial")
+        fit.save(tmp_path / "fit.json")
+        sizes.append(len(pickle.dumps(fit)))
+    assert sizes[1] == pytest.approx(sizes[0], abs=50)
+    assert (tmp_path / "fit.json").stat().st_size < 6000
+    loaded = lk.load(tmp_path / "fit.json")
+    assert str(loaded) == str(fit)
+    with pytest.warns(lk.SeparationWarning, match="does not hold"):
+        assert np.isnan(loaded.predict(X)).all()
+
+
+def test_many_simple_boundaries_are_saved_whole():
+    rng = np.random.default_rng(0)
+    data = {"g": np.arange(3000) % 40, "x": rng.normal(size=3000)}
+    data["y"] = rng.poisson(2, 3000) * (data["g"] % 3 != 1)
+    fit = lk.glm("y ~ C(g) * x", data, "poisson")
+    new = {"g": data["g"], "x": 2 * data["x"]}
+    assert_array_equal(pickle.loads(pickle.dumps(fit)).predict(new), fit.predict(new))
+    assert_array_equal(fit.predict(data) == 0, data["g"] % 3 == 1)

@@ -60,6 +60,11 @@ class PenaltyPath(Result):
         chosen = None
         if loss is not None and se is not None:
             lowest = int(loss.argmin())
+            if loss[lowest] == math.inf:
+                raise InputError(
+                    "At every penalty some held-out row has a mean that the family does not allow. "
+                    "Choose a link that allows any predictor, such as log, or stronger penalties."
+                )
             margin = se[lowest] if rule == "one_se" else 0
             chosen = int(np.argmax(loss <= loss[lowest] + margin))
         self._set(

@@ -5,16 +5,19 @@ questions asked of it are linear programmes that reduce to non-negative least sq
 decomposition), which an active-set method solves to rounding.
 """
 
-import functools
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from likely._types import Flags, Floats
+from likely._types import Flags, Floats, Indices
 
 _ZERO = 1e-9
 # Past this many dimensions the edges of a cone are too many to list.
 _MOST_HULL = 5
+# A part with more edges than this gives away more than the few rows next to its boundary.
+_MOST_SAVED_EDGES = 32
+_NONE = np.empty(0, np.intp)
 
 
 def unit_rows(rows: Floats) -> Floats:
@@ -31,25 +34,30 @@ def distinct_rows(rows: Floats) -> Floats:
     return rows[np.sort(np.unique(_keys(rows), return_index=True)[1])]
 
 
-def _project(facets: Floats, target: Floats, first: Flags | None = None) -> Floats:
-    """The point of the cone nearest to `target`. Facets join the problem as they are crossed."""
+def _project(facets: Floats, target: Floats, first: Indices = _NONE) -> tuple[Floats, Indices]:
+    """The point of the cone nearest to `target`, and the facets that hold it there. Facets beyond
+    the `first` join the problem as they are crossed."""
     from scipy.optimize import nnls
 
-    batch = 10 * facets.shape[1] + 50
-    working = np.zeros(len(facets), dtype=bool) if first is None else first.copy()
-    nearest = target
+    batch, floor = 10 * facets.shape[1] + 50, 1e-11 * np.linalg.norm(target)
+    nearest, working, holding, last = target, first, _NONE, np.inf
     while True:
-        if working.any():
+        if len(working):
             chosen = facets[working].T
-            nearest = target + chosen @ nnls(chosen, -target, maxiter=50 * batch)[0]
+            forces = nnls(chosen, -target, maxiter=50 * batch)[0]
+            nearest, holding = target + chosen @ forces, working[forces > 0]
         size = float(np.linalg.norm(nearest))
-        if size <= 1e-13 * np.linalg.norm(target):
-            return np.zeros_like(target)
-        margins = np.where(working, 0, facets @ nearest)
+        if size <= floor:
+            return np.zeros_like(target), holding
+        margins = facets @ nearest
+        margins[working] = 0
         crossed = np.flatnonzero(margins < -1e-13 * size)
-        if len(crossed) == 0:
-            return nearest
-        working[crossed[np.argsort(margins[crossed])[:batch]]] = True
+        # A crossed facet shortens the point, unless it is crossed by rounding alone.
+        if len(crossed) == 0 or (size >= last and margins.min() > -_ZERO * size):
+            return nearest, holding
+        if len(crossed) > batch:
+            crossed = crossed[np.argpartition(margins[crossed], batch)[:batch]]
+        working, last = np.concatenate([working, crossed]), size
 
 
 def widest_direction(facets: Floats, guess: Floats) -> tuple[Floats, Flags]:
@@ -59,7 +67,7 @@ def widest_direction(facets: Floats, guess: Floats) -> tuple[Floats, Flags]:
     direction, positive = np.zeros_like(guess), np.zeros(len(facets), dtype=bool)
     while not positive.all():
         target = facets[~positive].sum(axis=0)
-        nearest = _project(facets, target)
+        nearest = _project(facets, target)[0]
         size = np.linalg.norm(nearest)
         gained = (facets @ nearest > _ZERO * size) & ~positive
         if size <= _ZERO * np.count_nonzero(~positive) ** 0.5 or not gained.any():
@@ -70,26 +78,76 @@ def widest_direction(facets: Floats, guess: Floats) -> tuple[Floats, Flags]:
 
 
 @dataclass(frozen=True)
+class Part:
+    """Coordinates of a cone that no facet ties to the others.
+
+    Attributes:
+        edges: As rows, or None if they are too many to list; the facets then stand for them.
+    """
+
+    coordinates: Sequence[int]
+    edges: Floats | None
+    facets: Floats | None = None
+
+    def agrees(self, rows: Floats, inside: Floats) -> Flags:
+        """Which rows have no negative margin anywhere in this part."""
+        if self.edges is not None:
+            runs = np.array_split(rows, len(rows) * len(self.edges) // 10**7 + 1)
+            return np.concatenate([(run @ self.edges.T).min(axis=1) >= -_ZERO for run in runs])
+        agreed: Flags = ~np.asarray(rows.any(axis=1))
+        if self.facets is not None:
+            agreed[~agreed] = _implied(self.facets, unit_rows(rows[~agreed]), inside)
+        return agreed
+
+    def without_rows(self) -> "Part":
+        """What may be saved. Facets are rows of the data, and many edges would trace them."""
+        size = len(self.coordinates)
+        few = self.edges is not None and len(self.edges) <= max(_MOST_SAVED_EDGES, size)
+        return Part(self.coordinates, self.edges if few else None)
+
+
+@dataclass(frozen=True)
 class Cone:
     """Attributes:
     directions: The centred coefficients that each coordinate of the cone moves, as columns.
     floors: For each coordinate, the size below which a projection is rounding.
     inside: A point with a positive margin on every facet.
-    bounds: The edges of the cone as rows, if `has_edges`; otherwise its facets.
+    coefficients: The limits of the design's own coefficients.
     """
 
     directions: Floats
     floors: Floats
     inside: Floats
-    bounds: Floats
-    has_edges: bool
+    parts: Sequence[Part]
+    coefficients: Floats
 
     @classmethod
-    def of(cls, directions: Floats, floors: Floats, inside: Floats, facets: Floats) -> "Cone":
-        edges = _edges(facets, inside)
-        return cls(
-            directions, floors, inside, facets if edges is None else edges, edges is not None
-        )
+    def of(
+        cls,
+        directions: Floats,
+        floors: Floats,
+        inside: Floats,
+        facets: Floats,
+        coefficients: Floats,
+    ) -> "Cone":
+        """`coefficients` gives the design's own as combinations of the centred ones."""
+        from scipy.sparse.csgraph import connected_components
+
+        touched = (facets != 0).astype(np.float32)
+        count, labels = connected_components(touched.T @ touched > 0)
+        owners, parts = labels[touched.argmax(axis=1)], []
+        for label in range(count):
+            coordinates = np.flatnonzero(labels == label)
+            own = facets[owners == label][:, coordinates]
+            edges = _edges(own, inside[coordinates] / np.linalg.norm(inside[coordinates]))
+            parts.append(Part(coordinates.tolist(), edges, own if edges is None else None))
+        cone = cls(directions, floors, inside, parts, np.empty(0))
+        return replace(cone, coefficients=cone.limits_of(coefficients))
+
+    @property
+    def is_whole(self) -> bool:
+        """False if saving left out a part, where limits are then unknown."""
+        return all(part.edges is not None or part.facets is not None for part in self.parts)
 
     def limits(self, projections: Floats) -> Floats:
         """Where linear functions go, from their values on `directions`: 0 if they stay finite,
@@ -97,29 +155,40 @@ class Cone:
         rows = np.where(np.abs(projections) <= self.floors, 0.0, projections)
         moving = np.flatnonzero(rows.any(axis=1) & ~np.isnan(rows).any(axis=1))
         signs = np.sign(rows[moving] @ self.inside)
-        oriented = unit_rows(rows[moving]) * signs[:, None]
-        if self.has_edges:
-            runs = np.array_split(oriented, len(oriented) * len(self.bounds) // 10**7 + 1)
-            agreed = np.concatenate([(run @ self.bounds.T).min(axis=1) >= -_ZERO for run in runs])
-        else:
-            agreed = self._implied(oriented)
+        oriented, agreed = unit_rows(rows[moving]) * signs[:, None], signs != 0
+        for part in self.parts:
+            agreed &= part.agrees(oriented[:, part.coordinates], self.inside[part.coordinates])
         limits = np.zeros(len(rows))
-        limits[moving] = np.where(agreed & (signs != 0), np.copysign(np.inf, signs), np.nan)
+        limits[moving] = np.where(agreed, np.copysign(np.inf, signs), np.nan)
         return limits
 
-    @functools.cached_property
-    def _tightest(self) -> Flags:
-        margins = self.bounds @ self.inside
-        return np.asarray(margins <= np.sort(margins)[: 20 * len(self.inside)][-1])
+    def limits_of(self, rows: Floats) -> Floats:
+        """The same for combinations of the centred coefficients."""
+        floors = 1e-10 * (np.abs(rows) @ np.abs(self.directions))
+        return replace(self, floors=floors).limits(rows @ self.directions)
 
-    def _implied(self, rows: Floats) -> Flags:
-        """Which rows are positive combinations of the facets."""
-        keys, first, back = np.unique(_keys(rows), return_index=True, return_inverse=True)
-        implied = np.isin(keys, _keys(self.bounds))
-        for k in np.flatnonzero(~implied):
-            nearest = _project(self.bounds, -rows[first[k]], self._tightest)
-            implied[k] = np.linalg.norm(nearest) <= _ZERO
-        return implied[back]
+
+def _implied(facets: Floats, rows: Floats, inside: Floats) -> Flags:
+    """Which unit rows are positive combinations of the facets."""
+    keys, first, back = np.unique(_keys(rows), return_index=True, return_inverse=True)
+    implied, rows, most = np.isin(keys, _keys(facets)), rows[first], 20 * len(inside)
+    tried = np.argsort(facets @ inside)[:most] if not implied.all() else _NONE
+    open_rows = np.flatnonzero(~implied)
+    for pending in np.array_split(open_rows, len(open_rows) // 4000 + 1):
+        while len(pending):
+            nearest, holding = _project(facets, -rows[pending[0]], tried)
+            # Either answer comes with a proof, which may settle other rows as well.
+            if (size := np.linalg.norm(nearest)) > _ZERO:
+                settled = rows[pending] @ nearest < -_ZERO * size
+                settled[0] = True
+            else:
+                forces = np.maximum(rows[pending] @ np.linalg.pinv(facets[holding]), 0)
+                settled = np.abs(forces @ facets[holding] - rows[pending]).max(axis=1) <= _ZERO
+                settled[0] = True
+                implied[pending[settled]] = True
+            tried = np.concatenate([holding, tried[~np.isin(tried, holding)]])[: 3 * most]
+            pending = pending[~settled]
+    return implied[back]
 
 
 def _edges(facets: Floats, inside: Floats) -> Floats | None:

@@ -73,7 +73,7 @@ class GLMFit(RegressionFit):
         elif dispersion != 1:
             cov = cov * dispersion
         if len(maximum.dropped) or maximum.cone:
-            coef = coef + self._limits(np.eye(len(coef)) if maximum.cone else None)
+            coef = coef + (maximum.cone.coefficients if maximum.cone else 0)
             coef[list(maximum.dropped)] = np.nan
             cov = np.where(np.outer(np.isfinite(coef), np.isfinite(coef)), cov, np.nan)
         se = np.sqrt(np.abs(cov.diagonal()))
@@ -238,17 +238,6 @@ class GLMFit(RegressionFit):
         if "sandwich" in self._settings:
             return np.asarray(self._settings["sandwich"])
         return self._maximum.inverse * self.dispersion
-
-    def _limits(self, rows: Floats | None) -> Any:
-        """Where these combinations of the coefficients go under separation. See `Cone.limits`."""
-        cone, basis = self._maximum.cone, self._maximum.basis
-        if cone is None or rows is None:
-            return 0.0
-        centred = basis.centre_rows(rows.T).T
-        moves = centred @ cone.directions
-        return replace(cone, floors=1e-10 * (np.abs(centred) @ np.abs(cone.directions))).limits(
-            moves
-        )
 
     def _variance(self, gradient: Floats) -> float:
         if not np.isfinite(self.coef[gradient != 0]).all():

@@ -105,7 +105,7 @@ def test(fit: "GLMFit", hypothesis: Any, value: Any, method: str) -> HypothesisT
             f"The hypothesis involves {listing(involved)}, which is aliased. Leave it out."
         )
     if method == "wald":
-        if np.any(fit._limits(rows) != 0):
+        if maximum.cone and maximum.cone.limits_of(maximum.basis.centre_rows(rows.T).T).any():
             raise InputError(
                 "The Wald test needs finite estimates. Use method='lrt' under separation."
             )

@@ -11,7 +11,7 @@ from likely._native import core
 from likely._types import Flags, Floats
 from likely.data.frames import Frame, is_frame
 from likely.data.sources import is_streamed, open_table
-from likely.errors import AliasWarning, InputError, warn
+from likely.errors import AliasWarning, InputError, SeparationWarning, warn
 from likely.regression.cone import Cone
 from likely.regression.diagnosis import check_prediction
 from likely.regression.families import Family
@@ -75,28 +75,36 @@ class Predictor:
                     )
                 )
 
-    def _limits(self, batch: Batch, pairs: list[tuple[int, int]]) -> Floats:
+    def _limits(self, batch: Batch, values: Floats, pairs: list[tuple[int, int]]) -> Floats:
         """Where each row's predictor for one class less another's goes, a column for each pair."""
         assert self.cone is not None
-        run = 4_000_000 // (self.cone.directions.size // len(self.basis[0])) + 1
-        limits = np.empty((batch.count, len(pairs)))
-        for first in range(0, batch.count, run):
-            part = slice(first, first + run)
-            moves = along(
-                batch if run >= batch.count else batch.take(part),
-                self.basis[0],
-                self.cone.directions,
-            )
+        cone, centre = self.cone, self.basis[0]
+        # One arbitrary blend of the directions finds the rows that any of them moves.
+        blend = cone.directions @ (np.sqrt(np.arange(len(cone.floors)) + np.pi) / cone.floors)
+        moved = (np.abs(along(batch, centre, blend[:, None])) > 0.1).any(axis=(1, 2))
+        moving = np.flatnonzero(moved & ~np.isnan(values[:, 0]))
+        run = 4_000_000 // (cone.directions.size // len(centre)) + 1
+        limits = np.zeros((batch.count, len(pairs)))
+        for first in range(0, len(moving), run):
+            part = moving[first : first + run]
+            moves = along(batch.take(part), centre, cone.directions)
             for k, (a, b) in enumerate(pairs):
-                limits[part, k] = self.cone.limits(moves[:, a] - moves[:, b])
+                limits[part, k] = cone.limits(moves[:, a] - moves[:, b])
+        if not cone.is_whole and np.isnan(limits).any():
+            warn(
+                SeparationWarning(
+                    "Some predictions are NaN, because their limits depend on the separated rows, "
+                    "which a loaded or unpickled fit does not hold. Fit with firth=True instead."
+                )
+            )
         return limits
 
     def _in_the_limit(self, batch: Batch, values: Floats, scale: str) -> Floats:
         count = self.family.predictors + 1
         if scale == "link":
-            return values + self._limits(batch, [(k, 0) for k in range(1, count)])
+            return values + self._limits(batch, values, [(k, 0) for k in range(1, count)])
         if not self.family.classes:
-            limits = self._limits(batch, [(1, 0)])
+            limits = self._limits(batch, values, [(1, 0)])
             native = self.family.native
             far = np.where(
                 np.sign(limits) == native.towards_zero, 0, 1 if native.towards_one else np.inf
@@ -104,7 +112,7 @@ class Predictor:
             return np.where(limits == 0, values, np.where(np.isnan(limits), np.nan, far))
         above, below = np.triu_indices(count, 1)
         leads = np.zeros((batch.count, count, count))
-        leads[:, above, below] = self._limits(batch, list(zip(above, below, strict=True)))
+        leads[:, above, below] = self._limits(batch, values, list(zip(above, below, strict=True)))
         leads[:, below, above] = -leads[:, above, below]
         # A class that another leaves infinitely far behind is out. The rest share what remains.
         beaten = (leads == -np.inf).any(axis=2)

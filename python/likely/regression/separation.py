@@ -51,11 +51,10 @@ def maximise(problem: Problem, start: Floats | None = None) -> Maximum:
             return maximum
         suspects = _Suspects.of(problem, maximum, ray)
         direction = suspects.guess
-    cone = (
-        Cone.of(suspects.directions, suspects.floors, direction, suspects.facets)
-        if problem.complete
-        else None
-    )
+    cone = None
+    if problem.complete:
+        own = maximum.basis.centre_rows(np.eye(len(maximum.coef))).T
+        cone = Cone.of(suspects.directions, suspects.floors, direction, suspects.facets, own)
     dropped = [maximum.dropped[k] for k in suspects.aliased]
     return maximum._replace(
         status="separated", rays=ray, cone=cone, dropped=dropped, null_space=suspects.null_space
@@ -140,7 +139,7 @@ class _Suspects(NamedTuple):
         moved = rows.any(axis=1)
         kept, aliased, kernel = _kernel(rows[moved])
         # Equal scales keep the tolerances of the geometry free of units.
-        scales = np.abs(rows[:, kept]).max(axis=0, initial=0)
+        scales = 2.0 ** np.frexp(np.abs(rows[:, kept]).max(axis=0, initial=0))[1]
         directions = free[:, kept] / scales
         facets = rows[moved][:, kept] / scales
         shortest *= np.linalg.norm(facets, axis=1).min(initial=1)

@@ -1,6 +1,6 @@
 """Models and maxima as plain values, for files and pickles. docs/saving.md has the format."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from likely._native import core
 from likely.data.encoding import Coding, FormulaEncoder, MatrixEncoder
 from likely.data.formula import formula_of_columns, parse_formula
-from likely.regression.cone import Cone
+from likely.regression.cone import Cone, Part
 from likely.regression.families import Family
 from likely.regression.maximum import Maximum
 from likely.regression.model import Model, Roles
@@ -87,8 +87,16 @@ def maximum_state(maximum: Maximum) -> dict[str, Any]:
         # Only their order of size matters, and the exact ones are values from the data.
         "magnitudes": np.ldexp(np.sign(maximum.magnitudes), np.frexp(maximum.magnitudes)[1]),
         "response_fingerprint": f"{maximum.response_fingerprint:016x}",
-        "cone": cone and {field.name: getattr(cone, field.name) for field in fields(cone)},
+        "cone": cone and _cone_state(cone),
     }
+
+
+def _cone_state(cone: Cone) -> dict[str, Any]:
+    return asdict(replace(cone, parts=[part.without_rows() for part in cone.parts]))
+
+
+def _cone_from(state: dict[str, Any]) -> Cone:
+    return replace(Cone(**state), parts=[Part(**part) for part in state["parts"]])
 
 
 def maximum_from(state: dict[str, Any], columns: int, family: Family) -> Maximum:
@@ -115,6 +123,6 @@ def maximum_from(state: dict[str, Any], columns: int, family: Family) -> Maximum
         response_fingerprint=int(state["response_fingerprint"], 16),
         fingerprint=0,
         passes=0,
-        cone=state["cone"] and Cone(**state["cone"]),
+        cone=state["cone"] and _cone_from(state["cone"]),
         **{name: float(state[name]) for name in _NUMBERS},  # type: ignore[arg-type]
     )

@@ -162,7 +162,7 @@ def entry(title: str, value: Any) -> Iterator[str]:
         yield "A base class that is not exported."
     if not inspect.isclass(value) or is_constructed(value):
         call = textwrap.fill(signature(f"lk.{title}", value), 96, subsequent_indent="    ")
-        yield f"```py\n{call}\n```"
+        yield f"```text\n{call}\n```"
     yield from describe(value)
     if inspect.isclass(value):
         yield from describe_class(value)

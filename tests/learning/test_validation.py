@@ -17,7 +17,7 @@ from sklearn.preprocessing import OneHotEncoder
 import likely as lk
 from references import dataset
 
-FRAMES = [pd.DataFrame, pl.DataFrame, pa.table, dict]
+FRAMES = [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch, dict]
 
 
 def cubic(n=150, seed=0):

@@ -9,6 +9,7 @@ from likely._types import Indices
 from likely.data.arrays import to_numpy
 from likely.data.columns import library_of
 from likely.data.factors import Factor
+from likely.data.frames import Frame
 from likely.errors import InputError
 
 
@@ -51,18 +52,23 @@ def without(frame: Any, names: Collection[str]) -> Any:
         return frame
     if isinstance(frame, Mapping):
         return {key: column for key, column in frame.items() if key not in names}
-    import narwhals as nw
-
-    return nw.from_native(frame, eager_only=True).drop(*names, strict=False).to_native()
+    kept = [place for place, name in enumerate(Frame(frame).names) if name not in names]
+    if library_of(frame) == "pyarrow":
+        return frame.select(kept)
+    return getattr(frame, "iloc", frame)[:, kept]
 
 
 def take_apart(frame: Any, rows: Indices, exceptions: Mapping[str, Indices]) -> Any:
     """As `take`, but some columns come from other rows."""
     if isinstance(frame, Mapping):
         return {key: take(column, exceptions.get(key, rows)) for key, column in frame.items()}
-    import narwhals as nw
-
-    whole = nw.from_native(frame, eager_only=True)
-    return (
-        whole[rows].with_columns(whole[name][own] for name, own in exceptions.items()).to_native()
-    )
+    part, names = take(frame, rows), Frame(frame).names
+    for name, own in exceptions.items():
+        place = names.index(name)
+        if library_of(frame) == "pyarrow":
+            part = part.set_column(place, part.field(place), frame.column(place).take(own))
+        elif library_of(frame) == "polars":
+            part = part.with_columns(frame.to_series(place)[own])
+        else:
+            part.isetitem(place, frame.iloc[own, place].array)
+    return part

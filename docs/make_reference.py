@@ -88,7 +88,8 @@ def parse(value: Any) -> tuple[list[str], dict[str, list[str]]]:
         head, _, body = block.partition("\n")
         if head in ("Args:", "Attributes:"):
             items = re.split(r"\n(?=\S)", textwrap.dedent(body))
-            sections[head] = [prose(re.sub(r"^[^:]+", r"`\g<0>`", item)) for item in items]
+            parts = (item.split(":", 1) for item in items)
+            sections[head] = [prose(f"`{a.replace(', ', '`, `')}`:{b}") for a, b in parts]
         elif head == "Returns:":
             sections[head] = [prose(block)]
         else:

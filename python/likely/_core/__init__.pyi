@@ -1,6 +1,7 @@
 """The interface of each `_core_<level>` extension."""
 
 from likely._core import glm as glm
+from likely._core import levels as levels
 from likely._core import likelihood as likelihood
 from likely._core import resampling as resampling
 from likely._core import spatial as spatial

@@ -1,17 +1,21 @@
 """One column of any library as numbers or as a factor, without a copy where possible."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from likely._types import Array, Flags
+from likely._native import core
+from likely._types import Array, Flags, Indices
 from likely.data.arrays import as_matrix, as_numbers, is_number, to_numpy
 from likely.data.factors import Factor, factorize, logical, plain_levels
 from likely.errors import InputError
 
 Column: TypeAlias = Array | Factor
 
+# More rows than `number_keys` has levels, so that reading those does not come back to it.
+_LONG = 20_000
 _READ_IN_PLACE = frozenset(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u1")))
 
 
@@ -22,6 +26,17 @@ class Dates(Factor):
 
 def library_of(values: object) -> str:
     return type(values).__module__.partition(".")[0]
+
+
+def _by_keys(keys: Array, read: Callable[[Indices], Column]) -> Column | None:
+    """A long column of few labels, from a key of each row and a reading of one row for each key."""
+    codes, firsts = core.levels.number_keys(keys)
+    if not len(firsts):
+        return None
+    few = read(firsts)
+    if isinstance(few, Factor) and np.array_equal(few.codes, np.arange(len(few))):
+        return replace(few, codes=codes)
+    return few[codes]
 
 
 def read_column(values: Any, name: str) -> Column:
@@ -100,6 +115,11 @@ def _from_numpy(array: Array, name: str) -> Column:
         return as_numbers(array, name)
     import pandas as pd
 
+    # Readers of files give equal text one object, so its address will do as a key.
+    if array.dtype.kind == "O" and len(array) > _LONG and array.flags.aligned:
+        found = _by_keys(array, lambda rows: _from_numpy(array[rows], name))
+        if found is not None:
+            return found
     array = array.astype(str if array.dtype.kind == "S" else object, copy=False)
     kind = pd.api.types.infer_dtype(array)
     if kind in ("date", "datetime", "datetime64", "timedelta", "period", "time"):
@@ -152,6 +172,11 @@ def _from_polars(series: Any, name: str) -> Column:
         series = series.cast(pl.Float64)
     elif dtype in (pl.String, pl.Categorical, pl.Enum):
         ordered, declared = dtype == pl.Enum, dtype != pl.String
+        if not ordered and len(series) > _LONG:
+            keys = series.to_physical().hash().to_numpy()
+            found = _by_keys(keys, lambda rows: _from_polars(series[rows], name))
+            if found is not None:
+                return found
         if not ordered:
             series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
         levels = series.dtype.categories.to_list()
@@ -167,11 +192,29 @@ def from_arrow(array: Any, name: str, *, ordered: bool = False, plain: bool = Fa
     types, kind = pa.types, array.type
     if types.is_dictionary(kind):
         return replace(_coded(array), ordered=ordered or kind.ordered, declared=not plain)
-    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+    with_offsets = types.is_string(kind) or types.is_large_string(kind)
+    if with_offsets and len(array) > _LONG and not array.null_count:
+        found = _by_keys(_text_keys(array), lambda rows: from_arrow(array.take(rows), name))
+        if found is not None:
+            return found
+    if with_offsets or types.is_string_view(kind):
         return _coded(array.dictionary_encode())
     if types.is_decimal(kind) or types.is_null(kind):
         array = array.cast(pa.float64())
     return _from_numpy(array.to_numpy(zero_copy_only=False), name)
+
+
+def _text_keys(array: Any) -> Array:
+    keys, first = np.empty(len(array), np.uint64), 0
+    width = np.int32 if array.type == "string" else np.int64
+    for chunk in filter(len, getattr(array, "chunks", [array])):
+        _, offsets, text = chunk.buffers()
+        ends = np.frombuffer(offsets, width, chunk.offset + len(chunk) + 1)[chunk.offset :]
+        own = keys[first : (first := first + len(chunk))]
+        core.levels.hash_text(
+            np.require(ends, None, "A"), np.frombuffer(text or b"", np.uint8), own
+        )
+    return keys
 
 
 def _coded(array: Any) -> Factor:

@@ -125,6 +125,20 @@ def test_every_kind_of_fit_streams(formula, options, frame):
         assert_same(fit, want)
 
 
+@pytest.mark.parametrize("index", [None, "broker", ["broker", None]])
+def test_a_stored_index_is_no_predictor(index, frame, tmp_path):
+    path, own = tmp_path / "rows.parquet", frame[["cost", "age", "broker"]].iloc[::-1].iloc[1::2]
+    own = own.sample(frac=1, random_state=0)
+    own = own.set_index("broker", append=isinstance(index, list)) if index else own
+    own.to_parquet(path)
+    want = lk.lm("cost ~ .", own)
+    sources = [path, ds.dataset(path), pq.read_table(path), pq.ParquetFile(path).iter_batches]
+    for data in sources + ([] if index else [pl.read_parquet(path), pl.scan_parquet(path)]):
+        assert_same(lk.lm("cost ~ .", data), want)
+    assert_same(lk.lm(pq.read_table(path).drop_columns("cost"), own["cost"].to_numpy()), want)
+    assert lk.lm("cost ~ broker", path).names == ["Intercept", "broker"]
+
+
 def test_inference_streams(frame, tmp_path):
     data = write(frame, tmp_path)
     fit, want = (

@@ -11,7 +11,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from likely._native import core
-from likely.data.frames import Frame
+from likely.data.frames import Frame, pandas_index
 from likely.data.streams import BATCH_ROWS, Part, Stream
 from likely.errors import InputError
 
@@ -51,7 +51,7 @@ class ParquetFiles(Stream):
             self._fragments = list(dataset.get_fragments())
         if not self._fragments:
             raise InputError(f"The folder {path!r} has no files, so the data have no rows.")
-        self.names = dataset.schema.names
+        self.names, self.stored_index = dataset.schema.names, pandas_index(dataset.schema)
         self._schemas, self.rows = [], 0
         for fragment in self._fragments:
             with _reading(fragment.path), self._open(fragment) as file:
@@ -112,7 +112,7 @@ class ArrowDataset(Stream):
 
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
-        self.names = dataset.schema.names
+        self.names, self.stored_index = dataset.schema.names, pandas_index(dataset.schema)
 
     def parts(self, columns: Sequence[str]) -> Iterator[Part]:
         columns = list(columns)

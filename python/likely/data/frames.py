@@ -1,6 +1,7 @@
 """A data frame of any library, read column by column as it is needed."""
 
 import operator
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
@@ -15,11 +16,15 @@ from likely.errors import InputError, suggestion
 
 T = TypeVar("T")
 
+# Polars drops the metadata, which leaves only these names to go by.
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+
 
 class Table(Protocol):
     """Rows that are visited as one frame or as many."""
 
     names: Sequence[str]
+    stored_index: Collection[str]
 
     def reduce(
         self,
@@ -41,6 +46,7 @@ class Frame:
 
     Attributes:
         given: Arrays that came beside the frame, by the name of their argument.
+        stored_index: The columns that an Arrow schema says were the index in pandas.
         memo: Values computed from the columns, by their expression.
     """
 
@@ -53,6 +59,7 @@ class Frame:
         self._read: dict[str, Column] = {}
         self._index: tuple[str, Any] | None = None
         self._ordered: Collection[str] = ()
+        self.stored_index: Collection[str] = ()
         self._first = "the data"
         self._data: Any
         self._data, labels = ({}, []) if data is None else self._open(data)
@@ -85,6 +92,7 @@ class Frame:
 
         table = data if isinstance(data, pa.Table | pa.RecordBatch) else pa.table(data)
         self.rows, self._ordered = table.num_rows, pandas_categories(table.schema)
+        self.stored_index = pandas_index(table.schema)
         return table, table.schema.names
 
     def column(self, name: str) -> Column:
@@ -183,6 +191,21 @@ def pandas_categories(schema: Any) -> set[str]:
     """The columns of an Arrow schema that were categorical in pandas, and so have an order."""
     described = (schema.pandas_metadata or {}).get("columns", [])
     return {column["name"] for column in described if column["pandas_type"] == "categorical"}
+
+
+def pandas_index(schema: Any) -> list[str]:
+    """The columns of an Arrow schema that were the index in pandas."""
+    described = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in described if isinstance(name, str)]
+
+
+def data_columns(table: Table) -> list[str]:
+    """What "all columns" means: an index that pandas or Dask stored is not data unless named."""
+    return [
+        name
+        for name in table.names
+        if name not in table.stored_index and not _UNNAMED_INDEX.fullmatch(name)
+    ]
 
 
 def require_columns(wanted: Iterable[str], names: Sequence[str]) -> None:

@@ -44,6 +44,7 @@ class Stream:
     """A `Table` of many frames. Subclasses give `names` and `parts`."""
 
     names: Sequence[str]
+    stored_index: Collection[str] = ()
     #: The arrays that come with each frame.
     given: Collection[str] = ()
     #: How many frames are worked on apart from each other, and so must share a sample.
@@ -136,7 +137,8 @@ class Batches(Stream):
         first = next(iter(batches), None)
         if first is None:
             raise InputError("The function yields no batches, so the data have no rows.")
-        self.names = Frame(first).names
+        frame = Frame(first)
+        self.names, self.stored_index = frame.names, frame.stored_index
 
     def _batches(self) -> Iterable[Any]:
         batches = self._start()

@@ -14,7 +14,7 @@ from likely.data.columns import read_column
 from likely.data.encoding import value_of
 from likely.data.factors import Factor
 from likely.data.formula import Formula, has_dot, parse_formula
-from likely.data.frames import Frame, is_frame, numbers_of, require_columns
+from likely.data.frames import Frame, data_columns, is_frame, numbers_of, require_columns
 from likely.data.functions import LEARNT
 from likely.data.labels import Labels, as_labels
 from likely.distributions.fitting.rows import check_weights
@@ -105,7 +105,7 @@ class Task:
             if (value := self._options.get(role)) is not None:
                 name = self._options[role] = value if isinstance(value, str) else f"({role})"
                 self._columns[name] = read_column(self.beside(value, role), name)
-        others = tuple(n for n in frame.names if n not in self._columns and n not in reserved)
+        others = tuple(n for n in data_columns(frame) if n not in self._columns and n not in reserved)
         self._formulas = {t: parse_formula(t, others if has_dot(t) else ()) for t in texts}
         response, *rest = {formula.response for formula in self._formulas.values()}
         assert response is not None

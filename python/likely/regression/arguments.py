@@ -8,7 +8,7 @@ import numpy as np
 
 from likely.data.encoding import MatrixEncoder
 from likely.data.formula import Formula, formula_of_columns, has_dot, parse_formula
-from likely.data.frames import Frame, is_frame, require_columns
+from likely.data.frames import Frame, data_columns, is_frame, require_columns
 from likely.data.progress import Progress
 from likely.data.sources import is_streamed, open_table
 from likely.data.streams import Sample, Stream
@@ -106,7 +106,7 @@ def prepare(
     named = [place for place in places.values() if place]
     formula = None
     if "X" not in table.given:
-        others = tuple(name for name in table.names if name not in (*named, *reserved))
+        others = tuple(name for name in data_columns(table) if name not in (*named, *reserved))
         if not isinstance(design, str):
             formula = formula_of_columns(others, bool(intercept))
         elif not intercept:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from likely.data.columns import library_of
-from likely.data.frames import Frame, is_frame, numbers_of, require_columns
+from likely.data.frames import Frame, data_columns, is_frame, numbers_of, require_columns
 from likely.data.progress import Progress
 from likely.data.sources import is_streamed, open_table
 from likely.data.streams import BATCH_ROWS, CHANGED, Part, Sample, Stream
@@ -178,9 +178,7 @@ def _open(
         if isinstance(x, str) and not (set(x) & set("./\\") or os.path.exists(x)):
             raise InputError(f"x is the name {x!r}. Give the table that holds it as data=.")
         table = open_table(_as_frames(x, ndim) if callable(x) else x, given)
-        # pandas writes an index that has no name as a column.
-        others = (name for name in table.names if not name.startswith("__index_level_"))
-        columns = tuple(name for name in others if name not in named.values())
+        columns = tuple(name for name in data_columns(table) if name not in named.values())
     else:
         given = {"X" if ndim else "x": x, **given}
         mapped = data is None and _is_mapped(x, weights, censored)

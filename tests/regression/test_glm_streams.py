@@ -246,6 +246,26 @@ def test_data_that_do_not_repeat_are_refused(frame):
     assert_same(shuffled, lk.glm("claims ~ age", frame, "poisson"))
 
 
+def test_a_query_that_does_not_repeat_its_sums_is_held(frame, monkeypatch):
+    rng = np.random.default_rng(6)
+
+    def last_bits(column):
+        return column * (1 + 1e-15 * rng.random(len(column)))
+
+    cells = pl.from_pandas(frame).lazy().group_by("region", "broker")
+    cells = cells.agg(pl.col("claims").sum(), pl.col("years").sum())
+    cells = cells.with_columns(pl.col("years").map_batches(last_bits, pl.Float64))
+    summed = frame.groupby(["region", "broker"], as_index=False)[["claims", "years"]].sum()
+    fit, want = (
+        lk.glm("claims ~ region", each, "poisson", exposure="years") for each in (cells, summed)
+    )
+    assert_same(fit, want)
+    assert_allclose(fit.robust(cluster="broker").se, want.robust(cluster="broker").se, rtol=1e-9)
+    monkeypatch.setattr("likely.data.streams._MOST_HELD", 100)
+    with pytest.raises(lk.InputError, match=r"changed between passes.*collect\(\)"):
+        lk.glm("claims ~ region", cells, "poisson", exposure="years")
+
+
 def test_a_file_that_changed_after_the_fit_is_noticed(frame, tmp_path):
     fit = lk.glm("claims ~ age", write(frame, tmp_path), "poisson")
     write(frame.assign(age=frame["age"] + 1), tmp_path)

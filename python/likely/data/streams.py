@@ -4,6 +4,7 @@ import collections
 import contextlib
 import functools
 import operator
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -21,6 +22,9 @@ T = TypeVar("T")
 
 BATCH_ROWS = 1 << 17
 CHANGED = "The data changed between passes"
+# Polars adds floats in an order that differs from run to run, and so do their last bits.
+_ADDS_UP = re.compile(r"AGGREGATE|(sum|mean|std|var|prod|product|cov|correlation|skew|kurtosis)\w*\(")
+_MOST_HELD = 1 << 27
 
 
 class Part(NamedTuple):
@@ -55,6 +59,8 @@ class Stream:
     is_lazy = False
     #: Whether a batch stays valid after the next has been read.
     keeps_batches = True
+    #: What to do if the values change between passes.
+    remedy = "Each pass must read the same values."
     progress = Progress(False)
 
     def parts(self, columns: Sequence[str]) -> Iterator[Part]:
@@ -156,6 +162,11 @@ class Batches(Stream):
 
 
 class LazyPolars(Stream):
+    remedy = (
+        "Polars does not repeat a random draw, nor a sum of floats to the last bit. Pass "
+        "data.collect(), or write the result with data.sink_parquet(path) and pass the path."
+    )
+
     def __init__(self, query: Any) -> None:
         self._query = query
         with self._reading():
@@ -170,10 +181,30 @@ class LazyPolars(Stream):
         except (pl.exceptions.PolarsError, OSError) as error:
             raise InputError(f"The LazyFrame cannot be read: {error}") from error
 
+    @functools.cached_property
+    def _held(self) -> list[Any] | None:
+        """The whole result of a query that adds up, if it is small."""
+        import polars as pl
+
+        held, size = [], 0
+        # A column that the fit does not use may be the one that cannot be read.
+        with contextlib.suppress(pl.exceptions.PolarsError):
+            if not _ADDS_UP.search(self._query.explain(optimized=False)):
+                return None
+            for batch in self._query.collect_batches(chunk_size=BATCH_ROWS):
+                held.append(batch)
+                if (size := size + batch.estimated_size()) > _MOST_HELD:
+                    return None
+            return held
+        return None
+
     def parts(self, columns: Sequence[str]) -> Iterator[Part]:
         first = 0
         with self._reading():
-            for batch in self._query.select(columns).collect_batches(chunk_size=BATCH_ROWS):
+            batches = self._held or self._query.select(columns).collect_batches(
+                chunk_size=BATCH_ROWS
+            )
+            for batch in batches:
                 yield Part(Frame(batch), "the LazyFrame", first)
                 first += batch.height
 

@@ -111,7 +111,7 @@ class _Passes:
             model.roles.columns, work, lambda a, b: (a[0] + b[0], a[1] + b[1])
         )
         if self.fingerprint not in (None, sums.fingerprint):
-            raise InputError(f"{CHANGED}. Each pass must read the same values.")
+            raise InputError(f"{CHANGED}. {self.stream.remedy}")
         self.fingerprint, self.by_batch = sums.fingerprint, frozenset(prints)
         return sums
 

@@ -92,7 +92,7 @@ class _Streamed:
         measured = partial(_measured, self._layout, work)
         piece, fingerprint = self._stream.reduce(self._layout.columns, measured, _add_both)
         if self._fingerprint not in (None, fingerprint % 2**64):
-            raise InputError(f"{CHANGED}. Each pass must read the same values.")
+            raise InputError(f"{CHANGED}. {self._stream.remedy}")
         self._fingerprint = fingerprint % 2**64
         return piece
 

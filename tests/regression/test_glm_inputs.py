@@ -203,3 +203,22 @@ def test_long_text_columns_keep_every_label(kind, count, gaps):
     factor = read_column(TEXT_COLUMNS[kind](labels), "g")
     assert [None if code < 0 else factor.levels[code] for code in factor.codes] == labels
     assert len(factor.levels) == len(set(labels) - {None})
+
+
+def test_proportions_are_not_taken_for_counts_of_successes():
+    x, n, s = np.arange(6.0), np.array([1, 4, 9, 3, 7, 5]), np.array([0, 1, 1, 2, 5, 5.0])
+    data = pd.DataFrame({"x": x, "n": n, "s": s, "p": s / n})
+    for arguments in [("p ~ x", data), ("p ~ x", lambda: [data[:1], data[1:]])]:
+        with pytest.raises(lk.InputError, match="p looks like proportions.*0.25 of 4.*weights="):
+            lk.glm(*arguments, "binomial", trials="n")
+    with pytest.raises(lk.InputError, match="like proportions"):
+        lk.glm(x, (s / n).round(2), "quasibinomial", trials=n)
+    for counts in (s, np.minimum(s, 1), 0.9 * s):
+        want = lk.glm(x, counts / n, "binomial", weights=n).coef
+        own = data.assign(s=counts)
+        fit = lk.glm("s ~ x", lambda own=own: [own[:3], own[3:]], "binomial", trials="n")
+        assert_allclose([fit.coef, lk.glm(x, counts, "binomial", trials=n).coef], [want, want])
+    assert_allclose(
+        lk.glm("cbind(p, n - p) ~ x", data, "binomial").coef,
+        lk.glm(x, s / n**2, "binomial", weights=n).coef,
+    )

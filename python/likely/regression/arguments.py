@@ -134,6 +134,7 @@ def prepare(
     elif (
         formula is None
         and not own.drop
+        and "trials" not in places
         and family.law != "multinomial"
         and getattr(table.given["y"], "ndim", 0) == 1
     ):

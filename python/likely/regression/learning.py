@@ -84,12 +84,19 @@ def _used_values(x: Floats, name: str, roles: Roles, frame: Frame) -> Floats:
 
 @dataclass
 class Survey:
-    """What one pass finds. Each kind is a variable's levels, its coding, or None if all missing."""
+    """What one pass finds.
+
+    Attributes:
+        kinds: For each variable its levels, its coding, or None if it is all missing.
+        fractions: Words for responses that look like proportions of their trials. It is None
+            once any response shows that they are counts.
+    """
 
     kinds: dict[str, Any]
     rows: int
     dropped: int
     sample: Sample | None
+    fractions: list[str] | None
 
     def __add__(self, other: "Survey") -> "Survey":
         for name, kind in other.kinds.items():
@@ -103,7 +110,21 @@ class Survey:
                     f"{name} is text in one batch and numbers in another. Give it one type."
                 )
         sample = self.sample and other.sample and self.sample + other.sample
-        return Survey(self.kinds, self.rows + other.rows, self.dropped + other.dropped, sample)
+        counts = self.fractions is None or other.fractions is None
+        fractions = None if counts else self.fractions or other.fractions
+        rows, dropped = self.rows + other.rows, self.dropped + other.dropped
+        return Survey(self.kinds, rows, dropped, sample, fractions)
+
+
+def _fractions(y: Any, roles: Roles, frame: Frame) -> list[str] | None:
+    if "trials" not in roles.places or isinstance(y, Factor) or y.ndim != 1:
+        return None
+    used, trials = roles.used(frame), roles.numbers("trials", frame)
+    if used is not None:
+        y, trials = y[used], trials[used]
+    if (y > 1).any():
+        return None
+    return [f"{y[at]:g} of {trials[at]:g}" for at in np.flatnonzero((y > 0) & (y < 1) & (trials > 1))[:1]]
 
 
 def _kind_of(value: Any, used: Flags | None) -> Any:
@@ -173,6 +194,13 @@ def learn_model(
         codings = {v.key: _coding(v, survey.kinds[v.key], survey.rows) for v in formula.variables}
         encoder = FormulaEncoder(formula, states, codings)
     model = Model(encoder, roles, in_memory=isinstance(table, Frame))
+    if survey.fractions:
+        raise InputError(
+            f"With trials= the response counts the successes, but {model.response_label} looks "
+            f"like proportions: none is above 1, and one is {survey.fractions[0]}. Pass the trials "
+            "as weights= instead. If these are counts, give the successes and the failures as two "
+            "columns, as in cbind(s, n - s)."
+        )
     response = survey.kinds["the response"]
     model.classes = _classes(response, family, model.response_label)
     if isinstance(response, int):
@@ -261,6 +289,7 @@ def _surveyor(
             most = int(min(wanted, _SAMPLE_CELLS / (len(roles.columns) + kinds.get("X", 0) + 1)))
             sample = Sample.of(frame, most, most / total)
         dropped = 0 if complete is None else rows - int(np.count_nonzero(complete))
-        return Survey(kinds, rows if used is None else int(np.count_nonzero(used)), dropped, sample)
+        count = rows if used is None else int(np.count_nonzero(used))
+        return Survey(kinds, count, dropped, sample, _fractions(y, roles, frame))
 
     return survey

@@ -70,6 +70,51 @@ def test_compare_tests_nested_fits_and_refuses_other_rows(frame):
             lk.compare(fit("age", data=first), fit("age + value", data=second))
 
 
+# The figures of the next three tests are R 4.2.2's.
+SMALL = {
+    "x": np.arange(1, 9),
+    "y": [1.1, 1.9, 3.4, 3.8, 5.3, 5.9, 6.1, 9.2],
+    "z": [1, 0, 0, 1, 0, 0, 1, 1],
+    "n": [0, 3, 1, 7, 2, 9, 4, 15],
+}
+NESTED = ["y ~ 1", "y ~ x", "y ~ x + z + n"]
+
+
+def test_linear_models_have_exact_intervals_and_f_tests():
+    fits = [lk.lm(formula, SMALL) for formula in NESTED]
+    limits = [[-1.279302856, 1.165017142], [0.7901191131, 1.274166601]]
+    assert_allclose(fits[1].confint(method="profile"), limits)
+    want = [[106.169742, 0.0005004489511], [0.9249718804, 0.467537662]]
+    assert_allclose(lk.compare(*fits)[["statistic", "p_value"]][1:], want)
+    assert_allclose(lk.compare(*fits[::-1])[["statistic", "p_value"]][1:], want[::-1])
+    assert_allclose(fits[2].drop1("f")["p_value"], [0.004308393908, 0.6402309339, 0.25161884])
+    assert_allclose(fits[2].anova()["p_value"], [0.0005004489511, 0.8227277197, 0.25161884])
+
+
+@pytest.mark.parametrize(
+    ("family", "want"),
+    [("gaussian", [6.768223344e-25, 0.3965425696]), ("gamma", [4.131980326e-06, 0.35023973])],
+)
+def test_compare_scales_by_the_largest_fit(family, want):
+    fits = [lk.glm(formula, SMALL, family) for formula in NESTED]
+    assert_allclose(lk.compare(*fits)["p_value"][1:], want, rtol=1e-6)
+    stranger = lk.glm("y ~ x * z + n", SMALL, "inverse_gaussian", "log")
+    assert_allclose(lk.compare(*fits, stranger)["p_value"][1:], [*want, np.nan], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("family", "drop1", "anova"),
+    [
+        ("poisson", [0.04550449836, 0.9194012278], [4.227219677e-05, 0.8792573948]),
+        ("quasipoisson", [0.04550449836, 0.9194012278], [0.03289102217, 0.9178570861]),
+        ("inverse_gaussian", [0.06447038786, 0.593911402], [0.05579395855, 0.5855879347]),
+    ],
+)
+def test_f_tests_of_terms(family, drop1, anova):
+    fit = lk.glm("I(n + 1) ~ x + z", SMALL, family, "log")
+    assert_allclose([fit.drop1("f")["p_value"], fit.anova("f")["p_value"]], [drop1, anova], 1e-6)
+
+
 def test_a_sandwich_refuses_what_would_ignore_it(frame):
     fit = lk.glm("claims ~ age + region", frame, "poisson")
     robust = fit.robust(cluster="broker")

@@ -12,6 +12,7 @@ from likely.plots.canvas import GUIDE, Axes, axes, label, name_ticks, require
 from likely.regression import nested
 from likely.regression.base import RegressionFit
 from likely.regression.fit import GLMFit
+from likely.regression.linear import LinearFit
 from likely.regression.penalised import PenalisedFit
 from likely.results.fit import Fit
 from likely.results.wald import critical_value
@@ -89,7 +90,8 @@ def profile(
     require(fit, GLMFit | LikelihoodFit, "a fit with a likelihood and no penalty")
     name = "".join(fit.names[-1:]) if name is None else name
     check_choice("name", name, fit.names)
-    j, critical = fit.names.index(name), critical_value(level)
+    df = fit.df_resid if isinstance(fit, LinearFit) else math.inf
+    j, critical = fit.names.index(name), critical_value(level, df)
     estimate, se = float(fit.coef[j]), float(fit.se[j])
     rise, bounds = _rise(fit, j)
     if math.isfinite(estimate) and se > 0:

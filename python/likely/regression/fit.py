@@ -1,7 +1,7 @@
 """The result of `glm`. Its longer methods have modules of their own."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -266,3 +266,6 @@ class GLMFit(RegressionFit):
 
     def _ratio_against(self, smaller: Fit) -> float:
         return nested.ratio(self, smaller) if isinstance(smaller, GLMFit) else math.nan
+
+    def _test_ratio(self, ratio: float, df: float, fits: Sequence[Fit]) -> tuple[float, float]:
+        return super()._test_ratio(nested.scale_among(self, fits, ratio)[0], df, fits)

@@ -12,6 +12,8 @@ from likely._types import Floats
 from likely.errors import InputError, suggestion
 from likely.regression.fit import GLMFit
 from likely.regression.model import Batch
+from likely.regression.nested import scale_among
+from likely.results.fit import Fit
 from likely.results.report import Report, Result, show
 from likely.results.wald import two_sided_p
 
@@ -63,6 +65,19 @@ class LinearFit(GLMFit):
     def anova(self, test: str = "f") -> "pd.DataFrame":
         """The sums of squares as the terms enter in order. `test` is "f" or "lrt"."""
         return super().anova(test)
+
+    def _profile(self, level: float) -> Floats:
+        """Inverting the F test gives Student's limits, which are exact."""
+        self._require_likelihood("A profile interval")
+        return self.confint(level)
+
+    def _test_ratio(self, ratio: float, df: float, fits: Sequence[Fit]) -> tuple[float, float]:
+        from scipy.special import fdtrc
+
+        if not all(isinstance(each, LinearFit) for each in fits):
+            return super()._test_ratio(ratio, df, fits)
+        statistic, df_resid = scale_among(self, fits, max(ratio, 0.0) / df)
+        return statistic, float(fdtrc(df, df_resid, statistic))
 
     def summary(self, level: float = 0.95) -> Report:
         """The printable report."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -171,7 +171,11 @@ def _table(
     deviance = np.where(df > 0, np.maximum([each for _, each in changes.values()], 0), 0.0)
     with np.errstate(all="ignore"):
         scaled = deviance / fit.dispersion
-        if test == "f":
+        if test == "f" and not sequential:
+            # As in R, this one scales by the mean deviance, whatever the family.
+            statistic = deviance / df / np.divide(fit.deviance, fit.df_resid)
+            p_value = special.fdtrc(df, fit.df_resid, statistic)
+        elif test == "f":
             statistic = scaled / df
             p_value = (
                 special.chdtrc(df, scaled)
@@ -216,7 +220,7 @@ def drop1(fit: "GLMFit", test: str) -> "pd.DataFrame":
 
 
 def ratio(fit: "GLMFit", smaller: "GLMFit") -> float:
-    """The likelihood-ratio statistic, or NaN unless `smaller` is a special case of `fit`."""
+    """The fall in deviance, or NaN unless `smaller` is a special case of `fit`."""
     own, other = fit._family, smaller._family
     with_theta = own.estimates_theta and other.name in ("poisson", "negative_binomial")
     same_law = with_theta or (own.name, own.shape, False) == (
@@ -229,7 +233,18 @@ def ratio(fit: "GLMFit", smaller: "GLMFit") -> float:
         return math.nan
     if with_theta:
         return 2 * (fit.loglik - smaller.loglik)
-    return likelihood_ratio(fit, smaller.deviance - fit.deviance)
+    return smaller.deviance - fit.deviance
+
+
+def scale_among(fit: "GLMFit", fits: Iterable[Any], fall: float) -> tuple[float, float]:
+    """A fall in deviance over the dispersion of the family's largest fit, and that fit's df."""
+    kin = (each for each in fits if getattr(each, "family", None) == fit.family)
+    largest = min(
+        (each for each in kin if each._family.shape == fit._family.shape),
+        key=lambda each: each.df_resid,
+    )
+    with np.errstate(all="ignore"):
+        return float(np.divide(fall, largest.dispersion)), largest.df_resid
 
 
 def _spans(fit: "GLMFit", smaller: "GLMFit") -> bool:

@@ -15,9 +15,11 @@ def compare(*fits: Fit) -> "pd.DataFrame":
 
     Where a fit and the one before it are nested, in either order, `df`, `statistic` and `p_value`
     give their likelihood-ratio test; elsewhere they are NaN. Fits on different rows are refused.
+
+    As in R, an estimated dispersion is that of the family's largest fit in the table, and if all
+    the fits are from `lm`, the test is F.
     """
     import pandas as pd
-    from scipy.special import chdtrc
 
     if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
         raise InputError("compare needs two or more fits, given as compare(first, second).")
@@ -25,12 +27,12 @@ def compare(*fits: Fit) -> "pd.DataFrame":
     for previous, fit in zip((None, *fits), fits, strict=False):
         fit._check_comparable(fits[0])
         fits[0]._check_comparable(fit)
-        df = statistic = math.nan
+        df = statistic = p_value = math.nan
         if previous is not None and previous._parameters != fit._parameters:
             smaller, larger = sorted((previous, fit), key=lambda each: each._parameters)
-            statistic = larger._ratio_against(smaller)
-            df = math.nan if math.isnan(statistic) else larger._parameters - smaller._parameters
-        p_value = chdtrc(df, max(statistic, 0.0))
+            if not math.isnan(ratio := larger._ratio_against(smaller)):
+                df = larger._parameters - smaller._parameters
+                statistic, p_value = larger._test_ratio(ratio, df, fits)
         rows.append((fit._parameters, fit.loglik, fit.aic, fit.bic, df, statistic, p_value))
     columns = ["parameters", "loglik", "aic", "bic", "df", "statistic", "p_value"]
     return pd.DataFrame(rows, columns=columns)

@@ -1,7 +1,7 @@
 """The interface that GLMs, distribution fits and custom likelihoods share."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
@@ -140,8 +140,14 @@ class Fit(Result):
         raise NotImplementedError
 
     def _ratio_against(self, smaller: "Fit") -> float:
-        """The likelihood-ratio statistic against a fit nested in this one, or NaN if it is not."""
+        """The fall in deviance from a fit nested in this one, or NaN if it is not."""
         raise NotImplementedError
+
+    def _test_ratio(self, ratio: float, df: float, fits: Sequence["Fit"]) -> tuple[float, float]:
+        """The statistic and the p-value of that fall, in a table of these fits."""
+        from scipy.special import chdtrc
+
+        return ratio, float(chdtrc(df, max(ratio, 0.0)))
 
 
 class NamedValues(Mapping[str, float]):

@@ -23,7 +23,9 @@ T = TypeVar("T")
 BATCH_ROWS = 1 << 17
 CHANGED = "The data changed between passes"
 # Polars adds floats in an order that differs from run to run, and so do their last bits.
-_ADDS_UP = re.compile(r"AGGREGATE|(sum|mean|std|var|prod|product|cov|correlation|skew|kurtosis)\w*\(")
+_ADDS_UP = re.compile(
+    r"AGGREGATE|(sum|mean|std|var|prod|product|cov|correlation|skew|kurtosis)\w*\("
+)
 _MOST_HELD = 1 << 27
 
 

@@ -105,7 +105,9 @@ class Task:
             if (value := self._options.get(role)) is not None:
                 name = self._options[role] = value if isinstance(value, str) else f"({role})"
                 self._columns[name] = read_column(self.beside(value, role), name)
-        others = tuple(n for n in data_columns(frame) if n not in self._columns and n not in reserved)
+        others = tuple(
+            n for n in data_columns(frame) if n not in self._columns and n not in reserved
+        )
         self._formulas = {t: parse_formula(t, others if has_dot(t) else ()) for t in texts}
         response, *rest = {formula.response for formula in self._formulas.values()}
         assert response is not None

@@ -124,7 +124,10 @@ def _fractions(y: Any, roles: Roles, frame: Frame) -> list[str] | None:
         y, trials = y[used], trials[used]
     if (y > 1).any():
         return None
-    return [f"{y[at]:g} of {trials[at]:g}" for at in np.flatnonzero((y > 0) & (y < 1) & (trials > 1))[:1]]
+    return [
+        f"{y[at]:g} of {trials[at]:g}"
+        for at in np.flatnonzero((y > 0) & (y < 1) & (trials > 1))[:1]
+    ]
 
 
 def _kind_of(value: Any, used: Flags | None) -> Any:

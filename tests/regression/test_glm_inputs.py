@@ -129,7 +129,7 @@ def test_a_prediction_that_aliasing_leaves_open_draws_a_warning(frame):
     with pytest.warns(lk.AliasWarning, match=r"region\[west\]:cover\[full\]"):
         fit = lk.lm("cost ~ region * cover", frame)
     assert_allclose(fit.predict(frame), fit.predict())
-    with pytest.warns(lk.AliasWarning, match="Row 1 and 0 more"):
+    with pytest.warns(lk.AliasWarning, match=r"in row 1\."):
         fit.predict({"region": ["west", "west"], "cover": ["basic", "full"]})
 
 
@@ -222,3 +222,36 @@ def test_proportions_are_not_taken_for_counts_of_successes():
         lk.glm("cbind(p, n - p) ~ x", data, "binomial").coef,
         lk.glm(x, s / n**2, "binomial", weights=n).coef,
     )
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        ("C(cover, levels=['full'])", r"cover\[\d+\] is 'basic', which levels= leaves out"),
+        ("ifelse(age > 40, 1)", r"Cannot compute ifelse\(age > 40, 1\) in"),
+        ("bs(-(age + 1) * 2, df=1)", r"Cannot compute bs\(\(-\(age \+ 1\)\) \* 2, df=1\) in"),
+    ],
+)
+def test_messages_spell_a_term_as_a_formula_does(term, message, frame):
+    with pytest.raises(lk.InputError, match=message):
+        lk.lm(f"cost ~ {term}", frame)
+
+
+def test_an_interval_warns_once_of_a_broken_dependence(frame):
+    with pytest.warns(lk.AliasWarning):
+        fit = lk.lm("cost ~ age + twice", frame.assign(twice=2 * frame["age"]))
+    with pytest.warns(lk.AliasWarning, match="row 1 and 1 more") as caught:
+        fit.predict_interval({"age": [1, 1, 1], "twice": [2, 3, 4]})
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("family", "link", "far"), [("gamma", "inverse", 50), ("poisson", "identity", -50)]
+)
+def test_a_predictor_with_no_valid_mean_has_no_limits(family, link, far):
+    fit = lk.glm("y ~ x", {"x": range(6), "y": [2, 4, 3, 6, 7, 12]}, family, link)
+    with pytest.warns(lk.DataWarning, match="no valid mean in row 1,"):
+        table = fit.predict_interval({"x": [2, far]})
+    assert_allclose(table["fit"], fit.predict({"x": [2, far]}))
+    assert table["lower"][0] < table["fit"][0] < table["upper"][0]
+    assert table.loc[1, ["lower", "upper"]].isna().all()

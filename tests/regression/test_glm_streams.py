@@ -7,7 +7,6 @@ import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.csv
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
@@ -45,8 +44,7 @@ def write(frame, folder):
 
 def csv_dataset(frame, folder):
     frame.to_csv(folder / "all.csv", index=False)
-    options = pa.csv.ConvertOptions(strings_can_be_null=True)
-    return ds.dataset(folder, format=ds.CsvFileFormat(convert_options=options))
+    return ds.dataset(folder, format="csv")
 
 
 def partitioned(frame, folder):
@@ -60,6 +58,7 @@ SOURCES = {
     "dataset": lambda frame, folder: ds.dataset(write(frame, folder)),
     "filtered": lambda frame, folder: ds.dataset(write(frame, folder)).filter(ds.field("age") > 0),
     "csv": csv_dataset,
+    "filtered csv": lambda frame, folder: csv_dataset(frame, folder).filter(ds.field("age") > 0),
     "lazy": lambda frame, folder: pl.scan_parquet(write(frame, folder)),
     "function": lambda frame, _: lambda: iter(pieces(frame)),
     "own categories": lambda frame, _: (

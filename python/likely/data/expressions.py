@@ -24,6 +24,10 @@ TOKEN = re.compile(
 _SPELLINGS = {"^": "**", "%%": "%", "%/%": "//", "%in%": "in", "!": "not", "~": "not"}
 _SPELLINGS |= {"&": "and", "&&": "and", "|": "or", "||": "or", "TRUE": "True", "FALSE": "False"}
 _SPELLINGS |= {word: word for word in ("True", "False", "None", "and", "or", "not", "in")}
+_SYMBOLS = {"Add": "+", "Sub": "-", "Mult": "*", "Div": "/", "Pow": "^", "Mod": "%%"}
+_SYMBOLS |= {"FloorDiv": "%/%", "USub": "-", "UAdd": "+", "And": "&", "Or": "|", "Not": "!"}
+_SYMBOLS |= {"Eq": "==", "NotEq": "!=", "Lt": "<", "LtE": "<=", "Gt": ">", "GtE": ">="}
+_SYMBOLS |= {"In": "%in%"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,20 @@ class Node:
     arguments: tuple["Node", ...] = ()
     keywords: tuple[tuple[str, "Node"], ...] = ()
     key: str = ""
+
+    @property
+    def text(self) -> str:
+        """As a user would write it, for messages."""
+        if self.kind == "column":
+            return str(self.head)
+        if self.kind == "literal":
+            return repr(self.head).removesuffix(".0")
+        if self.kind == "call":
+            parts = [each.text for each in self.arguments]
+            parts += [f"{name}={each.text}" for name, each in self.keywords]
+            return f"{self.head}({', '.join(parts)})"
+        *left, right = (f"({x.text})" if x.kind == "operator" else x.text for x in self.arguments)
+        return (" " if left else "").join([*left, _SYMBOLS[self.head], right])
 
     def walk(self) -> list["Node"]:
         """Every node, each after those that it uses."""
@@ -144,7 +162,7 @@ def evaluate(node: Node, frame: Frame, states: Mapping[str, Any]) -> Any:
         return node.head
     if node.key not in frame.memo:
         arguments = [evaluate(each, frame, states) for each in node.arguments]
-        names = [each.head if each.kind == "column" else each.key for each in node.arguments]
+        names = [each.text for each in node.arguments]
         if node.kind == "operator":
             value = guarded(node, apply_operator, node.head, arguments, names)
         elif node.head in LEARNT:
@@ -171,4 +189,4 @@ def guarded(node: Node, function: Callable[..., Any], *arguments: Any) -> Any:
     except InputError:
         raise
     except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"Cannot compute {node.key:.200} in the formula: {error}.") from error
+        raise InputError(f"Cannot compute {node.text:.200} in the formula: {error}.") from error

@@ -54,7 +54,13 @@ class Factor:
         table = np.asarray(values)
         return np.append(table, np.array(if_missing, dtype=table.dtype))[self.codes]
 
-    def positions(self, name: str, known: Sequence[Level], keep: Flags | None) -> Array:
+    def positions(
+        self,
+        name: str,
+        known: Sequence[Level],
+        keep: Flags | None,
+        fault: str = "a level that the fit has not seen",
+    ) -> Array:
         """Where each level stands in `known`, or -1. Raises if a kept row has such a level."""
         places = {level: place for place, level in enumerate(known)}
         found = np.array([places.get(level, -1) for level in self.levels], dtype=np.int32)
@@ -62,8 +68,8 @@ class Factor:
             unseen = self.look_up(found < 0, False)
             row = int(np.argmax(unseen if keep is None else unseen & keep))
             raise InputError(
-                f"{name}[{row_number(row)}] is {self.levels[self.codes[row]]!r}, a level that the "
-                f"fit has not seen. Recode it as one of {listing(known)}."
+                f"{name}[{row_number(row)}] is {self.levels[self.codes[row]]!r}, {fault}. "
+                f"Recode it as one of {listing(known)}."
             )
         return found
 

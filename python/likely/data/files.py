@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
@@ -107,6 +108,22 @@ class ParquetFiles(Stream):
                     first += len(batch)
 
 
+def _keeps_blanks(form: Any) -> bool:
+    """By default pyarrow reads an empty cell of a CSV file as a gap only among numbers."""
+    return (
+        isinstance(form, ds.CsvFileFormat)
+        and not form.default_fragment_scan_options.convert_options.strings_can_be_null
+    )
+
+
+def _with_gaps(batch: Any) -> Any:
+    for j, field in enumerate(batch.schema):
+        if _kind(field.type) == "text":
+            blank = pc.equal(batch.column(j), "")
+            batch = batch.set_column(j, field, pc.if_else(blank, None, batch.column(j)))
+    return batch
+
+
 class ArrowDataset(Stream):
     """Any pyarrow dataset, with its own schema, format and filter."""
 
@@ -125,11 +142,12 @@ class ArrowDataset(Stream):
             pieces = [self._dataset]
         for piece in pieces:
             place, first = getattr(piece, "path", "the dataset"), 0
+            blanks = _keeps_blanks(getattr(piece, "format", None))
             with _reading(place):
                 if piece is not self._dataset:
                     self._check(piece, place, columns)
                 for batch in piece.to_batches(**options):
-                    yield Part(Frame(batch), place, first)
+                    yield Part(Frame(_with_gaps(batch) if blanks else batch), place, first)
                     first += len(batch)
 
     def _check(self, piece: Any, place: str, columns: list[str]) -> None:

@@ -98,6 +98,8 @@ def _treatment(reference: Level | None = None, base: Level | None = None) -> _Tr
 
 
 def _categorical(
+    name: str,
+    /,
     x: Any,
     ref: Any = None,
     *,
@@ -111,7 +113,7 @@ def _categorical(
     factor = Factor(own.codes, own.levels, own.ordered, True, own.reference)
     if levels is not None:
         order = plain_levels(levels)
-        codes = factor.look_up(factor.positions("the column", order, None), -1)
+        codes = factor.look_up(factor.positions(name, order, None, "which levels= leaves out"), -1)
         factor = replace(factor, codes=codes, levels=order, ordered=True)
     asked = [ref.reference if isinstance(ref, _Treatment) else ref, reference, base]
     first = plain_levels([level for level in asked if level is not None])
@@ -133,7 +135,10 @@ _TRIGONOMETRIC = ("sin", "cos", "tan", "tanh", "arcsin", "arctan", "arcsinh")
 
 FUNCTIONS: dict[str, Function] = {
     "I": _plain(lambda x: x),
-    **dict.fromkeys(("C", "factor", "relevel"), _plain(_categorical)),
+    **dict.fromkeys(
+        ("C", "factor", "relevel"),
+        lambda arguments, names, options: _categorical("".join(names[:1]), *arguments, **options),
+    ),
     "offset": _numeric(lambda x: x),
     "log": _numeric(_log, 2),
     **{name: _numeric(getattr(np, name)) for name in (*_ELEMENTWISE, *_TRIGONOMETRIC)},

@@ -50,7 +50,7 @@ def _argument(node: Node, roles: Roles, table: Table, states: Mapping[str, Any])
     own = [each.head for each in node.walk() if each.kind == "column"]
     if not own:
         return evaluate(node, Frame(), states)
-    name = node.head if node.kind == "column" else node.key
+    name = node.text
     weights = [place for role, place in roles.places.items() if place and role != "y"]
     columns = roles.columns if roles.drop else [*own, *weights]
 
@@ -226,7 +226,7 @@ def _take_matrix_response(model: Model, family: Family, width: int) -> None:
             "successes and failures, and the multinomial takes one column of classes."
         )
     elif response and len(response.tree.arguments) == width:
-        model.responses = [each.key.replace("`", "") for each in response.tree.arguments]
+        model.responses = [each.text for each in response.tree.arguments]
     else:
         model.responses = [f"y{j}" for j in range(width)]
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Flags, Floats
+from likely.data.arrays import row_number
 from likely.data.frames import Frame, is_frame
 from likely.data.sources import is_streamed, open_table
-from likely.errors import AliasWarning, InputError, SeparationWarning, warn
+from likely.errors import AliasWarning, DataWarning, InputError, SeparationWarning, warn
 from likely.regression.cone import Cone
 from likely.regression.diagnosis import check_prediction
 from likely.regression.families import Family
@@ -50,10 +51,10 @@ class Predictor:
         )
         return batch.describe(request, quantity)
 
-    def predict(self, batch: Batch, scale: str, own: bool) -> Floats:
+    def predict(self, batch: Batch, scale: str, own: bool, check: bool = True) -> Floats:
         """One value a row, or for the multinomial family one a class."""
         values = self.describe(batch, "link" if scale == "link" else "mean", own=own)
-        if not own:
+        if check and not own:
             self._check(batch, values)
         if self.cone is not None:
             values = np.where(np.isnan(values), np.nan, self._in_the_limit(batch, values, scale))
@@ -69,9 +70,8 @@ class Predictor:
             if (moved := moved & ~np.isnan(values[:, 0])).any():
                 warn(
                     AliasWarning(
-                        f"Row {np.argmax(moved)} and {moved.sum() - 1} more break a dependence "
-                        "that the fitted columns had. Their predictions take the aliased "
-                        "coefficients as 0."
+                        f"A dependence that the fitted columns had is broken in {_rows(moved)}. "
+                        "Predictions there take the aliased coefficients as 0."
                     )
                 )
 
@@ -134,7 +134,7 @@ class Predictor:
         se = np.where(np.isfinite(eta), np.sqrt(np.maximum(variance[:, 0], 0)), np.nan)
         if scale == "link":
             return _symmetric(eta, se, critical)
-        fit = self.predict(batch, "response", False)
+        fit = self.predict(batch, "response", False, check=False)
         native = self.family.native
         low: Any
         high: Any
@@ -148,6 +148,15 @@ class Predictor:
             spread = se * np.abs(_slope(self.family.link, eta, fit))
         if noise is not None:
             return _symmetric(fit, np.sqrt(spread**2 + noise), critical)
+        # A maximum on the boundary may overstep it by rounding.
+        if (outside := (eta + 1e-6 * se < low) | (eta - 1e-6 * se > high)).any():
+            ends = [np.where(outside, np.nan, end) for end in ends]
+            warn(
+                DataWarning(
+                    f"The model ({self.family.describe()}) has no valid mean in {_rows(outside)}, "
+                    "so the limits there are NaN. Predict nearer the data, or use another link."
+                )
+            )
         return {"fit": fit, "se": spread, "lower": np.minimum(*ends), "upper": np.maximum(*ends)}
 
     def _class_intervals(
@@ -160,7 +169,7 @@ class Predictor:
             return _symmetric(eta, np.where(np.isfinite(eta), se, np.nan), critical)
         from scipy.special import expit, logit
 
-        fit = self.predict(batch, "response", False)
+        fit = self.predict(batch, "response", False, check=False)
         # The slopes of the log of each probability.
         slopes = np.eye(k + 1)[:, 1:] - fit[:, None, 1:]
         relative = np.sqrt(np.maximum(np.einsum("nca,nab,ncb->nc", slopes, covariance, slopes), 0))
@@ -172,6 +181,11 @@ class Predictor:
             "lower": expit(logit(fit) - margin),
             "upper": expit(logit(fit) + margin),
         }
+
+
+def _rows(flags: Flags) -> str:
+    others = np.count_nonzero(flags) - 1
+    return f"row {row_number(int(np.argmax(flags)))}" + (f" and {others:,} more" if others else "")
 
 
 def _symmetric(fit: Floats, se: Floats, critical: float) -> dict[str, Floats]:

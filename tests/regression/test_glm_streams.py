@@ -150,7 +150,21 @@ def test_inference_streams(frame, tmp_path):
     assert_allclose([several.coef, several.se], [want.coef, want.se], rtol=1e-9)
 
 
-def test_knots_are_exact_quantiles_of_a_long_stream():
+def test_bases_share_one_pass(frame):
+    def passes(formula):
+        calls = []
+        fit = lk.lm(formula, lambda: calls.append(0) or pieces(frame))
+        assert_same(fit, lk.lm(formula, frame))
+        return len(calls) - fit._maximum.passes
+
+    plain = passes("cost ~ age")
+    assert passes("cost ~ bs(age, df=5) + poly(years, 3) + ns(broker, 3)") == plain + 1
+    assert passes("cost ~ poly(scale(age), 2) + cr(years, df=4)") == plain + 2
+
+
+@pytest.mark.parametrize("held", [100_000, 500_000])
+def test_knots_are_exact_quantiles_of_a_long_stream(held, monkeypatch):
+    monkeypatch.setattr("likely.regression.learning._MOST_HELD", held)
     rng = np.random.default_rng(2)
     long = {"x": np.sort(rng.lognormal(size=450_000)).round(4), "y": rng.normal(size=450_000)}
     fit = lk.lm(

@@ -152,10 +152,12 @@ def learn_bs(
     }
 
 
-def _b_splines(knots: list[float], degree: int) -> Any:
+# Every batch asks for the same splines.
+@functools.lru_cache(maxsize=32)
+def _b_splines(knots: tuple[float, ...], degree: int) -> Any:
     from scipy.interpolate import BSpline
 
-    padded = np.array([knots[0]] * degree + knots + [knots[-1]] * degree)
+    padded = np.array(knots[:1] * degree + knots + knots[-1:] * degree)
     # Knots that ties have pushed onto an end give empty pieces there, which cannot be continued.
     first, last = knots.count(knots[0]) - 1, len(padded) - knots.count(knots[-1]) + 1
     return BSpline(
@@ -165,7 +167,7 @@ def _b_splines(knots: list[float], degree: int) -> Any:
 
 def bs(x: Floats, *, knots: list[float], degree: int, constant: bool) -> Columns:
     """B-splines. Beyond the ends the outer pieces continue, as in R."""
-    return Columns(_b_splines(knots, degree)(x)[:, 0 if constant else 1 :])
+    return Columns(_b_splines(tuple(knots), degree)(x)[:, 0 if constant else 1 :])
 
 
 def _linear_outside(spline: Any, x: Floats, knots: list[float]) -> Floats:
@@ -182,14 +184,17 @@ def learn_ns(
     return {"knots": _knots(x, knots, 0 if df is None else _whole(df, "df", 1) - 1, Boundary_knots)}
 
 
+@functools.lru_cache(maxsize=32)
+def _natural_splines(knots: tuple[float, ...]) -> Any:
+    cubic = _b_splines(knots, 3)
+    curvature = cubic([knots[0], knots[-1]], nu=2)[:, 1:]
+    combinations = np.linalg.qr(curvature.T, "complete")[0][:, 2:]
+    return type(cubic)(cubic.t, cubic.c[:, 1:] @ combinations, 3)
+
+
 def ns(x: Floats, *, knots: list[float]) -> Columns:
     """The combinations of cubic B-splines that have no curvature at the ends."""
-    spline = _b_splines(knots, 3)
-    curvature = spline([knots[0], knots[-1]], nu=2)[:, 1:]
-    spline.c = np.ascontiguousarray(
-        spline.c[:, 1:] @ np.linalg.qr(curvature.T, "complete")[0][:, 2:]
-    )
-    return Columns(_linear_outside(spline, x, knots))
+    return Columns(_linear_outside(_natural_splines(tuple(knots)), x, knots))
 
 
 def learn_cr(x: Values, df: float | None = None, knots: Any = None) -> dict[str, Any]:

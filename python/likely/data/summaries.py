@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -18,11 +19,41 @@ class Reducer(Protocol):
     def __call__(self, work: Callable[[Floats], T], merge: Callable[[T, T], T], /) -> T: ...
 
 
+@dataclass
+class Seen:
+    """The extent of some values, with the values themselves while there are at most `most`."""
+
+    count: int
+    low: float
+    high: float
+    pieces: list[Floats] | None
+    most: int
+
+    @classmethod
+    def of(cls, x: Floats, most: int, shares: int = 1) -> "Seen":
+        """`shares` is how many such batches to expect."""
+        # The batch may be a buffer that is filled again.
+        pieces = [x.copy()] if len(x) * shares <= most else None
+        return cls(
+            len(x), float(x.min(initial=np.inf)), float(x.max(initial=-np.inf)), pieces, most
+        )
+
+    def __add__(self, other: "Seen") -> "Seen":
+        count, pieces = self.count + other.count, None
+        if self.pieces is not None and other.pieces is not None and count <= self.most:
+            pieces = self.pieces + other.pieces
+        return Seen(count, min(self.low, other.low), max(self.high, other.high), pieces, self.most)
+
+
 class Values:
     """Finite numbers, visited batch by batch."""
 
-    def __init__(self, reducer: Reducer) -> None:
-        self._reducer = reducer
+    def __init__(self, reducer: Reducer, seen: "Seen | None" = None) -> None:
+        """`seen` is from an earlier pass. If it kept the values, they are not read again."""
+        self._reducer, self._seen = reducer, seen
+        if seen is not None and seen.pieces is not None:
+            whole = seen.pieces[0] if len(seen.pieces) == 1 else np.concatenate(seen.pieces)
+            self._reducer, seen.pieces = lambda work, merge: work(whole), None
 
     def reduce(self, work: Callable[[Floats], T], merge: Callable[[T, T], T] = operator.add) -> T:
         return self._reducer(work, merge)
@@ -30,10 +61,8 @@ class Values:
     @functools.cached_property
     def extent(self) -> tuple[int, float, float]:
         """The count, the least and the greatest."""
-        return self.reduce(
-            lambda x: (len(x), float(x.min(initial=np.inf)), float(x.max(initial=-np.inf))),
-            lambda a, b: (a[0] + b[0], min(a[1], b[1]), max(a[2], b[2])),
-        )
+        seen = self._seen or self.reduce(lambda x: Seen.of(x, -1))
+        return seen.count, seen.low, seen.high
 
     def within(self, low: float, high: float) -> "Values":
         return Values(

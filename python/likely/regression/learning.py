@@ -1,6 +1,8 @@
 """Learns a model from a table: the bases, the levels of each factor, and the classes."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,10 +16,10 @@ from likely.data.encoding import Coding, FormulaEncoder, MatrixEncoder, refuse_i
 from likely.data.expressions import Node, Variable, evaluate, guarded, options
 from likely.data.factors import Factor, Level, LevelSurvey, factorize, quoted
 from likely.data.formula import MOST_COEFFICIENTS, Formula
-from likely.data.frames import Frame, Table
+from likely.data.frames import Frame
 from likely.data.functions import LEARNT, doubles
 from likely.data.streams import Sample, Stream
-from likely.data.summaries import Values
+from likely.data.summaries import Seen, Values
 from likely.errors import DataWarning, InputError, listing, warn
 from likely.regression.families import Family
 from likely.regression.model import NO_ROWS, Model, Roles, refuse_gap
@@ -25,46 +27,73 @@ from likely.regression.model import NO_ROWS, Model, Roles, refuse_gap
 # The values that a starting sample may hold.
 _SAMPLE_CELLS = 14_000_000
 _LEAST_SAMPLE = 30_000
+# The values that are kept for bases to learn from, which saves opening every file again.
+_MOST_HELD = 4_000_000
 _MOST_REPEATED = 20_000_000
 
 
-def learn_states(formula: Formula, roles: Roles, table: Table) -> dict[str, Any]:
+def learn_states(formula: Formula, roles: Roles, table: Frame | Stream) -> dict[str, Any]:
     """What each basis learns from the rows that the fit uses, inner calls first."""
     states: dict[str, Any] = {}
     response = [formula.response] if formula.response else []
-    for variable in (*formula.variables, *formula.offsets, *response):
-        for node in variable.tree.walk():
-            if node.kind == "call" and node.head in LEARNT and node.key not in states:
-                states[node.key] = guarded(node, _learn, node, roles, table, states)
+    calls = {
+        node.key: node
+        for variable in (*formula.variables, *formula.offsets, *response)
+        for node in variable.tree.walk()
+        if node.kind == "call" and node.head in LEARNT
+    }
+    while calls:
+        ready = [c for c in calls.values() if not any(n.key in calls for n in c.walk()[:-1])]
+        values = _arguments(ready, roles, table, states)
+        for call in ready:
+            states[call.key] = guarded(call, _learn, calls.pop(call.key), values)
     return states
 
 
-def _learn(node: Node, roles: Roles, table: Table, states: Mapping[str, Any]) -> dict[str, Any]:
-    arguments = [_argument(each, roles, table, states) for each in node.arguments]
+def _learn(call: Node, values: Mapping[str, Values]) -> dict[str, Any]:
+    arguments = [values.get(each.key) or evaluate(each, Frame(), {}) for each in call.arguments]
     if not (arguments and isinstance(arguments[0], Values)):
         raise TypeError("its first argument must be a column")
-    return LEARNT[node.head].learn(*arguments, **options(node, Frame()))
-
-
-def _argument(node: Node, roles: Roles, table: Table, states: Mapping[str, Any]) -> Any:
-    own = [each.head for each in node.walk() if each.kind == "column"]
-    if not own:
-        return evaluate(node, Frame(), states)
-    name = node.text
-    weights = [place for role, place in roles.places.items() if place and role != "y"]
-    columns = roles.columns if roles.drop else [*own, *weights]
-
-    def numbers(frame: Frame) -> Floats:
-        if (key := f"used {node.key}") not in frame.memo:
-            frame.memo[key] = _used_values(
-                doubles(evaluate(node, frame, states), name), name, roles, frame
-            )
-        return frame.memo[key]  # type: ignore[no-any-return]
-
-    values = Values(lambda work, merge: table.reduce(columns, lambda f: work(numbers(f)), merge))
-    if values.extent[0] == 0:
+    if arguments[0].extent[0] == 0:
         raise InputError(NO_ROWS)
-    return values
+    return LEARNT[call.head].learn(*arguments, **options(call, Frame()))
+
+
+def _arguments(
+    calls: list[Node], roles: Roles, table: Frame | Stream, states: Mapping[str, Any]
+) -> dict[str, Values]:
+    """The arguments that are columns. They share one pass, and short ones need no other."""
+    weights = [place for role, place in roles.places.items() if place and role != "y"]
+    readers, columns = {}, {}
+    for call in calls:
+        for node in call.arguments:
+            if own := [each.head for each in node.walk() if each.kind == "column"]:
+                readers[node.key] = functools.partial(guarded, call, _numbers, node, roles, states)
+                columns[node.key] = roles.columns if roles.drop else [*own, *weights]
+    seen: list[Seen | None] = [None] * len(readers)
+    if readers and isinstance(table, Stream):
+        # To send values from workers costs more than a few passes there.
+        most, shares = _MOST_HELD // len(readers) // (16 if table.is_lazy else 1), table.shares
+        seen = table.reduce(
+            [name for names in columns.values() for name in names],
+            lambda frame: [Seen.of(read(frame), most, shares) for read in readers.values()],
+            lambda a, b: list(map(operator.add, a, b)),
+        )
+
+    def values(key: str, first: Seen | None) -> Values:
+        read = readers[key]
+        return Values(
+            lambda work, merge: table.reduce(columns[key], lambda f: work(read(f)), merge), first
+        )
+
+    return dict(zip(readers, map(values, readers, seen), strict=True))
+
+
+def _numbers(node: Node, roles: Roles, states: Mapping[str, Any], frame: Frame) -> Floats:
+    if (key := f"used {node.key}") not in frame.memo:
+        x = doubles(evaluate(node, frame, states), node.text)
+        frame.memo[key] = _used_values(x, node.text, roles, frame)
+    return frame.memo[key]  # type: ignore[no-any-return]
 
 
 def _used_values(x: Floats, name: str, roles: Roles, frame: Frame) -> Floats:

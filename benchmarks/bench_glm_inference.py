@@ -14,6 +14,8 @@ import glm_problems as problems
 import likely as lk
 from conftest import best_time
 from glm_problems import FORMULA, agree, by_tolerance, design, response, with_ones
+from likely.regression.maximum import Problem
+from likely.regression.separation import _empty_levels
 
 
 def close(ours, theirs):
@@ -81,7 +83,7 @@ def test_after_the_fit(race, job):
 
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R with MASS")
-@pytest.mark.parametrize("job", ["Profile intervals", "drop1"])
+@pytest.mark.parametrize("job", ["drop1", "Profile intervals"])
 def test_against_r(race, tmp_path, job):
     x = design(200_000, 10)
     y = response(x, "binomial", "logit")
@@ -101,7 +103,7 @@ cat(format(c(seconds, t(answer)), digits=12))
 
     # R interpolates its profile with a spline.
     assert np.allclose(ours(), answer, rtol=1e-4, atol=1e-6)
-    race(f"{job}, logistic 200k x 10", ours, {"R": seconds}, None, 20)
+    race(f"{job}, logistic 200k x 10", ours, {"R": seconds}, None, 20, headline=job != "drop1")
 
 
 def test_an_empty_level(record):
@@ -112,7 +114,12 @@ def test_an_empty_level(record):
         best_time(lambda f=f: lk.glm(FORMULA, f, "poisson")) for f in (healthy, empty)
     )
     record(f"One empty level among 2M rows: {separated / plain:.2f} times the time (limit 2)")
+    # For numeric columns the test is one comparison, so factors are all that costs time.
+    fit = lk.glm(FORMULA, healthy, "poisson")
+    share = best_time(lambda: _empty_levels(Problem(fit._data, fit._family))) / plain
+    record(f"Ruling out separation in the healthy fit: {share:.1%} of its time (limit 5%)")
     assert separated < 2 * plain
+    assert share < 0.05
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
@@ -152,4 +159,17 @@ def test_elastic_net_path(race, family):
         peers,
         lambda ours, theirs: np.allclose(objectives(theirs), objectives(ours.coefs), 1e-6, 0),
         3,
+        headline=family == "binomial",
     )
+
+
+def test_ridge_with_more_columns_than_rows(race):
+    x = design(100, 3000)
+    y = response(x, "binomial", "logit", spread=2)
+
+    def by_sklearn(tol):
+        model = linear_model.LogisticRegression(C=0.1, solver="newton-cg", tol=tol)
+        return problems.coefficients(model.fit(x, y))
+
+    peers = {"scikit-learn newton-cg": by_tolerance(by_sklearn)}
+    race("Ridge, logistic 100 x 3,000", lambda: lk.glm(x, y, "binomial", penalty=0.1), peers, agree)

@@ -59,6 +59,14 @@ print(time.perf_counter() - start, open("/proc/self/status").read().split("VmHWM
     return seconds, kilobytes / 1000
 
 
+def bytes_moved(path):
+    """What a pass sends to a worker, and what one partition sends back."""
+    fit = lk.glm(FORMULA, path, "poisson")
+    maximum = fit._maximum
+    request = core.glm.Request(fit._family.native, maximum.basis, "basis", maximum.coef, "expected")
+    return len(pickle.dumps((request, fit._model))), len(pickle.dumps(fit._data.sums(request)))
+
+
 def test_parquet(record, folder):
     pa.set_cpu_count(THREADS)
     scan = best_time(lambda: sum(len(batch) for batch in ds.dataset(folder).to_batches()))
@@ -70,6 +78,17 @@ def test_parquet(record, folder):
     record(
         f"Peak memory of that process: {peak:.0f} MB (limit 1,000), against {small_peak:.0f} MB "
         "at 10M rows (limit 20% more)"
+    )
+    sent, returned = bytes_moved(folder / "first" / "0.parquet")
+    record(
+        f"A pass of that model on Dask sends {sent / 1000:.1f} kB to each worker, and brings back "
+        f"{returned / 1000:.0f} kB from each partition"
+    )
+    record(
+        f"An estimate, not a measurement: 10 billion such rows in 2,000 files on 100 such machines "
+        f"would move {(100 * sent + 2000 * returned) / 1e6:.0f} MB a pass and take about "
+        f"{seconds + 4 * 2000 * 1e-3:.0f} s. That is the time above, plus a millisecond of "
+        "scheduling for each file in each of four passes, if storage is as fast as cached files"
     )
     assert seconds < 6 * scan
     assert peak < min(1000, 1.2 * small_peak)
@@ -102,16 +121,3 @@ def test_dask(race):
         }
         title = f"Poisson 10M x 20 on {THREADS} Dask workers"
         race(title, lambda: lk.glm(x, y, "poisson"), peers, problems.agree, 10)
-
-
-def test_bytes_moved(record, tmp_path):
-    write_file(tmp_path / "rows.parquet", 0)
-    fit = lk.glm(FORMULA, tmp_path, "poisson")
-    maximum = fit._maximum
-    request = core.glm.Request(fit._family.native, maximum.basis, "basis", maximum.coef, "expected")
-    sent = len(pickle.dumps((request, fit._model)))
-    returned = len(pickle.dumps(fit._data.sums(request)))
-    record(
-        f"Moved in a pass with 133 coefficients: {sent / 1000:.1f} kB to each worker, and at most "
-        f"{returned / 1000:.0f} kB from each partition"
-    )

@@ -7,7 +7,6 @@ danielbuechele and vultilion, under CC BY 2.0.
 
 import functools
 import importlib
-import subprocess
 import sys
 import timeit
 
@@ -21,7 +20,7 @@ from scipy import spatial, stats
 from sklearn import datasets, metrics, model_selection, neighbors
 
 import likely as lk
-from conftest import THREADS
+from conftest import THREADS, extra_megabytes
 
 every_kind = pytest.mark.parametrize("kind", ["uniform", "clustered", "photos"])
 
@@ -105,11 +104,12 @@ def same_distances(ours, theirs):
 def test_build(race, kind):
     points = sample(kind, 10**6, 3)
     race(
-        f"Build 1M x 3, {kind}",
+        f"KD-tree of 1M x 3, {kind}",
         lambda: lk.KDTree(points),
         tree_builders(points, 16),
         lambda ours, theirs: np.array_equal(ours.points.ravel(), np.ravel(points)),
         floor=3,
+        headline=kind == "uniform",
     )
 
 
@@ -131,8 +131,15 @@ def test_query(race, kind, n, d, m, k, floor):
     peers = flat_searches(points, queries, k) if d > 8 else {}
     if d <= 8 or kind != "uniform":
         peers |= tree_searches(points, queries, k)
-    problem = f"{size(n)} x {d}, {size(m)} queries, k = {k}, {kind}"
-    race(problem, lambda: tree.query(queries, k)[0], peers, same_distances, floor)
+    problem = f"Neighbours in {size(n)} x {d}, {size(m)} queries, k = {k}, {kind}"
+    race(
+        problem,
+        lambda: tree.query(queries, k)[0],
+        peers,
+        same_distances,
+        floor,
+        headline=kind == "uniform" and k > 1,
+    )
 
 
 @pytest.mark.parametrize("form", ["float32", "by column", "pandas"])
@@ -231,7 +238,14 @@ def test_summary(race, kind, d, floor):
         "scikit-learn in strips": lambda: in_strips(metrics.pairwise.euclidean_distances),
         "SciPy": with_pdist,
     }
-    race(f"Summary of all pairs, 10k x {d}, {kind}", ours, peers, close, floor)
+    race(
+        f"Summary of all pairs, 10k x {d}, {kind}",
+        ours,
+        peers,
+        close,
+        floor,
+        headline=kind == "uniform",
+    )
 
 
 @pytest.mark.parametrize("d", [3, 100])
@@ -305,6 +319,7 @@ def test_choosing_k(race, kind):
         {"scikit-learn": grid_search},
         lambda model, k: model.losses[k - 1] < 1.02 * model.losses.min(),
         floor=50,
+        headline=kind == "uniform",
     )
 
 
@@ -331,15 +346,7 @@ def test_prediction(race):
     ],
 )
 def test_memory(record, call):
-    script = f"""
-import numpy as np, likely as lk
-lk.set_threads({THREADS})
-kilobytes = lambda key: int(open("/proc/self/status").read().split(key)[1].split()[0])
-x, y = np.random.default_rng(0).random((2, 100_000, 10))
-before = kilobytes("VmRSS:")
-lk.{call}
-print((kilobytes("VmHWM:") - before) / 1000)
-"""
-    megabytes = float(subprocess.check_output([sys.executable, "-c", script]))
+    setup = "x, y = np.random.default_rng(0).random((2, 100_000, 10))"
+    megabytes = extra_megabytes(setup, f"lk.{call}")
     record(f"{call} on 100k x 10: {megabytes:.0f} MB of extra memory (limit 100)")
     assert megabytes < 100

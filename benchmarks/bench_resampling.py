@@ -72,11 +72,12 @@ def agree(ours, theirs):
 def test_two_samples(race, statistic, sizes, resamples, floor):
     x, y = samples(*sizes)
     race(
-        f"{statistic.__name__}, {sizes[0]:,} + {sizes[1]:,}, resamples {resamples}",
+        f"Permutation test, {statistic.__name__}, {sizes[0]:,} + {sizes[1]:,}, resamples {resamples}",
         lambda: lk.permutation_test(x, y, statistic.__name__, resamples=resamples, rng=0),
         scipy_at_each_batch((x, y), statistic, math.inf if resamples == "exact" else resamples),
         agree,
         floor,
+        headline=floor == 10,
     )
 
 

@@ -137,7 +137,6 @@ void bind_request(py::module_& module) {
       .def(py::init(&request_of), "family"_a, "basis"_a, "predictor"_a = "absent", "coef"_a = none,
            "weighting"_a = "none", "rays"_a = none, "inverse"_a = none, "measure"_a = false)
       .def_readwrite("measure", &Request::measure)
-      .def_property_readonly("reads_design", &Request::reads_design)
       .def(py::pickle(
           [](const Request& r) {
             return py::make_tuple(bytes_of<Settings>(r), parts_of(r.basis), array_of(r.coef),

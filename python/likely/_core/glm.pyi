@@ -63,8 +63,6 @@ class Request:
         inverse: Floats | None = None,
         measure: bool = False,
     ) -> None: ...
-    @property
-    def reads_design(self) -> bool: ...
 
 class Sums:
     @property

@@ -107,7 +107,7 @@ def parse_variable(text: str) -> Variable:
 
     try:
         source = " ".join(map(spell, TOKEN.finditer(text)))
-        if "#" in source:
+        if "#" in source or "\0" in source:
             raise SyntaxError
         tree = _convert(ast.parse(source, mode="eval").body, held)
     except (SyntaxError, KeyError, MemoryError, UnicodeError):

@@ -200,6 +200,15 @@ def test_many_partitions_send_a_small_sample_and_need_three_passes(monkeypatch):
     assert fit._maximum.passes <= 3
 
 
+def test_rare_events_get_a_larger_sample():
+    rng = np.random.default_rng(7)
+    x = rng.normal(size=2_000_000)
+    y = rng.random(len(x)) < 2e-4 * np.exp(0.4 * x)
+    fit, want = (lk.glm(X, y, "binomial") for X in (da.from_array(x, 500_000, name=False), x))
+    assert_same(fit, want)
+    assert fit._maximum.passes <= want._maximum.passes
+
+
 def test_a_cluster_that_loses_a_worker_gives_the_same_fit(frame, tmp_path):
     def die_once(partition, tally):
         import os

@@ -273,10 +273,18 @@ def _width(formula: Formula | None, kinds: Mapping[str, Any]) -> int:
     return columns * max(width(kinds["the response"]) - 1, 1)
 
 
-def _sample_rows(rows: float, coefficients: int, remote: bool) -> float:
+def _event_share(y: Any, family: Family) -> float:
+    """The share of responses that are not 0, or of the rarer binary one. They inform the fit."""
+    values = y.codes if isinstance(y, Factor) else y
+    share = np.count_nonzero(values) / values.size
+    is_binary = family.law == "binomial" and values.max() == 1 and share < 1
+    return max(min(share, 1 - share) if is_binary else share, 1 / values.size)
+
+
+def _sample_rows(rows: float, coefficients: int, events: float, remote: bool) -> float:
     """Enough for a start from which three passes finish. In memory it is every 16th row."""
     # Sending a row costs as much as twenty passes over it, and a narrow model needs few.
-    useful = max(rows / 256, 60 * coefficients**2) if remote else rows
+    useful = max(rows / 256, 60 * coefficients**2, 200 * coefficients / events) if remote else rows
     return max(min(rows / 16, useful), 50 * coefficients, _LEAST_SAMPLE)
 
 
@@ -316,7 +324,10 @@ def _surveyor(
         if streamed:
             total = known_rows or rows * shares
             wanted = _sample_rows(
-                total if known_rows or remote else math.inf, _width(formula, kinds), remote
+                total if known_rows or remote else math.inf,
+                _width(formula, kinds),
+                _event_share(y, family) if remote else 1,
+                remote,
             )
             most = int(min(wanted, _SAMPLE_CELLS / (len(roles.columns) + kinds.get("X", 0) + 1)))
             sample = Sample.of(frame, most, most / total)

@@ -232,10 +232,10 @@ class Distribution(Result):
 
     def __repr__(self) -> str:
         def shown(value: Values) -> str:
-            number = {"float_kind": "{:.6g}".format}
+            number: Any = {"float_kind": "{:.6g}".format}
             text = np.array2string(
                 np.asarray(value), separator=", ", threshold=12, formatter=number
-            )  # type: ignore[call-overload]
+            )
             return " ".join(text.split())
 
         listed = ", ".join(f"{name}={shown(value)}" for name, value in self.params.items())

@@ -44,8 +44,8 @@ class Counts(Univariate):
         first, size = self._central_range
         if size <= max(4 * len(q), 2048):
             if upper not in self._tables:
-                counts = np.arange(first - 1, first + size, dtype=np.float64)
-                self._tables[upper] = self._rising(counts, upper)
+                central = np.arange(first - 1, first + size, dtype=np.float64)
+                self._tables[upper] = self._rising(central, upper)
             found = np.searchsorted(self._tables[upper], target)
             counts = found + (first - 1.0)
             settled = unknown & (found > 0) & (found <= size)

@@ -5,7 +5,7 @@ bound on their rounding error, and sums that differ by less count as tied.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,12 +41,12 @@ def rescale(values: Floats, noise: float = EPSILON) -> Scaled:
     return Scaled(values * scale, scale, noise)
 
 
-def _whole(values: Floats, scale: Floats, spread: float, noise: float) -> "np.bool_":
+def _whole(values: Floats, scale: Any, spread: float, noise: float) -> Any:
     scaled = values * scale
     size = np.abs(scaled)
     # The second term is for differences of decimals, which carry the error of larger numbers.
     slack = 2 * noise * size + 1e-10 * np.minimum(size, np.minimum(spread * scale, 1e4))
-    return (np.abs(scaled - np.rint(scaled)) <= slack).all(axis=-1)  # type: ignore[no-any-return]
+    return (np.abs(scaled - np.rint(scaled)) <= slack).all(axis=-1)
 
 
 def norm(values: Floats) -> float:

@@ -44,7 +44,7 @@ def quantile_residuals(
         below, above = law.cdf(counts - 1) + share * mass, law.sf(counts) + (1 - share) * mass
     else:
         raise InputError(f"There are no quantile residuals for Tweedie's power {family.shape:g}.")
-    return np.where(below < 0.5, special.ndtri(below), -special.ndtri(above))
+    return np.asarray(np.where(below < 0.5, special.ndtri(below), -special.ndtri(above)))
 
 
 def _counts(

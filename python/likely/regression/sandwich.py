@@ -127,7 +127,7 @@ def _cluster_meat(fit: "GLMFit", cluster: Any) -> tuple[Floats, int]:
         factor, present = _clusters(batch, cluster)
         sums = _group_sums(predictor, batch, scores(batch), factor.codes, len(present))
         return _Totals(
-            [factor.levels[k] for k in np.flatnonzero(present)],
+            [factor.levels[k] for k in np.flatnonzero(present).tolist()],
             sums[present],
             batch.fingerprint or 0,
         )

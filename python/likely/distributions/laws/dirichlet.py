@@ -95,7 +95,7 @@ class Dirichlet(Vector, ExponentialFamily):
     def _covariance(self) -> Floats:
         mean = self._mean()
         cross = -mean[..., None] * (mean / (self._total + 1))[..., None, :]
-        return np.where(np.eye(self.dim, dtype=bool), self._var()[..., None], cross)
+        return np.asarray(np.where(np.eye(self.dim, dtype=bool), self._var()[..., None], cross))
 
     def _mode(self) -> Values:
         excess = np.maximum(self.alpha - 1, 0)

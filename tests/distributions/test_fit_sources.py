@@ -116,7 +116,7 @@ def test_dask_series_and_arrays(frame):
 
 
 def test_a_cluster(frame):
-    options = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    options = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster):
         fit = lk.Weibull.fit("amount", data=dd.from_pandas(frame, npartitions=4), **ROLES)
     assert_same(fit, lk.Weibull.fit("amount", data=frame, **ROLES))

@@ -227,7 +227,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_fit(frame, tmp_path):
         "n_workers": 2,
         "threads_per_worker": 1,
         "host": "127.0.0.1",
-        "dashboard_address": None,
+        "dashboard_address": "127.0.0.1:0",
     }
     with LocalCluster(**options) as cluster, Client(cluster):
         fit = lk.glm("claims ~ age + region", data, "poisson")

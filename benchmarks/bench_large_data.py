@@ -100,7 +100,9 @@ def test_dask(race):
     x = problems.design(10_000_000, 20)
     y = problems.response(x, "poisson", "log")
     with (
-        LocalCluster(n_workers=THREADS, threads_per_worker=1, dashboard_address="127.0.0.1:0") as cluster,
+        LocalCluster(
+            n_workers=THREADS, threads_per_worker=1, dashboard_address="127.0.0.1:0"
+        ) as cluster,
         Client(cluster) as client,
     ):
 

@@ -48,7 +48,7 @@ LIKELY_INLINE Pack splat(double value) { return value - Pack{}; }
 
 LIKELY_INLINE Pack load(const double* from) {
   Pack pack;
-  std::memcpy(&pack, from, sizeof pack);
+  std::memcpy(&pack, static_cast<const void*>(from), sizeof pack);
   return pack;
 }
 
@@ -59,7 +59,7 @@ LIKELY_INLINE Pack load(const float* from) {
 #elif defined(__AVX2__)
   return _mm256_cvtps_pd(_mm_loadu_ps(from));
 #else
-  return Pack{from[0], from[1]};
+  return Pack{read_value(from), read_value(from + 1)};
 #endif
 }
 

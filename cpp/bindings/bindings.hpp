@@ -23,14 +23,16 @@ bool holds(const py::array& array) {
   return array.dtype().equal(py::dtype::of<T>());
 }
 
-// A view of a matrix, or of a vector as one column. The array must outlive it.
+// A view of a matrix, or of a vector as one column. The array must outlive it. Only callers that
+// read through `read_value` and `load` may take it at any address.
 template <class T>
-MatrixView<T> view_of(const py::array& array) {
+MatrixView<T> view_of(const py::array& array, bool any_address = false) {
   constexpr Index size = sizeof(T);
   if (!holds<T>(array) || array.ndim() < 1 || array.ndim() > 2) {
     throw py::type_error("the core was given an array of the wrong type or dimension");
   }
-  if (!(array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_)) {
+  const bool packed = array.flags() & (py::array::c_style | py::array::f_style);
+  if (!(array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_) && !(any_address && packed)) {
     throw py::type_error("the core was given an array that is not aligned");
   }
   const bool matrix = array.ndim() == 2;

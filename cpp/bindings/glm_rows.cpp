@@ -11,7 +11,7 @@ Numbers typed(const py::array& array) {
   if constexpr (I + 1 < std::variant_size_v<Variant>) {
     if (!holds<T>(array)) return typed<I + 1>(array);
   }
-  return {view_of<T>(array)};
+  return {view_of<T>(array, true)};
 }
 
 Numbers column_of(py::handle array, Index rows) {

@@ -19,7 +19,8 @@ Objective::Objective(const Source& from, const Family& family, Flags wanted_colu
 
 Sums Objective::evaluate() {
   request.survey = !surveyed;
-  request.measure = magnitudes.size() == 0 && request.predictor != Predictor::absent;
+  request.gauge = request.measure =
+      magnitudes.size() == 0 && request.predictor != Predictor::absent;
   // The null model needs a step on the first pass only if the mean response does not solve it.
   const bool first = request.survey && (source.shape.has_offset || family().linear());
   const bool last =
@@ -112,7 +113,7 @@ void Objective::add_tilt(Point& point) {
     Request second = request;
     second.weighting = Weighting::none;
     second.null_eta = kNaN;
-    second.survey = second.measure = second.theta = false;
+    second.survey = second.measure = second.gauge = second.theta = false;
     second.adjust = true;
     second.inverse = root.inverse();
     point.tilt.head(size()) = source.evaluate(second).score;
@@ -124,7 +125,7 @@ Vector Objective::bend(const Point& point, const Vector& step) const {
   Request probe = request;
   probe.weighting = Weighting::none;
   probe.null_eta = kNaN;
-  probe.survey = probe.measure = false;
+  probe.survey = probe.measure = probe.gauge = false;
   const auto score = [&](double share) {
     probe.coef = point.coef + share * step;
     return sample->evaluate(probe).score;

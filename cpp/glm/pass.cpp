@@ -56,7 +56,7 @@ class Summer {
     if (request_.predictor != Predictor::absent) sums.score.setZero(slots * k);
     if (request_.theta) sums.theta_cross.setZero(slots);
     if (request_.survey) sums.class_weights.setZero(plan_.family.classes);
-    if (request_.measure) sums.magnitudes.setZero(slots);
+    if (request_.gauge) sums.magnitudes.setZero(slots);
     if (request_.weighting != Weighting::none) {
       sums.information.setZero(plan_.layout.gram_size, k * (k + 1) / 2);
     }
@@ -83,10 +83,8 @@ class Summer {
     if (!plan_.reads_design) return;
 
     block_.load_design();
-    if (request_.measure) {
-      block_.tile.raise_magnitudes(sums.magnitudes.data());
-      sums.fingerprint += fingerprint(block_);
-    }
+    if (request_.gauge) block_.tile.raise_magnitudes(sums.magnitudes.data());
+    if (request_.measure) sums.fingerprint += fingerprint(block_);
     predict();
     sums.masked += static_cast<double>(block_.mask());
     if (std::ssize(block_.skipped) == rows.count) return;

@@ -44,7 +44,8 @@ struct Settings {
   bool adjust = false;     // sum Firth's adjustment in place of the score
   bool theta = false;      // also differentiate by theta
   bool survey = false;     // check and total the response
-  bool measure = false;    // find the magnitudes and the fingerprint
+  bool measure = false;    // find the fingerprint
+  bool gauge = false;      // and the magnitudes too
 };
 
 struct Request : Settings {

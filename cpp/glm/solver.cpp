@@ -87,7 +87,7 @@ void finish_least_squares(Newton& newton, Solution& solution, double inflation) 
   Request request = objective.request;
   request.predictor = Predictor::compensated;
   request.weighting = Weighting::none;
-  request.survey = request.measure = false;
+  request.survey = request.measure = request.gauge = false;
   request.null_eta = kNaN;
   const bool delicate =
       !request.basis.replacements.empty() || solution.fit.deviance < 1e-6 * before;

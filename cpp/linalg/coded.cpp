@@ -195,7 +195,8 @@ class Coded final : public Scattered {
       if constexpr (std::is_integral_v<T>) {
 #pragma GCC unroll 4
         for (Index i = 0; i < rows.count; ++i) {
-          body(i, std::min(static_cast<std::uint32_t>(from[i * codes.row_step]), last));
+          body(i,
+               std::min(static_cast<std::uint32_t>(read_value(from + i * codes.row_step)), last));
         }
       }
     });

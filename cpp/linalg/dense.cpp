@@ -97,10 +97,12 @@ LIKELY_INLINE void copy_view(MatrixView<T> from, RowRange rows, const double* ce
     if (from.row_step == 1) {
       for (; i + 16 <= count; i += 16) {
         ahead.fetch();
-        for (int k = 0; k < 16; ++k) out[i + k] = static_cast<double>(column[i + k]) - shift;
+        for (int k = 0; k < 16; ++k)
+          out[i + k] = static_cast<double>(read_value(column + i + k)) - shift;
       }
     }
-    for (; i < count; ++i) out[i] = static_cast<double>(column[i * from.row_step]) - shift;
+    for (; i < count; ++i)
+      out[i] = static_cast<double>(read_value(column + i * from.row_step)) - shift;
     for (; i < padded; ++i) out[i] = 0;
   }
 }

@@ -123,7 +123,7 @@ def test_a_cluster(frame):
 
 
 def test_a_memory_map_is_not_copied(tmp_path):
-    counts = lk.Poisson(3).sample(4_000_000, rng=4).astype(np.int16)
+    counts = np.tile(lk.Poisson(3).sample(1_000_000, rng=4).astype(np.int16), 12)
     np.save(tmp_path / "counts.npy", counts)
     mapped = np.load(tmp_path / "counts.npy", mmap_mode="r")
     tracemalloc.start()

@@ -52,7 +52,7 @@ def test_matrix_summary_and_extremes_match_brute_force(options, p, shape, dtype)
 def test_histograms_match_numpy(shape):
     for x, y in samples(shape):
         pairs = each_pair_once(lk.pairwise_distances(x, y), y)
-        on_values = np.unique(np.append(pairs[:: len(pairs) // 5 + 1], 7))
+        on_values = np.unique(np.hstack([pairs[:: len(pairs) // 5 + 1], 7]))
         for bins in (1, 3, 500, [0, 1, 2], [-np.inf, -1, 1e-7, np.inf], on_values):
             summary = lk.distance_summary(x, y, bins)
             counts, edges = np.histogram(pairs, bins)

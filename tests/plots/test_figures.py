@@ -189,7 +189,7 @@ def test_samples_of_any_type_and_size(kind, size):
 
 
 def test_far_values_are_counted_at_the_margin(ax):
-    lk.Cauchy.fit(np.append(X, [1e6, 2e6])).plot(ax=ax)
+    lk.Cauchy.fit(np.hstack([X, [1e6, 2e6]])).plot(ax=ax)
     assert ax.get_xlim()[1] < 40
     assert "2 more, to 2e+06 →" in words(ax)
 

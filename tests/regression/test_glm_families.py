@@ -201,8 +201,8 @@ def test_theta_maximises_the_likelihood(theta, n):
 
 def test_a_misfit_far_in_the_tail_keeps_its_likelihood():
     rng = np.random.default_rng(10)
-    x = np.append(rng.normal(size=100_000), -60)
-    y = np.append(rng.normal(size=100_000) < x[:-1], True)
+    x = np.hstack([rng.normal(size=100_000), -60])
+    y = np.hstack([rng.normal(size=100_000) < x[:-1], True])
     fit = lk.glm(x, y, "binomial", "probit")
     eta = fit.predict(scale="link")
     assert eta[-1] < -40

@@ -255,3 +255,13 @@ def test_a_predictor_with_no_valid_mean_has_no_limits(family, link, far):
     assert_allclose(table["fit"], fit.predict({"x": [2, far]}))
     assert table["lower"][0] < table["fit"][0] < table["upper"][0]
     assert table.loc[1, ["lower", "upper"]].isna().all()
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
+def test_a_matrix_at_an_odd_address_gives_the_same_fit(dtype, order):
+    rng = np.random.default_rng(0)
+    aligned, y = rng.integers(0, 9, (700, 6)).astype(dtype, order=order), rng.poisson(2, 700)
+    odd = np.frombuffer(b"x" + aligned.tobytes("A"), dtype, offset=1).reshape(700, 6, order=order)
+    assert not odd.flags.aligned
+    assert np.array_equal(lk.glm(odd, y, "poisson").cov, lk.glm(aligned, y, "poisson").cov)

@@ -115,7 +115,7 @@ def test_a_class_that_a_level_never_has_gets_probability_zero():
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
 def test_a_far_point_is_no_separation(far, link):
     x, y = np.arange(1.0, 11), np.array([1, 1, 0, 1, 1, 0, 1, 0, 0, 0])
-    fit = lk.glm(np.append(x, far), np.append(y, 0), "binomial", link)
+    fit = lk.glm(np.hstack([x, far]), np.hstack([y, 0]), "binomial", link)
     assert fit.status == "converged"
     assert_allclose(fit.coef, lk.glm(x, y, "binomial", link).coef, rtol=1e-8)
 

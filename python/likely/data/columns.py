@@ -67,7 +67,9 @@ def read_matrix(values: Any, name: str) -> Any:
         values = values.toarray()
     if type(values) is not np.ndarray:
         values = to_numpy(values, name)
-    if values.ndim == 2 and values.dtype in _READ_IN_PLACE and values.flags.aligned:
+    # Partitions that Dask has sent may lie at any address.
+    readable = values.flags.aligned or (name == "X" and values.flags.forc)
+    if values.ndim == 2 and values.dtype in _READ_IN_PLACE and readable:
         return values
     return (
         values.view(np.uint8)

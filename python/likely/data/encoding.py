@@ -157,7 +157,7 @@ class FormulaEncoder:
         for axis, (value, skip) in enumerate(zip(values, skips, strict=True)):
             if isinstance(value, tuple):
                 codes, known = value
-                shifts = np.append(np.where(known < skip, -1, (known - skip) * stride), -1)
+                shifts = np.hstack([np.where(known < skip, -1, (known - skip) * stride), -1])
                 factors.append((codes, shifts.astype(np.int32)))
                 stride *= places.shape[axis]
             else:

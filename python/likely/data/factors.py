@@ -52,7 +52,7 @@ class Factor:
     def look_up(self, values: Any, if_missing: float) -> Array:
         """Each row's entry of `values`, which has one for each level."""
         table = np.asarray(values)
-        return np.append(table, np.array(if_missing, dtype=table.dtype))[self.codes]
+        return np.hstack([table, np.array(if_missing, dtype=table.dtype)])[self.codes]
 
     def positions(
         self,

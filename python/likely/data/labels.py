@@ -8,7 +8,7 @@ from likely._types import Array, Indices
 from likely.data.arrays import to_numpy
 from likely.data.columns import Column, missing_rows, read_column
 from likely.data.factors import Factor
-from likely.data.frames import Frame, is_frame
+from likely.data.frames import Frame, data_columns, is_frame
 from likely.errors import InputError
 
 
@@ -46,7 +46,7 @@ def columns_of(values: Any, name: str) -> dict[str, Column]:
     """The columns of a frame, a dict, a matrix or a single vector, by name."""
     if is_frame(values):
         frame = Frame(values)
-        return {key: frame.column(key) for key in frame.names}
+        return {key: frame.column(key) for key in data_columns(frame)}
     if isinstance(values, list | tuple | np.ndarray):
         values = to_numpy(values, name)
         if values.ndim == 2:

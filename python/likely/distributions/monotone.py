@@ -55,7 +55,7 @@ def monotone_binomial(
         order = np.argsort(doses)
         doses, hits, sizes = doses[order], hits[order], sizes[order]
         if not (is_new := doses[1:] > doses[:-1]).all():
-            starts = np.flatnonzero(np.append(True, is_new))
+            starts = np.flatnonzero(np.hstack([True, is_new]))
             doses, hits, sizes = doses[starts], *(np.add.reduceat(c, starts) for c in (hits, sizes))
     return MonotoneBinomial(doses.copy(), hits, sizes, bool(increasing))
 

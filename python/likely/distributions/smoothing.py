@@ -245,7 +245,9 @@ def smooth_density(
         np.clip(even[1:-1], low, high), quantiles(_by_angle(shares[1:-1])), squeezed
     )
     edges = np.unique([low, high, *inner])
-    counts = np.diff(sample.weight_before(np.append(values.searchsorted(edges[:-1]), len(values))))
+    counts = np.diff(
+        sample.weight_before(np.hstack([values.searchsorted(edges[:-1]), len(values)]))
+    )
     widths = np.diff(edges)
 
     def knots(spacing: Callable[[Floats], Values], shares: Floats) -> Values:
@@ -257,7 +259,7 @@ def smooth_density(
     centres = squeezed(edges[:-1] + widths / 2)
     columns, fit = _regress(centres, counts, widths / unit, df, spline, *layouts)
     steps = edges[:-1, None] + widths[:, None] * (np.arange(_STEPS) / _STEPS)
-    points = np.unique(np.append(steps, high))
+    points = np.unique(np.hstack([steps, high]))
     logs = columns(squeezed(points)) @ fit.coef[1:]
     return SmoothDensity(points, logs, columns.df, int_if_whole(float(counts.sum())))
 
@@ -283,7 +285,10 @@ class _Sorted:
             values = np.sort(values)
         else:
             order = np.argsort(values)
-            values, self._reached = values[order], np.append(0, weights[order].cumsum(dtype=float))
+            values, self._reached = (
+                values[order],
+                np.hstack([0, weights[order].cumsum(dtype=float)]),
+            )
         self.values: Floats = values.astype(float, copy=False)
 
     def weight_before(self, places: Indices) -> Floats:
@@ -301,7 +306,7 @@ class _Sorted:
         self, even: Floats, own: Floats, scaled: Callable[[Floats], Values]
     ) -> Floats:
         """Edges for bins. One at a value, or among rounded values, goes to the middle of a gap."""
-        edges, values = np.append(even, own), self.values
+        edges, values = np.hstack([even, own]), self.values
         places = values.searchsorted(edges)
         below, above = (
             values[np.maximum(places - 1, 0)],

@@ -45,10 +45,10 @@ class WholeSum:
     def _cost(self) -> tuple[float, float]:
         """Each distinct value of a stratum updates a table of counts chosen by sums reached."""
         units = self._units
-        distinct = np.append(True, self._values[1:] != self._values[:-1])
+        distinct = np.hstack([True, self._values[1:] != self._values[:-1]])
         distinct[units.starts] = True
         starts = np.flatnonzero(distinct)
-        ends, values = np.append(starts[1:], len(distinct)), self._values[starts].astype(float)
+        ends, values = np.hstack([starts[1:], len(distinct)]), self._values[starts].astype(float)
         stratum = units.strata[starts]
         size, origin = units.sizes[stratum], units.starts[stratum]
         fewer = np.minimum(self._chosen, units.sizes - self._chosen)[stratum]

@@ -8,7 +8,7 @@ import numpy as np
 from likely._types import Array
 from likely.data.arrays import as_matrix, is_number, require_finite
 from likely.data.columns import library_of
-from likely.data.frames import Frame, is_frame
+from likely.data.frames import Frame, data_columns, is_frame
 from likely.errors import InputError, listing
 
 Columns: TypeAlias = tuple[str, ...] | None
@@ -25,7 +25,7 @@ def columns_of(data: Any, name: str) -> Columns:
             raise InputError(
                 f"{name} is {kind}, but points must be dense and in memory. Pass {name}.{method}()."
             )
-    return tuple(Frame(data).names) if is_frame(data) else None
+    return tuple(data_columns(Frame(data))) if is_frame(data) else None
 
 
 def _library(data: Any) -> str | None:

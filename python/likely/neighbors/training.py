@@ -89,4 +89,4 @@ def _encode_objects(labels: Array) -> tuple[Array, Indices]:
         order = np.argsort(found)
     except TypeError:
         order = np.argsort([f"{type(label).__name__} {label}" for label in found])
-    return found[order], np.append(np.argsort(order), -1)[codes]
+    return found[order], np.hstack([np.argsort(order), -1])[codes]

@@ -95,7 +95,7 @@ def _most_influential(rows: FittedRows) -> Indices:
         with np.errstate(all="ignore"):
             own = np.square(rows.standardised(part)) * hat / (1 - hat)
         rising = np.flatnonzero(own > (sizes.min() if len(sizes) == 3 else 0))
-        best, sizes = np.append(best, part.start + rising), np.append(sizes, own[rising])
+        best, sizes = np.hstack([best, part.start + rising]), np.hstack([sizes, own[rising]])
         kept = np.argsort(sizes)[-3:]
         best, sizes = best[kept], sizes[kept]
     return best

@@ -62,7 +62,7 @@ def ranked(x: Array, weights: Any = None, censored: Any = None) -> tuple[Array, 
         return ordered[kept], (kept + 0.5) / len(x)
     values, seen, lost = tallied(x, weights, censored)
     after = survival(seen, lost)
-    middle = 1 - (after + np.append(1, after[:-1])) / 2
+    middle = 1 - (after + np.hstack([1, after[:-1]])) / 2
     kept = np.flatnonzero(seen)
     # Rows differ in weight, so even steps in the odds fill what even ranks leave out.
     steps = np.searchsorted(middle[kept], 1 / (1 + np.exp(np.linspace(-15, 15, 600))))
@@ -89,7 +89,7 @@ def _spread(count: int) -> Array:
     """Ranks that are dense in the tails, where the points stand apart."""
     if count <= FEW:
         return np.arange(count)
-    lower = np.append(np.arange(_TAIL), np.geomspace(_TAIL, count / 2, 400)).astype(np.intp)
+    lower = np.hstack([np.arange(_TAIL), np.geomspace(_TAIL, count / 2, 400)]).astype(np.intp)
     return np.union1d(lower, count - 1 - lower)
 
 
@@ -122,4 +122,4 @@ def _with_ends(x: Array, size: int) -> tuple[Indices, Floats | None]:
     low, high = np.quantile(x[rows], [tail, 1 - tail], method="nearest")
     ends, rest = np.flatnonzero((x < low) | (x > high)), rows[(x[rows] >= low) & (x[rows] <= high)]
     shares = np.repeat([(len(x) - len(ends)) / len(rest), 1], [len(rest), len(ends)])
-    return np.append(rest, ends), shares
+    return np.hstack([rest, ends]), shares

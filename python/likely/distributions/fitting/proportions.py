@@ -178,4 +178,4 @@ class ProportionsFit(VectorFit):
         return 0.0, self._share
 
     def _signature(self) -> Floats:
-        return np.append(np.trim_zeros(self._tally.counts, "b"), self.nobs)
+        return np.hstack([np.trim_zeros(self._tally.counts, "b"), self.nobs])

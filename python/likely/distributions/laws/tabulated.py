@@ -33,7 +33,7 @@ class Tabulated(Univariate):
     def __init__(self, points: Floats, logs: Floats) -> None:
         logs = logs - logs.max()
         masses = _area(np.diff(points), logs[:-1], logs[1:])
-        below, above = (np.append(0.0, each.cumsum()) for each in (masses, masses[::-1]))
+        below, above = (np.hstack([0.0, each.cumsum()]) for each in (masses, masses[::-1]))
         self._set(points=points, logs=logs - math.log(below[-1]))
         self._set(_below=below / below[-1], _above=above[::-1] / above[-1])
 

@@ -72,7 +72,7 @@ def agree(ours, theirs):
 def test_two_samples(race, statistic, sizes, resamples, floor):
     x, y = samples(*sizes)
     race(
-        f"Permutation test, {statistic.__name__}, {sizes[0]:,} + {sizes[1]:,}, resamples {resamples}",
+        f"Permuting {statistic.__name__}, {sizes[0]:,} + {sizes[1]:,}, resamples {resamples}",
         lambda: lk.permutation_test(x, y, statistic.__name__, resamples=resamples, rng=0),
         scipy_at_each_batch((x, y), statistic, math.inf if resamples == "exact" else resamples),
         agree,

@@ -259,7 +259,7 @@ def smooth_density(
     centres = squeezed(edges[:-1] + widths / 2)
     columns, fit = _regress(centres, counts, widths / unit, df, spline, *layouts)
     steps = edges[:-1, None] + widths[:, None] * (np.arange(_STEPS) / _STEPS)
-    points = np.unique(np.hstack([steps, high]))
+    points = np.unique(np.hstack([steps.ravel(), high]))
     logs = columns(squeezed(points)) @ fit.coef[1:]
     return SmoothDensity(points, logs, columns.df, int_if_whole(float(counts.sum())))
 

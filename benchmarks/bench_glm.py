@@ -73,7 +73,7 @@ FRAMES = {
 def test_factors(race, n, kind):
     frame = FRAMES[kind](problems.policies(n))
     # glum's formulas fail on polars categories, so it gets a pandas frame off the clock.
-    in_pandas = frame.to_pandas() if kind.startswith("polars") else frame
+    in_pandas = FRAMES[kind.replace("polars", "pandas")](problems.policies(n))
     x, y = frame[NUMBERS + FACTORS], frame["y"].to_numpy()
     terms = {name: {"type": "categorical" if name in FACTORS else "linear"} for name in x.columns}
 

@@ -3,6 +3,7 @@
 The Parquet files take about 9 GB of the temporary folder.
 """
 
+import os
 import pickle
 import shutil
 import subprocess
@@ -42,6 +43,8 @@ def folder(tmp_path):
     for k in range(20):
         (part := tmp_path / ("first" if k < 2 else "rest")).mkdir(exist_ok=True)
         write_file(part / f"{k}.parquet", k)
+    # Writing in the background would slow the scan, and flatter the ratio.
+    os.sync()
     yield tmp_path
     shutil.rmtree(tmp_path)
 
@@ -69,8 +72,13 @@ def bytes_moved(path):
 
 def test_parquet(record, folder):
     pa.set_cpu_count(THREADS)
-    scan = best_time(lambda: sum(len(batch) for batch in ds.dataset(folder).to_batches()))
+
+    def read():
+        return sum(len(batch) for batch in ds.dataset(folder).to_batches())
+
+    scan = best_time(read)
     (seconds, peak), (_, small_peak) = fit_apart(folder), fit_apart(folder / "first")
+    scan = min(scan, best_time(read))
     record(
         f"Poisson 100M from Parquet, 133 coefficients: {seconds:.1f} s, which is "
         f"{seconds / scan:.1f} plain pyarrow scans of {scan:.1f} s (limit 6)"

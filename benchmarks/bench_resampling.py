@@ -198,8 +198,8 @@ def test_fisher_network(benchmark, record, shape, mean):
     assert benchmark.pedantic(lk.fisher_exact, (table,), rounds=9).p_value == pytest.approx(p_value)
     ours = benchmark.stats.stats.min
     record(
-        f"| Fisher, {shape[0]} x {shape[1]} of {table.sum()}, exact | {ours * 1e3:.3g} ms "
-        f"| {seconds / ours:.1f}x | | R {seconds * 1e3:.0f} ms | |"
+        f"Fisher, {shape[0]} x {shape[1]} of {table.sum()}, exact: {ours * 1e3:.3g} ms, which is "
+        f"{seconds / ours:.1f}x R's {seconds * 1e3:.0f} ms"
     )
 
 

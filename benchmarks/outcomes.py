@@ -36,6 +36,7 @@ class Outcome:
         peers += [f"{name} over {duration(t)}" for name, t in self.unfinished.items()]
         peers += [f"{name} disagrees" for name in self.disagreed]
         ratio = f"{self.ratio:.{2 if self.ratio < 2 else 1 if self.ratio < 20 else 0}f}x"
+        ratio = f"{self.ratio:.2g}x" if self.ratio < 0.1 else ratio
         short = self.floor and self.ratio < self.floor
         floor = f"{self.floor:.2g}x" if self.floor else ""
         ratio = f"**{ratio}**" if short or self.ratio < 1 else ratio

@@ -29,7 +29,7 @@ SECTIONS = {
     "bench_plots": "Plots",
 }
 PACKAGES = (
-    "likely numpy scipy pandas polars pyarrow scikit-learn statsmodels glum rustystats dask "
+    "numpy scipy pandas polars pyarrow scikit-learn statsmodels glum rustystats dask "
     "dask-glm pykdtree napf faiss-cpu dcor"
 )
 INTRODUCTION = """\

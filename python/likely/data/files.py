@@ -38,6 +38,8 @@ def _kind(of: Any) -> str | None:
 class ParquetFiles(Stream):
     """A file, or a folder that may be partitioned by names such as `year=2024`."""
 
+    _was_read = False
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         path = os.fspath(path)
         if "://" not in path and not Path(path).exists():
@@ -91,8 +93,10 @@ class ParquetFiles(Stream):
     def parts(self, columns: Sequence[str]) -> Iterator[Part]:
         for name in columns:
             self._check(name)
-        # One thread decodes for less work, and keeps up with two that sum.
-        threaded = core.thread_limit() > 2
+        # One thread decodes for less work, and keeps up with two that sum. The first pass only
+        # surveys, so there it would be waited for.
+        threaded = core.thread_limit() > (2 if self._was_read else 1)
+        self._was_read = True
         for fragment, schema in zip(self._fragments, self._schemas, strict=True):
             keys = ds.get_partition_keys(fragment.partition_expression)
             stored = [name for name in columns if name in schema.names]

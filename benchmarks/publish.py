@@ -83,7 +83,7 @@ def draw(outcomes):
     ]
     axes.bar_label(bars, labels, padding=4, fontsize=9)
     axes.set_xticks([1, 3, 10, 30, 100, 300], ["1x", "3x", "10x", "30x", "100x", "300x"])
-    axes.set(xlim=(1, 8 * max(ratios)), ylim=(len(outcomes) - 0.4, -0.6))
+    axes.set(xlim=(1, 14 * max(ratios)), ylim=(len(outcomes) - 0.4, -0.6))
     axes.set_xlabel(f"Speed against the fastest peer, on {THREADS} threads")
     axes.spines[["top", "right"]].set_visible(False)
     axes.minorticks_off()

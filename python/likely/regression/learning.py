@@ -25,7 +25,7 @@ from likely.regression.families import Family
 from likely.regression.model import NO_ROWS, Model, Roles, refuse_gap
 
 # The values that a starting sample may hold.
-_SAMPLE_CELLS = 14_000_000
+_SAMPLE_CELLS = 10_000_000
 _LEAST_SAMPLE = 30_000
 # The values that are kept for bases to learn from, which saves opening every file again.
 _MOST_HELD = 4_000_000

@@ -69,10 +69,14 @@ LIKELY_INLINE void store(double* to, Pack pack) {
   *reinterpret_cast<Unaligned*>(to) = pack;
 }
 
-// Stops the compiler from loading a value again for each of its uses.
+// Hides where a value came from, so that it is neither loaded again nor fused with its next use.
 LIKELY_INLINE Pack in_register(Pack pack) {
-#if defined(__SSE2__)
+#if defined(__x86_64__)
   asm("" : "+v"(pack));
+#elif defined(__aarch64__)
+  asm("" : "+w"(pack));
+#else
+  asm("" : "+m"(pack));
 #endif
   return pack;
 }

@@ -110,10 +110,8 @@ void Objective::add_tilt(Point& point) {
   } else {
     const Cholesky root(point.sums.information, {active.begin(), active.begin() + size()}, 1e-14);
     if (!root.complete()) point.value = kInfinity;
-    Request second = request;
-    second.weighting = Weighting::none;
-    second.null_eta = kNaN;
-    second.survey = second.measure = second.gauge = second.theta = false;
+    Request second = request.score_only();
+    second.theta = false;
     second.adjust = true;
     second.inverse = root.inverse();
     point.tilt.head(size()) = source.evaluate(second).score;
@@ -122,10 +120,7 @@ void Objective::add_tilt(Point& point) {
 }
 
 Vector Objective::bend(const Point& point, const Vector& step) const {
-  Request probe = request;
-  probe.weighting = Weighting::none;
-  probe.null_eta = kNaN;
-  probe.survey = probe.measure = probe.gauge = false;
+  Request probe = request.score_only();
   const auto score = [&](double share) {
     probe.coef = point.coef + share * step;
     return sample->evaluate(probe).score;

@@ -56,6 +56,15 @@ struct Request : Settings {
   Matrix rays;
   Matrix inverse;  // of the information; given for hc3 and for the bias adjustment
 
+  // The same request for a score, without the sums that ride along with a solver's pass.
+  Request score_only() const {
+    Request plain = *this;
+    plain.weighting = Weighting::none;
+    plain.null_eta = kNaN;
+    plain.survey = plain.measure = plain.gauge = false;
+    return plain;
+  }
+
   bool reads_design() const {
     return predictor != Predictor::absent || measure || weighting != Weighting::none;
   }

@@ -84,11 +84,8 @@ Status maximise(Newton& newton, const Goal& goal) {
 void finish_least_squares(Newton& newton, Solution& solution, double inflation) {
   Objective& objective = newton.objective;
   const double before = newton.point.sums.fit.deviance;
-  Request request = objective.request;
+  Request request = objective.request.score_only();
   request.predictor = Predictor::compensated;
-  request.weighting = Weighting::none;
-  request.survey = request.measure = request.gauge = false;
-  request.null_eta = kNaN;
   const bool delicate =
       !request.basis.replacements.empty() || solution.fit.deviance < 1e-6 * before;
   const int rounds =

@@ -119,16 +119,7 @@ LIKELY_INLINE Pack lane_numbers() {
 }
 
 // Keeps a product from fusing with the next addition, so that every processor rounds alike.
-LIKELY_INLINE Pack rounded(Pack pack) {
-#if defined(__x86_64__)
-  asm("" : "+v"(pack));
-#elif defined(__aarch64__)
-  asm("" : "+w"(pack));
-#else
-  asm("" : "+m"(pack));
-#endif
-  return pack;
-}
+LIKELY_INLINE Pack rounded(Pack pack) { return in_register(pack); }
 
 // Calls step(offset, keep) for each pack of `count` values. keep(value, otherwise) blanks the lanes
 // past the end, and costs nothing before the last pack.

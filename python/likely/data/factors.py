@@ -140,7 +140,9 @@ class LevelSurvey:
     def __add__(self, other: "LevelSurvey") -> "LevelSurvey":
         # Batches that each sorted their own levels have declared no order.
         differ = self.kind.ordered and list(self.occurs) != list(other.occurs)
-        if differ and all(list(s.occurs) == sorted(s.occurs, key=_rank) for s in (self, other)):
+        if differ and all(
+            list(s.occurs) == sorted(s.occurs, key=level_order) for s in (self, other)
+        ):
             self.kind = replace(self.kind, ordered=False)
         for level, present in other.occurs.items():
             self.occurs[level] = self.occurs.get(level, False) or present
@@ -157,7 +159,7 @@ class LevelSurvey:
         self.check_text(name)
         _warn_of_twins(name, found)
         if not self.kind.ordered:
-            found.sort(key=_rank)
+            found.sort(key=level_order)
         wanted = self.kind.reference
         if wanted is not None:
             matches = [level for level in found if level == wanted or str(level) == wanted]
@@ -170,7 +172,8 @@ class LevelSurvey:
         return found
 
 
-def _rank(level: Level) -> tuple[bool, Level]:
+def level_order(level: Level) -> tuple[bool, Level]:
+    """The sort key of levels: numbers before text."""
     return isinstance(level, str), level
 
 

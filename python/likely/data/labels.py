@@ -7,7 +7,7 @@ import numpy as np
 from likely._types import Array, Indices
 from likely.data.arrays import to_numpy
 from likely.data.columns import Column, missing_rows, read_column
-from likely.data.factors import Factor
+from likely.data.factors import Factor, level_order
 from likely.data.frames import Frame, data_columns, is_frame
 from likely.errors import InputError
 
@@ -62,6 +62,6 @@ def encode(column: Column) -> Labels:
     present = np.flatnonzero(column.present()).tolist()
     found = list(dict.fromkeys(column.levels[code] for code in present))
     if not column.ordered:
-        found.sort(key=lambda level: (isinstance(level, str), level))
+        found.sort(key=level_order)
     codes = column.positions("", found, None).astype(np.intp)[column.codes]
     return Labels(codes, np.array(found, dtype=bool if column.is_logical else object))

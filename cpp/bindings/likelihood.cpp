@@ -2,9 +2,12 @@
 #include <optional>
 
 #include "bindings/bindings.hpp"
+#include "likelihood/decisions.hpp"
 #include "likelihood/fit.hpp"
+#include "likelihood/monotone.hpp"
 #include "likelihood/newton.hpp"
 #include "likelihood/vectors.hpp"
+#include "spatial/sort.hpp"
 
 namespace likely::likelihood {
 namespace {
@@ -209,25 +212,89 @@ Doubles scatter_of(const py::array& x, py::handle weights, const Doubles& centre
   const Table table = table_of(x);
   require_size(centre, table.cols);
   const Column column = column_of(weights, table.rows);
-  std::vector<double> sums;
+  Doubles sums((table.cols + 1) * (table.cols + 1));
+  double* results = sums.mutable_data();
   {
     const Unlocked unlocked(x.size());
-    sums = scatter(table, column, centre.data());
+    scatter(table, column, centre.data(), results);
   }
-  return array_of(sums.data(), std::ssize(sums));
+  return sums;
 }
 
 py::tuple normal_fit(const Doubles& sums, const Doubles& centre) {
   const Index cols = centre.size();
   require_size(sums, (cols + 1) * (cols + 1));
+  Doubles coef(cols * (cols + 3) / 2), se(coef.size());
+  double *values = coef.mutable_data(), *errors = se.mutable_data();
   NormalEstimate found;
   {
     const Unlocked unlocked(sums.size());
-    found = normal_estimate(sums.data(), centre.data(), cols);
+    found = normal_estimate(sums.data(), centre.data(), cols, values, errors);
   }
-  const Index size = std::ssize(found.coef);
-  return py::make_tuple(array_of(found.coef.data(), size), array_of(found.se.data(), size),
-                        found.loglik, found.dependent, found.off_centre);
+  return py::make_tuple(frozen(coef), frozen(se), found.loglik, found.dependent, found.off_centre);
+}
+
+py::tuple cheapest_actions(const py::array& p, const py::array& costs, double slack) {
+  const Table table = table_of(p);
+  const auto cost = view_of<double>(costs);
+  if (cost.rows != table.cols) throw py::value_error("the costs do not match the states");
+  py::array_t<Index> best(table.rows);
+  const bool valid = [&, out = best.mutable_data()] {
+    const Unlocked unlocked(p.size());
+    return cheapest(table, cost, slack, out);
+  }();
+  return py::make_tuple(best, valid);
+}
+
+py::tuple error_sums(const py::array& x, double action) {
+  const Table table = table_of(x);
+  const ErrorSums sums = [&] {
+    const Unlocked unlocked(table.rows);
+    return sum_errors(table.first, table.rows, action);
+  }();
+  return py::make_tuple(sums.squares, sums.over, sums.under);
+}
+
+// One number stands for a column of it.
+MatrixView<double> counts_of(const py::array& counts, Index rows) {
+  if (counts.ndim() == 0 && holds<double>(counts)) {
+    return {static_cast<const double*>(counts.data()), rows, 1};
+  }
+  const auto view = view_of<double>(counts);
+  if (view.rows != rows) throw py::value_error("columns differ in length");
+  return view;
+}
+
+py::object tally(const py::array& x, const py::array& hits, const py::array& trials) {
+  const Index size = view_of<double>(x).rows;
+  Doses rows{view_of<double>(x), counts_of(hits, size), counts_of(trials, size)};
+  Doubles columns[] = {Doubles(size), Doubles(size), Doubles(size)};
+  double* out[] = {columns[0].mutable_data(), columns[1].mutable_data(), columns[2].mutable_data()};
+  const Index kept = [&]() -> Index {
+    const Unlocked unlocked(size);
+    const DoseSurvey survey = survey_doses(rows);
+    if (!survey.valid) return 0;
+    if (survey.sorted) return tally_doses(rows, nullptr, out[0], out[1], out[2]);
+    const spatial::Line line(rows.x, true);
+    rows.x = {line.values.data(), size, 1, 1};
+    return tally_doses(rows, line.rows.data(), out[0], out[1], out[2]);
+  }();
+  if (kept == 0) return py::none();
+  for (Doubles& column : columns) {
+    if (kept < size) column.resize({kept}, false);
+  }
+  return py::make_tuple(columns[0], columns[1], columns[2]);
+}
+
+Doubles pooled(const py::array& hits, const py::array& trials, bool rising) {
+  const auto counts = view_of<double>(hits), sizes = counts_of(trials, counts.rows);
+  Doubles levels(counts.rows);
+  double* results = levels.mutable_data();
+  {
+    const Unlocked unlocked(counts.rows);
+    pool_violators(counts, sizes, rising, results);
+  }
+  return levels;
 }
 
 // One pass over one batch, for a caller that adds the pieces.
@@ -251,6 +318,10 @@ const Submodule submodule("likelihood", [](py::module_& module) {
   module.def("normal_log_density", normal_density);
   module.def("scatter", scatter_of);
   module.def("normal_estimate", normal_fit);
+  module.def("cheapest", cheapest_actions);
+  module.def("sum_errors", error_sums);
+  module.def("tally_doses", tally);
+  module.def("pool_violators", pooled);
 });
 
 }  // namespace

@@ -37,6 +37,9 @@ struct Poisson : Counts {
     const Jet<N> log_front = keep<N>(kernel(x)) + carrier(x) + log_of(mean);
     return mirrored(gamma_tail(constant<N>(x + 1.0), mean, x - rate + 1.0, log_front));
   }
+  CountRange range(const Level& level) const {
+    return {guess_count(level, rate, rate, splat(1.0)), Pack{}, rate > 0.0 ? high : Pack{}};
+  }
   static Parameters start(const Moments& m) { return {m.mean}; }
 };
 
@@ -74,6 +77,10 @@ struct Binomial : Counts {
                        hit * -(high + 1.0)};
     point.shortfall.value() = q - fused(high, p, -x);
     return mirrored(beta_tail(point, keep<N>(kernel(x)) + carrier(x) + log_of(hit * (high - x))));
+  }
+  CountRange range(const Level& level) const {
+    return {guess_count(level, high * p, high * p * q, q - p), q > 0.0 ? Pack{} : high,
+            p > 0.0 ? high : Pack{}};
   }
   static Parameters start(const Moments& m) { return {m.mean / m.frame.trials, m.frame.trials}; }
 };
@@ -120,6 +127,12 @@ struct NegativeBinomial : Counts {
     const Jet<N> shortfall = (growing<N>(-mu, {1}) + x + 1.0) * p;
     const Jet<N> log_front = keep<N>(kernel(x)) + carrier(x) + log_of(q * (size + x));
     return mirrored(beta_tail<N>({constant<N>(x + 1.0), size, q, p, shortfall}, log_front));
+  }
+  // The gamma of the same mean and variance follows a long tail.
+  CountRange range(const Level& level) const {
+    const Pack scale = 1.0 + mu / theta, shape = max(mu / scale, splat(DBL_MIN));
+    return {scale * guess_gamma(level, shape, stirling_once(shape).value), Pack{},
+            mu > 0.0 ? high : Pack{}};
   }
   static Parameters start(const Moments& m) {
     const double excess = std::pow(Squares::spread(m) / m.mean, 2) - 1 / m.mean;

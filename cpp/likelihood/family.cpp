@@ -28,14 +28,11 @@ Terms total_of(const Jet<N>& jet) {
   return terms;
 }
 
-[[gnu::noinline]] Pack probability(const Tail<0>& tail, Function function) {
+[[gnu::noinline]] Pack of_tail(const Tail<0>& tail, Function function) {
   const bool upper = function == Function::logsf || function == Function::sf;
+  if (function == Function::cdf || function == Function::sf) return probability(tail, upper);
   const Pack known = tail.log_probability.value();
-  if (function == Function::logcdf || function == Function::logsf) {
-    return known == known ? log_tail(tail, upper).value() : known;
-  }
-  const Pack capped = min(Pack{}, known), p = exp(capped);
-  return (upper ? tail.upper : ~tail.upper) ? p : 0.0 - expm1(capped, p);
+  return known == known ? log_tail(tail, upper).value() : known;
 }
 
 [[gnu::noinline]] void exponentiate(double* values, Index size) {
@@ -137,6 +134,19 @@ class FamilyOf final : public Family {
     return {select(inside, tail.log_probability, nothing), inside ? tail.upper : above};
   }
 
+  static Pack quantile(const Law& law, Pack q, bool upper) {
+    const Level given{q, 1.0 - q}, level = upper ? given.mirrored() : given;
+    if constexpr (kCounts) {
+      return search_count(level, upper, law.range(level), [&](Pack k) {
+        return Probe{any_tail<0>(law, k), law.kernel(k).value() + law.carrier(k)};
+      });
+    } else if constexpr (requires { law.quantile(level); }) {
+      return law.quantile(level);
+    } else {
+      throw std::logic_error("this quantile has a closed form, which Python holds");
+    }
+  }
+
   [[gnu::noinline]] static Deviation deviate(Pack x, const Frame& frame) {
     return Statistic::of(x, frame);
   }
@@ -171,9 +181,13 @@ class FamilyOf final : public Family {
         for (Index i = begin; i < begin + run; i += kLanes) {
           store(out + i, log_density(law, load(x + i)));
         }
+      } else if (function == Function::ppf || function == Function::isf) {
+        for (Index i = begin; i < begin + run; i += kLanes) {
+          store(out + i, quantile(law, load(x + i), function == Function::isf));
+        }
       } else {
         for (Index i = begin; i < begin + run; i += kLanes) {
-          store(out + i, probability(any_tail<0>(law, load(x + i)), function));
+          store(out + i, of_tail(any_tail<0>(law, load(x + i)), function));
         }
       }
     }

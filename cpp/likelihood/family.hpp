@@ -106,7 +106,7 @@ struct Block {
   bool plain = false;  // every weight is 1
 };
 
-enum class Function { logpdf, pdf, logcdf, cdf, logsf, sf };
+enum class Function { logpdf, pdf, logcdf, cdf, logsf, sf, ppf, isf };
 
 // Each parameter's values for a padded block, or null where it is the same in every row.
 using Varying = std::array<const double*, kMostParameters>;

@@ -3,13 +3,14 @@
 //   kTraits          the roles of its parameters
 //   kernel(x)        its log-density less the carrier, with score and Hessian, inside the support
 //   tail<N>(x)       the log of one tail
+//   quantile(level)  where it has no closed form; a law of counts gives its range(level) instead
 //   Statistic        how rows are summarised
 //   natural(frame)   in an exponential family, the coefficients of the statistic's gaps
 //   start(moments)   an estimate
 #pragma once
 
 #include "likelihood/family.hpp"
-#include "likelihood/tails.hpp"
+#include "likelihood/quantiles.hpp"
 
 namespace likely::likelihood {
 

@@ -197,9 +197,15 @@ struct StudentT : LocationScale, OnLine {
     return jet;
   }
 
+  // The probability beyond |z|, or if `central` between 0 and |z|, is `mass` times the density.
+  template <int N>
+  struct Side {
+    Mask central;
+    Jet<N> mass, log_density;
+  };
   // The tail beyond |z| is I_x(df / 2, 1 / 2) / 2 at x = df / (df + z^2).
   template <int N>
-  Tail<N> tail(Pack x) const {
+  Side<N> side(Pack x) const {
     const Pack z = standard(x);
     Jet<N> distance = growing<N>(abs(z), {0, 0, -1});
     Jet<N> log_density = keep<N>(kernel(x)) + log_scale;
@@ -212,13 +218,31 @@ struct StudentT : LocationScale, OnLine {
     const Jet<N> v = near * near * growing<N>(inverse_df, {-1});
     const Jet<N> half = growing<N>(0.5 * df, {1}), r = reciprocal(v + 1.0), w = v * r;
     const BetaPoint<N> point{half, constant<N>(splat(0.5)), r, w, half * w - r * 0.5};
-    const Mask central = past_centre(point);
-    const Jet<N> mass = distance * reciprocal(nearer_fraction(point)) * 0.5;
+    return {past_centre(point), distance * reciprocal(beta_fraction(nearer_side(point))) * 0.5,
+            log_density};
+  }
+  template <int N>
+  Tail<N> tail(Pack x) const {
+    const Pack z = standard(x);
+    const auto [central, mass, log_density] = side<N>(x);
     const Pack height = exp(central ? log_density.value() : Pack{});
     const Jet<N> rest = mass * chain(log_density, -height, -height, -height) + 0.5;
     const Jet<N> found =
         log_of(select(central, rest, mass)) + select(central, Jet<N>{}, log_density);
     return {select(abs(z) < kInfinity, found, constant<N>(-abs(z))), z > 0.0};
+  }
+  // For loc 0 and scale 1. The search is for the absolute value, which keeps its digits near 0.
+  Pack quantile(const Level& level) const {
+    const Pack beyond = 2.0 * min(level.lower, level.upper);
+    const Level folded{1.0 - beyond, beyond};
+    const Pack guess = guess_folded_t(folded, df, peak.value());
+    const Pack size = solve_quantile(folded, guess, kInfinity, [this](Pack z) {
+      const auto [central, mass, log_density] = side<0>(z);
+      const Pack doubled = log_density.value() + std::numbers::ln2;
+      return Probe{
+          {log_of(mass) + doubled, ~central}, doubled, 1.0 - (df + 1.0) / (1.0 + df / (z * z))};
+    });
+    return level.lower < level.upper ? -size : size;
   }
   static Parameters start(const Moments& m) { return {30, 0, Squares::spread(m), m.mean}; }
 };

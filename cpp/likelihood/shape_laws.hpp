@@ -80,8 +80,12 @@ struct UnitGamma : AboveZero {
 
   template <int N>
   Tail<N> ratio_tail(const Ratio& ratio, double sign) const {
-    return gamma_tail(growing<N>(shape, {1}), growing<N>(shape * ratio.value, {1, -sign}),
-                      -shape * ratio.excess, keep<N>(of_log(ratio, sign)));
+    constexpr double kLeast = 1e-200;
+    const Pack x = shape * ratio.value;
+    const Pack raised = any(x < kLeast) ? log_once(kLeast / shape) - ratio.log : Pack{};
+    return gamma_tail(growing<N>(shape, {1}), growing<N>(max(splat(kLeast), x), {1, -sign}),
+                      -shape * ratio.excess, keep<N>(of_log(ratio, sign)),
+                      x < kLeast ? raised : Pack{});
   }
 
   // Solves log(shape) - digamma(shape) = -gap to within 2% (Minka 2002).
@@ -118,6 +122,12 @@ struct Gamma : UnitGamma {
   template <int N>
   Tail<N> tail(Pack x) const {
     return ratio_tail<N>(ratio(x), 1);
+  }
+  Pack quantile(const Level& level) const {
+    const Pack guess = scale * guess_gamma(level, shape, rest.value);
+    return solve_quantile(level, guess, kInfinity, [this](Pack x) {
+      return Probe{tail<0>(x), kernel(x).value(), -shape * ratio(x).excess};
+    });
   }
   std::array<Jet<2>, 1> natural(const Frame&) const { return {growing<2>(shape, {1}) + -1.0}; }
   static Parameters start(const Moments& m) {
@@ -165,6 +175,12 @@ struct InverseGamma : UnitGamma {
   template <int N>
   Tail<N> tail(Pack x) const {
     return mirrored(ratio_tail<N>(ratio(x), -1));
+  }
+  Pack quantile(const Level& level) const {
+    const Pack guess = scale / guess_gamma(level.mirrored(), shape, rest.value);
+    return solve_quantile(level, guess, kInfinity, [this](Pack x) {
+      return Probe{tail<0>(x), kernel(x).value(), shape * ratio(x).excess};
+    });
   }
   std::array<Jet<2>, 1> natural(const Frame&) const { return {growing<2>(shape, {1}) + 1.0}; }
   static Parameters start(const Moments& m) {
@@ -237,6 +253,11 @@ struct Beta : AboveZero {
                        left * (1.0 - x) - right * x};
     point.shortfall.value() = -surplus(x);
     return beta_tail(point, keep<N>(front(x).jet));
+  }
+  Pack quantile(const Level& wanted) const {
+    return solve_quantile(wanted, guess_beta(wanted, a, b, level.value()), 1, [this](Pack x) {
+      return Probe{tail<0>(x), kernel(x).value(), -surplus(x)};
+    });
   }
   std::array<Jet<2>, 2> natural(const Frame&) const {
     return {growing<2>(a, {1}) + -1.0, growing<2>(b, {1, 1}) + -1.0};

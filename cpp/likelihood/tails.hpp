@@ -31,11 +31,19 @@ inline Jet<N> log_tail(const Tail<N>& tail, bool upper) {
   return select(wanted, tail.log_probability, select(p > 0.0, other, constant<N>(value)));
 }
 
+Pack probability(const Tail<0>& tail, bool upper);
+
 template <int N>
 struct BetaPoint {
   Jet<N> a, b, x, y;  // y = 1 - x
   Jet<N> shortfall;   // a - (a + b) x
 };
+
+// The value of `beta_fraction` in the `wanted` lanes, near the centre of a law of large shapes.
+Pack central_fraction(Mask wanted, Pack a, Pack b, Pack shortfall);
+// log I_x(a, b) in the `wanted` lanes, for a < 0.01 and x short of the centre. It keeps the digits
+// of 1 - I_x(a, b).
+Pack log_tail_of_small_shape(Mask wanted, Pack a, Pack b, Pack x);
 
 // I_x(a, b) is x^a y^b / B(a, b) divided by this continued fraction (DiDonato and Morris 1992,
 // equation 40), summed by Steed's method. In the tails it needs few terms at any a and b.
@@ -47,6 +55,15 @@ template <int N>
   Jet<N> inverse = reciprocal(a + 1.0), share = a * inverse;
   Jet<N> fraction = share * base, change, quotient;
   Mask active = ~Mask{};
+  if constexpr (N == 0) {
+    // Within four standard deviations of the centre, the terms grow in number with the shapes.
+    const Pack variance = a.value() * (b.value() / total.value()), gap = shortfall.value();
+    if (const Mask central = (variance > 100.0) & (gap * gap < 16.0 * variance); any(central)) {
+      const Pack found = central_fraction(central, a.value(), b.value(), gap);
+      fraction.value() = central ? found : fraction.value();
+      active = ~central;
+    }
+  }
   for (int term = 1; any(active); ++term) {
     if (term == kMostTerms) return select(active, constant<N>(splat(kNaN)), fraction);
     if (term % 4096 == 0) check_interrupt();
@@ -76,30 +93,38 @@ inline Mask past_centre(const BetaPoint<N>& point) {
 }
 
 template <int N>
-[[gnu::noinline]] Jet<N> nearer_fraction(const BetaPoint<N>& point) {
+inline BetaPoint<N> nearer_side(const BetaPoint<N>& point) {
   const auto& [a, b, x, y, shortfall] = point;
   const Mask past = past_centre(point);
-  return beta_fraction<N>({select(past, b, a), select(past, a, b), select(past, y, x),
-                           select(past, x, y), select(past, shortfall * -1.0, shortfall)});
+  return {select(past, b, a), select(past, a, b), select(past, y, x), select(past, x, y),
+          select(past, shortfall * -1.0, shortfall)};
 }
 
-// I_x(a, b) as the lower tail, where `log_front` is the log of x^a y^b / B(a, b).
+// I_x(a, b) as the lower tail, where `log_front` is the log of x^a y^b / B(a, b). A caller that has
+// raised x to keep it from underflowing passes the log of the factor as `raised`.
 template <int N>
-[[gnu::noinline]] Tail<N> beta_tail(const BetaPoint<N>& point, const Jet<N>& log_front) {
-  const Jet<N> log_probability = log_front - log_of(nearer_fraction(point));
-  return {select(log_front.value() == -kInfinity, log_front, log_probability), past_centre(point)};
+[[gnu::noinline]] Tail<N> beta_tail(const BetaPoint<N>& point, const Jet<N>& log_front,
+                                    Pack raised = Pack{}) {
+  const BetaPoint<N> near = nearer_side(point);
+  const Pack a = near.a.value(), x = near.x.value();
+  const Mask small = (a < 0.01) & (x > 0.0);
+  Jet<N> found = N > 0 || any(~small) ? log_front - log_of(beta_fraction(near)) : log_front;
+  if (any(small)) {
+    const Pack finer = log_tail_of_small_shape(small, a, near.b.value(), x) - a * raised;
+    found.value() = small ? finer : found.value();
+  }
+  return {select(log_front.value() == -kInfinity, log_front, found), past_centre(point)};
 }
 
 // P(a, x) as the lower tail: the limit of I_{x / b}(a, b). `shortfall` is a - x, and `log_front` is
 // the log of x^a exp(-x) / Gamma(a).
 template <int N>
 [[gnu::noinline]] Tail<N> gamma_tail(const Jet<N>& a, const Jet<N>& x, Pack shortfall,
-                                     const Jet<N>& log_front) {
-  constexpr double kLimit = 1e60;
-  BetaPoint<N> point{a, constant<N>(splat(kLimit)), x * (1 / kLimit), constant<N>(splat(1.0)),
-                     a - x};
+                                     const Jet<N>& log_front, Pack raised = Pack{}) {
+  const Pack limit = min(max(1e20 * a.value(), splat(1e60)), splat(1e307));
+  BetaPoint<N> point{a, constant<N>(limit), x * (1.0 / limit), constant<N>(splat(1.0)), a - x};
   point.shortfall.value() = shortfall;
-  return beta_tail(point, log_front);
+  return beta_tail(point, log_front, raised);
 }
 
 template <int N>

@@ -4,6 +4,8 @@
 
 #include "base/parallel.hpp"
 #include "likelihood/ratio.hpp"
+#include "linalg/cholesky.hpp"
+#include "linalg/dense.hpp"
 
 namespace likely::likelihood {
 namespace {
@@ -15,27 +17,25 @@ constexpr Index kStride = kTile + 8;
 // Four times this many sums, with their operands, fit in the registers.
 constexpr int kAtOnce = kLanes == 8 ? 4 : 2;
 
-// Pieces of about equal work, whatever the number of columns.
-Index piece_rows(Index cols) { return round_up(std::max<Index>(65536 / (cols + 1), 1024), kTile); }
-
-// Rows past `count` are 0.
-void fill_tile(const Table& x, Index begin, Index count, const double* centre, double* tile) {
-  for (Index j = 0; j < x.cols; ++j) {
-    double* to = tile + j * kStride;
-    const double shift = centre[j];
-    x.column(j).visit([&, step = x.first.step](const auto* from) {
-      for (Index i = 0; i < count; ++i) to[i] = from[(begin + i) * step] - shift;
-    });
-    std::fill(to + count, to + kTile, 0.0);
-  }
+// Pieces of about equal work, whatever the number of columns. A few long ones would leave a thread
+// idle, so they are even in number and in length.
+Index piece_rows(const Table& x) {
+  const Index most = std::max<Index>(65536 / (x.cols + 1), 1024);
+  const bool heavy = x.rows > most || x.rows * x.cols * x.cols > 1 << 21;
+  return heavy ? round_up(ceil_div(x.rows, 2 * ceil_div(x.rows, 2 * most)), RowRange::kRowGroup)
+               : most;
 }
 
+// Copies each tile of a piece, less `centre`, and calls work(range).
 template <class Work>
-void each_tile(Index piece, const Table& x, Work&& work) {
-  const Index rows = piece_rows(x.cols), end = std::min(x.rows, (piece + 1) * rows);
+void each_tile(Index piece, const Table& x, const double* centre, double* tile, Work&& work) {
+  const Numbers numbers = x.numbers();
+  const Index rows = piece_rows(x), end = std::min(x.rows, (piece + 1) * rows);
   for (Index begin = piece * rows; begin < end; begin += kTile) {
     if (x.cols > 256) check_interrupt();
-    work(begin, std::min(kTile, end - begin));
+    const RowRange range{begin, std::min(kTile, end - begin)};
+    dense::copy(numbers, range, centre, tile, kStride);
+    work(range);
   }
 }
 
@@ -47,20 +47,6 @@ struct Sums {
     return *this;
   }
 };
-
-// Adds the products of four columns with kAtOnce others.
-void add_products(const double* left, const double* right, Index count, double* sums, Index step) {
-  Pack totals[4][kAtOnce] = {};
-  for (Index i = 0; i < count; i += kLanes) {
-    for (int a = 0; a < 4; ++a) {
-      const Pack value = load(left + a * kStride + i);
-      for (int b = 0; b < kAtOnce; ++b) totals[a][b] += value * load(right + b * kStride + i);
-    }
-  }
-  for (int a = 0; a < 4; ++a) {
-    for (int b = 0; b < kAtOnce; ++b) sums[a * step + b] += sum(totals[a][b]);
-  }
-}
 
 // Adds the squares of `kCount` whitened coordinates from `first` on, for kAtOnce packs of rows.
 template <int kCount>
@@ -109,10 +95,10 @@ void conditioned_log_density(const Family& family, const std::vector<Parameters>
 
 void normal_log_density(const Table& x, const double* loc, const double* whitener, double level,
                         double* out) {
-  parallel_for(ceil_div(x.rows, piece_rows(x.cols)), [&](Index piece) {
+  parallel_for(ceil_div(x.rows, piece_rows(x)), [&](Index piece) {
     const Buffer<double> tile(x.cols * kStride);
-    each_tile(piece, x, [&](Index begin, Index count) {
-      fill_tile(x, begin, count, loc, tile.data());
+    each_tile(piece, x, loc, tile.data(), [&](RowRange range) {
+      const Index begin = range.first, count = range.count;
       double results[kTile];
       for (Index first = 0; first < count; first += kAtOnce * kLanes) {
         Pack squares[kAtOnce] = {};
@@ -136,71 +122,69 @@ void normal_log_density(const Table& x, const double* loc, const double* whitene
   });
 }
 
-std::vector<double> scatter(const Table& x, Column weights, const double* centre) {
-  const Index side = x.cols + 1, wide = round_up(side, 4);
-  const Index pieces = std::max<Index>(ceil_div(x.rows, piece_rows(x.cols)), 1);
+void scatter(const Table& x, Column weights, const double* centre, double* out) {
+  const Index side = x.cols + 1, wide = round_up(side, dense::kColumnGroup);
+  const Index pieces = std::max<Index>(ceil_div(x.rows, piece_rows(x)), 1);
   const Sums total = ordered_sum(pieces, workers_for(pieces), [&](Index piece, int) {
-    Sums sums{std::vector<double>(wide * wide)};
-    const Buffer<double> tile(wide * kStride);
+    Sums sums{std::vector<double>(dense::gram_size(side))};
+    const Buffer<double> tile((wide + dense::kScratchColumns) * kStride);
+    std::fill_n(tile.data(), kTile, 1.0);
     std::fill(&tile[side * kStride], &tile[wide * kStride], 0.0);
-    each_tile(piece, x, [&](Index begin, Index count) {
-      fill_tile(x, begin, count, centre, &tile[kStride]);
-      std::fill(std::fill_n(tile.data(), count, 1.0), &tile[kTile], 0.0);
-      if (weights) {
-        for (Index i = 0; i < count; ++i) tile[i] = std::sqrt(weights[begin + i]);
-        for (Index j = 1; j < side; ++j) {
-          for (Index i = 0; i < kTile; i += kLanes) {
-            const Pack root = load(&tile[i]);
-            store(&tile[j * kStride + i], root == 0.0 ? root : root * load(&tile[j * kStride + i]));
-          }
-        }
+    each_tile(piece, x, centre, &tile[kStride], [&](RowRange range) {
+      const Columns columns{tile.data(), kStride, side, range.padded()};
+      double shares[kTile];
+      std::fill(std::fill_n(shares, range.count, 1.0), shares + columns.rows, 0.0);
+      for (Index i = 0; weights && i < range.count; ++i) {
+        // A weight that is not valid spoils the sums, and a row of weight 0 may hold anything.
+        const double weight = weights[range.first + i];
+        shares[i] = weight >= 0 ? weight : kNaN;
+        for (Index j = 1; weight == 0 && j < side; ++j) columns[j][i] = 0;
       }
-      for (Index a = 0; a < wide; a += 4) {
-        for (Index b = 0; b < a + 4; b += kAtOnce) {
-          add_products(&tile[a * kStride], &tile[b * kStride], count, &sums.values[a * wide + b],
-                       wide);
-        }
-      }
+      dense::add_gram(columns, shares, columns[wide], sums.values.data());
     });
     return sums;
   });
-  std::vector<double> result(side * side);
-  for (Index a = 0; a < side; ++a) {
-    for (Index b = 0; b <= a; ++b) {
-      result[a * side + b] = result[b * side + a] = total.values[a * wide + b];
+  // Eight rows at a time fill whole cache lines of the other triangle.
+  for (Index first = 0; first < side; first += 8) {
+    const Index last = std::min(first + 8, side);
+    for (Index a = first; a < last; ++a) {
+      const double* row = &total.values[dense::gram_index(a, 0)];
+      const Index step = dense::gram_index(side, 1) - dense::gram_index(side, 0);
+      for (Index b = 0; b <= a; ++b) out[a * side + b] = row[b * step];
+    }
+    for (Index b = 0; b < last; ++b) {
+      for (Index a = std::max(first, b + 1); a < last; ++a) out[b * side + a] = out[a * side + b];
     }
   }
-  return result;
 }
 
-NormalEstimate normal_estimate(const double* sums, const double* centre, Index cols) {
-  const Index side = cols + 1, size = cols + cols * side / 2;
-  const double weight = sums[0];
-  NormalEstimate estimate{std::vector<double>(size), std::vector<double>(size), 0};
-  const auto at = [](Index a, Index b) { return a * (a + 1) / 2 + b; };
-  double* cov = estimate.coef.data() + cols;
-  std::vector<double> factor(size - cols);
-  double log_determinant = 0;
-  for (Index a = 0; a < cols; ++a) {
-    const double drift = sums[a + 1] / weight;
-    estimate.coef[a] = centre[a] + drift;
+NormalEstimate normal_estimate(const double* sums, const double* centre, Index cols, double* coef,
+                               double* se) {
+  const Index side = cols + 1;
+  const double weight = sums[0], inverse = 1 / weight;
+  NormalEstimate estimate;
+  // The factorisation reads the lower triangle by columns, and `coef` lists it by rows.
+  likely::Matrix cov(cols, cols);
+  std::vector<double> drift(cols), precision(cols);
+  for (Index a = 0; a < cols; ++a) drift[a] = sums[a + 1] / weight;
+  for (Index a = 0, at = cols; a < cols; at += ++a) {
+    const double* row = sums + (a + 1) * side + 1;
+    for (Index b = 0; b < cols; ++b) cov(b, a) = row[b] * inverse - drift[a] * drift[b];
+    const double variance = cov(a, a);
+    coef[a] = centre[a] + drift[a];
+    se[a] = std::sqrt(variance * inverse);
+    precision[a] = 1 / std::sqrt(variance);
+    estimate.off_centre |= drift[a] * drift[a] > 1e2 * variance;
     for (Index b = 0; b <= a; ++b) {
-      double entry = cov[at(a, b)] = (sums[(a + 1) * side + b + 1] - drift * sums[b + 1]) / weight;
-      for (Index k = 0; k < b; ++k) entry -= factor[at(a, k)] * factor[at(b, k)];
-      factor[at(a, b)] = b < a ? entry / factor[at(b, b)] : std::sqrt(entry);
-    }
-    const double variance = cov[at(a, a)], pivot = factor[at(a, a)];
-    estimate.off_centre |= drift * drift > 1e2 * variance;
-    if (estimate.dependent < 0 && !(pivot * pivot > 1e-13 * variance)) estimate.dependent = a;
-    log_determinant += 2 * std::log(pivot);
-    estimate.se[a] = std::sqrt(variance / weight);
-    for (Index b = 0; b <= a; ++b) {
-      const double product = estimate.se[a] * estimate.se[b] * weight;
-      const double correlation = cov[at(a, b)] / product;
-      estimate.se[cols + at(a, b)] = product * std::sqrt((1 + correlation * correlation) / weight);
+      const double correlation = (coef[at + b] = cov(b, a)) * precision[a] * precision[b];
+      se[at + b] = se[a] * se[b] * std::sqrt((1 + correlation * correlation) * weight);
     }
   }
-  estimate.loglik = -weight * (cols * (kLogRootTwoPi + 0.5) + log_determinant / 2);
+  const Cholesky factor(std::move(cov), Flags(cols, true), 1e-13);
+  for (Index a = cols - 1; a >= 0; --a) {
+    if (!factor.kept(a)) estimate.dependent = a;
+  }
+  estimate.loglik = -weight * (cols * (kLogRootTwoPi + 0.5) + factor.log_determinant() / 2);
   return estimate;
 }
 

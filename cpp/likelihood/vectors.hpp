@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "likelihood/rows.hpp"
+#include "linalg/numbers.hpp"
 
 namespace likely::likelihood {
 
@@ -15,6 +16,11 @@ struct Table {
   Column column(Index j) const {
     const auto start = [&](const auto* values) -> const void* { return values + j * col_step; };
     return {first.visit(start), first.step, first.type};
+  }
+  Numbers numbers() const {
+    return first.visit([&]<class T>(const T* values) {
+      return Numbers{MatrixView<T>{values, rows, cols, first.step, col_step}};
+    });
   }
 };
 
@@ -29,18 +35,18 @@ void normal_log_density(const Table& x, const double* loc, const double* whitene
                         double* out);
 
 // The weighted sums of products of (1, x - centre): a symmetric matrix of side cols + 1.
-std::vector<double> scatter(const Table& x, Column weights, const double* centre);
+void scatter(const Table& x, Column weights, const double* centre, double* out);
 
 struct NormalEstimate {
-  // The means, then the lower triangle of the covariance by rows.
-  std::vector<double> coef, se;
-  double loglik;
+  double loglik = 0;
   // The first column that is a linear function of those before it, or -1.
   Index dependent = -1;
   // Whether the centre was too far from the mean for the covariance to keep its digits.
   bool off_centre = false;
 };
 
-NormalEstimate normal_estimate(const double* sums, const double* centre, Index cols);
+// `coef` gets the means, then the lower triangle of the covariance by rows.
+NormalEstimate normal_estimate(const double* sums, const double* centre, Index cols, double* coef,
+                               double* se);
 
 }  // namespace likely::likelihood

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import optimize, special, stats
 
 import likely as lk
 
@@ -66,3 +66,38 @@ def test_the_interval_covers_the_true_crossing(curve, doses, trials):
 def test_refusals(arguments, message):
     with pytest.raises(lk.InputError, match=message):
         lk.monotone_binomial(*arguments)
+
+
+def pooled_by_scipy(hits, trials):
+    return optimize.isotonic_regression(hits / trials, weights=trials).x if len(hits) else hits
+
+
+@pytest.mark.parametrize("increasing", [True, False])
+def test_many_tied_and_unsorted_rows(increasing):
+    rng = np.random.default_rng(0)
+    x, trials = rng.normal(size=20_000).round(3), rng.integers(4, size=20_000)
+    hits = rng.binomial(trials, special.expit(x if increasing else -x))
+    curve = lk.monotone_binomial(x, hits, trials, increasing)
+    values, place = np.unique(x[trials > 0], return_inverse=True)
+    sums = [np.bincount(place, column[trials > 0]) for column in (hits, trials)]
+    step = 1 if increasing else -1
+    assert_allclose([curve.x, curve.successes, curve.trials], [values, *sums])
+    assert_allclose(curve.prob[::step], pooled_by_scipy(*(each[::step] for each in sums)))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_interval_holds_every_crossing_that_is_not_rejected(seed):
+    rng, p = np.random.default_rng(seed), (0.1, 0.5, 0.9)[seed % 3]
+    trials = rng.integers(1, 5, 60)
+    hits = rng.binomial(trials, np.linspace(0.05, 0.95, 60))
+
+    def height(split):
+        low = np.minimum(pooled_by_scipy(hits[:split], trials[:split]), p)
+        high = np.maximum(pooled_by_scipy(hits[split:], trials[split:]), p)
+        return stats.binom.logpmf(hits, trials, np.hstack([low, high])).sum()
+
+    heights = np.array([height(split) for split in range(61)])
+    kept = np.flatnonzero(2 * (heights.max() - heights) <= stats.norm.ppf(0.95) ** 2)
+    x = np.array([-np.inf, *range(60), np.inf])
+    crossing = lk.monotone_binomial(x[1:-1], hits, trials).crossing(p)
+    assert (crossing.lower, crossing.upper) == (x[kept[0]], x[kept[-1] + 1])

@@ -71,7 +71,8 @@ def test_boundaries_and_fixed_values_are_restored(make, tmp_path):
 def test_a_version_1_file_still_opens(kind):
     loaded, fresh = lk.load(FILES / f"{kind}.json"), FITS[kind]()
     assert repr(loaded) == repr(fresh)
-    assert_allclose(loaded.cov, fresh.cov, rtol=1e-6)
+    # An entry that is 0 in theory holds only rounding error.
+    assert_allclose(loaded.cov, fresh.cov, rtol=1e-6, atol=1e-15 * np.abs(fresh.cov).max())
     if kind != "mle":
         assert_allclose(loaded.confint(method="profile"), fresh.confint(method="profile"))
 

@@ -3,6 +3,7 @@
 from likely._core import glm as glm
 from likely._core import levels as levels
 from likely._core import likelihood as likelihood
+from likely._core import objects as objects
 from likely._core import resampling as resampling
 from likely._core import spatial as spatial
 

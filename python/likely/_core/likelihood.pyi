@@ -2,7 +2,7 @@
 
 from typing import Protocol, TypeAlias
 
-from likely._types import Array, Flags, Floats
+from likely._types import Array, Flags, Floats, Indices
 
 #: The values, and the weights and right-censoring flags where there are any.
 _Batch: TypeAlias = tuple[Array, Array | None, Flags | None]
@@ -36,3 +36,12 @@ def conditioned_log_density(
 def normal_log_density(x: Array, loc: Floats, whitener: Floats, level: float, /) -> Floats: ...
 def scatter(x: Array, weights: Array | None, centre: Floats, /) -> Floats: ...
 def normal_estimate(sums: Floats, centre: Floats, /) -> tuple[Floats, Floats, float, int, bool]: ...
+def cheapest(p: Array, cost: Floats, slack: float, /) -> tuple[Indices, bool]:
+    """The best action for each row of `p`, and whether the rows are probabilities."""
+
+def tally_doses(x: Floats, hits: Floats, trials: Floats, /) -> tuple[Floats, Floats, Floats] | None:
+    """The distinct values in order, with their counts. None if a row is bad or none has trials."""
+
+def pool_violators(hits: Floats, trials: Floats, rising: bool, /) -> Floats: ...
+def sum_errors(x: Floats, action: float, /) -> tuple[float, float, float]:
+    """Of x - action: the sums of its squares, its positive parts and its negative parts."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from likely._native import core
 from likely._types import Array, Flags
 from likely.errors import InputError
 
@@ -24,13 +25,15 @@ def as_numbers(values: object, name: str, *, single: bool = False) -> Array:
     """`values` as aligned float64, or float32 if it is that and `single` allows. Missing is NaN."""
     array: Any = values
     if type(array) is not np.ndarray:
+        if (listed := core.objects.from_listed(array, is_number)) is not None:
+            return listed
         array = to_numpy(array, name)
     if (array.dtype == _DOUBLE or (single and array.dtype == _SINGLE)) and array.flags.aligned:
         return array  # type: ignore[no-any-return]
     if array.dtype.kind in "biuf":
         return np.array(array, dtype=_DOUBLE)
     if array.dtype.kind in "OUST":
-        return _from_objects(array.astype(object), name)
+        return _from_objects(array.astype(object, copy=False), name)
     raise InputError(f"{name} must hold real numbers, but its type is {array.dtype}.")
 
 
@@ -71,6 +74,9 @@ def to_numpy(values: object, name: str) -> Array:
 
 
 def _from_objects(array: Array, name: str) -> Array:
+    order: Any = "F" if array.flags.f_contiguous else "C"
+    if (numbers := core.objects.from_objects(array.ravel(order), is_number)) is not None:
+        return numbers.reshape(array.shape, order=order)
     import pandas as pd
 
     missing = np.asarray(pd.isna(array))
@@ -97,11 +103,11 @@ def first_cell(name: str, array: Array, bad: Flags) -> str:
         else f"{np.asarray(value).tolist()!r:.60}"
     )
     place = str([row_number(int(where[0])), *map(int, where[1:])]) if where else ""
-    return f"{name}{place} is {shown.replace('nan', 'NaN') if shown == 'nan' else shown}"
+    return f"{name}{place} is {'NaN' if shown == 'nan' else shown}"
 
 
 def require_finite(array: Array, name: str, remedy: str = "Remove or fill that row.") -> None:
     """Raise at the first NaN or infinity."""
     finite = np.isfinite(array)
-    if not finite.all():
+    if np.count_nonzero(finite) < array.size:
         raise InputError(f"{name} must be finite, but {first_cell(name, array, ~finite)}. {remedy}")

@@ -55,8 +55,9 @@ class Distribution(Result):
         self._store({name: value.shape for name, value in checked.items()}, **checked)
 
     def _store(self, shapes: Mapping[str, tuple[int, ...]], **members: object) -> None:
+        distinct = set(shapes.values()) - {()} or {()}
         try:
-            batch = np.broadcast_shapes(*shapes.values()) if any(shapes.values()) else ()
+            batch = distinct.pop() if len(distinct) == 1 else np.broadcast_shapes(*distinct)
         except ValueError as error:
             raise InputError(f"The parameters do not broadcast together: {shapes}.") from error
         self._set(_batch=batch, **members)
@@ -184,7 +185,9 @@ class Distribution(Result):
         ndim = cls._event_ndim
         if weights is None and censored is None and data is None:
             # On a hundred values, the general route would take longer than the fit.
-            values: Any = to_numpy(x, "x") if type(x) is not np.ndarray and is_column(x) else x
+            values: Any = x
+            if type(x) is not np.ndarray and is_column(x):
+                values = (as_numbers if type(x) is list else to_numpy)(x, "x")
             if type(values) is np.ndarray:
                 if (
                     values.dtype in cls._read_in_place
@@ -280,6 +283,8 @@ class Distribution(Result):
         return results.reshape(self._batch + results.shape[1:])
 
     def _against(self, shape: tuple[int, ...], name: str = "x") -> tuple[int, ...]:
+        if shape == self._batch or not (shape and self._batch):
+            return shape or self._batch
         try:
             return np.broadcast_shapes(shape, self._batch)
         except ValueError as error:

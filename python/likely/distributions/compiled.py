@@ -12,12 +12,12 @@ from likely._types import Array, Floats
 from likely.distributions.fitting.rows import Batch, Rows
 from likely.distributions.fitting.scalar import fit_scalar
 from likely.distributions.parameters import Values
-from likely.distributions.univariate import CDF, LOGSF, SF, Univariate, from_both_tails
+from likely.distributions.univariate import ISF, PPF, Univariate, expanded
 
 if TYPE_CHECKING:
     from likely.distributions.fitting.result import DistributionFit
 
-_apply = core.likelihood.apply
+apply = core.likelihood.apply
 
 
 class Compiled(Univariate):
@@ -32,8 +32,6 @@ class Compiled(Univariate):
     #: Families that are this one with parameters fixed: by name, those values, and this family's
     #: names for their parameters.
     _special_cases: ClassVar[Mapping[str, tuple[Mapping[str, float], tuple[str, ...]]]] = {}
-    #: Above this shape SciPy's tail is the quicker near the centre.
-    _large_shape: ClassVar[float] = 2e4
     #: Parameters that a fit must be given.
     _given: ClassVar[tuple[str, ...]] = ()
 
@@ -55,55 +53,24 @@ class Compiled(Univariate):
         return self._for_core(self.__dict__)
 
     def _evaluate(self, function: int, x: Array) -> Values:
-        values = self._values
+        return self._apply(function, x, self._values)
+
+    def _apply(self, function: int, x: Array, values: tuple[Values, ...]) -> Values:
         if self._batch:
             shape = self._against(x.shape)
-            x = np.broadcast_to(x, shape)
+            x = expanded(x, shape)
             values = tuple(
-                np.broadcast_to(value, shape).reshape(-1)
-                if isinstance(value, np.ndarray)
-                else value
+                expanded(value, shape).reshape(-1) if isinstance(value, np.ndarray) else value
                 for value in values
             )
         if x.ndim == 1:
-            return _apply(self._family, function, x, values)
+            return apply(self._family, function, x, values)
         if x.ndim and x.flags.f_contiguous and not self._batch:
-            return _apply(self._family, function, x.T.reshape(-1), values).reshape(x.T.shape).T
-        return _apply(self._family, function, x.reshape(-1), values).reshape(x.shape)[()]
+            return apply(self._family, function, x.T.reshape(-1), values).reshape(x.T.shape).T
+        return apply(self._family, function, x.reshape(-1), values).reshape(x.shape)[()]
 
-    def _least_shape(self) -> Values:
-        """The smaller shape of the incomplete gamma or beta function near the centre, if any."""
-        return 1.0
-
-    def _central_tail(self, x: Floats, upper: bool) -> Values:
-        """A tail by SciPy's incomplete gamma or beta function."""
-        raise NotImplementedError
-
-    @cached_property
-    def _handover(self) -> Values:
-        """The tail probability above which SciPy takes over from the core, or None for never.
-
-        The core's continued fraction is slow near the centre at huge shapes, and at tiny ones loses
-        digits of the small tail.
-        """
-        with np.errstate(all="ignore"):
-            shape = self._least_shape()
-        level = np.where(shape > self._large_shape, 1e-3, np.where(shape < 0.01, 1e-280, 1.0))
-        return level if (level < 1).any() else None
-
-    def _tail(self, function: int, x: Array) -> Values:
-        if self._handover is None:
-            return self._evaluate(function, x)
-        x = np.broadcast_to(x, self._against(x.shape)).astype(float)
-        upper = function in (LOGSF, SF)
-        with np.errstate(all="ignore"):
-            wanted = self._central_tail(x, upper)
-            other = 1 - wanted if function in (CDF, SF) else self._central_tail(x, not upper)
-        result = np.array(from_both_tails(function, wanted, other))
-        far = ~(np.minimum(wanted, other) > self._handover)
-        if far.any():
-            result[far] = self._take(x.shape, far)._evaluate(function, x[far])
-        return result[()]
+    def _quantile(self, q: Floats, upper: bool) -> Values:
+        return self._evaluate(ISF if upper else PPF, q)
 
     def _in_support(self, x: Array) -> Values:
         return np.isfinite(x)

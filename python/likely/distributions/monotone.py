@@ -1,11 +1,14 @@
 """The maximum-likelihood monotone curve through binomial counts."""
 
 import math
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
 from numbers import Real
+from typing import NoReturn
 
 import numpy as np
 
+from likely._native import core
 from likely._types import Floats
 from likely.data.arrays import as_numbers, as_vector, first_cell, require_finite
 from likely.distributions.fitting.rows import require_aligned
@@ -31,45 +34,28 @@ def monotone_binomial(
         increasing: False for a falling curve, such as the share that survives.
     """
     doses = as_vector(x, "x")
-    require_finite(doses, "x")
-    hits = COUNT.check("successes", as_vector(successes, "successes"))
-    sizes = as_numbers(trials, "trials")
-    sizes = as_vector(sizes, "trials") if sizes.ndim else np.broadcast_to(sizes, doses.shape)
-    sizes = COUNT.check("trials", sizes)
+    hits, sizes = as_vector(successes, "successes"), as_numbers(trials, "trials")
+    sizes = as_vector(sizes, "trials") if sizes.ndim else sizes
     for name, column in (("successes", hits), ("trials", sizes)):
-        if len(column) != len(doses):
+        if column.ndim and len(column) != len(doses):
             raise InputError(f"x has {len(doses)} rows, but {name} has {len(column)}.")
     require_aligned(x=x, successes=successes, trials=trials)
+    if not isinstance(increasing, bool | np.bool_):
+        raise InputError(f"increasing must be True or False, but it is {increasing!r}.")
+    tallied = core.likelihood.tally_doses(doses, hits, sizes) or _refuse(doses, hits, sizes)
+    return MonotoneBinomial(*tallied, bool(increasing))
+
+
+def _refuse(doses: Floats, hits: Floats, sizes: Floats) -> NoReturn:
+    require_finite(doses, "x")
+    COUNT.check("successes", hits)
+    sizes = np.broadcast_to(COUNT.check("trials", sizes), hits.shape)
     if (hits > sizes).any():
         raise InputError(
             f"successes cannot exceed trials, but {first_cell('successes', hits, hits > sizes)} "
             f"and {first_cell('trials', sizes, hits > sizes)}. Check the order of the arguments."
         )
-    if not isinstance(increasing, bool | np.bool_):
-        raise InputError(f"increasing must be True or False, but it is {increasing!r}.")
-    if not sizes.all():
-        doses, hits, sizes = (column[sizes > 0] for column in (doses, hits, sizes))
-    if not len(doses):
-        raise InputError("There are no trials, so there is nothing to fit.")
-    if not (doses[1:] > doses[:-1]).all():
-        order = np.argsort(doses)
-        doses, hits, sizes = doses[order], hits[order], sizes[order]
-        if not (is_new := doses[1:] > doses[:-1]).all():
-            starts = np.flatnonzero(np.hstack([True, is_new]))
-            doses, hits, sizes = doses[starts], *(np.add.reduceat(c, starts) for c in (hits, sizes))
-    return MonotoneBinomial(doses.copy(), hits, sizes, bool(increasing))
-
-
-def _pooled(hits: Floats, sizes: Floats) -> Floats:
-    """The rising curve, by pooling adjacent violators."""
-    from scipy.optimize import isotonic_regression
-
-    if not len(hits):
-        return hits
-    edges = isotonic_regression(hits / sizes, weights=sizes).blocks
-    # Each level is recomputed from its counts, so that 5 in 10 is exactly a half.
-    levels = np.add.reduceat(hits, edges[:-1]) / np.add.reduceat(sizes, edges[:-1])
-    return np.maximum.accumulate(levels).repeat(np.diff(edges))
+    raise InputError("There are no trials, so there is nothing to fit.")
 
 
 class MonotoneBinomial(Result):
@@ -90,8 +76,8 @@ class MonotoneBinomial(Result):
     plot = plotted_by("monotone_curve")
 
     def __init__(self, x: Floats, successes: Floats, trials: Floats, increasing: bool) -> None:
-        self._set(x=x, successes=successes, trials=trials, increasing=increasing)
-        self._set(prob=_pooled(successes[self._rising], trials[self._rising])[self._rising].copy())
+        prob = core.likelihood.pool_violators(successes, trials, increasing)
+        self._set(x=x, prob=prob, successes=successes, trials=trials, increasing=increasing)
 
     @property
     def loglik(self) -> float:
@@ -117,21 +103,17 @@ class MonotoneBinomial(Result):
         # times a chi-squared (Banerjee and Wellner 2001). The larger cut-off covers both.
         cut = max(0.65 * critical_value(level) ** 2, max(float(ndtri(level)), 0.0) ** 2)
         x, prob = self.x[self._rising], self.prob[self._rising]
-        below, through = (int(np.searchsorted(prob, p, side)) for side in ("left", "right"))
+        below, through = (find(prob, p) for find in (bisect_left, bisect_right))
         if through > below:
             value = x[below] / 2 + x[through - 1] / 2
         elif 0 < below < len(x):
             value = float(np.interp(p, prob[below - 1 : below + 1], x[below - 1 : below + 1]))
         else:
             value = math.nan
-        height = self.loglik
-
-        def rejected(split: int) -> bool:
-            return 2 * (height - self._loglik_crossing_after(split, p)) > cut
-
-        # The statistic only grows as the split moves away from the estimate.
-        first = bisect_left(range(below), True, key=lambda split: not rejected(split))
-        last = below + bisect_left(range(below + 1, len(x) + 1), True, key=rejected)
+        first = below - _reach(lambda steps: self._cost(below, below - steps, p) > cut, below)
+        last = below + _reach(
+            lambda steps: self._cost(below, below + steps, p) > cut, len(x) - below
+        )
         outer = math.inf if self.increasing else -math.inf
         ends = x[first - 1] if first else -outer, x[last] if last < len(x) else outer
         return Estimate(value, math.nan, min(ends), max(ends), level)
@@ -151,9 +133,27 @@ class MonotoneBinomial(Result):
     def _rising(self) -> slice:
         return slice(None, None, 1 if self.increasing else -1)
 
-    def _loglik_crossing_after(self, split: int, p: float) -> float:
-        """Of the best curve that is at most `p` at `split` points, and at least `p` after."""
-        hits, sizes = self.successes[self._rising], self.trials[self._rising]
-        low = np.minimum(_pooled(hits[:split], sizes[:split]), p)
-        high = np.maximum(_pooled(hits[split:], sizes[split:]), p)
-        return float(Binomial(sizes, np.concatenate([low, high])).loglik(hits))
+    def _cost(self, best: int, split: int, p: float) -> float:
+        """Twice the log-likelihood lost by crossing `p` after `split` points, not `best`."""
+        prob, hits, sizes = (
+            each[self._rising] for each in (self.prob, self.successes, self.trials)
+        )
+        # Only the levels from one crossing to the other can change.
+        start = bisect_left(prob, prob[min(best, split)])
+        end = bisect_right(prob, prob[max(best, split) - 1])
+        pool = core.likelihood.pool_violators
+        low = np.minimum(pool(hits[start:split], sizes[start:split], True), p)
+        high = np.maximum(pool(hits[split:end], sizes[split:end], True), p)
+        curves = Binomial(
+            sizes[start:end], np.array([prob[start:end], np.concatenate([low, high])])
+        )
+        free, held = curves.logpdf(hits[start:end])
+        return 2 * float((free - held).sum())
+
+
+def _reach(rejected: Callable[[int], bool], most: int) -> int:
+    """The most steps that are not rejected. Far steps are dear, so near ones are tried first."""
+    low, high = 0, 1
+    while high <= most and not rejected(high):
+        low, high = high, 4 * high
+    return low + bisect_left(range(low + 1, min(high, most + 1)), True, key=rejected)

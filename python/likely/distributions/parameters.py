@@ -27,7 +27,7 @@ class Domain(NamedTuple):
 
     def holds(self, values: Values) -> Values:
         # NumPy would round plain floats to the precision of the array.
-        low, high = (self.low, self.high) if type(values) is float else np.array(self[1:3])
+        low, high = self[1:3] if type(values) is float else map(np.float64, self[1:3])
         inside = (values >= low) & (values <= high)
         return inside & (np.floor(values) == values) if self.whole else inside
 
@@ -37,7 +37,7 @@ class Domain(NamedTuple):
             return np.float64(value)
         array = as_numbers(value, name)
         valid = self.holds(array)
-        if not valid.all():
+        if np.count_nonzero(valid) < array.size:
             raise InputError(f"{name} must be {self.words}, but {first_cell(name, array, ~valid)}.")
         return array.copy() if array.ndim else array[()]
 

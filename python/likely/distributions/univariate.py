@@ -13,6 +13,7 @@ from likely.results.figures import plotted_by
 
 # The functions of x, numbered as in the core: each is followed by its exponential.
 LOGPDF, PDF, LOGCDF, CDF, LOGSF, SF = range(6)
+PPF, ISF = 6, 7
 
 
 class Univariate(Distribution):
@@ -28,19 +29,19 @@ class Univariate(Distribution):
 
     def cdf(self, x: object) -> Values:
         """P(X <= x)."""
-        return self._tail(CDF, as_numbers(x, "x", single=True))
+        return self._evaluate(CDF, as_numbers(x, "x", single=True))
 
     def sf(self, x: object) -> Values:
         """P(X > x)."""
-        return self._tail(SF, as_numbers(x, "x", single=True))
+        return self._evaluate(SF, as_numbers(x, "x", single=True))
 
     def logcdf(self, x: object) -> Values:
         """log P(X <= x), which stays finite where `cdf` underflows."""
-        return self._tail(LOGCDF, as_numbers(x, "x", single=True))
+        return self._evaluate(LOGCDF, as_numbers(x, "x", single=True))
 
     def logsf(self, x: object) -> Values:
         """log P(X > x), which stays finite where `sf` underflows."""
-        return self._tail(LOGSF, as_numbers(x, "x", single=True))
+        return self._evaluate(LOGSF, as_numbers(x, "x", single=True))
 
     def ppf(self, q: object) -> Values:
         """The quantile: the least x in the support with `cdf(x) >= q`."""
@@ -61,24 +62,26 @@ class Univariate(Distribution):
     def _checked_quantile(self, q: object, upper: bool) -> Values:
         levels = as_numbers(q, "q")
         outside = (levels < 0) | (levels > 1)
-        if outside.any():
+        if np.count_nonzero(outside):
             raise InputError(
                 f"q must lie between 0 and 1, but {first_cell('q', levels, outside)}. "
                 "Give a probability, not a percentage."
             )
         if self._batch:
-            levels = np.broadcast_to(levels, self._against(levels.shape, "q"))
+            levels = expanded(levels, self._against(levels.shape, "q"))
         with np.errstate(all="ignore"):
             return np.asarray(self._quantile(levels, upper))[()]
 
     def _evaluate(self, function: int, x: Array) -> Values:
         raise NotImplementedError
 
-    def _tail(self, function: int, x: Array) -> Values:
-        return self._evaluate(function, x)
-
     def _quantile(self, q: Floats, upper: bool) -> Values:
         raise NotImplementedError
+
+
+def expanded(values: Array, shape: tuple[int, ...]) -> Array:
+    """`np.broadcast_to`, which is slow to find that it has nothing to do."""
+    return values if values.shape == shape else np.broadcast_to(values, shape)
 
 
 def from_both_tails(function: int, wanted: Values, other: Values) -> Any:

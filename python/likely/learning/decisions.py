@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from likely._native import core
 from likely._types import Array, Floats
 from likely.data.arrays import as_numbers, as_vector, first_cell, require_finite, to_numpy
 from likely.data.labels import as_labels
@@ -17,7 +18,6 @@ from likely.learning.losses import Loss, LossLike, as_loss, positions, require_p
 
 #: How far from 1 probabilities may sum, which allows for single precision.
 _SLACK = 1e-6
-_RUN = 1 << 14
 
 
 def decide(probabilities: Any, cost: Any) -> Any:
@@ -34,24 +34,19 @@ def decide(probabilities: Any, cost: Any) -> Any:
     loss = as_loss(cost)
     if loss.name != "cost":
         raise InputError(f"cost must be a matrix of states by actions, but it is {cost!r:.60}.")
-    best = cheapest(_state_probabilities(probabilities, loss), loss.cost)
+    p = _state_probabilities(probabilities, loss)
+    cases = p if p.ndim == 2 else p.reshape(-1, len(loss.cost))
+    best, valid = core.likelihood.cheapest(cases, loss.cost, _SLACK)
+    if not valid:
+        require_probabilities(as_numbers(probabilities, "probabilities"), "probabilities")
+        totals = np.asarray(p.sum(axis=-1, dtype=float))
+        raise InputError(
+            "probabilities must sum to 1 in each case, but "
+            f"{first_cell('the sum', totals, np.abs(totals - 1) > _SLACK * (1 - 1e-9))}. For the "
+            "chance of the second of two states, pass one column."
+        )
+    best = best if p.ndim == 2 else best.reshape(p.shape[:-1])[()]
     return best if loss.actions is None else loss.actions[best]
-
-
-def cheapest(probabilities: Floats, cost: Floats) -> Any:
-    # Rounding must not choose between actions that cost the same.
-    slack = 1e-14 * np.abs(cost)
-    least, most = (cost - slack).T, (cost + slack).T
-    cases = probabilities.reshape(-1, len(cost))
-    best = np.empty(len(cases), dtype=np.intp)
-    # With a row an action NumPy reduces many cases at once, and a run of them stays in the cache.
-    step = max(_RUN // max(cost.shape), 256)
-    for first in range(0, len(cases), step):
-        run = cases[first : first + step].T
-        cheap = least @ run <= (most @ run).min(axis=0)
-        falling = np.arange(len(cheap), 0, -1, dtype=np.int32)[:, None]
-        best[first : first + step] = len(cheap) - (cheap * falling).max(axis=0)
-    return best.reshape(probabilities.shape[:-1])[()]
 
 
 def bayes_estimate(distribution: Any, loss: LossLike = "squared") -> Any:
@@ -104,13 +99,11 @@ def expected_loss(distribution: Any, action: Any = None, loss: LossLike = "squar
             codes, levels = as_labels(distribution, "distribution")
             hits = levels == to_numpy(action, "action")[..., None]
             return 1 - hits @ np.bincount(codes) / len(codes)
-        draws = _draws(distribution)
         if loss.name != "log":
-            actions = _actions(action)
-            with np.errstate(over="ignore"):
-                risks = np.array([np.mean(loss(draws, one)) for one in actions.flat])
-            return risks.reshape(actions.shape)[()]
-        distribution = Empirical(draws)
+            draws, actions = as_vector(distribution, "distribution"), _actions(action)
+            risks = [_mean_loss(draws, one, loss) for one in actions.flat]
+            return np.array(risks).reshape(actions.shape)[()]
+        distribution = Empirical(_draws(distribution))
     if loss.name == "log":
         if not isinstance(action, Distribution):
             raise InputError(
@@ -136,6 +129,18 @@ def _actions(action: Any) -> Floats:
     actions = as_numbers(action, "action")
     require_finite(actions, "action")
     return actions
+
+
+def _mean_loss(draws: Floats, action: float, loss: Loss) -> float:
+    if loss.name in ("squared", "absolute", "quantile") and len(draws):
+        # An error is charged by its square, or at one rate if positive and another if negative.
+        squares, over, under = core.likelihood.sum_errors(draws, action)
+        rate = loss.q if loss.name == "quantile" else 1.0
+        total = squares if loss.name == "squared" else rate * over + (1 - rate or 1.0) * under
+        if math.isfinite(total):
+            return total / len(draws)
+    with np.errstate(over="ignore"):
+        return float(np.mean(loss(_draws(draws), action)))
 
 
 def _risk(law: Any, action: float, loss: Loss) -> float:
@@ -258,27 +263,19 @@ def _masses(distribution: Any, loss: Loss) -> Floats:
 def _state_probabilities(given: Any, loss: Loss) -> Array:
     if isinstance(given, Distribution):
         return _masses(given, loss)
-    count, p = len(loss.cost), as_numbers(given, "probabilities")
-    require_probabilities(p, "probabilities")
+    count, p = len(loss.cost), as_numbers(given, "probabilities", single=True)
     if hasattr(given, "iloc") and loss.states is not None and p.shape[-1] == count:
         # Labelled states are matched by label, in whatever order they come.
         order = given.axes[-1].get_indexer(loss.states)
         p = p[..., order] if (order >= 0).all() else p
     # A vector that sums to 1 is more likely one case with the wrong number of states.
-    cases = p.ndim == 1 and len(p) != 2 and abs(p.sum() - 1) > 1e-12
+    cases = p.ndim == 1 and len(p) != 2 and abs(p.sum(dtype=float) - 1) > 1e-12
     if count == 2 and (cases or p.shape[-1:] in ((), (1,))):
         p = p[..., 0] if p.ndim > 1 else p
-        return np.stack([1 - p, p], axis=-1)
+        return np.moveaxis(np.array([np.subtract(1, p, dtype=float), p]), 0, -1)
     if p.shape[-1:] != (count,):
         raise InputError(
             f"probabilities needs a column for each of the {count} rows of cost, but its shape is "
             f"{p.shape}. For the chance of the second of two states, pass one column."
-        )
-    totals = np.asarray(p @ np.ones(count))
-    if totals.min(initial=1) < 1 - _SLACK or totals.max(initial=1) > 1 + _SLACK:
-        off = np.abs(totals - 1) > _SLACK
-        raise InputError(
-            f"probabilities must sum to 1 in each case, but {first_cell('the sum', totals, off)}."
-            " For the chance of the second of two states, pass one column."
         )
     return p

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from likely._native import core
 from likely._types import Array, Floats, Indices
 from likely.data.arrays import as_numbers, to_numpy
 from likely.distributions.base import Distribution
 from likely.errors import InputError, listing
-from likely.learning.decisions import cheapest
 from likely.learning.losses import Loss, LossLike, as_loss, positions, require_probabilities
 from likely.learning.task import Task, predictor_of
 from likely.regression.base import RegressionFit
@@ -152,7 +152,7 @@ class Scorer:
             return np.asarray(p.argmax(axis=1) != codes, dtype=float)
         if name == "cost":
             cost = self._cost(levels)
-            return np.asarray(cost[codes, cheapest(p, cost)])
+            return np.asarray(cost[codes, core.likelihood.cheapest(p, cost, np.inf)[0]])
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(p[np.arange(len(p)), codes]) * (-1 if name == "log" else -2))
 

@@ -7,24 +7,24 @@ import numpy as np
 
 from likely._types import Array, Floats
 from likely.distributions.base import stacked, symmetric
+from likely.distributions.compiled import Compiled
 from likely.distributions.exponential_family import (
     Anchor,
     ExponentialFamily,
     mean_log_gap,
     trigamma,
 )
-from likely.distributions.inversion import Inverted
+from likely.distributions.laws.positive import cumulative_hazard
 from likely.distributions.parameters import POSITIVE, Values
+from likely.distributions.univariate import CDF
 from likely.randomness import Generator
 
 
-def beta_tail(a: Values, b: Values, x: Values, upper: bool) -> Values:
-    from scipy.special import betainc, betaincc
-
-    return (betaincc if upper else betainc)(a, b, x)
+def _is(shape: Values, value: float) -> bool:
+    return bool(shape.ndim == 0 and shape == value)
 
 
-class Beta(Inverted, ExponentialFamily):
+class Beta(Compiled, ExponentialFamily):
     """The beta distribution, with density proportional to x^(a - 1) (1 - x)^(b - 1)."""
 
     _family = "beta"
@@ -61,30 +61,23 @@ class Beta(Inverted, ExponentialFamily):
             Beta(np.minimum(self.a, self.b), np.maximum(self.a, self.b))
         )
 
-    def _least_shape(self) -> Values:
-        return np.minimum(self.a, self.b)
+    def _evaluate(self, function: int, x: Array) -> Values:
+        # Where a shape is 1, these have closed forms that are quicker.
+        if function != CDF or not (_is(self.a, 1) or _is(self.b, 1)):
+            return super()._evaluate(function, x)
+        self._against(x.shape)
+        x = np.minimum(np.maximum(x, 0.0, dtype=float), 1.0)
+        with np.errstate(all="ignore"):
+            return x**self.a if _is(self.b, 1) else 0.0 - np.expm1(self.b * np.log1p(-x))
 
-    def _central_tail(self, x: Floats, upper: bool) -> Values:
-        return beta_tail(self.a, self.b, x, upper)
-
-    def _to_line(self, x: Floats) -> Values:
-        return np.log(x / (1 - x))
-
-    def _from_line(self, y: Floats) -> Values:
-        return 1 / (1 + np.exp(-y))
-
-    def _stretch(self, x: Floats) -> Values:
-        return x * (1 - x)
-
-    def _interpolated(self, q: Floats, upper: bool) -> Floats | None:
-        # At these, SciPy's quantile has a closed form.
-        closed = 1 in (self.a, self.b) or self.a == self.b == 0.5
-        return None if closed else super()._interpolated(q, upper)
-
-    def _rough_quantile(self, q: Floats, upper: bool) -> Values:
-        from scipy.special import betainccinv, betaincinv
-
-        return (betainccinv if upper else betaincinv)(self.a, self.b, q)
+    def _quantile(self, q: Floats, upper: bool) -> Values:
+        if _is(self.b, 1):
+            return np.exp(np.log1p(-q) / self.a) if upper else q ** (1 / self.a)
+        if _is(self.a, 1):
+            return -np.expm1(-cumulative_hazard(q, upper) / self.b)
+        if _is(self.a, 0.5) and _is(self.b, 0.5):
+            return np.sin(math.pi / 2 * (1 - q if upper else q)) ** 2
+        return super()._quantile(q, upper)
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
         return rng.beta(self.a, self.b, shape)

@@ -11,8 +11,6 @@ from likely.distributions.base import stacked, symmetric
 from likely.distributions.compiled import Compiled
 from likely.distributions.discrete import Counts
 from likely.distributions.exponential_family import Anchor, ExponentialFamily
-from likely.distributions.laws.beta import beta_tail
-from likely.distributions.laws.gamma import LARGE_GAMMA_SHAPE, standard_quantile
 from likely.distributions.parameters import (
     COUNT,
     NON_NEGATIVE,
@@ -34,15 +32,11 @@ class _CountFamily(Counts, Compiled, ExponentialFamily):
         mean = self._mean()
         return Anchor(np.round(mean), stacked(mean - np.round(mean)))
 
-    def _ends(self) -> tuple[Values, Values]:
-        return 0.0, np.where(self._mean() > 0, math.inf, 0.0)
-
 
 class Poisson(_CountFamily):
     """The Poisson distribution with mean `rate`."""
 
     _family = "poisson"
-    _large_shape = LARGE_GAMMA_SHAPE
     _domains: ClassVar = {"rate": NON_NEGATIVE}
     rate: Values
 
@@ -55,19 +49,8 @@ class Poisson(_CountFamily):
     def _var(self) -> Values:
         return self.rate
 
-    def _skew_shift(self) -> Values:
-        return 1.0
-
     def _mode(self) -> Values:
         return np.floor(self.rate)
-
-    def _least_shape(self) -> Values:
-        return self.rate + 1
-
-    def _central_tail(self, x: Floats, upper: bool) -> Values:
-        from scipy.special import pdtr, pdtrc
-
-        return (pdtrc if upper else pdtr)(x, self.rate)
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
         return rng.poisson(self.rate, shape)
@@ -108,17 +91,11 @@ class _Trials(_CountFamily):
     def _can_censor(self, x: Array) -> Values:
         return COUNT.holds(x) & (x < self.n)
 
-    def _ends(self) -> tuple[Values, Values]:
-        return self.n * (self.p == 1), self.n * (self.p > 0)
-
     def _mean(self) -> Values:
         return self.n * self.p
 
     def _var(self) -> Values:
         return self.n * self.p * (1 - self.p)
-
-    def _skew_shift(self) -> Values:
-        return 1 - 2 * self.p
 
     def _mode(self) -> Values:
         return np.minimum(np.floor((self.n + 1) * self.p), self.n)
@@ -157,17 +134,6 @@ class Binomial(_Trials):
     def __init__(self, n: object, p: object) -> None:
         super().__init__(n, p)
 
-    def _least_shape(self) -> Values:
-        return self._var() + 1
-
-    def _central_tail(self, x: Floats, upper: bool) -> Values:
-        from scipy.special import betainc
-
-        hits = np.floor(x)
-        if upper or (self.p < 1e-3).any():
-            return beta_tail(hits + 1, self.n - hits, self.p, not upper)
-        return betainc(self.n - hits, hits + 1, 1 - self.p)
-
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
         return rng.binomial(self.n.astype(np.int64), self.p, shape)
 
@@ -200,6 +166,10 @@ class Bernoulli(_Trials):
             certain = x < 0 if function == SF else x >= 1
             value = ((x >= 0) & (x < 1)) * (self.p if function == SF else 1 - self.p) + certain
         return np.where(np.isnan(x), math.nan, value)[()]
+
+    def _quantile(self, q: Floats, upper: bool) -> Values:
+        one = ((q < self.p) if upper else (q > 1 - self.p)) | (self.p == 1)
+        return np.where(np.isnan(q), math.nan, one | ((q == 1 - upper) & (self.p > 0)))
 
     def _entropy(self) -> Values:
         from scipy.special import entr, xlog1py
@@ -240,29 +210,8 @@ class NegativeBinomial(_CountFamily):
     def _var(self) -> Values:
         return self.mu * (1 + self.mu / self.theta)
 
-    def _skew_shift(self) -> Values:
-        return 1 + 2 * self.mu / self.theta
-
-    def _guess(self, q: Floats, upper: bool) -> Values:
-        # The gamma of the same mean and variance follows a long tail better.
-        scale = 1 + self.mu / self.theta
-        return standard_quantile(self.mu / scale, q, upper) * scale
-
     def _mode(self) -> Values:
         return np.floor(self.mu * np.maximum(1 - 1 / self.theta, 0))
-
-    def _least_shape(self) -> Values:
-        return np.minimum(self.mu + 1, self.theta)
-
-    def _central_tail(self, x: Floats, upper: bool) -> Values:
-        size, failures = np.minimum(self.theta, 1e18 * (1 + self.mu)), np.floor(x) + 1
-        # The smaller of the two probabilities is the one that keeps its digits.
-        flipped = size > 1e3 * self.mu
-        a, b = np.where(flipped, failures, size), np.where(flipped, size, failures)
-        share = np.where(flipped, self.mu, size) / (size + self.mu)
-        if np.all(flipped) or not np.any(flipped):
-            return beta_tail(a, b, share, upper != bool(np.all(flipped)))
-        return np.where(flipped, beta_tail(a, b, share, not upper), beta_tail(a, b, share, upper))
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
         return rng.poisson(rng.gamma(self._size, self.mu / self._size, shape))

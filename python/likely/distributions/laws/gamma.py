@@ -8,30 +8,14 @@ import numpy as np
 from likely._types import Floats
 from likely.distributions.base import stacked, symmetric
 from likely.distributions.exponential_family import Anchor, mean_log_gap, trigamma
-from likely.distributions.inversion import Inverted
 from likely.distributions.laws.positive import Positive
 from likely.distributions.parameters import POSITIVE, Values
 from likely.randomness import Generator
 
-LARGE_GAMMA_SHAPE = 3e3
 
-
-def _standard_tail(shape: Values, z: Values, upper: bool) -> Values:
-    from scipy.special import gammainc, gammaincc
-
-    return (gammaincc if upper else gammainc)(shape, z)
-
-
-def standard_quantile(shape: Values, q: Floats, upper: bool) -> Values:
-    from scipy.special import gammainccinv, gammaincinv
-
-    return (gammainccinv if upper else gammaincinv)(shape, q)
-
-
-class _GammaLike(Positive, Inverted):
+class _GammaLike(Positive):
     """A gamma variable of shape `_shape` and scale `_scale`, however it is parameterised."""
 
-    _large_shape = LARGE_GAMMA_SHAPE
     #: `_shape` over the first parameter, and the second parameter over `_scale`.
     _ratio: ClassVar[float] = 1.0
 
@@ -51,15 +35,6 @@ class _GammaLike(Positive, Inverted):
 
     def _mode(self) -> Values:
         return np.maximum(self._shape - 1, 0) * self._scale
-
-    def _least_shape(self) -> Values:
-        return self._shape
-
-    def _central_tail(self, x: Floats, upper: bool) -> Values:
-        return _standard_tail(self._shape, x / self._scale, upper)
-
-    def _rough_quantile(self, q: Floats, upper: bool) -> Values:
-        return standard_quantile(self._shape, q, upper) * self._scale
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
         return rng.standard_gamma(self._shape, shape) * self._scale
@@ -146,11 +121,10 @@ class ChiSquared(_GammaLike):
         return stats.chi2(self.df, scale=self.scale)
 
 
-class InverseGamma(Positive, Inverted):
+class InverseGamma(Positive):
     """The law of 1 / gamma, with density proportional to x^(-shape - 1) exp(-scale / x)."""
 
     _family = "inverse_gamma"
-    _large_shape = LARGE_GAMMA_SHAPE
     _domains: ClassVar = {"shape": POSITIVE, "scale": POSITIVE}
     shape: Values
 
@@ -165,15 +139,6 @@ class InverseGamma(Positive, Inverted):
 
     def _mode(self) -> Values:
         return self.scale / (self.shape + 1)
-
-    def _least_shape(self) -> Values:
-        return self.shape
-
-    def _central_tail(self, x: Floats, upper: bool) -> Values:
-        return _standard_tail(self.shape, self.scale / x, not upper)
-
-    def _rough_quantile(self, q: Floats, upper: bool) -> Values:
-        return self.scale / standard_quantile(self.shape, q, not upper)
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
         return self.scale / np.asarray(rng.standard_gamma(self.shape, shape))

@@ -14,8 +14,8 @@ from likely.distributions.exponential_family import (
     mean_log_gap,
     trigamma,
 )
-from likely.distributions.inversion import Inverted
 from likely.distributions.parameters import POSITIVE, POSITIVE_OR_INFINITE, REAL, Values
+from likely.distributions.univariate import PPF
 from likely.randomness import Generator
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
@@ -134,7 +134,8 @@ class Cauchy(LocationScale):
     def _entropy(self) -> Values:
         return np.log(4 * math.pi * self.scale)
 
-    def _standard_quantile(self, q: Floats) -> Values:
+    @staticmethod
+    def _standard_quantile(q: Floats) -> Values:
         # The angle is taken from the nearest of 0, 1/2 and 1, where the subtraction is exact.
         offset = q - 0.5
         tail = np.minimum(q, 1 - q)
@@ -156,7 +157,7 @@ class Cauchy(LocationScale):
         return np.log1p((distance / self.scale) * (distance / other.scale) / 4)
 
 
-class StudentT(Inverted, LocationScale):
+class StudentT(LocationScale):
     """Student's t on `df` degrees of freedom, shifted and scaled. Infinite `df` is the normal."""
 
     _family = "student_t"
@@ -186,32 +187,17 @@ class StudentT(Inverted, LocationScale):
         rise = mean_log_gap(half + 0.5) - mean_log_gap(half) + np.log1p(0.5 / half)
         return (half + 0.5) * rise - self.logpdf(self.loc)
 
-    def _to_line(self, x: Floats) -> Values:
-        return np.arcsinh((x - self.loc) / self.scale)
-
-    def _from_line(self, y: Floats) -> Values:
-        return np.sinh(y) * self.scale + self.loc
-
-    def _stretch(self, x: Floats) -> Values:
-        return np.hypot(x - self.loc, self.scale)
-
-    def _interpolated(self, q: Floats, upper: bool) -> Floats | None:
-        # At these, SciPy's quantile has a closed form.
-        return None if self.df in (1, 2, 4) else super()._interpolated(q, upper)
-
-    def _rough_quantile(self, q: Floats, upper: bool) -> Values:
-        return LocationScale._quantile(self, q, upper)
-
     def _standard_quantile(self, q: Floats) -> Values:
-        from scipy.special import stdtrit
-
-        z = np.asarray(stdtrit(self._finite_df, q))
-        far = ~(np.abs(z) < 1e20)
-        if far.any():
-            # SciPy gives up out here, where the tail is a power of z to the last digit.
-            log_ratio = StudentT(self._finite_df).logsf(1e20) - np.log(np.minimum(q, 1 - q))
-            z = np.where(far, 1e20 * np.exp(log_ratio / self._finite_df), z)
-        return np.copysign(z, q - 0.5)
+        # These have closed forms, which are quicker than the search.
+        if self.df.ndim == 0 and self.df == 1:
+            return Cauchy._standard_quantile(q)
+        if self.df.ndim == 0 and self.df in (2, 4):
+            sine, cosine = 2 * q - 1, 2 * np.sqrt(np.abs(q * (1 - q)))
+            if self.df == 2:
+                return math.sqrt(2) * sine / cosine
+            third = np.sin(np.arctan2(sine, cosine) / 3)
+            return 4 * third * np.sqrt(np.sqrt(1 - third * third) / cosine)
+        return self._apply(PPF, q, (self.df, 0.0, 1.0))
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
         return rng.standard_t(self._finite_df, shape) * self.scale + self.loc

@@ -19,6 +19,7 @@ def frame():
         pd.Categorical.from_codes(rng.integers(5, size=ROWS), [*"abcde"]),
     )
     columns = {"x": x, "group": group, "count": rng.poisson(np.exp(1 + x / 3))}
+    columns["grade"] = np.searchsorted([-1, 1], x + rng.logistic(size=ROWS))
     return pd.DataFrame(columns | {"hit": x > rng.logistic(size=ROWS), "time": np.exp(x)})
 
 
@@ -26,6 +27,7 @@ def frame():
     ("result", "kind"),
     [
         (lambda f: lk.glm("count ~ x + group", f, "poisson"), "diagnostics"),
+        (lambda f: lk.glm("grade ~ x + time", f, "multinomial"), "diagnostics"),
         (lambda f: lk.glm("hit ~ x", f, "binomial"), "dose_response"),
         (lambda f: lk.glm("hit ~ group + x", f, "binomial"), "profile"),
         (lambda f: lk.Weibull.fit(f["time"], censored=f["count"] == 0), "distribution_fit"),
@@ -41,5 +43,6 @@ def test_figure(benchmark, record, frame, result, kind):
 
     benchmark.pedantic(draw, rounds=2)
     seconds = benchmark.stats.stats.min
-    record(f"The figure `{kind}` of {ROWS:,} rows takes {seconds:.2f} s.")
+    model = f", {result.family}," if kind == "diagnostics" else ""
+    record(f"The figure `{kind}`{model} of {ROWS:,} rows takes {seconds:.2f} s.")
     assert seconds < 2

@@ -7,7 +7,6 @@
 #include "likelihood/monotone.hpp"
 #include "likelihood/newton.hpp"
 #include "likelihood/vectors.hpp"
-#include "spatial/sort.hpp"
 
 namespace likely::likelihood {
 namespace {
@@ -265,25 +264,23 @@ MatrixView<double> counts_of(const py::array& counts, Index rows) {
   return view;
 }
 
-py::object tally(const py::array& x, const py::array& hits, const py::array& trials) {
+py::object monotone_curve(const py::array& x, const py::array& hits, const py::array& trials,
+                          bool rising) {
   const Index size = view_of<double>(x).rows;
-  Doses rows{view_of<double>(x), counts_of(hits, size), counts_of(trials, size)};
-  Doubles columns[] = {Doubles(size), Doubles(size), Doubles(size)};
-  double* out[] = {columns[0].mutable_data(), columns[1].mutable_data(), columns[2].mutable_data()};
-  const Index kept = [&]() -> Index {
+  const Doses rows{view_of<double>(x), counts_of(hits, size), counts_of(trials, size)};
+  Doubles table({Index{4}, size});
+  double* out = table.mutable_data();
+  Index kept;
+  {
     const Unlocked unlocked(size);
-    const DoseSurvey survey = survey_doses(rows);
-    if (!survey.valid) return 0;
-    if (survey.sorted) return tally_doses(rows, nullptr, out[0], out[1], out[2]);
-    const spatial::Line line(rows.x, true);
-    rows.x = {line.values.data(), size, 1, 1};
-    return tally_doses(rows, line.rows.data(), out[0], out[1], out[2]);
-  }();
-  if (kept == 0) return py::none();
-  for (Doubles& column : columns) {
-    if (kept < size) column.resize({kept}, false);
+    kept = tally_doses(rows, out);
+    pool_violators({out + size, kept, 1, 1}, {out + 2 * size, kept, 1, 1}, rising, out + 3 * size);
+    for (Index j = 1; j < 4 && kept < size; ++j) {
+      std::memmove(out + j * kept, out + j * size, kept * sizeof(double));
+    }
   }
-  return py::make_tuple(columns[0], columns[1], columns[2]);
+  if (kept < size) table.resize({Index{4}, kept}, false);
+  return kept > 0 ? py::object(frozen(table)) : py::none();
 }
 
 Doubles pooled(const py::array& hits, const py::array& trials, bool rising) {
@@ -320,7 +317,7 @@ const Submodule submodule("likelihood", [](py::module_& module) {
   module.def("normal_estimate", normal_fit);
   module.def("cheapest", cheapest_actions);
   module.def("sum_errors", error_sums);
-  module.def("tally_doses", tally);
+  module.def("monotone_curve", monotone_curve);
   module.def("pool_violators", pooled);
 });
 

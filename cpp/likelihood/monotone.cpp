@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/parallel.hpp"
+#include "spatial/sort.hpp"
 
 namespace likely::likelihood {
 namespace {
@@ -16,6 +17,15 @@ constexpr Index kBetweenChecks = 1 << 18;
 
 bool is_count(double value) {
   return (value >= 0) & (value < kInfinity) & (value == std::rint(value));
+}
+
+// Keys rise with the value.
+constexpr std::uint64_t kSign = 1ull << 63;
+std::uint64_t key_of(double x) {
+  return x < 0 ? ~std::bit_cast<std::uint64_t>(x) : std::bit_cast<std::uint64_t>(x) | kSign;
+}
+double value_of(std::uint64_t key) {
+  return std::bit_cast<double>(key & kSign ? key ^ kSign : ~key);
 }
 
 // Neighbours that share a level, which is negated if the curve falls.
@@ -44,34 +54,42 @@ Index pool_runs(Block* blocks, Index count, double sign) {
 
 }  // namespace
 
-DoseSurvey survey_doses(const Doses& rows) {
-  DoseSurvey survey{true, true};
-  double previous = -kInfinity;
-  for (Index i = 0; i < rows.x.rows; ++i) {
-    const double x = rows.x(i, 0), hits = rows.hits(i, 0), trials = rows.trials(i, 0);
-    survey.valid &= std::isfinite(x) & is_count(hits) & is_count(trials) & (hits <= trials);
-    survey.sorted &= x >= std::exchange(previous, x);
-  }
-  return survey;
-}
-
-Index tally_doses(const Doses& rows, const Index* order, double* x, double* hits, double* trials) {
-  // In a loop of their own, many of the scattered reads are under way at once.
+Index tally_doses(const Doses& rows, double* out) {
   const Index size = rows.x.rows;
-  parallel_for(ceil_div(size, kBetweenChecks), [&](Index piece) {
-    for (Index i = piece * kBetweenChecks, end = std::min(size, i + kBetweenChecks); i < end; ++i) {
-      const Index row = order ? order[i] : i;
-      x[i] = rows.x(i, 0), hits[i] = rows.hits(row, 0), trials[i] = rows.trials(row, 0);
-    }
-  });
-  Index kept = 0;
+  bool valid = true, sorted = true, small = true;
+  double previous = -kInfinity;
   for (Index i = 0; i < size; ++i) {
-    if (kept > 0 && x[i] == x[kept - 1]) {
-      hits[kept - 1] += hits[i], trials[kept - 1] += trials[i];
-    } else if (trials[i] > 0) {
-      x[kept] = x[i], hits[kept] = hits[i], trials[kept] = trials[i];
+    const double x = rows.x(i, 0), hits = rows.hits(i, 0), trials = rows.trials(i, 0);
+    valid &= std::isfinite(x) & is_count(hits) & is_count(trials) & (hits <= trials);
+    sorted &= x >= std::exchange(previous, x);
+    small &= trials < 0x1p31;
+  }
+  if (!valid) return 0;
+
+  Index kept = 0;
+  const auto add = [&](double x, double hits, double trials) {
+    if (kept > 0 && x == out[kept - 1]) {
+      out[size + kept - 1] += hits, out[2 * size + kept - 1] += trials;
+    } else if (trials > 0) {
+      out[kept] = x, out[size + kept] = hits, out[2 * size + kept] = trials;
       ++kept;
     }
+  };
+  if (sorted) {
+    for (Index i = 0; i < size; ++i) add(rows.x(i, 0), rows.hits(i, 0), rows.trials(i, 0));
+    return kept;
+  }
+  // Small counts travel with their keys, which saves a scattered read of each.
+  auto* items = new (out + 2 * size) spatial::Keyed[size];
+  for (Index i = 0; i < size; ++i) {
+    const auto count = [i](MatrixView<double> column) { return static_cast<Index>(column(i, 0)); };
+    items[i] = {key_of(rows.x(i, 0)), small ? count(rows.hits) << 32 | count(rows.trials) : i};
+  }
+  spatial::sort_by_key(items, size);
+  for (Index i = 0; i < size; ++i) {
+    const auto [key, row] = read_value(items + i);
+    add(value_of(key), small ? row >> 32 : rows.hits(row, 0),
+        small ? row & 0xffffffff : rows.trials(row, 0));
   }
   return kept;
 }

@@ -308,3 +308,13 @@ def test_bad_input_is_named(call, message):
 def test_each_figure_refuses_what_it_cannot_draw(name):
     with pytest.raises(lk.InputError, match="needs .* given a ndarray"):
         getattr(lk.plots, name)(X)
+
+
+def test_smoothed_counts_are_drawn_as_rates_under_their_curve(ax):
+    ages, years = np.arange(40.0, 90), np.linspace(3000, 500, 50)
+    deaths = np.random.default_rng(0).poisson(years * 5e-5 * np.exp(0.09 * ages))
+    smooth = lk.smooth_counts(ages, deaths, exposure=years)
+    x, y = smooth.plot(ax=ax).lines[0].get_data()
+    assert y == approx(smooth.predict(x))
+    assert np.asarray(ax.collections[-1].get_offsets()) == approx(np.c_[ages, deaths / years])
+    assert ax.get_ylabel() == "Rate"

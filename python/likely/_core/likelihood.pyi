@@ -39,8 +39,8 @@ def normal_estimate(sums: Floats, centre: Floats, /) -> tuple[Floats, Floats, fl
 def cheapest(p: Array, cost: Floats, slack: float, /) -> tuple[Indices, bool]:
     """The best action for each row of `p`, and whether the rows are probabilities."""
 
-def tally_doses(x: Floats, hits: Floats, trials: Floats, /) -> tuple[Floats, Floats, Floats] | None:
-    """The distinct values in order, with their counts. None if a row is bad or none has trials."""
+def monotone_curve(x: Floats, hits: Floats, trials: Floats, rising: bool, /) -> Floats | None:
+    """Rows of the distinct x, their hits, trials and levels. None if the rows cannot be used."""
 
 def pool_violators(hits: Floats, trials: Floats, rising: bool, /) -> Floats: ...
 def sum_errors(x: Floats, action: float, /) -> tuple[float, float, float]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from likely._native import core
-from likely._types import Array, Flags
+from likely._types import Array, Flags, Indices
 from likely.errors import InputError
 
 _DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
@@ -111,3 +111,10 @@ def require_finite(array: Array, name: str, remedy: str = "Remove or fill that r
     finite = np.isfinite(array)
     if np.count_nonzero(finite) < array.size:
         raise InputError(f"{name} must be finite, but {first_cell(name, array, ~finite)}. {remedy}")
+
+
+def order_of(codes: Indices) -> Indices:
+    """The stable order of codes from 0. NumPy sorts narrow integers in linear time."""
+    if len(codes) > 500 and (top := codes.max()) < 2**16:
+        codes = codes.astype(np.min_scalar_type(top))
+    return codes.argsort(kind="stable")

@@ -42,8 +42,10 @@ def monotone_binomial(
     require_aligned(x=x, successes=successes, trials=trials)
     if not isinstance(increasing, bool | np.bool_):
         raise InputError(f"increasing must be True or False, but it is {increasing!r}.")
-    tallied = core.likelihood.tally_doses(doses, hits, sizes) or _refuse(doses, hits, sizes)
-    return MonotoneBinomial(*tallied, bool(increasing))
+    table = core.likelihood.monotone_curve(doses, hits, sizes, bool(increasing))
+    if table is None:
+        _refuse(doses, hits, sizes)
+    return MonotoneBinomial(table, bool(increasing))
 
 
 def _refuse(doses: Floats, hits: Floats, sizes: Floats) -> NoReturn:
@@ -75,9 +77,10 @@ class MonotoneBinomial(Result):
 
     plot = plotted_by("monotone_curve")
 
-    def __init__(self, x: Floats, successes: Floats, trials: Floats, increasing: bool) -> None:
-        prob = core.likelihood.pool_violators(successes, trials, increasing)
-        self._set(x=x, prob=prob, successes=successes, trials=trials, increasing=increasing)
+    def __init__(self, table: Floats, increasing: bool) -> None:
+        self.__dict__.update(
+            x=table[0], successes=table[1], trials=table[2], prob=table[3], increasing=increasing
+        )
 
     @property
     def loglik(self) -> float:

@@ -30,6 +30,7 @@ from likely.errors import (
 )
 from likely.regression.api import glm
 from likely.regression.fit import GLMFit
+from likely.results.figures import plotted_by
 from likely.results.report import Report, Result
 
 if TYPE_CHECKING:
@@ -148,7 +149,7 @@ def smooth_counts(
         return np.interp(shares, np.linspace(0, 1, len(distinct)), distinct)
 
     found = _regress(centres, seen, sizes, df, basis == "spline", knots_at)
-    return SmoothCounts(centres, seen, *found)
+    return SmoothCounts(centres, seen, sizes, *found)
 
 
 class SmoothCounts(Result):
@@ -166,9 +167,15 @@ class SmoothCounts(Result):
     df: int
     fit: GLMFit
     _basis: _Basis
+    _exposure: Floats | None
 
-    def __init__(self, x: Floats, counts: Floats, basis: _Basis, fit: GLMFit) -> None:
-        self._set(x=x, counts=counts, fitted=fit.predict(), df=basis.df, fit=fit, _basis=basis)
+    plot = plotted_by("smooth_curve")
+
+    def __init__(
+        self, x: Floats, counts: Floats, exposure: Floats | None, basis: _Basis, fit: GLMFit
+    ) -> None:
+        self._set(x=x, counts=counts, fitted=fit.predict(), df=basis.df, fit=fit)
+        self._set(_basis=basis, _exposure=exposure)
 
     def predict(self, x: object = None) -> Floats:
         """The curve at `x`, by default at the bins: the mean count for one unit of exposure."""

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from likely._types import Array, Floats, Indices
+from likely.data.arrays import order_of
 
 
 class Arrangements:
@@ -21,7 +22,7 @@ class Arrangements:
     def __init__(self, groups: Indices, strata: Indices | None = None) -> None:
         self.group_sizes = np.bincount(groups)
         key = groups if strata is None else strata * len(self.group_sizes) + groups
-        self.order = np.argsort(key, kind="stable")
+        self.order = order_of(key)
         self.groups = groups[self.order]
         if strata is None:
             self.strata = np.zeros(len(groups), dtype=np.intp)

@@ -3,24 +3,26 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
+from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from likely._types import Array, Floats, Indices
+from likely._types import Array, Indices
 from likely.arguments import as_count
 from likely.data.arrays import is_number
 from likely.data.labels import as_labels
 from likely.data.memory import require_memory
 from likely.errors import DataWarning, InputError, listing, suggestion, warn
 from likely.inference.arrangements import Arrangements
+from likely.inference.assignment import Plan, draw
 from likely.inference.balance import balance_table
 from likely.inference.permutation import Statistic, compare_groups, name_of, read_sample
 from likely.inference.statistics import K_SAMPLE, TWO_SAMPLE
 from likely.inference.tails import Method, Resamples
-from likely.randomness import Generator, Seed, dealt, generator
+from likely.randomness import Seed, generator
 from likely.results.permutation import PermutationResult
 from likely.results.report import Report, Result
 
@@ -28,38 +30,37 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class _Plan(NamedTuple):
-    arms: tuple[object, ...]
-    shares: Floats
-    strata: Indices
-    block_sizes: tuple[int, ...]
-
-
 class Design(Result):
     """An assignment, with the scheme that drew it. It reads as the array `assignment`.
 
     Attributes:
         assignment: The arm of each unit.
-        blocks: The block of each unit, from 0. Without `block_size` each stratum is one block.
-        counts: The units in each of `arms`.
     """
 
     assignment: Array
-    blocks: Indices
-    counts: Indices
     _codes: Indices
-    _plan: _Plan
+    _filled: Indices
+    _plan: Plan
 
-    def __init__(self, plan: _Plan, rng: Seed) -> None:
-        codes, blocks = _draw(plan, generator(rng))
-        same_type = len({type(arm) for arm in plan.arms}) == 1
-        self._set(
-            assignment=np.array(plan.arms, dtype=None if same_type else object)[codes],
-            blocks=blocks,
-            counts=np.bincount(codes, minlength=len(plan.arms)),
-            _codes=codes,
-            _plan=plan,
-        )
+    def __init__(self, plan: Plan, rng: Seed) -> None:
+        codes, filled = draw(plan, generator(rng))
+        kinds = {type(arm) for arm in plan.arms}
+        assignment = codes
+        if kinds != {int} or plan.arms != tuple(range(len(plan.arms))):
+            assignment = np.array(plan.arms, dtype=None if len(kinds) == 1 else object)[codes]
+        self._set(assignment=assignment, _codes=codes, _filled=filled, _plan=plan)
+
+    @cached_property
+    def blocks(self) -> Indices:
+        """The block of each unit, from 0. Without `block_size` each stratum is one block."""
+        self._set(blocks=self._plan.by_unit(np.arange(len(self._filled)).repeat(self._filled)))
+        return self.blocks
+
+    @cached_property
+    def counts(self) -> Indices:
+        """The units in each of `arms`."""
+        self._set(counts=np.bincount(self._codes, minlength=len(self._plan.arms)))
+        return self.counts
 
     @property
     def arms(self) -> list[object]:
@@ -139,13 +140,13 @@ class Design(Result):
         plan = self._plan
         facts: dict[str, object] = {"units": len(self)}
         title = "Complete randomisation"
-        if plan.strata.any():
-            facts["strata"] = int(plan.strata.max()) + 1
+        if plan.strata is not None:
+            facts["strata"] = len(plan.members)
             title = "Stratified randomisation"
         if plan.block_sizes:
-            facts["blocks"] = int(self.blocks.max()) + 1
+            facts["blocks"] = len(self._filled)
             facts["block size"] = " or ".join(map(str, plan.block_sizes))
-            title = f"{'Stratified permuted' if plan.strata.any() else 'Permuted'} blocks"
+            title = f"{'Permuted' if plan.strata is None else 'Stratified permuted'} blocks"
         columns = {"units": self.counts, "share": self.counts / len(self), "planned": plan.shares}
         return Report(title, facts, plan.arms, columns)
 
@@ -190,12 +191,13 @@ def randomize(
     n = as_count(n, "n")
     require_memory(64 * n, f"A design of {n:,} units", "Assign them in parts.")
     names, ratios = _read_arms(arms)
-    codes = np.zeros(n, dtype=np.intp) if strata is None else as_labels(strata, "strata", n).codes
-    shares = np.array(ratios) / sum(ratios)
+    codes = None if strata is None else as_labels(strata, "strata", n).codes
+    members, total = np.array([n]) if codes is None else np.bincount(codes), sum(ratios)
+    shares = tuple(ratio / total for ratio in ratios)
     sizes = () if block_size is None else _read_block_sizes(block_size, shares)
-    if n > 1 and codes.max() == n - 1:
+    if len(members) == n > 1:
         warn(DataWarning("Each unit is its own stratum, so nothing is balanced. Merge strata."))
-    return Design(_Plan(names, shares, codes, sizes), rng)
+    return Design(Plan(names, shares, codes if len(members) > 1 else None, members, sizes), rng)
 
 
 def _read_arms(arms: Any) -> tuple[tuple[object, ...], list[float]]:
@@ -220,59 +222,16 @@ def _read_arms(arms: Any) -> tuple[tuple[object, ...], list[float]]:
     return tuple(names), [float(ratio) for ratio in ratios]
 
 
-def _read_block_sizes(block_size: Any, shares: Floats) -> tuple[int, ...]:
+def _read_block_sizes(block_size: Any, shares: Sequence[float]) -> tuple[int, ...]:
     sizes = tuple(as_count(size, "block_size", least=2) for size in np.ravel(block_size).tolist())
     if not sizes:
         raise InputError("block_size is empty. Pass a size, a list of sizes or None.")
     for size in sizes:
         require_memory(24 * size, f"A block of {size:,}", "Lower block_size.")
-        if np.abs(size * shares - np.rint(size * shares)).max() > 1e-9:
+        if any(abs(math.remainder(size * share, 1)) > 1e-9 for share in shares):
             step = math.lcm(*(Fraction(share).limit_denominator().denominator for share in shares))
             raise InputError(
                 f"block_size={size} cannot be divided among the arms in their ratio. "
                 f"Use a multiple of {step}."
             )
     return sizes
-
-
-def _draw(plan: _Plan, rng: Generator) -> tuple[Indices, Indices]:
-    """The arm and the block of each unit."""
-    members = np.bincount(plan.strata)
-    if len(members) == 1 and not plan.block_sizes:
-        # One block. The count of each arm is that of the places below, which need not be listed.
-        n = int(members[0])
-        ends = np.minimum(np.ceil(plan.shares.cumsum()[:-1] * n - rng.random()), n).astype(np.intp)
-        return dealt(np.diff([0, *ends.tolist(), n]), rng), np.zeros(n, dtype=np.intp)
-    sizes, filled = _cut_blocks(members, plan.block_sizes, rng)
-    block = np.arange(len(sizes)).repeat(filled)
-    position = np.arange(len(block)) - (filled.cumsum() - filled)[block]
-
-    # A block's places are spread evenly over the unit interval from a random start, and the arms
-    # divide that interval by their shares.
-    places = np.empty(len(block))
-    for size in np.unique(sizes).tolist():
-        own = sizes == size
-        ranks = rng.permuted(np.broadcast_to(np.arange(size), (own.sum(), size)), axis=1)
-        spread = (ranks + rng.random((len(ranks), 1))) / size
-        inside = own[block]
-        places[inside] = spread[(own.cumsum() - 1)[block[inside]], position[inside]]
-
-    unit = np.argsort(plan.strata, kind="stable")
-    codes, blocks = np.empty_like(unit), np.empty_like(unit)
-    codes[unit] = np.searchsorted(plan.shares.cumsum()[:-1], places, side="right")
-    blocks[unit] = block
-    return codes, blocks
-
-
-def _cut_blocks(
-    members: Indices, block_sizes: tuple[int, ...], rng: Generator
-) -> tuple[Indices, Indices]:
-    """The size of each block and its units, which in the last of a stratum may be fewer."""
-    if not block_sizes:
-        return members, members
-    most = -(-members // min(block_sizes))
-    stratum = np.arange(len(members)).repeat(most)
-    sizes = rng.choice(block_sizes, len(stratum))
-    before = sizes.cumsum() - sizes
-    left = members[stratum] - (before - before[most.cumsum() - most][stratum])
-    return sizes[left > 0], np.minimum(sizes, left)[left > 0]

@@ -9,6 +9,7 @@ import numpy as np
 
 from likely._types import Floats, Indices
 from likely.arguments import as_count
+from likely.data.arrays import order_of
 from likely.data.labels import as_labels
 from likely.errors import InputError
 from likely.randomness import Generator, dealt
@@ -106,8 +107,7 @@ def _deal_rows(rows: int, shares: Floats, strata: Indices | None, rng: Generator
     if strata is None:
         return dealt(counts, rng)
     order, folds = rng.permutation(rows), np.empty(rows, dtype=np.intp)
-    codes = strata.astype(np.min_scalar_type(strata.max()))
-    folds[order[np.argsort(codes[order], kind="stable")]] = turns
+    folds[order[order_of(strata[order])]] = turns
     return folds
 
 
@@ -129,7 +129,7 @@ def _deal_groups(
             folds[group] = fold
             heapq.heapreplace(loads, (load + sizes[group] / shares[fold], fold))
         return folds
-    members = np.split(strata[np.argsort(groups, kind="stable")], sizes.cumsum()[:-1])
+    members = np.split(strata[order_of(groups)], sizes.cumsum()[:-1])
     totals = np.bincount(strata)
     held = np.zeros((len(totals), len(shares)))
     for turn, group in enumerate(order.tolist()):

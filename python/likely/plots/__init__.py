@@ -3,7 +3,7 @@
 from likely.plots.densities import density, distribution_fit, prior_posterior
 from likely.plots.diagnostics import diagnostics, leverage, residuals, scale_location
 from likely.plots.distances import concentration, concentration_curve
-from likely.plots.effects import dose_response, effect, monotone_curve
+from likely.plots.effects import dose_response, effect, monotone_curve, smooth_curve
 from likely.plots.estimates import coefficients, profile
 from likely.plots.learning import (
     bias_variance,
@@ -40,5 +40,6 @@ __all__ = [
     "residuals",
     "sampling_distribution",
     "scale_location",
+    "smooth_curve",
     "validation_curve",
 ]

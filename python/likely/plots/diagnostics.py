@@ -56,8 +56,8 @@ def _residuals(rows: FittedRows, ax: Axes) -> Axes:
 
 
 def _scale(rows: FittedRows, ax: Axes) -> Axes:
-    scatter(ax, rows.fitted, lambda some: np.abs(rows.standardised(some)))
-    x, variance = _local_mean(rows.fitted, lambda some: np.square(rows.standardised(some)))
+    scatter(ax, rows.fitted, lambda some: np.abs(rows.standardised[some]))
+    x, variance = _local_mean(rows.fitted, lambda some: np.square(rows.standardised[some]))
     ax.axhline(1, **GUIDE)
     ax.plot(x, np.sqrt(variance), color="C1")
     return label(ax, rows.fitted_name, "Size of standardised residual", "Spread")
@@ -65,13 +65,13 @@ def _scale(rows: FittedRows, ax: Axes) -> Axes:
 
 def _leverage(rows: FittedRows, ax: Axes) -> Axes:
     hat = rows.leverage
-    scatter(ax, hat, rows.standardised)
+    scatter(ax, hat, rows.standardised.__getitem__)
     ax.axhline(0, **GUIDE)
     top = _most_influential(rows)
-    top = top[np.argsort(rows.standardised(top))]
+    top = top[np.argsort(rows.standardised[top])]
     ax.margins(y=0.1)
     (left, right), (low, high), above = ax.get_xlim(), ax.get_ylim(), -np.inf
-    for place, x, y in zip(rows.fit.rows[top], hat[top], rows.standardised(top), strict=True):
+    for place, x, y in zip(rows.fit.rows[top], hat[top], rows.standardised[top], strict=True):
         ax.plot(x, y, "o", markersize=4, color="C3")
         # Each number stands clear of the one below it.
         above, side = max(y, above + 0.05 * (high - low)), -1 if 2 * x > left + right else 1
@@ -93,7 +93,7 @@ def _most_influential(rows: FittedRows) -> Indices:
     for part in blocks(len(rows.leverage)):
         hat = rows.leverage[part]
         with np.errstate(all="ignore"):
-            own = np.square(rows.standardised(part)) * hat / (1 - hat)
+            own = np.square(rows.standardised[part]) * hat / (1 - hat)
         rising = np.flatnonzero(own > (sizes.min() if len(sizes) == 3 else 0))
         best, sizes = np.hstack([best, part.start + rising]), np.hstack([sizes, own[rising]])
         kept = np.argsort(sizes)[-3:]

@@ -10,6 +10,7 @@ from likely._types import Array, Floats
 from likely.data.factors import Factor, factorize
 from likely.data.frames import Frame
 from likely.distributions.monotone import MonotoneBinomial
+from likely.distributions.smoothing import SmoothCounts
 from likely.errors import InputError, check_choice
 from likely.plots import canvas
 from likely.plots.canvas import GUIDE, Axes, axes, label, require
@@ -118,6 +119,21 @@ def monotone_curve(
     return ax if crossing is None or p is None else _mark_crossing(ax, crossing, p)
 
 
+def smooth_curve(fit: SmoothCounts, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
+    """The curve of `smooth_counts` in its band, over the observed counts or rates."""
+    require(fit, SmoothCounts, "a fit from smooth_counts")
+    grid, exposure = np.linspace(fit.x.min(), fit.x.max(), 300), fit._exposure
+    band, ax = fit.predict_interval(grid, level), axes(ax)
+    canvas.curve(ax, grid, band["fit"], band["lower"], band["upper"])
+    weights = np.ones(len(fit.x)) if exposure is None else exposure
+    _means(
+        ax, *binned_means(fit.x, fit.counts / weights, weights, 200 if len(fit.x) <= 200 else 60)
+    )
+    return label(
+        ax, "x", "Count" if exposure is None else "Rate", f"Smoothed counts, df = {fit.df}"
+    )
+
+
 def _mark_crossing(ax: Axes, dose: Estimate, p: float) -> Axes:
     left, right = ax.get_xlim()
     ax.hlines(p, max(dose.lower, left), min(dose.upper, right), color="C3")
@@ -129,10 +145,13 @@ def _mark_crossing(ax: Axes, dose: Estimate, p: float) -> Axes:
 
 
 def _observed(ax: Axes, x: Array, y: Array, weights: Array) -> None:
-    """Means of the response, each with an area that follows its weight."""
     fractions = y.min() >= 0 and y.max() <= 1 and weights.max() <= 1
     bins = int(np.clip(len(x) // 15, 5, 40)) if fractions or len(x) > 200 else len(x)
-    x, y, weights = binned_means(x, y, weights, bins)
+    _means(ax, *binned_means(x, y, weights, bins))
+
+
+def _means(ax: Axes, x: Floats, y: Floats, weights: Floats) -> None:
+    """Each has an area that follows its weight."""
     ax.scatter(x, y, s=6 + 22 * weights / weights.max(), color="0.25", linewidths=0, zorder=3)
 
 

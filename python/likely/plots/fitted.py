@@ -38,11 +38,15 @@ class FittedRows:
         hat = gathered(self.fit.leverage())
         return np.asarray(np.divide(hat, self.fit._family.predictors, out=hat))
 
-    def standardised(self, rows: slice | Indices) -> Floats:
-        free = 1 - self.leverage[rows]
-        # A row that fits itself has no residual to judge.
-        free[free < 1e-10] = np.nan
-        return np.asarray(self.residuals[rows] / (self.spread * np.sqrt(free)))
+    @cached_property
+    def standardised(self) -> Floats:
+        values = np.empty(len(self.leverage))
+        for part in blocks(len(values)):
+            free = 1 - self.leverage[part]
+            # A row that fits itself has no residual to judge.
+            free[free < 1e-10] = np.nan
+            np.divide(self.residuals[part], self.spread * np.sqrt(free), out=values[part])
+        return values
 
     def quantile_residuals(self, rows: Indices) -> Floats | None:
         """None if the family has no distribution for them."""
@@ -85,8 +89,10 @@ class FittedRows:
         y = self._roles["y"]
         top, errors = np.empty(len(y)), np.empty(len(y))
         for part in blocks(len(y)):
-            mean = self._probabilities[part]
-            best = mean.argmax(axis=1)
-            top[part] = p = mean[np.arange(len(best)), best]
-            errors[part] = ((best == y[part]) - p) / np.sqrt(np.maximum(p * (1 - p), 1e-300))
+            # With a row a class, NumPy reduces many rows at once.
+            mean = np.ascontiguousarray(self._probabilities[part].T)
+            p = mean.max(axis=0, out=top[part])
+            falling = np.arange(len(mean), 0, -1, dtype=np.min_scalar_type(len(mean)))[:, None]
+            hit = len(mean) - ((mean == p) * falling).max(axis=0) == y[part]
+            np.divide(hit - p, np.sqrt(np.maximum(p * (1 - p), 1e-300)), out=errors[part])
         return top, errors

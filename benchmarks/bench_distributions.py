@@ -4,8 +4,9 @@ our family has none."""
 from functools import cache, partial
 
 import numpy as np
+import pandas as pd
 import pytest
-from scipy import optimize, stats
+from scipy import linalg, optimize, stats
 
 import conftest
 import likely as lk
@@ -121,15 +122,32 @@ def test_discrete_fit(race, name, size):
     race(f"{name} fit, {rows(size)}", lambda: family.fit(x, fixed=fixed), peers, agree, 2)
 
 
-@pytest.mark.parametrize("size", SIZES)
-def test_multivariate_fit(race, size):
-    x = sample("MultivariateNormal", size)
+@pytest.mark.parametrize(
+    ("size", "dim", "floor"),
+    [(100, 3, 2), (1_000_000, 3, 2), (300, 100, 1), (2000, 500, None), (3000, 1500, None)],
+)
+def test_multivariate_fit(race, size, dim, floor):
+    x = np.random.default_rng(0).normal(size=(size, dim))
     race(
-        f"MultivariateNormal fit, {rows(size)} x 3",
+        f"MultivariateNormal fit, {rows(size)} x {dim}",
         lambda: lk.MultivariateNormal.fit(x),
         {"SciPy": lambda: stats.multivariate_normal.fit(x)},
         lambda fit, theirs: close(fit.dist.cov, theirs[1]),
-        2,
+        floor,
+    )
+
+
+@pytest.mark.parametrize("size", [100, 100_000])
+@pytest.mark.parametrize("kind", ["list", "array of objects"])
+def test_fit_of_python_numbers(race, kind, size):
+    x = sample("Normal", size).astype(object)
+    x = x.tolist() if kind == "list" else x
+    race(
+        f"Normal fit, {rows(size)} in a{'n' * (kind != 'list')} {kind}",
+        lambda: lk.Normal.fit(x),
+        {"SciPy": lambda: stats.norm.fit(np.asarray(x, dtype=float))},
+        lambda fit, theirs: close(fit.coef, theirs),
+        1,
     )
 
 
@@ -189,3 +207,106 @@ def test_sample(race, name):
     names, size = (LAWS, 100) if name == "Every" else ([name], 200_000)
     pairs = [sample_jobs(each, size) for each in names]
     race_jobs(race, f"{name} sample, {rows(size)}", pairs, lambda a, b: a.shape == b.shape)
+
+
+def varied(value, size=100):
+    return value * np.linspace(1, 2, size)
+
+
+#: The law and its parameters, SciPy's law and its own, the method, and how many values it gets.
+NEW_LAWS = {
+    "Gamma cdf, 100 shapes": (lk.Gamma, [varied(2)], stats.gamma, None, "cdf", 100),
+    "Gamma cdf, 3k tiny shapes": (lk.Gamma, [varied(3e-3, 3000)], stats.gamma, None, "cdf", 3000),
+    "Gamma cdf, shape 1e5, 3k": (lk.Gamma, [1e5], stats.gamma, None, "cdf", 3000),
+    "Beta ppf, 100 shapes": (lk.Beta, [varied(2), 5], stats.beta, None, "ppf", 100),
+    "StudentT ppf, 100k dfs": (lk.StudentT, [varied(5, 10**5)], stats.t, None, "ppf", 10**5),
+    "Poisson ppf, 100 rates": (lk.Poisson, [varied(7)], stats.poisson, None, "ppf", 100),
+    "Binomial ppf, 1M trials, 3": (lk.Binomial, [10**6, 0.2], stats.binom, None, "ppf", 3),
+    "NegativeBinomial ppf, mean 1e4, 3": (
+        *(lk.NegativeBinomial, [1e4 - 1, 1], stats.nbinom, [1, 1e-4], "ppf", 3),
+    ),
+    "BetaBinomial cdf, 30 trials, 3": (
+        lk.BetaBinomial,
+        [30, 2, 3],
+        stats.betabinom,
+        None,
+        "cdf",
+        3,
+    ),
+}
+
+
+@pytest.mark.parametrize("problem", NEW_LAWS)
+def test_tails_of_a_new_law(race, problem):
+    family, own, peer, theirs, method, size = NEW_LAWS[problem]
+    x = np.random.default_rng(1).random(size)
+    x = x if method == "ppf" else family(*own).ppf(x)
+    peers = {"SciPy": lambda: getattr(peer, method)(x, *(theirs or own))}
+    race(
+        f"{problem}, with the constructor",
+        lambda: getattr(family(*own), method)(x),
+        peers,
+        close,
+        0.85,
+    )
+
+
+@pytest.mark.parametrize("size", [100, 100_000, 3_000_000])
+def test_monotone_curve(race, size):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=size)
+    hits = (x > rng.logistic(size=size)).astype(float)
+
+    def sorted_and_pooled():
+        order = np.argsort(x)
+        return x[order], optimize.isotonic_regression(hits[order]).x
+
+    race(
+        f"Monotone binomial curve, {rows(size)}",
+        lambda: lk.monotone_binomial(x, hits),
+        {"a sort and SciPy's isotonic_regression": sorted_and_pooled},
+        lambda curve, theirs: close(curve.prob, theirs[1]),
+        1,
+    )
+
+
+# The peers below do less: they check nothing, and give no standard error or evidence.
+@pytest.mark.parametrize("size", SIZES)
+def test_counting(race, size):
+    codes, flags = sample("Categorical", size), pd.Series(sample("Bernoulli", size) > 0)
+    race(
+        f"Categorical fit, {rows(size)}",
+        lambda: lk.Categorical.fit(codes),
+        {"NumPy's unique, counts alone": lambda: np.unique(codes, return_counts=True)[1] / size},
+        lambda fit, theirs: close(fit.dist.p, theirs),
+    )
+    race(
+        f"Beta posterior from {rows(size)} flags",
+        lambda: lk.conjugate(lk.Bernoulli, lk.Beta(1, 1)).update(flags).posterior,
+        {"SciPy": lambda: stats.beta(1 + (hits := flags.sum()), 1 + size - hits)},
+        lambda ours, theirs: close(ours.mean(), theirs.mean()),
+    )
+
+
+def test_own_likelihood(race):
+    x = sample("Gamma", 1000)
+
+    def loglik(shape, scale):
+        return stats.gamma.logpdf(x, shape, scale=scale).sum()
+
+    def minimised():
+        bounds = [(1e-6, None)] * 2
+        return optimize.minimize(lambda p: -loglik(*p) / len(x), [1, 1], bounds=bounds, tol=1e-13).x
+
+    race(
+        "mle of a gamma likelihood, 1k",
+        lambda: lk.mle(lambda p: loglik(**p), {"shape": 1, "scale": 1}),
+        {"SciPy's minimize, estimates alone": minimised},
+        lambda fit, theirs: np.allclose(fit.coef, theirs, rtol=1e-5),
+    )
+
+
+def test_block_inverse(race):
+    cov = np.cov(np.random.default_rng(0).normal(size=(100, 300)))
+    peers = {"SciPy's inverse of the whole": lambda: linalg.inv(cov)}
+    race("Inverse by blocks, 100 x 100", lambda: lk.block_inverse(cov, range(50)), peers, close)

@@ -1,10 +1,11 @@
-"""The scikit-learn estimators against the direct calls, and validation against scikit-learn's."""
+"""Estimators against the direct calls, validation against scikit-learn, decisions against NumPy."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import linear_model, model_selection
 
+import conftest
 import likely as lk
 from likely.sklearn import GLMClassifier, GLMRegressor, KNNClassifier, KNNRegressor
 
@@ -79,4 +80,23 @@ def test_cross_validation(race, rows, columns):
         lambda: lk.validate(lambda X, y: lk.glm(X, y, "binomial"), X, y, folds=folds).test_loss,
         {f"scikit-learn ({s})": lambda s=s: theirs(s) for s in ("lbfgs", "newton-cholesky")},
         lambda ours, theirs: ours == pytest.approx(theirs, rel=1e-3),
+    )
+
+
+@pytest.mark.parametrize("rows", [100, 1_000_000])
+def test_decisions(race, monkeypatch, rows):
+    monkeypatch.setattr(conftest, "SECONDS", 0.1)
+    rng = np.random.default_rng(0)
+    p, cost, draws = rng.dirichlet(np.ones(4), rows), rng.random((4, 3)), rng.normal(size=rows)
+    race(
+        f"decide, {rows:,} cases of 4 states",
+        lambda: lk.decide(p, cost),
+        {"NumPy, unchecked": lambda: (p @ cost).argmin(axis=1)},
+        np.array_equal,
+    )
+    race(
+        f"expected_loss, {rows:,} draws",
+        lambda: lk.expected_loss(draws, 0.3, "absolute"),
+        {"NumPy, unchecked": lambda: np.abs(draws - 0.3).mean()},
+        np.allclose,
     )

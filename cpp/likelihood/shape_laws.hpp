@@ -124,6 +124,8 @@ struct Gamma : UnitGamma {
     return ratio_tail<N>(ratio(x), 1);
   }
   Pack quantile(const Level& level) const {
+    if (any(mean == kInfinity) && any(scale != 1.0))
+      return scale * Gamma({shape, splat(1.0)}).quantile(level);
     const Pack guess = scale * guess_gamma(level, shape, rest.value);
     return solve_quantile(level, guess, kInfinity, [this](Pack x) {
       return Probe{tail<0>(x), kernel(x).value(), -shape * ratio(x).excess};

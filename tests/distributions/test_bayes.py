@@ -141,3 +141,16 @@ def test_a_distant_origin_costs_no_digits():
 def test_refusals(call, message):
     with pytest.raises(lk.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", [bool, "i1", "i8"])
+def test_many_flags_or_counts_give_what_their_numbers_do(dtype):
+    x = np.random.default_rng(0).poisson(0.8, 3000).astype(dtype)
+    model = lk.conjugate(lk.Binomial, lk.Beta(2, 3), n=9)
+    ours, plain = model.update(x), model.update(x.astype(float))
+    assert (ours.posterior, ours.nobs) == (plain.posterior, plain.nobs)
+    assert ours.log_evidence == pytest.approx(plain.log_evidence, rel=1e-12)
+    assert repr(lk.Bernoulli.fit(x > 0)) == repr(lk.Bernoulli.fit((x > 0) * 1.0))
+    for wrong in (10, -1):
+        with pytest.raises(lk.InputError, match=rf"x\[3000\] is {wrong}"):
+            model.update(np.append(x, np.int8(wrong)))

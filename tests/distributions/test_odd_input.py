@@ -4,6 +4,9 @@ The outcome must be an `InputError` or an answer, which equals that for the same
 floats. Any other exception, and any warning from NumPy, fails.
 """
 
+from decimal import Decimal
+from fractions import Fraction
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -205,3 +208,22 @@ def test_an_answer_or_a_clear_refusal(entry):
                 assert (result is None) == (expected is None)
                 if result is not None:
                     assert_allclose(result, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [list, tuple, lambda v: np.array(v, dtype=object), lambda v: np.array(v[::-1], "O")[::-1]],
+)
+def test_python_objects_read_as_their_numbers(hold):
+    law = lk.Normal(1, 2)
+    values = [0.5, -1, True, np.float32(0.25), np.int8(3), Decimal("1.5"), Fraction(1, 8), 2**70]
+    expected = law.logpdf(np.array([float(value) for value in values]))
+    np.testing.assert_array_equal(law.logpdf(hold(values)), expected)
+    rows = [values[:4], values[4:]]
+    np.testing.assert_array_equal(law.logpdf(hold(rows)), expected.reshape(2, 4))
+    np.testing.assert_array_equal(law.logpdf(np.array(rows, "O").T), expected.reshape(2, 4).T)
+    for gap in (None, pd.NA, Decimal("NaN")):
+        assert np.isnan(law.logpdf(hold([1.0, gap]))).tolist() == [False, True]
+    for bad, words in (("2", r"x\[1\] is '2'"), (1j, "numbers"), (10**400, "too large")):
+        with pytest.raises(lk.InputError, match=words):
+            lk.Normal.fit(hold([1.0, bad, 3.0]))

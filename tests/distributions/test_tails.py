@@ -4,6 +4,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
 
 import likely as lk
 
@@ -108,3 +109,25 @@ def test_closed_forms_match_the_search(law):
     q = np.array([0, 1e-100, 1e-9, 0.2, 0.5, 0.5 + 1e-12, 0.9, 1 - 1e-13, 1, np.nan])
     for method, x in (("ppf", q), ("isf", q), ("cdf", [-1, *q, 2])):
         assert_allclose(getattr(law, method)(x), getattr(searched, method)(x), rtol=2e-13)
+
+
+@pytest.mark.parametrize("members", [(), (2,)])
+def test_beta_binomial_log_tails_stay_finite(members):
+    law, counts = lk.BetaBinomial(np.full(members, 4000), 900, 1100), np.arange(4001)
+    logs = stats.betabinom.logpmf(counts, 4000, 900, 1100)
+    assert_allclose(law.logcdf(10), special.logsumexp(logs[:11]), rtol=1e-12)
+    assert_allclose(law.logsf(3990), special.logsumexp(logs[3991:]), rtol=1e-12)
+    assert (law.logcdf(-1) == -np.inf).all()
+    assert (law.logsf(4000) == -np.inf).all()
+
+
+@pytest.mark.parametrize("shapes", [(2, 3), (0.5, 900)])
+def test_the_first_counts_of_a_wide_beta_binomial(shapes):
+    x = np.array([-np.inf, -1, 0, 2.5, 40])
+    for method in ("cdf", "sf"):
+        short, whole = (getattr(lk.BetaBinomial(n, *shapes), method) for n in (5000, [5000]))
+        assert_allclose(short(x), whole(x), rtol=1e-11)
+
+
+def test_a_gamma_whose_mean_overflows():
+    assert_allclose(lk.Gamma(3, 1e308).ppf([0.01, 0.9]), [stats.gamma.ppf(0.01, 3) * 1e308, np.inf])

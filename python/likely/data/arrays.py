@@ -62,9 +62,11 @@ def to_numpy(values: object, name: str) -> Array:
     if isinstance(values, np.ma.MaskedArray):
         data = values.data if values.dtype.kind in "biuf" else values.data.astype(object)
         return np.where(values.mask, np.nan, data)
+    kind = type(values)
     try:
-        # NumPy would first ask for two other protocols, which a Series is slow to deny.
-        array = np.asarray(values.__array__() if type(values).__name__ == "Series" else values)  # type: ignore[attr-defined]
+        # NumPy would first ask for two other protocols, which pandas is slow to deny.
+        direct = kind.__name__ in ("Series", "DataFrame") and hasattr(kind, "__array__")
+        array = np.asarray(values.__array__() if direct else values)  # type: ignore[attr-defined]
     except ValueError as error:
         raise InputError(f"{name} has rows of different lengths. Make it rectangular.") from error
     # NumPy would turn the numbers and gaps of a mixed list into text.

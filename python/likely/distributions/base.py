@@ -8,8 +8,15 @@ import numpy as np
 
 from likely._types import Array, Floats
 from likely.data.arrays import as_numbers, first_cell, require_finite, to_numpy
-from likely.distributions.fitting.rows import Batch, Rows, as_batch, check_weights, require_aligned
-from likely.distributions.fitting.sources import is_column, with_rows
+from likely.distributions.fitting.rows import (
+    Batch,
+    Rows,
+    as_batch,
+    check_weights,
+    counted,
+    require_aligned,
+)
+from likely.distributions.fitting.sources import is_plain, with_rows
 from likely.distributions.parameters import Domain, Size, Values
 from likely.errors import InputError
 from likely.randomness import Generator, Seed, generator
@@ -42,6 +49,8 @@ class Distribution(Result):
     _remedy: ClassVar[str] = "Remove or recode that row, or choose another distribution."
     #: The types that its fit takes without conversion.
     _read_in_place: ClassVar[tuple[np.dtype[Any], ...]] = (np.dtype("f8"), np.dtype("f4"))
+    #: Whether any array of True and False is in its support, so that two counts can stand for it.
+    _takes_flags: ClassVar[bool] = False
     #: The kind of fit that it gives, as saved files name it.
     _fit_kind: ClassVar[str] = ""
     #: The shape that the parameters broadcast to.
@@ -138,10 +147,12 @@ class Distribution(Result):
             require_aligned(x=x, weights=weights)
             with np.errstate(over="ignore"):
                 terms = np.where(counts > 0, terms, 0.0) * counts
-        if np.isnan(terms).any():
-            require_finite(values, "x")
         with np.errstate(all="ignore"):
             total = terms.sum(axis=axes)
+        if not np.count_nonzero(np.isnan(total)):
+            return total
+        if np.isnan(terms).any():
+            require_finite(values, "x")
         # An impossible observation outweighs a pole of the density.
         return np.where(np.isnan(total), -np.inf, total)[()]
 
@@ -186,7 +197,7 @@ class Distribution(Result):
         if weights is None and censored is None and data is None:
             # On a hundred values, the general route would take longer than the fit.
             values: Any = x
-            if type(x) is not np.ndarray and is_column(x):
+            if type(x) is not np.ndarray and is_plain(x):
                 values = (as_numbers if type(x) is list else to_numpy)(x, "x")
             if type(values) is np.ndarray:
                 if (
@@ -195,6 +206,8 @@ class Distribution(Result):
                     and values.flags.aligned
                 ):
                     return cls._fit(_new(Batch, (values, None, None)), fixed)
+                if values.dtype == np.bool_ and values.ndim == 1 and cls._takes_flags:
+                    return cls._fit(counted(values), fixed)
                 x = values
         use = partial(cls._fit, fixed=fixed)
         return with_rows(use, x, weights, censored, data, ndim, progress)
@@ -259,7 +272,7 @@ class Distribution(Result):
         with np.errstate(all="ignore"):
             value = np.asarray(formula(), dtype=float)
         own = value.shape[value.ndim - (self._event_ndim if ndim is None else ndim) :]
-        return np.broadcast_to(value, self._batch + own).copy()[()]
+        return expanded(value, self._batch + own).copy()[()]
 
     def _take(self, shape: tuple[int, ...], index: Any) -> Self:
         """The members at `index`, once the parameters are broadcast to `shape`."""
@@ -384,9 +397,20 @@ class Distribution(Result):
         raise NotImplementedError
 
 
+def expanded(values: Array, shape: tuple[int, ...]) -> Array:
+    """`np.broadcast_to`, which is slow to find that it has nothing to do."""
+    return values if values.shape == shape else np.broadcast_to(values, shape)
+
+
 def stacked(*columns: Values) -> Floats:
     """The columns along a last axis, broadcast together."""
-    return np.stack(np.broadcast_arrays(*columns), axis=-1)
+    shapes = {np.shape(column) for column in columns} - {()} or {()}
+    joined = np.empty(
+        (*(shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)), len(columns))
+    )
+    for place, column in enumerate(columns):
+        joined[..., place] = column
+    return joined
 
 
 def symmetric(*rows: tuple[Values, ...]) -> Floats:

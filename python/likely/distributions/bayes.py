@@ -1,5 +1,6 @@
 """Bayesian models whose posterior stays in the family of the prior."""
 
+import contextlib
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -8,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from likely._types import Floats
-from likely.data.arrays import as_numbers, as_vector
-from likely.distributions.base import Distribution, stacked
+from likely.data.arrays import as_numbers, as_vector, to_numpy
+from likely.distributions.base import Distribution
 from likely.distributions.fitting.result import check_fixed, int_if_whole
-from likely.distributions.fitting.rows import Batch, as_batch, require_aligned
+from likely.distributions.fitting.rows import Batch, as_batch, can_count, counted, require_aligned
 from likely.distributions.laws.beta import Beta
 from likely.distributions.laws.categories import Categorical, Multinomial
 from likely.distributions.laws.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
@@ -48,7 +49,9 @@ class _Pair:
     default: float | None = None
 
 
-def _adding(coefficients: Callable[[Floats, Values], Floats]) -> Callable[..., Distribution]:
+def _adding(
+    coefficients: Callable[[Floats, Values], tuple[Values, ...]],
+) -> Callable[..., Distribution]:
     """Bayes' rule in natural form.
 
     A row's log-likelihood is `coefficients(x, known)` times the prior's sufficient statistics, so
@@ -56,9 +59,11 @@ def _adding(coefficients: Callable[[Floats, Values], Floats]) -> Callable[..., D
     """
 
     def posterior(prior: Distribution, batch: Batch, known: Values) -> Distribution:
-        return prior.from_natural(
-            prior.natural_parameters() + batch.sum(coefficients(batch.x, known))
-        )
+        sums = [
+            batch.sum(each) if np.ndim(each) else each * batch.weight
+            for each in coefficients(batch.x, known)
+        ]
+        return prior.from_natural(prior.natural_parameters() + np.hstack(sums))
 
     return posterior
 
@@ -71,14 +76,16 @@ def _adding_codes(prior: Dirichlet, batch: Batch, known: None) -> Dirichlet:
 def _pooling(prior: NormalInverseGamma, batch: Batch, known: None) -> NormalInverseGamma:
     """The prior pooled with the rows, about their means so that no sum of squares cancels."""
     weight, first = batch.weight, batch.x[0]
-    drift = batch.sum(batch.x - first) / weight
+    gaps = batch.x - first
+    drift = batch.sum(gaps) / weight
+    gaps -= drift
     count, shift = prior.count + weight, first - prior.loc + drift
-    squares = batch.sum((batch.x - first - drift) ** 2) + shift**2 * prior.count * weight / count
+    squares = batch.sum(np.square(gaps, out=gaps)) + shift**2 * prior.count * weight / count
     loc = first + drift - shift * prior.count / count
     return NormalInverseGamma(loc, count, prior.shape + weight / 2, prior.scale + squares / 2)
 
 
-_successes = _adding(lambda x, n: stacked(x, (1.0 if n is None else n) - x))
+_successes = _adding(lambda x, n: (x, (1.0 if n is None else n) - x))
 
 _PAIRS: Mapping[tuple[type, type], _Pair] = {
     (Bernoulli, Beta): _Pair(
@@ -93,14 +100,14 @@ _PAIRS: Mapping[tuple[type, type], _Pair] = {
     (Multinomial, Dirichlet): _Pair(
         "p",
         lambda p, n: Multinomial(n, p),
-        _adding(lambda x, _: x),
+        _adding(lambda x, _: (x,)),
         lambda d, n: DirichletMultinomial(n, d.alpha),
         "n",
     ),
     (Poisson, Gamma): _Pair(
         "rate",
         lambda rate, exposure: Poisson(rate * exposure),
-        _adding(lambda x, exposure: stacked(x, -exposure)),
+        _adding(lambda x, exposure: (x, -exposure)),
         lambda d, exposure: NegativeBinomial(d.mean() * exposure, d.shape),
         "exposure",
         1.0,
@@ -108,20 +115,20 @@ _PAIRS: Mapping[tuple[type, type], _Pair] = {
     (Exponential, Gamma): _Pair(
         "rate",
         lambda rate, _: Exponential(1 / rate),
-        _adding(lambda x, _: stacked(1.0, -x)),
+        _adding(lambda x, _: (1.0, -x)),
         lambda d, _: Lomax(d.shape, d.rate),
     ),
     (Normal, Normal): _Pair(
         "mean",
         Normal,
-        _adding(lambda x, scale: stacked(x / scale**2, -0.5 / scale**2)),
+        _adding(lambda x, scale: (x / scale**2, -0.5 / scale**2)),
         lambda d, scale: Normal(d.loc, np.hypot(d.scale, scale)),
         "scale",
     ),
     (Normal, InverseGamma): _Pair(
         "variance",
         lambda variance, loc: Normal(loc, np.sqrt(variance)),
-        _adding(lambda x, loc: stacked(-0.5, -0.5 * (x - loc) ** 2)),
+        _adding(lambda x, loc: (-0.5, -0.5 * (x - loc) ** 2)),
         lambda d, loc: StudentT(2 * d.shape, loc, np.sqrt(d.scale / d.shape)),
         "loc",
     ),
@@ -201,6 +208,12 @@ class ConjugateModel(Result):
             known: The known parameter for these rows, one number or one a row: `n`, `scale`, `loc`,
                 or the `exposure` of Poisson counts.
         """
+        if weights is None and type(x) is not list and all(map(np.isscalar, known.values())):
+            array = to_numpy(x, "x")
+            if not self.likelihood._event_ndim and array.size > 1000 and can_count(array):
+                # A refusal is redone on the rows, for its row number.
+                with contextlib.suppress(InputError):
+                    return self.update(*counted(array)[:2], **known)
         values, ndim = as_numbers(x, "x"), self.likelihood._event_ndim
         if values.shape == (0,):
             return self

@@ -7,6 +7,8 @@ from likely.data.arrays import as_numbers, require_finite
 from likely.distributions.vector import as_indices
 from likely.errors import InputError
 
+_EPSILON = np.finfo(float).eps
+
 
 def schur_complement(matrix: object, block: object) -> Floats:
     """What is left of `matrix` once the rows and columns at the positions `block` are eliminated.
@@ -21,27 +23,35 @@ def schur_complement(matrix: object, block: object) -> Floats:
 def block_inverse(matrix: object, block: object) -> Floats:
     """The inverse of `matrix`, from those of its `block` and of that block's Schur complement."""
     square, inside, rest = _partition(matrix, block)
-    complement, right = eliminate(square, inside, rest)
-    of_block = _solve(square[np.ix_(inside, inside)], np.eye(len(inside)), "The block")
-    scale = np.abs(square[np.ix_(rest, rest)]) + np.abs(square[np.ix_(rest, inside)]) @ np.abs(
-        right
-    )
+    a, b, c, d = _blocks(square, inside, rest)
+    solved = _solve(d, np.hstack([c, np.eye(len(d))]), "The block")
+    right, of_block = solved[:, : len(a)], solved[:, len(a) :]
+    complement = a - b @ right
     # What elimination leaves of a singular matrix is rounding error.
-    complement[np.abs(complement) <= 4 * np.finfo(float).eps * scale] = 0
-    of_complement = _solve(complement, np.eye(len(rest)), "matrix")
-    left = square[np.ix_(rest, inside)] @ of_block
-    inverse = np.empty(square.shape)
-    inverse[np.ix_(rest, rest)] = of_complement
-    inverse[np.ix_(rest, inside)] = -of_complement @ left
-    inverse[np.ix_(inside, rest)] = -right @ of_complement
-    inverse[np.ix_(inside, inside)] = of_block + right @ of_complement @ left
-    return inverse
+    scale = np.abs(a) + np.abs(b) @ np.abs(right)
+    complement[np.abs(complement) <= 4 * _EPSILON * scale] = 0
+    top = _solve(complement, np.hstack([np.eye(len(a)), -b @ of_block]), "matrix")
+    bottom = -right @ top
+    bottom[:, len(a) :] += of_block
+    places = np.concatenate([rest, inside]).argsort()
+    return np.concatenate([top, bottom]).take(places, axis=0).take(places, axis=1)
 
 
 def eliminate(square: Floats, inside: Indices, rest: Indices) -> tuple[Floats, Floats]:
     """The Schur complement A - B inv(D) C, and inv(D) C."""
-    right = _solve(square[np.ix_(inside, inside)], square[np.ix_(inside, rest)], "The block")
-    return square[np.ix_(rest, rest)] - square[np.ix_(rest, inside)] @ right, right
+    a, b, c, d = _blocks(square, inside, rest)
+    right = _solve(d, c, "The block")
+    return a - b @ right, right
+
+
+def others(inside: Indices, size: int) -> Indices:
+    """The positions below `size` that are not `inside`."""
+    return np.flatnonzero(np.bincount(inside, minlength=size) == 0)
+
+
+def _blocks(square: Floats, inside: Indices, rest: Indices) -> list[Floats]:
+    strips = square.take(rest, axis=0), square.take(inside, axis=0)
+    return [strip.take(columns, axis=1) for strip in strips for columns in (rest, inside)]
 
 
 def _partition(matrix: object, block: object) -> tuple[Floats, Indices, Indices]:
@@ -50,7 +60,7 @@ def _partition(matrix: object, block: object) -> tuple[Floats, Indices, Indices]
         raise InputError(f"matrix must be square, but its shape is {square.shape}.")
     require_finite(square, "matrix", "Fill that entry.")
     inside = np.atleast_1d(as_indices(block, len(square), "block"))
-    return square, inside, np.setdiff1d(np.arange(len(square)), inside)
+    return square, inside, others(inside, len(square))
 
 
 def _solve(square: Floats, right: Floats, name: str) -> Floats:
@@ -58,8 +68,12 @@ def _solve(square: Floats, right: Floats, name: str) -> Floats:
 
     if not right.size:
         return right
-    # The expert driver equilibrates first, so that units do not pass for singularity.
-    *_, solution, _, _, _, fault = lapack.dgesvx(square, right)
+    # Rows and columns are scaled by powers of two, so that units do not pass for singularity.
+    rows, columns, *_, fault = lapack.dgeequb(square)
+    if not fault:
+        scaled = rows[:, None] * square * columns
+        factor, pivots, fault = lapack.dgetrf(scaled)
+        fault = fault or lapack.dgecon(factor, lapack.dlange("1", scaled))[0] < _EPSILON / 2
     if fault:
         raise InputError(f"{name} is singular, so it has no inverse. Drop a dependent coordinate.")
-    return np.asarray(solution)
+    return np.asarray(columns[:, None] * lapack.dgetrs(factor, pivots, rows[:, None] * right)[0])

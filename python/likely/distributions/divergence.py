@@ -130,11 +130,13 @@ def integrated(p: Any, function: Callable[[Values], Values], tolerance: float = 
     """The mean of `function` under `p`, over minus the log of each tail probability."""
     from scipy.integrate import quad
 
+    from_zero = p.support()[0] == 0
+
     def half(quantile: Callable[[Values], Values]) -> float:
         def at(depth: Values) -> Values:
             x = quantile(np.exp(-depth))
             # A quantile that has underflowed says nothing of the function's size.
-            return np.where((np.abs(x) < 1e-300) & (p.support()[0] == 0), math.nan, function(x))
+            return np.where((np.abs(x) < 1e-300) & from_zero, math.nan, function(x))
 
         values = at(_DEPTHS)
         usable = int(np.isfinite(values).cumprod().sum())

@@ -1,5 +1,6 @@
 """Distributions on a finite table of values."""
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -83,9 +84,8 @@ class Finite(Univariate):
         return self._table[0][self._masses.argmax(axis=-1)]
 
     def _entropy(self) -> Values:
-        from scipy.special import entr
-
-        return entr(self._masses).sum(axis=-1)
+        masses = self._masses
+        return 0.0 - (masses * np.log(np.maximum(masses, math.ulp(0.0)))).sum(axis=-1)
 
     def _atoms(self) -> tuple[Floats, Floats]:
         possible = self._masses > 0

@@ -74,4 +74,4 @@ def as_probabilities(p: object, name: str = "p") -> Floats:
             f"{name} must sum to 1, but it sums to {totals.flat[off.argmax()]:.9g}. "
             "Divide it by its sum."
         )
-    return np.where(off > 1e-15, array / totals, array)
+    return np.divide(array, totals, out=array, where=off > 1e-15) if (off > 1e-15).any() else array

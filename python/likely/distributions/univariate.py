@@ -6,7 +6,7 @@ import numpy as np
 
 from likely._types import Array, Floats
 from likely.data.arrays import as_numbers, first_cell
-from likely.distributions.base import Distribution
+from likely.distributions.base import Distribution, expanded
 from likely.distributions.parameters import Values
 from likely.errors import InputError
 from likely.results.figures import plotted_by
@@ -57,7 +57,10 @@ class Univariate(Distribution):
 
     def support(self) -> tuple[Values, Values]:
         """The lowest and highest possible values, or the limits that they approach."""
-        return self.ppf(0.0), self.ppf(1.0)
+        ends = np.array([0.0, 1.0]).reshape(2, *[1] * len(self._batch))
+        with np.errstate(all="ignore"):
+            low, high = self._quantile(expanded(ends, (2, *self._batch)), False)
+        return low, high
 
     def _checked_quantile(self, q: object, upper: bool) -> Values:
         levels = as_numbers(q, "q")
@@ -77,11 +80,6 @@ class Univariate(Distribution):
 
     def _quantile(self, q: Floats, upper: bool) -> Values:
         raise NotImplementedError
-
-
-def expanded(values: Array, shape: tuple[int, ...]) -> Array:
-    """`np.broadcast_to`, which is slow to find that it has nothing to do."""
-    return values if values.shape == shape else np.broadcast_to(values, shape)
 
 
 def from_both_tails(function: int, wanted: Values, other: Values) -> Any:

@@ -108,8 +108,8 @@ def as_indices(index: object, size: int, name: str) -> Array:
         and chosen.ndim < 2
         and ((chosen >= -size) & (chosen < size)).all()
     ):
-        chosen = chosen % size
-        if len(np.unique(chosen)) == chosen.size:
+        chosen = chosen.astype(np.intp) % size
+        if len(set(chosen.ravel().tolist())) == chosen.size:
             return np.asarray(chosen)
     raise InputError(f"{name} must hold distinct positions from 0 to {size - 1}, not {index!r}.")
 

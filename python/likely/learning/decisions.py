@@ -11,7 +11,8 @@ from likely.data.arrays import as_numbers, as_vector, first_cell, require_finite
 from likely.data.labels import as_labels
 from likely.distributions.base import Distribution
 from likely.distributions.divergence import cross_entropy, integrated
-from likely.distributions.laws.empirical import Empirical
+from likely.distributions.fitting.rows import can_count
+from likely.distributions.laws.empirical import Empirical, rank_of
 from likely.distributions.univariate import Univariate
 from likely.errors import InputError, listing
 from likely.learning.losses import Loss, LossLike, as_loss, positions, require_probabilities
@@ -63,6 +64,11 @@ def bayes_estimate(distribution: Any, loss: LossLike = "squared") -> Any:
         if loss.name == "zero_one":
             return _commonest(distribution)
         draws = as_numbers(distribution, "distribution")
+        if loss.name in ("squared", "deviance") and draws.ndim in (1, 2) and draws.size:
+            with np.errstate(over="ignore", invalid="ignore"):
+                means = draws.sum(axis=0) / len(draws)
+            if np.count_nonzero(np.isfinite(means)) == means.size:
+                return means
         if draws.ndim == 2 and loss.name != "log":
             return np.array([bayes_estimate(column, loss) for column in draws.T])
         if loss.name not in ("log", "function"):
@@ -199,14 +205,13 @@ def _draws(draws: Any) -> Floats:
 
 def _of_draws(draws: Floats, loss: Loss) -> Any:
     """The Bayes estimate of a sample, which needs no table of its values."""
-    if loss.name == "quantile":
-        # The least draw with a share of q at or below it, where q n is whole but for rounding.
-        rank = max(math.ceil(loss.q * len(draws) * (1 - 1e-15)) - 1, 0)
-        return np.partition(draws, rank)[rank]
-    with np.errstate(over="ignore", invalid="ignore"):
-        centre = np.median if loss.name == "absolute" else np.mean
-        value = centre(draws)
-    return value if np.isfinite(value) else centre(draws / len(draws)) * len(draws)
+    if loss.name not in ("quantile", "absolute"):
+        return (draws / len(draws)).sum()
+    rank = rank_of(loss.q, len(draws)) if loss.name == "quantile" else len(draws) // 2
+    parted = np.partition(draws, rank)
+    if loss.name == "quantile" or len(draws) % 2:
+        return parted[rank]
+    return parted[:rank].max() / 2 + parted[rank] / 2
 
 
 def _univariate(distribution: Distribution, loss: Loss) -> Univariate:
@@ -228,6 +233,8 @@ def _defined(value: Any, distribution: Distribution, what: str) -> Any:
 
 
 def _commonest(draws: Any) -> Any:
+    if type(draws) is np.ndarray and draws.dtype.kind == "i" and can_count(draws):
+        return draws.dtype.type(np.bincount(draws).argmax())
     codes, levels = as_labels(draws, "distribution")
     if len(levels) == 0:
         raise InputError("distribution is empty. Pass at least one draw.")

@@ -1,6 +1,7 @@
 """What it costs to predict one thing when another is true."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from numbers import Real
 from typing import Any, TypeAlias
@@ -159,8 +160,11 @@ class Loss(Result):
         return Report(f"Loss: {self.label}")
 
 
+_named = functools.cache(Loss)
+
+
 def as_loss(loss: LossLike) -> Loss:
-    return loss if isinstance(loss, Loss) else Loss(loss)
+    return _named(loss) if type(loss) is str else loss if isinstance(loss, Loss) else Loss(loss)
 
 
 def positions(values: Array, labels: Array | None, count: int, name: str) -> Indices:

@@ -37,7 +37,6 @@ class Validation(Result):
         rows: The positions of the rows that were used, which `folds` and `losses` follow.
         folds: The fold that tested each row, or -1.
         losses: The test loss of each row, or NaN if it was never tested.
-        unseen_levels: By variable, the levels that test rows had and their training rows lacked.
     """
 
     loss: str
@@ -89,14 +88,17 @@ class Validation(Result):
 
     @property
     def unseen_levels(self) -> dict[str, list[Level]]:
+        """By variable, the levels that test rows had and their training rows lacked."""
         return {name: list(levels) for name, levels in self._unseen.items()}
 
     @property
     def train_accuracy(self) -> float:
+        """The share of training rows classed rightly, under the zero-one loss."""
         return self._accuracy(self.train_loss)
 
     @property
     def test_accuracy(self) -> float:
+        """The share of test rows classed rightly, under the zero-one loss."""
         return self._accuracy(self.test_loss)
 
     def _accuracy(self, loss: float) -> float:

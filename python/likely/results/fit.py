@@ -23,7 +23,6 @@ class Fit(Result):
     """A maximum of a likelihood.
 
     Attributes:
-        names: The parameters, in the order of `coef`, `se`, `cov` and `p_values`.
         status: "converged"; "boundary" if the maximum is on the edge of the parameter space; or
             "separated" if some coefficients are infinite.
     """
@@ -44,6 +43,7 @@ class Fit(Result):
 
     @property
     def names(self) -> list[str]:
+        """The parameters, in the order of `coef`, `se`, `cov` and `p_values`."""
         return list(self._names)
 
     @property

@@ -41,10 +41,10 @@ def _tally_codes(family: "type[Categorical]", batch: Batch) -> Tally:
     refuse_censoring(batch, family)
     kept = batch.weighted()
     with np.errstate(invalid="ignore"):
-        codes = kept.x.astype(np.intp)
-    if (len(codes) and not (0 <= codes.min() <= codes.max() < _MOST_CATEGORIES)) or (
-        codes != kept.x
-    ).any():
+        codes = kept.x.astype(np.intp, copy=False)
+    # Without its sign, a negative code is a huge one.
+    outside = codes.view(np.uintp).max(initial=0) >= _MOST_CATEGORIES
+    if outside or (codes is not kept.x and (codes != kept.x).any()):
         bad = ~(COUNT.holds(batch.x) & (batch.x < _MOST_CATEGORIES))
         bad &= True if batch.weights is None else batch.weights > 0
         raise InputError(
@@ -151,7 +151,7 @@ class ProportionsFit(VectorFit):
 
     def _maximum(self, held: Floats) -> tuple[Floats, float]:
         counts, free = self._tally.counts, np.isnan(held)
-        share, count = 1 - np.nansum(held), counts[free].sum()
+        share, count = 1 - held[~free].sum(), counts[free].sum()
         if share < -1e-9 or (share > 1e-6 and not free.any()):
             raise InputError(f"The fixed probabilities sum to {1 - share:.9g}, but p sums to 1.")
         p = held.copy()

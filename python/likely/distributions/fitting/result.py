@@ -157,6 +157,7 @@ class DistributionFit(LikelihoodFit):
 
     @property
     def nobs(self) -> float:  # type: ignore[override]
+        """The number of observations, or the sum of their weights."""
         return int_if_whole(self._weight)
 
     @property

@@ -59,6 +59,8 @@ class Batch(NamedTuple):
 
     def sum(self, values: Array) -> Any:
         """The weighted sum over the first axis."""
+        if self.weights is None and values.ndim == 1:
+            return values.sum(dtype=float)
         weights = np.ones(len(values)) if self.weights is None else self.weights
         return np.einsum("i,i...->...", weights, values, dtype=float)
 
@@ -79,6 +81,23 @@ def as_batch(x: object, weights: object, censored: object, ndim: int) -> Batch:
     if weights is not None or censored is not None:
         require_aligned(x=x, weights=weights, censored=censored)
     return Batch(values, *columns.values())
+
+
+def counted(values: Array) -> Batch:
+    """A vector of flags, or of small integers from 0, as its distinct values with weights."""
+    if values.dtype == np.bool_:
+        ones = np.count_nonzero(values)
+        return Batch(np.arange(2.0), np.array([len(values) - ones, ones], dtype=float), None)
+    counts = np.bincount(values)
+    return Batch(np.flatnonzero(counts).astype(float), counts[counts > 0].astype(float), None)
+
+
+def can_count(values: Array) -> bool:
+    if values.ndim != 1 or values.dtype.kind not in "bi" or not len(values):
+        return False
+    # Without its sign, a negative integer is a huge one.
+    most = min(len(values), 2 ** (8 * values.itemsize - 1))
+    return values.dtype.isnative and int(values.view(f"u{values.itemsize}").max()) < most
 
 
 def require_aligned(**columns: Any) -> None:

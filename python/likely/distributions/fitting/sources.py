@@ -127,10 +127,12 @@ class _Slices(Stream):
             yield Part(open_table(None, given), "the memory map", first)  # type: ignore[arg-type]
 
 
-def is_column(x: object) -> bool:
-    """Whether `x` is a column in memory of a common kind. It is quicker than `is_streamed`."""
+def is_plain(x: object) -> bool:
+    """Whether `x` is a common column or table in memory. It is quicker than `is_streamed`."""
     kind = type(x).__name__
-    return kind == "list" or (kind == "Series" and library_of(x) in ("pandas", "polars"))
+    return kind == "list" or (
+        kind in ("Series", "DataFrame") and library_of(x) in ("pandas", "polars")
+    )
 
 
 def _is_mapped(x: Any, *others: Any) -> bool:
@@ -207,7 +209,7 @@ def with_rows(
     """`use` on the observations that the arguments of `fit` describe, each with `ndim` axes."""
     names_columns = data is not None or isinstance(weights, str) or isinstance(censored, str)
     if not (
-        names_columns or (not is_column(x) and is_streamed(x)) or _is_mapped(x, weights, censored)
+        names_columns or (not is_plain(x) and is_streamed(x)) or _is_mapped(x, weights, censored)
     ):
         return use(as_batch(x, weights, censored, ndim))
     table, layout = _open(x, weights, censored, data, ndim)

@@ -71,13 +71,16 @@ class _Proportions(ExponentialFamily):
         return -self.n * np.log(self.p[..., -1])
 
     def _divergence(self, other: Self) -> Values:
-        # A last probability of 0 has no log-odds, so this goes by independent Poisson counts.
-        size = max(self.p.shape[-1], other.p.shape[-1])
-        ours, theirs = (
-            np.concatenate([p, np.zeros((*p.shape[:-1], size - p.shape[-1]))], axis=-1)
-            for p in (self.p, other.p)
+        from scipy.special import rel_entr
+
+        # A last probability of 0 has no log-odds, so this does without the natural parameters.
+        shared = min(self.p.shape[-1], other.p.shape[-1])
+        ours, theirs = self.p[..., :shared], other.p[..., :shared]
+        # The differences sum to 0, and take out the part of each term that cancels.
+        each = (rel_entr(ours, theirs) + (theirs - ours)).sum(axis=-1) + other.p[..., shared:].sum(
+            axis=-1
         )
-        each = Poisson(ours)._divergence(Poisson(theirs)).sum(axis=-1)
+        each = np.where(self.p[..., shared:].any(axis=-1), np.inf, each)
         return np.where(self.n == other.n, np.where(self.n > 0, self.n * each, 0.0), np.inf)
 
 
@@ -87,6 +90,7 @@ class Categorical(Finite, _Proportions):
     _domains: ClassVar = {"p": PROBABILITY}
     _support_words = "category codes 0, 1, 2 and so on"
     _remedy = "Turn labels into codes with pandas.factorize."
+    _read_in_place = (*Finite._read_in_place, np.dtype("i8"))
     n = np.float64(1)
 
     def __init__(self, p: object) -> None:

@@ -146,6 +146,7 @@ class Bernoulli(_Trials):
 
     _domains: ClassVar = {"p": PROBABILITY}
     _support_words = "values of 0 or 1"
+    _takes_flags = True
     n = np.float64(1)
 
     def __init__(self, p: object) -> None:

@@ -98,6 +98,13 @@ class Empirical(Finite):
         values, counts = np.unique(self.x, return_counts=True)
         return values, counts.astype(float)
 
+    @cached_property
+    def _sorted(self) -> Floats:
+        return np.sort(self.x)
+
+    def _quantile(self, q: Floats, upper: bool) -> Values:
+        return np.where(np.isnan(q), np.nan, self._sorted[rank_of(q, len(self.x), upper)])
+
     def _mean(self) -> Values:
         return self.x.mean()
 
@@ -113,6 +120,12 @@ class Empirical(Finite):
     @classmethod
     def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> DistributionFit:
         cls._lacks("parameters to fit: Empirical(x) is itself the maximum-likelihood estimate")
+
+
+def rank_of(q: Values, count: int, upper: bool = False) -> Values:
+    """The place of a quantile among sorted values, where q n may be whole but for rounding."""
+    below = count - np.floor(q * count * (1 + 1e-15)) if upper else np.ceil(q * count * (1 - 1e-15))
+    return np.fmax(below - 1, 0).astype(np.intp)
 
 
 def _value_of(statistic: Callable[[Floats], Any], values: Floats, what: str) -> float:

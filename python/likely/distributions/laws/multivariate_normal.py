@@ -10,7 +10,7 @@ import numpy as np
 from likely._native import core
 from likely._types import Array, Floats
 from likely.data.arrays import first_cell
-from likely.distributions.blocks import eliminate
+from likely.distributions.blocks import eliminate, others
 from likely.distributions.exponential_family import Anchor, ExponentialFamily
 from likely.distributions.fitting.normal import fit_normal, normal_derivatives, normal_names
 from likely.distributions.fitting.result import DistributionFit
@@ -82,7 +82,7 @@ class MultivariateNormal(Vector, ExponentialFamily):
             )
         inside = as_indices(list(given), self.dim, "given")
         values = np.array([REAL.number(f"given[{key}]", value) for key, value in given.items()])
-        rest = np.setdiff1d(np.arange(self.dim), inside)
+        rest = others(inside, self.dim)
         if not len(rest):
             raise InputError("given holds every coordinate. Leave at least one out.")
         complement, slopes = eliminate(self.cov, inside, rest)
@@ -91,16 +91,23 @@ class MultivariateNormal(Vector, ExponentialFamily):
 
     def cdf(self, x: object) -> Values:
         """P(X <= x) in every coordinate, by SciPy: to about 1e-5 in 3 dimensions or more."""
-        from scipy.stats import multivariate_normal
-
         self._require_single("cdf")
-        points, spread = self._points(x), self.std()
-        standard = multivariate_normal(cov=self.cov / np.outer(spread, spread), seed=0)
-        return np.reshape(standard.cdf((points - self.loc) / spread), points.shape[:-1])[()]
+        points, (standard, spread) = self._points(x), self._standard
+        # Only the integral in three dimensions or more is random.
+        seed = np.random.RandomState(0) if self.dim > 2 else None
+        return standard.cdf((points - self.loc) / spread, rng=seed).reshape(points.shape[:-1])[()]
 
     def sf(self, x: object) -> Values:
         """P(X > x) in every coordinate."""
         return type(self)(-self.loc, self.cov).cdf(-self._points(x))
+
+    @cached_property
+    def _standard(self) -> tuple[Any, Floats]:
+        """SciPy's law of the standardised coordinates, and their units."""
+        from scipy.stats import multivariate_normal
+
+        spread = self.std()
+        return multivariate_normal(cov=self.cov / np.outer(spread, spread)), spread
 
     @cached_property
     def _whitener(self) -> Floats:

@@ -1,6 +1,7 @@
 """Distributions of positive quantities, other than the gamma and its kin."""
 
 import math
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -38,7 +39,7 @@ class LogNormal(Positive):
     def __init__(self, loc: object = 0.0, scale: object = 1.0) -> None:
         super().__init__(loc, scale)
 
-    @property
+    @cached_property
     def _of_log(self) -> Normal:
         return Normal(self.loc, self.scale)
 

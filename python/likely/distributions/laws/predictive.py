@@ -1,6 +1,7 @@
 """Distributions that arise as the priors and predictions of conjugate models."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -17,22 +18,12 @@ from likely.distributions.laws.gamma import InverseGamma
 from likely.distributions.laws.location import LOG_ROOT_TWO_PI, Normal, StudentT
 from likely.distributions.laws.positive import Exponential, cumulative_hazard
 from likely.distributions.parameters import COUNT, POSITIVE, REAL, Values
-from likely.distributions.univariate import LOGPDF, PDF, Univariate
+from likely.distributions.univariate import CDF, LOGCDF, LOGPDF, LOGSF, PDF, SF, Univariate
 from likely.distributions.vector import Vector
 from likely.errors import InputError
 from likely.randomness import Generator
 
 _MOST_TRIALS = 10**8
-
-
-def _polya_logpdf(n: Values, alpha: Floats, x: Array) -> Values:
-    """Such counts are independent negative binomials, given their total."""
-    total = alpha.sum(axis=-1)
-    means = n[..., None] * (alpha / total[..., None])
-    with np.errstate(all="ignore"):
-        joint = NegativeBinomial(means, alpha).logpdf(x).sum(axis=-1)
-        on_total = ~(np.abs(x.sum(axis=-1, dtype=float) - n) > 0)
-    return np.where(on_total, joint - NegativeBinomial(n, total).logpdf(n), -np.inf)[()]
 
 
 class BetaBinomial(Finite):
@@ -47,10 +38,39 @@ class BetaBinomial(Finite):
         super().__init__(n, a, b)
 
     def _evaluate(self, function: int, x: Array) -> Values:
-        if function not in (LOGPDF, PDF):
-            return super()._evaluate(function, x)
-        logs = _polya_logpdf(self.n, stacked(self.a, self.b), stacked(x, self.n - x))
-        return np.exp(logs) if function == PDF else logs
+        if function in (LOGPDF, PDF):
+            hits, misses, level = self._factors
+            logs = hits.logpdf(x) + misses.logpdf(self.n - x) - level
+            return np.exp(logs) if function == PDF else logs
+        if function in (CDF, SF) and not self._batch and "_table" not in vars(self):
+            # The first few counts of many need no table of them all.
+            most = x.max(initial=0)
+            if most < min(self.n / 4, _MOST_TRIALS):
+                sums = np.hstack([0, self.pdf(np.arange(int(most) + 1)).cumsum()])
+                if function == CDF or sums[-1] < 0.9:
+                    below = np.minimum(sums[np.floor(np.maximum(x, -1)).astype(np.intp) + 1], 1.0)
+                    return below if function == CDF else 1 - below
+        value = super()._evaluate(function, x)
+        if function in (LOGCDF, LOGSF) and (far := np.asarray(value < -600)).any():
+            # The masses underflow out here, so their logs are summed.
+            logs = self._over_counts(self.logpdf)
+            order = slice(None, None, 1 if function == LOGCDF else -1)
+            padded = np.concatenate([np.full((*self._batch, 1), -np.inf), logs[..., order]], -1)
+            tails = np.logaddexp.accumulate(padded, axis=-1)[..., order]
+            return np.where(far, self._look_up(tails, self._steps_up_to(x)), np.asarray(value))[()]
+        return value
+
+    @cached_property
+    def _factors(self) -> tuple[NegativeBinomial, NegativeBinomial, Values]:
+        """The counts of each outcome are independent negative binomials, given their total."""
+        total = self.a + self.b
+        hits, misses = (NegativeBinomial(self.n * (own / total), own) for own in (self.a, self.b))
+        return hits, misses, NegativeBinomial(self.n, total).logpdf(self.n)
+
+    def _over_counts(self, function: Callable[[Floats], Floats]) -> Floats:
+        """With a count at each place of the last axis."""
+        counts = np.arange(self.n.max() + 1, dtype=np.float64)
+        return np.moveaxis(function(counts.reshape(-1, *[1] * len(self._batch))), 0, -1)
 
     @cached_property
     def _table(self) -> tuple[Floats, Floats]:
@@ -59,9 +79,7 @@ class BetaBinomial(Finite):
                 f"Tails of a BetaBinomial are summed over every count, up to {_MOST_TRIALS:,} of "
                 "them. With more trials, use the beta distribution of the proportion."
             )
-        counts = np.arange(self.n.max() + 1, dtype=np.float64)
-        masses = self.pdf(counts.reshape(-1, *[1] * len(self._batch)))
-        return counts, np.moveaxis(masses, 0, -1)
+        return np.arange(self.n.max() + 1, dtype=np.float64), self._over_counts(self.pdf)
 
     def _mean(self) -> Values:
         return self.n * self.a / (self.a + self.b)
@@ -93,7 +111,13 @@ class DirichletMultinomial(Vector):
         return int(self.alpha.shape[-1])
 
     def logpdf(self, x: object) -> Values:
-        return _polya_logpdf(self.n, self.alpha, self._points(x))
+        # As for the beta-binomial, the counts are negative binomials given their total.
+        counts, total = self._points(x), self.alpha.sum(axis=-1)
+        means = self.n[..., None] * (self.alpha / total[..., None])
+        with np.errstate(all="ignore"):
+            joint = NegativeBinomial(means, self.alpha).logpdf(counts).sum(axis=-1)
+            off = np.abs(counts.sum(axis=-1, dtype=float) - self.n) > 0
+        return np.where(off, -np.inf, joint - NegativeBinomial(self.n, total).logpdf(self.n))[()]
 
     def _marginals(self, index: int | slice) -> BetaBinomial:
         beta = Dirichlet(self.alpha)._marginals(index)

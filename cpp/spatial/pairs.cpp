@@ -1,7 +1,7 @@
 #include "spatial/pairs.hpp"
 
 #include "spatial/lanes.hpp"
-#include "spatial/tiles.hpp"
+#include "spatial/products.hpp"
 
 namespace likely::spatial {
 namespace {
@@ -15,18 +15,6 @@ class Matrix {
         transposed(y_ && y_->size() < std::min(kSide / 2, x_.size())),
         distances(transposed ? *y_ : x_, y_ && !transposed ? *y_ : x_, pairs.p) {}
 
-  // Gives the distance of each pair of the tile once, end to end.
-  std::span<const double> list(const Tile& tile, TileValues& values) const {
-    distances.fill(tile, values);
-    double *begin = &values.at[0][0], *end = begin;
-    if (tile.cols == kSide && !tile.diagonal) return {begin, begin + tile.rows * kSide};
-    for (Index r = 0; r < tile.rows; ++r) {
-      const Index count = tile.diagonal ? r : tile.cols;
-      std::memmove(std::exchange(end, end + count), values.at[r], count * sizeof(double));
-    }
-    return {begin, end};
-  }
-
  private:
   Cloud x_;
   std::optional<Cloud> y_;
@@ -35,58 +23,6 @@ class Matrix {
   const bool transposed;
   const Distances distances;
 };
-
-// Calls step(pack, keep, chain) as each_pack does, dealing the packs among independent chains.
-constexpr int kChains = 3;
-template <class Step>
-LIKELY_INLINE void in_chains(std::span<const double> values, Step step) {
-  const double* at = values.data();
-  Index left = std::ssize(values);
-  for (; left >= kChains * kLanes; left -= kChains * kLanes) {
-#pragma GCC unroll 4
-    for (int chain = 0; chain < kChains; ++chain, at += kLanes) {
-      step(load(at), [](Pack value, double) { return value; }, chain);
-    }
-  }
-  each_pack(left, [&](Index offset, auto keep) { step(load(at + offset), keep, 0); });
-}
-
-// Merges by the update of Chan, Golub and LeVeque. The extremes are not scaled.
-struct Moments {
-  double count = 0, mean = 0, squares = 0, least = kInfinity, most = 0;
-
-  Moments& operator+=(const Moments& other) {
-    if (other.count == 0) return *this;
-    const double gap = other.mean - mean, share = other.count / (count + other.count);
-    squares += other.squares + gap * gap * count * share;
-    mean += gap * share;
-    count += other.count;
-    least = std::min(least, other.least), most = std::max(most, other.most);
-    return *this;
-  }
-};
-
-// One pass about a guess at the mean, and a second if the guess was so far off that digits cancel.
-Moments moments_of(std::span<const double> values, double unit, double guess) {
-  if (values.empty()) return {};
-  for (bool first = true;; first = false) {
-    Pack sums[kChains] = {}, squares[kChains] = {}, least[kChains], most[kChains] = {};
-    std::fill_n(least, kChains, splat(kInfinity));
-    in_chains(values, [&](Pack value, auto keep, int chain) {
-      const Pack gap = keep(value * unit - guess, 0);
-      sums[chain] += gap, squares[chain] += gap * gap;
-      least[chain] = lesser(least[chain], keep(value, kInfinity));
-      most[chain] = greater(most[chain], keep(value, 0));
-    });
-    const double count = values.size(), shift = sum(sums[0] + sums[1] + sums[2]) / count;
-    const double total = sum(squares[0] + squares[1] + squares[2]), excess = count * shift * shift;
-    const double low = lowest(lesser(lesser(least[0], least[1]), least[2]));
-    const double high = highest(greater(greater(most[0], most[1]), most[2]));
-    guess = std::clamp(guess + shift, low * unit, high * unit);
-    if (!first || 2 * excess <= total)
-      return {count, guess, std::max(0.0, total - excess), low, high};
-  }
-}
 
 // Finds bins through a fine grid. Only in a cell that holds an edge are values compared with edges.
 // Place 0 lies below the first edge, place b + 1 is bin b, and the last place lies above.
@@ -202,10 +138,7 @@ Summary summarize(const Pairs& pairs) {
   }
   const Matrix matrix(pairs);
   const double unit = matrix.distances.unit();
-  const auto all = Tiling(matrix.distances).sum<Moments>([&](const Tile& tile, Moments& total) {
-    TileValues values;
-    total += moments_of(matrix.list(tile, values), unit, total.mean);
-  });
+  const Moments all = moments_of(matrix.distances, unit);
   return {all.mean / unit, std::sqrt(all.squares / all.count) / unit, all.least, all.most};
 }
 
@@ -222,7 +155,7 @@ std::vector<Index> histogram(const Pairs& pairs, std::span<const double> edges) 
   tiling.run([&](const Tile& tile, Index, int worker) {
     TileValues values;
     counters[worker].resize(bins.counters());
-    bins.count(matrix.list(tile, values), counters[worker].data());
+    bins.count(matrix.distances.list(tile, values), counters[worker].data());
   });
   std::vector<Index> counts(edges.size() - 1);
   for (const auto& part : counters) {

@@ -5,9 +5,6 @@
 namespace likely::spatial {
 namespace {
 
-// The running totals of a patch of this many rows and packs fill half of the registers.
-constexpr int kPatchRows = 4, kPatchPacks = kRegisters / 8, kPatch = kPatchRows * kPatchPacks;
-
 // Up to this dimension the square root sets the pace, so products may as well round as in the tree.
 constexpr Index kMostRounded = 5;
 struct FusedEuclidean : Euclidean {
@@ -18,15 +15,28 @@ const double* pack_at(const Cloud& cloud, Index i) {
   return cloud.point(std::min(i, cloud.blocks() * kBlock - kLanes));
 }
 
+// What becomes of each patch of a tile: it is kept in its place, or tallied and written over.
+struct Keep {
+  TileValues& values;
+  double* place(Index r, Index c) const { return &values.at[r][c]; }
+  LIKELY_INLINE void take(double* at, Pack distances) const { store(at, distances); }
+};
+struct Count {
+  TileValues& values;
+  Tally tally;
+  double* place(Index, Index) const { return &values.at[0][0]; }
+  LIKELY_INLINE void take(double*, Pack distances) { tally.add(distances); }
+};
+
 // Square roots have a unit of their own, which is slow. Each patch therefore leaves its sums, and
 // the next finishes them one at a time between its own coordinates.
-template <class Metric>
-void fill_patches(const Cloud& rows, const Cloud& columns, const Tile& tile, TileValues& values) {
-  constexpr bool roots = std::is_base_of_v<Euclidean, Metric>;
+template <class Metric, class Use>
+Use fill_patches(const Cloud& rows, const Cloud& columns, const Tile& tile, Use use) {
+  constexpr bool unfinished = std::is_base_of_v<Euclidean, Metric> || std::is_same_v<Use, Count>;
   const auto pack = [](double* patch, int i) {
     return patch + i / kPatchPacks * kSide + i % kPatchPacks * kLanes;
   };
-  const auto finish = [](double* at) { store(at, Metric::finish(load(at))); };
+  const auto finish = [&](double* at) { use.take(at, Metric::finish(load(at))); };
   const Index end = rows.dims() * kBlock;
   double* last = nullptr;
   for (Index c = 0; c < tile.cols; c += kPatchPacks * kLanes) {
@@ -45,7 +55,7 @@ void fill_patches(const Cloud& rows, const Cloud& columns, const Tile& tile, Til
         }
         j += kBlock;
       };
-      if (roots && last) {
+      if (unfinished && last) {
 #pragma GCC unroll 16
         for (int i = 0; i < kPatch; ++i) {
           finish(pack(last, i));
@@ -53,12 +63,22 @@ void fill_patches(const Cloud& rows, const Cloud& columns, const Tile& tile, Til
         }
       }
       while (j < end) add_coordinate();
-      last = &values.at[r][c];
+      last = use.place(r, c);
 #pragma GCC unroll 16
       for (int i = 0; i < kPatch; ++i) store(pack(last, i), totals[i]);
     }
   }
-  for (int i = 0; roots && i < kPatch; ++i) finish(pack(last, i));
+  for (int i = 0; unfinished && i < kPatch; ++i) finish(pack(last, i));
+  return use;
+}
+
+// For the powers 1, 2 and infinity.
+template <class Use>
+Use fold(const Cloud& rows, const Cloud& columns, double p, const Tile& tile, Use use) {
+  if (p == kInfinity || rows.dims() == 1) return fill_patches<Chebyshev>(rows, columns, tile, use);
+  if (p == 1) return fill_patches<Manhattan>(rows, columns, tile, use);
+  if (rows.dims() <= kMostRounded) return fill_patches<Euclidean>(rows, columns, tile, use);
+  return fill_patches<FusedEuclidean>(rows, columns, tile, use);
 }
 
 // Computes every pack or, to `repair`, those in which a square may have left the range of double.
@@ -87,7 +107,11 @@ double Distances::unit() const {
   std::vector<double> boxes(4 * d);
   double *low = boxes.data(), *high = low + 2 * d, widest = 0;
   rows_.bounds(0, rows(), low, high);
-  columns_.bounds(0, columns(), low + d, high + d);
+  if (symmetric()) {
+    std::copy_n(low, d, low + d), std::copy_n(high, d, high + d);
+  } else {
+    columns_.bounds(0, columns(), low + d, high + d);
+  }
   for (Index j = 0; j < d; ++j) {
     widest = std::max(widest, std::max(high[j], high[d + j]) - std::min(low[j], low[d + j]));
   }
@@ -95,19 +119,32 @@ double Distances::unit() const {
 }
 
 void Distances::fill(const Tile& tile, TileValues& values) const {
-  if (p_ == kInfinity || dims() == 1) {
-    fill_patches<Chebyshev>(rows_, columns_, tile, values);
-  } else if (p_ == 1) {
-    fill_patches<Manhattan>(rows_, columns_, tile, values);
-  } else if (p_ == 2) {
-    const auto patches =
-        dims() > kMostRounded ? fill_patches<FusedEuclidean> : fill_patches<Euclidean>;
-    patches(rows_, columns_, tile, values);
-    if (rows_.extreme() || columns_.extreme()) fill_powers(rows_, columns_, 2, true, tile, values);
-  } else {
-    fill_powers(rows_, columns_, p_, false, tile, values);
-  }
+  if (folds() || p_ == 2) fold(rows_, columns_, p_, tile, Keep{values});
+  if (!folds()) fill_powers(rows_, columns_, p_, p_ == 2, tile, values);
   values.pad(tile, 0);
+}
+
+std::span<const double> Distances::list(const Tile& tile, TileValues& values) const {
+  fill(tile, values);
+  double *begin = &values.at[0][0], *end = begin;
+  if (tile.cols == kSide && !tile.diagonal) return {begin, begin + tile.rows * kSide};
+  for (Index r = 0; r < tile.rows; ++r) {
+    const Index count = tile.diagonal ? r : tile.cols;
+    std::memmove(std::exchange(end, end + count), values.at[r], count * sizeof(double));
+  }
+  return {begin, end};
+}
+
+void Distances::add_moments(const Tile& tile, double unit, Moments& total) const {
+  TileValues values;
+  const Index count = tile.rows * tile.cols;
+  const bool whole = tile.rows % kPatchRows == 0 && tile.cols % (kPatchPacks * kLanes) == 0;
+  if (folds() && whole && !tile.diagonal && total.count >= count) {
+    total +=
+        fold(rows_, columns_, p_, tile, Count{values, {unit, total.mean}}).tally.moments(count);
+  } else {
+    total += moments_of(list(tile, values), unit, total.mean);
+  }
 }
 
 Tiling::Tiling(const Distances& matrix, Index effort, bool whole)

@@ -6,11 +6,16 @@
 
 #include "spatial/arrays.hpp"
 #include "spatial/cloud.hpp"
+#include "spatial/moments.hpp"
 
 namespace likely::spatial {
 
 inline constexpr Index kSide = 64;
 inline constexpr int kPacksAcross = kSide / kLanes;
+
+// The running totals of a patch of this many rows and packs fill half of the registers.
+inline constexpr int kPatchRows = 4, kPatchPacks = kRegisters / 8;
+inline constexpr int kPatch = kPatchRows * kPatchPacks;
 
 struct Tile {
   Index row, rows, col, cols;
@@ -42,14 +47,24 @@ class Distances {
   Index columns() const { return columns_.size(); }
   Index dims() const { return rows_.dims(); }
   bool symmetric() const { return &rows_ == &columns_; }
+  const Cloud& row_points() const { return rows_; }
+  const Cloud& column_points() const { return columns_; }
+  // Whether they are Euclidean, with every square in the range of double.
+  bool plainly_euclidean() const { return p_ == 2 && !rows_.extreme() && !columns_.extreme(); }
 
   // A power of two that brings every distance below 2.
   double unit() const;
 
   // Zeros lie to the right of the tile.
   void fill(const Tile& tile, TileValues& values) const;
+  // Gives the distance of each pair of the tile once, end to end.
+  std::span<const double> list(const Tile& tile, TileValues& values) const;
+  void add_moments(const Tile& tile, double unit, Moments& total) const;
 
  private:
+  // Whether one plain loop over the coordinates gives a distance.
+  bool folds() const { return plainly_euclidean() || p_ == 1 || p_ == kInfinity || dims() == 1; }
+
   const Cloud &rows_, &columns_;
   double p_;
 };

@@ -48,6 +48,39 @@ def test_matrix_summary_and_extremes_match_brute_force(options, p, shape, dtype)
             assert_array_equal(result.nearest, np.sort(found, axis=1)[:, 1])
 
 
+def tight_clusters(spread):
+    return lambda rng, n, d: (
+        rng.normal(size=(2, d))[np.arange(n) % 2] + rng.normal(0, spread, (n, d))
+    )
+
+
+# Layouts in which inner products cancel, overflow, or tie.
+TRYING = {
+    **SHAPES,
+    "two tight clusters": tight_clusters(2e-3),
+    "two tighter clusters": tight_clusters(1e-9),
+    "heavy tails": lambda rng, n, d: rng.standard_cauchy((n, d)) ** 3,
+    "a few copies": lambda rng, n, d: rng.normal(size=(n, d))[rng.integers(0, n, n)],
+    "sorted": lambda rng, n, d: np.sort(rng.lognormal(size=(n, d)), axis=0),
+    "one far point": lambda rng, n, d: (
+        rng.random((n, d)) * np.r_[1e130, [1e-120] * (n - 1)][:, None]
+    ),
+}
+
+
+@pytest.mark.parametrize("shape", TRYING)
+@pytest.mark.parametrize("d", [8, 18, 37, 50])
+def test_summaries_of_many_wide_points_keep_their_digits(shape, d):
+    both = TRYING[shape](np.random.default_rng(d), 1230, d)
+    for x, y in ((both, None), (both[:520], both[520:])):
+        pairs = each_pair_once(lk.pairwise_distances(x, y), y)
+        summary = lk.distance_summary(x, y, bins=4)
+        assert (summary.min, summary.max) == (pairs.min(), pairs.max())
+        assert summary.histogram.sum() == len(pairs)
+        assert_allclose(summary.mean, pairs.mean(), rtol=1e-13)
+        assert_allclose(summary.std, pairs.std(), rtol=1e-12, atol=1e-15 * pairs.max())
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 def test_histograms_match_numpy(shape):
     for x, y in samples(shape):

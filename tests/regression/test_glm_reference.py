@@ -1,9 +1,7 @@
 """Agreement with R on public data, and with NIST's certified values."""
 
-import json
 import re
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,9 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import likely as lk
-from references import answers, dataset, each, numbers
+from references import FOLDER, answers, dataset, each, numbers
 
-NIST = Path(__file__).parents[3] / "shared" / "reference" / "nist"
 SPECIAL = answers("special")
 
 
@@ -116,11 +113,10 @@ DIGITS = {"Norris": 11.5, "Pontius": 11.7, "Longley": 12.0, "Filip": 7, "NoInt1"
 DIGITS |= {f"Wampler{k + 1}": digits for k, digits in enumerate([8.8, 12.6, 8.3, 6.5, 4.5])}
 
 
-@pytest.mark.skipif(not NIST.exists(), reason="the NIST sets are read in place, and are absent")
 @pytest.mark.parametrize("name", DIGITS)
 def test_least_squares_keeps_the_certified_digits(name):
-    [case] = [case for case in json.loads((NIST / "nist.json").read_text()) if case["id"] == name]
-    frame, want = pd.read_csv(NIST / case["data"]), case["expect"]
+    [case] = [case for case in answers("nist") if case["id"] == name]
+    frame, want = pd.read_csv(FOLDER / "nist" / case["data"]), case["expect"]
     powers = range(1, case["degree"] + 1)
     X = np.column_stack([frame[x].astype(float) ** k for x in case["predictors"] for k in powers])
     fit = lk.lm(X, frame["y"], intercept=case["intercept"])

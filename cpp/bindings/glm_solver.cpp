@@ -2,6 +2,7 @@
 #include "bindings/glm.hpp"
 #include "glm/penalised.hpp"
 #include "linalg/basis.hpp"
+#include "linalg/cone.hpp"
 
 namespace likely {
 namespace {
@@ -47,6 +48,7 @@ class WatchedSource final : public Source {
     return sums;
   }
   std::unique_ptr<Source> sample(Index size) const override { return source_.sample(size); }
+  const Rows* in_memory() const override { return source_.in_memory(); }
 
  private:
   const Source& source_;
@@ -104,7 +106,15 @@ py::tuple solve_penalised(const Source& source, const Family& family, py::handle
   Path path = released([&] { return solve_path(WatchedSource(source, watcher), family, penalty); });
   return py::make_tuple(tuple_of(std::move(path.last)), array_of(path.strengths),
                         array_of(std::move(path.coef)), array_of(path.deviances),
-                        array_of(path.shapes));
+                        array_of(path.shapes), path.on_edge);
+}
+
+py::tuple project(const py::array_t<double, py::array::c_style>& facets, py::handle point) {
+  const Vector target = vector_of(point);
+  require(facets.ndim() == 2 && facets.shape(1) == target.size());
+  const auto columns = Matrix::Map(facets.data(), facets.shape(1), facets.shape(0));
+  Projection found = released([&] { return project_on_cone(columns, target); });
+  return py::make_tuple(array_of(std::move(found.nearest)), found.holding);
 }
 
 void bind(py::module_& module) {
@@ -125,6 +135,7 @@ void bind(py::module_& module) {
       .def_readwrite("centre", &Source::centre);
   module.def("solve", &solve_model);
   module.def("solve_path", &solve_penalised);
+  module.def("project_on_cone", &project);
 }
 
 const Submodule registered("glm", bind);

@@ -18,13 +18,27 @@ Matrix in_slots(const Layout& layout, const double* coef, Index count, bool cent
   return out;
 }
 
+namespace {
+
+Use use_of(const Rows& rows, const Request& request) {
+  // A sample must be the same tiles in every pass.
+  if (request.weighting != Weighting::none || request.inverse.size() > 0 || rows.stride > 1) {
+    return Use::squares;
+  }
+  const bool copies = request.measure || request.predictor == Predictor::compensated;
+  return copies ? Use::copies : Use::products;
+}
+
+}  // namespace
+
 Plan::Plan(const Rows& data, const Request& asked)
     : rows(data),
       request(asked),
       family(asked.family),
       reads_design(asked.reads_design()),
       constant{data.design.rows, 1, true, {}, {}, {}},
-      layout(reads_design ? data.design : constant, reads_design ? asked.basis : Basis{}),
+      layout(reads_design ? data.design : constant, reads_design ? asked.basis : Basis{},
+             use_of(data, asked)),
       predictors(family.predictors()) {
   const Index p = layout.design.columns;
   if (request.predictor != Predictor::absent && request.predictor != Predictor::response) {
@@ -41,12 +55,12 @@ Plan::Plan(const Rows& data, const Request& asked)
                                             p * predictors));
     }
   }
-  tiles = ceil_div(ceil_div(rows.design.rows, kTileRows), rows.stride);
+  tiles = ceil_div(ceil_div(rows.design.rows, layout.height), rows.stride);
 }
 
 void Plan::cut(double row_cost, Index piece_bytes) {
   const double cycles = std::max(1.5e5, 6.0 * piece_bytes);
-  const auto least = static_cast<Index>(cycles / (row_cost * kTileRows)) + 1;
+  const auto least = static_cast<Index>(cycles / (row_cost * layout.height)) + 1;
   // An even number of equal pieces, and no more than threads can use.
   const Index most = std::clamp<Index>(tiles / least / 2 * 2, 1, 256);
   tiles_per_piece = std::max<Index>(ceil_div(tiles, most), 1);

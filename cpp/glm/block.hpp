@@ -74,7 +74,7 @@ struct Block {
 
 template <class Body>
 void Plan::each_tile(Index piece, Body body) const {
-  const Index end = std::min((piece + 1) * tiles_per_piece, tiles), size = kTileRows;
+  const Index end = std::min((piece + 1) * tiles_per_piece, tiles), size = layout.height;
   for (Index t = piece * tiles_per_piece; t < end; ++t) {
     if (tiles_per_piece > 64) check_interrupt();
     const Index first = t * rows.stride * size;

@@ -23,6 +23,55 @@ constexpr double kLongestBent = 0.5;
 
 double newton_rate(double error) { return std::min(0.25 * error, 0.5); }
 
+// Tells when rounding keeps the steps from shrinking any further.
+class Stalls {
+ public:
+  explicit Stalls(double value) : last_value_(value) {}
+
+  bool after(double value, double decrement, double length) {
+    // Next to an end of the domain, tiny steps may still be gaining all that they promise.
+    const double fall = std::exchange(last_value_, value) - value;
+    const bool gaining = last_ > 0 && fall > std::max(last_ / 2, 1e-9 * std::abs(value));
+    count_ = length < kTinyStep && decrement > last_ / 2 && !gaining ? count_ + 1 : 0;
+    // With ill-conditioned information the steps of rounding are longer, and come and go.
+    erratic_ += length < 1e-3 && decrement < 1e-13 * std::abs(value) && decrement > least_ / 2;
+    least_ = std::min(least_, last_ = decrement);
+    return count_ >= 3 || erratic_ >= 20;
+  }
+
+  // The point is being evaluated anew, for the last time if it is `final`.
+  void restart(bool final) {
+    count_ = final ? 3 : 0;
+    last_ = final ? -kInfinity : kInfinity;
+  }
+
+ private:
+  double last_value_, last_ = kInfinity, least_ = kInfinity;
+  int count_ = 0, erratic_ = 0;
+};
+
+// Steps to a finite maximum shrink. Those of separated rows keep their length while they gain less
+// and less, and a maximum is certain once they are short (Stiemke's lemma).
+class Drifts {
+ public:
+  // For each step from fresh information.
+  bool after(const Newton& newton, double length, bool full_step) {
+    const double last = std::exchange(last_length_, length);
+    count_ = length > 0.01 && length > last / 2 && full_step ? count_ + 1 : 0;
+    const Survey& survey = newton.objective.surveyed->survey;
+    const double small =
+        std::max(1e-3 * newton.point.sums.fit.deviance, 1e-2 * survey.weight / survey.rows);
+    // A fading barrier also gives a few long steps that gain little.
+    const int patience = newton.objective.request.barrier > 0 ? 10 : 3;
+    return (count_ >= patience && newton.decrement < small) ||
+           (length > 0.01 && newton.decrement < 1e-8 * small);
+  }
+
+ private:
+  double last_length_ = kInfinity;
+  int count_ = 0;
+};
+
 }  // namespace
 
 void Steering::reset(Factor made, const Objective& objective) {
@@ -78,9 +127,12 @@ Vector Steering::step(Vector gradient) const {
 void Newton::refactor() {
   const int passes = objective.passes;
   steering.reset(objective.factor(point), objective);
+  const Family& family = objective.family();
+  const bool follows = objective.rough && family.predictors() == 1 && !family.power_link();
+  steering.total = follows ? point.sums.fit.expected : 0;
   // Older gradients help only where the information is not the objective's own curvature.
-  const bool exact = !objective.firth &&
-                     (point.weighting == Weighting::observed || objective.family().canonical());
+  const bool exact =
+      !objective.firth && (point.weighting == Weighting::observed || family.canonical());
   if (exact || objective.passes > passes) steering.forget();
 }
 
@@ -104,17 +156,15 @@ void Newton::bend_step(double length) {
 }
 
 Weighting Newton::next_weighting(double length, const Goal& goal) const {
-  const double tolerance =
-      goal.length > 0 ? goal.length : length * std::sqrt(goal.decrement / decrement);
+  const Costs costs(objective.source.shape, objective.family().predictors());
+  const double cost = costs.forming + costs.factoring;
+  // To miss by a little would mean forming dear information twice.
+  const double aim = goal.covariance && cost > 4 ? goal.length / 2 : goal.length;
+  const double tolerance = aim > 0 ? aim : length * std::sqrt(goal.decrement / decrement);
   const double error = length * steering.rate;
   if (error <= tolerance && goal.covariance) return Weighting::expected;
   if (error <= tolerance && objective.rough) return Weighting::none;
 
-  // What new information costs, in passes.
-  const Shape& shape = objective.source.shape;
-  const auto k = static_cast<double>(objective.family().predictors());
-  const double factoring = std::pow(static_cast<double>(objective.size()), 3) / 25 / shape.rows;
-  const double cost = (k * (k + 1) / 2 * shape.gram_cost + factoring) / (k * shape.row_cost);
   const auto refreshed = [&](double at) {
     const double left = at * fresh_rate(at);
     return cost + 1 + (left > tolerance ? steps_to(tolerance, left, newton_rate(at)) : 0);
@@ -127,7 +177,7 @@ Weighting Newton::next_weighting(double length, const Goal& goal) const {
 }
 
 bool Newton::advance(double length, Weighting weighting) {
-  double share = objective.estimate_theta ? std::min(1.0, 2 / std::abs(step[objective.size()])) : 1;
+  double share = objective.longest_share(step);
   for (int trial = 0; trial < 60 && share * length > 1e-17; ++trial) {
     Point next = objective.at(point.coef + share * step, weighting);
     // A tilt is a gradient with no function at hand, so the trapezoid rule integrates it.
@@ -142,10 +192,8 @@ bool Newton::advance(double length, Weighting weighting) {
       return true;
     }
     if (next.outside) {
-      // The slack is concave along the step, so its chord is safe.
       exits_ += trial == 0;
-      const double here = objective.slack(point);
-      share *= std::clamp(0.9 * here / (here - objective.slack(next)), 0.01, 0.9);
+      share *= objective.share_inside(point, next);
     } else {
       const double slope = share * decrement;
       share *= next.valid() ? std::clamp(slope / (2 * slope - fall), 0.1, 0.5) : 0.1;
@@ -156,87 +204,83 @@ bool Newton::advance(double length, Weighting weighting) {
   return false;
 }
 
+double Newton::find_step() {
+  // The expected information is for the covariance. The observed one before it steers better.
+  const bool keep = last_.weighting == Weighting::observed &&
+                    point.weighting == Weighting::expected && !objective.family().canonical();
+  if (keep) step = steering.step(point.gradient);
+  const int passes = objective.passes;
+  if (point.weighting != Weighting::none) refactor();
+  if (steering.total > 0) steering.weight = point.sums.fit.expected / steering.total;
+  if (!keep || objective.passes > passes) step = steering.step(point.gradient);
+  decrement = step.dot(point.gradient);
+  return objective.length(step, point, decrement);
+}
+
+void Newton::refine_step(double length, const Goal& goal) {
+  const bool fresh = point.weighting != Weighting::none;
+  if (fresh) {
+    steering.rate = objective.firth ? 0.1 : newton_rate(length);
+  } else if (last_.decrement > 0) {
+    steering.rate = std::sqrt(decrement / last_.decrement);
+    if (last_.weighting != Weighting::none && length > 1e-7) {
+      steering.rate = 2 * std::max(steering.rate, last_.plain_rate);
+    }
+  }
+  last_ = {point.weighting, decrement, can_bend() ? steering.rate : 0};
+  const bool curved =
+      point.weighting == Weighting::observed || (fresh && objective.family().canonical());
+  if (curved && can_bend() && length <= kLongestBent && length * steering.rate > goal.length) {
+    bend_step(length);
+  }
+}
+
+bool Newton::is_informed(const Goal& goal) const {
+  const bool fresh = point.weighting != Weighting::none;
+  if (!goal.covariance) return fresh || objective.rough;
+  return point.weighting == Weighting::expected || (fresh && objective.family().canonical());
+}
+
 Status Newton::run(const Goal& goal) {
   const Family& family = objective.family();
   const bool may_recede = family.can_separate() && !objective.patient && !objective.rough;
   const bool may_leave = family.law != Law::gamma && objective.request.barrier == 0;
-  // A fading barrier also gives a few long steps that gain little.
-  const int patience = objective.request.barrier > 0 ? 10 : 3;
-  double last_length = kInfinity, last_decrement = kInfinity, plain_rate = 0;
-  double last_value = point.value;
-  int drifts = 0, stalls = 0;
-  bool was_fresh = false, was_observed = false;
+  const Status lost = may_recede ? Status::receding : Status::failed;
+  Stalls stalls(point.value);
+  Drifts drifts;
+  last_ = {};
   exits_ = 0;
   for (int steps = 0; steps < kMostSteps; ++steps) {
-    const bool fresh = point.weighting != Weighting::none;
-    // The expected information is for the covariance. The observed one before it steers better.
-    const bool keep_step =
-        was_observed && point.weighting == Weighting::expected && !family.canonical();
-    if (keep_step) step = steering.step(point.gradient);
-    const int passes = objective.passes;
-    if (fresh) refactor();
-    if (!keep_step || objective.passes > passes) step = steering.step(point.gradient);
-    was_observed = point.weighting == Weighting::observed;
-    decrement = step.dot(point.gradient);
-    const double length = objective.length(step, point, decrement);
+    const double length = find_step();
     if (std::isnan(length)) return Status::failed;
-
-    // Next to an end of the domain, tiny steps may still be gaining all that they promise.
-    const double fall = std::exchange(last_value, point.value) - point.value;
-    const bool gaining =
-        last_decrement > 0 && fall > std::max(last_decrement / 2, 1e-9 * std::abs(point.value));
-    stalls = length < kTinyStep && decrement > last_decrement / 2 && !gaining ? stalls + 1 : 0;
-    const bool arrived = length <= goal.length || decrement <= goal.decrement || stalls >= 3;
-    const bool informed =
-        goal.covariance ? point.weighting == Weighting::expected || (fresh && family.canonical())
-                        : fresh || objective.rough;
+    const bool fresh = point.weighting != Weighting::none, informed = is_informed(goal);
+    const bool arrived = stalls.after(point.value, decrement, length) || length <= goal.length ||
+                         decrement <= goal.decrement;
     if (arrived && informed) {
-      if (may_recede && (steering.factor.degenerate || length > 0.01)) return Status::receding;
-      return steering.factor.degenerate && !family.domain().bounded() ? Status::failed
-                                                                      : Status::converged;
+      const bool degenerate = steering.factor.degenerate;
+      if (may_recede && (degenerate || length > 0.01)) return Status::receding;
+      return degenerate && !family.domain().bounded() ? Status::failed : Status::converged;
     }
-    // Steps to a finite maximum shrink. Those of separated rows keep their length while they gain
-    // less and less, and a maximum is certain once they are short (Stiemke's lemma).
-    if (fresh) drifts = length > 0.01 && length > last_length / 2 && full_step_ ? drifts + 1 : 0;
-    const Survey& survey = objective.surveyed->survey;
-    const double small =
-        std::max(1e-3 * point.sums.fit.deviance, 1e-2 * survey.weight / survey.rows);
-    const bool flat = length > 0.01 && decrement < 1e-8 * small;
-    if (may_recede && fresh && ((drifts >= patience && decrement < small) || flat))
-      return Status::receding;
+    if (may_recede && fresh && drifts.after(*this, length, full_step_)) return Status::receding;
     if (objective.estimate_theta && point.coef[objective.size()] > goal.most_log_theta &&
         step[objective.size()] > 0) {
       return Status::no_theta;
     }
 
-    if (steps > 0 && !fresh) {
-      steering.rate = std::sqrt(decrement / last_decrement);
-      if (was_fresh && length > 1e-7) steering.rate = 2 * std::max(steering.rate, plain_rate);
-    }
-    if (fresh) steering.rate = objective.firth ? 0.1 : newton_rate(length);
-    plain_rate = can_bend() ? steering.rate : 0;
-    const bool curved = was_observed || (fresh && family.canonical());
-    if (curved && can_bend() && length <= kLongestBent && length * steering.rate > goal.length) {
-      bend_step(length);
-    }
-    if (fresh) last_length = length;
-    last_decrement = decrement;
-    was_fresh = fresh;
-    const Weighting informative = goal.covariance ? Weighting::expected : Weighting::observed;
+    refine_step(length, goal);
     if (arrived || !advance(length, next_weighting(length, goal))) {
       if (!arrived && fresh && length > kTinyStep) {
-        return may_recede                ? Status::receding
-               : exits_ > 0 && may_leave ? Status::leaving
-                                         : Status::failed;
+        return !may_recede && may_leave && exits_ > 0 ? Status::leaving : lost;
       }
-      stalls = arrived || fresh ? 3 : 0;
-      last_decrement = stalls > 0 ? -kInfinity : kInfinity;
+      const bool final = arrived || fresh;
+      stalls.restart(final);
       steering.forget();
-      point = objective.at(point.coef, stalls > 0 ? informative : Weighting::observed);
+      point = objective.at(point.coef,
+                           final && goal.covariance ? Weighting::expected : Weighting::observed);
     }
     if (may_leave && exits_ >= 4) return Status::leaving;
   }
-  return may_recede ? Status::receding : Status::failed;
+  return lost;
 }
 
 }  // namespace likely::glm

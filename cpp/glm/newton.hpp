@@ -19,7 +19,9 @@ class Steering {
 
   Factor factor;
   double weight = 1;  // of the rows, over that of the rows which the factor came from
-  double rate = 1;    // the error that one step is expected to leave, as a share
+  // The sum of the working weights behind the factor, if `weight` is to follow their changes.
+  double total = 0;
+  double rate = 1;  // the error that one step is expected to leave, as a share
 
  private:
   Vector pull(const Vector& shortfall) const;
@@ -66,6 +68,12 @@ class Newton {
   double decrement = 0;
 
  private:
+  // Sets the step and its decrement, and gives its length.
+  double find_step();
+  // Estimates the rate of the steering, and bends the step if that pays.
+  void refine_step(double length, const Goal& goal);
+  // Whether the point holds the information that the goal asks for.
+  bool is_informed(const Goal& goal) const;
   bool can_bend() const;
   // The share of the error that a step leaves, if its information was formed at this error.
   double fresh_rate(double error) const;
@@ -73,6 +81,10 @@ class Newton {
   Weighting next_weighting(double length, const Goal& goal) const;
   bool advance(double length, Weighting weighting);
 
+  struct {
+    Weighting weighting = Weighting::none;
+    double decrement = 0, plain_rate = 0;
+  } last_;  // the step before
   int exits_ = 0;
   bool full_step_ = false;
 };

@@ -6,6 +6,12 @@
 
 namespace likely::glm {
 
+double theta_information(const Point& point) {
+  const ThetaTotals& theta = point.sums.theta;
+  const bool as_it_is = point.weighting == Weighting::observed || theta.observed > 0;
+  return as_it_is ? theta.observed : theta.squares - theta.observed;
+}
+
 Objective::Objective(const Source& from, const Family& family, Flags wanted_columns, Matrix rays)
     : source(from), wanted(std::move(wanted_columns)), null(request.family, from) {
   request.family = family;
@@ -24,7 +30,8 @@ Sums Objective::evaluate() {
   // The null model needs a step on the first pass only if the mean response does not solve it.
   const bool first = request.survey && (source.shape.has_offset || family().linear());
   const bool last =
-      request.weighting == Weighting::expected && request.predictor == Predictor::basis;
+      (request.weighting == Weighting::expected || request.weighting == Weighting::convex) &&
+      request.predictor == Predictor::basis;
   request.null_eta = wants_null && !null.settled && (first || last) ? null.eta : kNaN;
 
   Sums sums = source.evaluate(request);
@@ -138,8 +145,7 @@ Matrix Objective::information(const Point& point) const {
   const bool observed = point.weighting == Weighting::observed;
   matrix.conservativeResize(p + 1, p + 1);
   matrix.col(p).head(p) = matrix.row(p).head(p) = sums.theta_cross * (observed ? 1.0 : 0.0);
-  const double curvature = sums.theta.observed;
-  matrix(p, p) = observed || curvature > 0 ? curvature : sums.theta.squares - curvature;
+  matrix(p, p) = theta_information(point);
   return matrix;
 }
 
@@ -275,9 +281,20 @@ double Objective::slack(const Point& point) const {
   return std::min(point.sums.fit.eta.low - domain.low, domain.high - point.sums.fit.eta.high);
 }
 
+double Objective::share_inside(const Point& from, const Point& outside) const {
+  // The slack is concave along the step, so its chord is safe.
+  return std::clamp(0.9 * slack(from) / (slack(from) - slack(outside)), 0.01, 0.9);
+}
+
+bool Objective::touches_edge(const Point& point) const {
+  return slack(point) < 1e-7 * extent(point) && family().law != Law::gamma;
+}
+
 double Objective::extent(const Point& point) const {
   const Range eta = point.sums.fit.eta;
-  return family().power_link() ? std::max({-eta.low, eta.high, 1e-300}) : 1.0;
+  // A centred response may have predictors that are all rounding.
+  const double noise = family().linear() ? point.sums.fit.deviance / point.sums.fit.expected : 0;
+  return family().power_link() ? std::max({-eta.low, eta.high, std::sqrt(noise), 1e-300}) : 1.0;
 }
 
 double Objective::scale(const Point& point) const {

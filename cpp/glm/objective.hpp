@@ -24,6 +24,9 @@ struct Point {
   bool valid() const { return value < kInfinity; }
 };
 
+// Of log theta. It is positive unless the point holds the observed information.
+double theta_information(const Point& point);
+
 struct Factor {
   Cholesky cholesky;
   // The weights have all but vanished in a direction that the design has.
@@ -58,6 +61,13 @@ class Objective {
   double extent(const Point& point) const;  // the size of the predictors, if they have units
   double scale(const Point& point) const;
   double slack(const Point& point) const;  // the distance to the nearest end of the domain
+  // The share of a step that left the domain which stays well inside.
+  double share_inside(const Point& from, const Point& outside) const;
+  // The share of a step that changes log theta by at most 2.
+  double longest_share(const Vector& step) const {
+    return estimate_theta ? std::min(1.0, 2 / std::abs(step[size()])) : 1;
+  }
+  bool touches_edge(const Point& point) const;
 
   Vector centred(Vector coef) const;
   Vector in_basis(Vector centred_coef) const;

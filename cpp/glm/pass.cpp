@@ -129,8 +129,15 @@ class Summer {
       if (theta_) theta_->add(b, sums.theta, b.scratch);
       if (request_.theta) b.tile.add_transposed(b.scratch, sums.theta_cross.data());
       b.tile.add_transposed(scores(), sums.score.data());
+      if (request_.curvatures) write_curvature(weights(Weighting::convex), 0);
     }
-    if (request_.weighting != Weighting::none) b.tile.add_gram(weights(), sums.information.data());
+    if (request_.weighting == Weighting::none) return;
+    b.tile.add_gram(weights(request_.weighting), sums.information.data());
+  }
+
+  void write_curvature(const double* values, Index column) const {
+    double* out = request_.curvatures + column * plan_.rows.design.rows + block_.rows.first;
+    std::copy_n(values, block_.rows.count, out);
   }
 
   void add_barrier() {
@@ -173,15 +180,18 @@ class Summer {
     return b.scratch;
   }
 
-  const double* weights() {
+  const double* weights(Weighting weighting) {
     Block& b = block_;
-    const Weighting weighting = request_.weighting;
     if (weighting == Weighting::expected) return b.terms.expected;
     if (weighting == Weighting::observed) return b.terms.observed;
     if (weighting == Weighting::hc3) b.covariance(0, 0, b.scratch);
     each_pack(b.padded, [&](Index i) {
       if (weighting == Weighting::unit) {
         return store(b.scratch + i, load(b.w + i) > 0.0 ? splat(1.0) : Pack{});
+      }
+      if (weighting == Weighting::convex) {
+        return store(b.scratch + i,
+                     max(load(b.terms.observed + i), 1e-3 * load(b.terms.expected + i)));
       }
       // A row stands for as many units as its frequency.
       const Pack units = load(b.frequency + i);
@@ -205,6 +215,12 @@ class Summer {
       if (request_.adjust) classes_.adjust();
       for (Index a = 0; a < k; ++a) {
         block_.tile.add_transposed(classes_.scores[a + 1], sums.score.data() + a * slots);
+      }
+      for (Index c = 0; c <= k && request_.curvatures; ++c) {
+        each_pack(block_.padded, [&](Index i) {
+          store(block_.scratch + i, load(block_.w + i) * load(classes_.probabilities[c] + i));
+        });
+        write_curvature(block_.scratch, c);
       }
     }
     for (Index a = 0, pair = 0; a < k && request_.weighting != Weighting::none; ++a) {

@@ -22,8 +22,9 @@ struct Rows {
   Index stride = 1;     // a sample reads one tile in this many
 };
 
-// What weights the Gram matrix that a pass returns as `information`.
-enum class Weighting { none, observed, expected, unit, hc0, hc3 };
+// What weights the Gram matrix that a pass returns as `information`. A row's `convex` weight is its
+// observed one, raised where that is not safely positive.
+enum class Weighting { none, observed, expected, unit, hc0, hc3, convex };
 
 enum class Predictor {
   absent,       // the pass fits nothing
@@ -55,12 +56,16 @@ struct Request : Settings {
   // a half towards fitting it exactly is left out; so is a class that it moves behind the row's.
   Matrix rays;
   Matrix inverse;  // of the information; given for hc3 and for the bias adjustment
+  // If given, a pass in memory writes each row's convex weight here; or for the multinomial law a
+  // column for each class, of the weight times the probability.
+  double* curvatures = nullptr;
 
   // The same request for a score, without the sums that ride along with a solver's pass.
   Request score_only() const {
     Request plain = *this;
     plain.weighting = Weighting::none;
     plain.null_eta = kNaN;
+    plain.curvatures = nullptr;
     plain.survey = plain.measure = plain.gauge = false;
     return plain;
   }

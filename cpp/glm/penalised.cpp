@@ -1,127 +1,30 @@
 #include "glm/penalised.hpp"
 
+#include "glm/proximal.hpp"
+#include "glm/row_space.hpp"
 #include "glm/start.hpp"
-#include "linalg/lasso.hpp"
 
 namespace likely::glm {
 namespace {
 
-// Past this the negative binomial is the Poisson law to ten digits.
-constexpr double kMostLogTheta = 25;
+// Whether the whole information would cost more than the passes that do without it.
+bool is_wide(const Objective& objective, const Penalty& penalty) {
+  const Rows* rows = objective.source.in_memory();
+  if (!rows || rows->stride > 1 || objective.size() < 64) return false;
+  const Costs costs(objective.source.shape, objective.family().predictors());
+  // One matrix serves many penalties of a path.
+  const double uses = std::min<double>(penalty.strengths.size(), 20);
+  return costs.forming / uses + 3 * costs.factoring > (penalty.l1_ratio > 0 ? 20 : 40);
+}
 
-class Proximal {
- public:
-  Proximal(Objective& objective, Point start, double l1_ratio)
-      : point(std::move(start)),
-        objective_(objective),
-        hessian_(objective.information(point)),
-        l1_ratio_(l1_ratio),
-        penalised_(Vector::Zero(point.coef.size())) {
-    const bool intercept = objective.source.shape.intercept;
-    for (Index j = 0; j < objective.size(); ++j) {
-      penalised_[j] =
-          intercept && j % objective.columns() == 0 ? 0 : objective.surveyed->survey.weight;
-    }
-  }
-
-  // Fits the intercept alone, and gives the least strength that would keep it so.
-  double least_sufficient(double tolerance) {
-    const Flags all = objective_.active;
-    for (Index j = 0; j < penalised_.size(); ++j) objective_.active[j] = penalised_[j] == 0;
-    run(0, tolerance);
-    objective_.active = all;
-    const Vector pulls = (penalised_.array() > 0).select(slope_.cwiseAbs(), 0.0);
-    return pulls.maxCoeff() / objective_.surveyed->survey.weight / std::max(l1_ratio_, 1e-3) *
-           (1 + 1e-9);
-  }
-
-  // Leaves the answer in `coef`, one short step from the point.
-  bool run(double strength, double tolerance) {
-    l1_ = strength * l1_ratio_ * penalised_;
-    l2_ = strength * (1 - l1_ratio_) * penalised_;
-    double last_length = kInfinity;
-    for (int steps = 0; steps < 300; ++steps) {
-      const Index theta = objective_.size();
-      if (objective_.estimate_theta) {
-        objective_.active[theta] = point.coef[theta] < kMostLogTheta || point.gradient[theta] < 0;
-      }
-      // The last penalty's answer lies on the same quadratic, and may be far from the point.
-      const bool warm = steps == 0 && coef.size() > 0;
-      coef = minimise_elastic(hessian_, warm ? slope_ : point.gradient, warm ? coef : point.coef,
-                              l1_, l2_, objective_.active);
-      const Vector step = coef - point.coef;
-      slope_ = point.gradient - product(hessian_, step);
-      deviance = point.sums.fit.deviance - step.dot(point.gradient + slope_);
-      const double length = objective_.length(step, point, step.dot(point.gradient - slope_));
-      const double rate = length / last_length;
-      // The quadratic is exact for least squares, unless its deviance has cancelled.
-      if (objective_.family().linear() && deviance > 1e-4 * point.sums.fit.deviance) return true;
-      if (length * (steps > 0 ? std::min(10 * rate, 1.0) : 1.0) <= tolerance) return true;
-      if (length < 1e-6 && rate > 0.9 && point.weighting != Weighting::none) return true;
-      last_length = length;
-      const bool stale = point.weighting == Weighting::none;
-      const Shape& shape = objective_.source.shape;
-      const bool refresh = rate > 0.2 || length > 1 || shape.gram_cost < shape.row_cost / 2;
-      if (advance(step, length, refresh)) continue;
-      if (!stale) return length < 1e-6;
-      point = objective_.at(point.coef, Weighting::expected);
-      hessian_ = objective_.information(point);
-    }
-    return false;
-  }
-
-  Point point;
-  Vector coef;
-  double deviance = 0;
-
- private:
-  double penalty(const Vector& x) const {
-    return 2 * l1_.dot(x.cwiseAbs()) + l2_.dot(x.cwiseAbs2());
-  }
-
-  bool advance(const Vector& step, double length, bool refresh) {
-    const double before = point.value + penalty(point.coef);
-    double share =
-        objective_.estimate_theta ? std::min(1.0, 2 / std::abs(step[objective_.size()])) : 1;
-    for (; share * length > 1e-14; share = std::min(share / 3, 10 / length)) {
-      Point next =
-          objective_.at(point.coef + share * step, refresh ? Weighting::expected : Weighting::none);
-      const double noise = length < 1e-5 ? 1e-9 * std::abs(before) : 0.0;
-      if (!(next.value + penalty(next.coef) <= before + noise)) continue;
-      if (refresh) hessian_ = objective_.information(next);
-      if (!refresh || !objective_.family().canonical())
-        learn(share * step, point.gradient - next.gradient);
-      point = std::move(next);
-      return true;
-    }
-    return false;
-  }
-
-  // The BFGS update, which lets one information matrix serve a long stretch of the path.
-  void learn(const Vector& step, const Vector& fall) {
-    const Vector expected = product(hessian_, step);
-    const double seen = step.dot(fall), assumed = step.dot(expected);
-    if (!(assumed > 0 && seen > assumed / 20 && seen < assumed * 20)) return;
-    for (Index j = 0; j < step.size(); ++j) {
-      hessian_.col(j) += fall[j] / seen * fall - expected[j] / assumed * expected;
-    }
-  }
-
-  Objective& objective_;
-  Matrix hessian_;
-  double l1_ratio_;
-  Vector penalised_;  // the total weight, or zero for an intercept and for theta
-  Vector l1_, l2_, slope_;
-};
-
-Point first_point(Objective& objective, const Penalty& penalty) {
+Point first_point(Objective& objective, const Penalty& penalty, Weighting weighting) {
   const auto at = [&](Vector coef) {
-    return objective.at(with_theta(objective, std::move(coef), penalty.estimate_theta),
-                        Weighting::expected);
+    return objective.at(with_theta(objective, std::move(coef), penalty.estimate_theta), weighting);
   };
   const bool single =
       penalty.strengths.size() == 1 && !penalty.relative && !objective.family().linear();
-  if (const auto sample = single ? objective.source.sample(objective.size()) : nullptr) {
+  const bool helps = single && weighting != Weighting::none;
+  if (const auto sample = helps ? objective.source.sample(objective.size()) : nullptr) {
     Penalty loose = penalty;
     loose.tolerance = 1e-3;
     try {
@@ -141,17 +44,30 @@ Point first_point(Objective& objective, const Penalty& penalty) {
 Path solve_path(const Source& source, const Family& family, const Penalty& penalty) {
   Objective objective(source, family, Flags(source.shape.columns, true), {});
   objective.wants_null = true;
-  Point start = first_point(objective, penalty);
+  const bool wide = is_wide(objective, penalty);
+  const auto model = wide ? wide_quadratic(objective) : full_quadratic(objective);
+  Point start = first_point(objective, penalty, model->weighting());
   const Index count = penalty.strengths.size();
-  Path path{{}, penalty.strengths, Vector(count), Vector(count), Matrix(objective.size(), count)};
+  Path path{{}, penalty.strengths, Vector(count), Vector(count), Matrix(objective.size(), count),
+            {}};
   path.last.status = start.valid() ? Status::converged : Status::infeasible;
   if (!start.valid()) return path;
 
-  Proximal solver(objective, std::move(start), penalty.l1_ratio);
+  Proximal solver(objective, *model, std::move(start), penalty.l1_ratio);
   if (penalty.relative) path.strengths *= solver.least_sufficient(1e-10);
-  for (Index s = 0; s < count && path.last.status == Status::converged; ++s) {
-    if (!solver.run(path.strengths[s], penalty.tolerance)) path.last.status = Status::failed;
-    path.coef.col(s) = solver.coef.head(objective.size());
+  Path guess;
+  if (wide && penalty.l1_ratio == 0 && suits_row_space(source, count)) {
+    const Penalty close{path.strengths, 0, false, penalty.estimate_theta, penalty.tolerance / 10};
+    guess = solve_in_row_space(source, family, close, model->used());
+  }
+  for (Index s = 0; s < count && path.last.status != Status::failed; ++s) {
+    if (guess.found()) {
+      objective.request.family.shape = guess.shapes[s];
+      solver.jump(with_theta(objective, guess.coef.col(s), penalty.estimate_theta));
+    }
+    path.last.status = solver.run(path.strengths[s], penalty.tolerance);
+    path.on_edge.push_back(path.last.status == Status::boundary);
+    path.coef.col(s) = solver.answer.coef.head(objective.size());
     path.deviances[s] = std::max(solver.deviance, 0.0);
     path.shapes[s] = objective.family().shape;
   }

@@ -1,5 +1,4 @@
-// Ridge, lasso and elastic net by proximal Newton steps (Lee, Sun and Saunders 2014) on the same
-// pass as the plain fit.
+// Ridge, lasso and elastic net, on the same pass as the plain fit.
 #pragma once
 
 #include "glm/solver.hpp"
@@ -18,6 +17,9 @@ struct Path {
   Solution last;  // what all the fits share, and the status of the last that was tried
   Vector strengths, deviances, shapes;
   Matrix coef;  // centred, one column for each strength
+  std::vector<bool> on_edge;
+
+  bool found() const { return last.status == Status::converged || last.status == Status::boundary; }
 };
 
 Path solve_path(const Source& source, const Family& family, const Penalty& penalty);

@@ -148,7 +148,9 @@ std::uint64_t describe(const Rows& rows, const Request& request, Quantity quanti
 
 void add_by_group(const Rows& rows, const Request& request, MatrixView<double> scores,
                   const Numbers& groups, Index count, double* out) {
-  Plan plan(rows, request);
+  Request copying = request;
+  copying.measure = true;
+  Plan plan(rows, copying);
   plan.cut(plan.layout.row_cost, 0);
   const Index k = plan.predictors, slots = round_up(plan.layout.slots(), kLanes);
   const Index p = rows.design.columns;

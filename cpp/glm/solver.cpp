@@ -74,8 +74,7 @@ Status maximise(Newton& newton, const Goal& goal) {
   if (!objective.family().domain().bounded()) return newton.run(goal);
   const Vector start = objective.centred(newton.point.coef);
   const Status status = newton.run(goal);
-  const bool close = objective.slack(newton.point) < 1e-7 * objective.extent(newton.point) &&
-                     objective.family().law != Law::gamma;
+  const bool close = objective.touches_edge(newton.point);
   return status == Status::leaving || close ? follow_barrier(newton, start, goal) : status;
 }
 
@@ -155,7 +154,8 @@ Solution solve_once(const Source& source, const Family& family, const Options& o
   Newton newton = begin(objective, options.start, options.estimate_theta);
 
   Solution solution;
-  if (newton.point.valid() && options.firth) {
+  // The identity link has no curvature, and so no bias to take out.
+  if (newton.point.valid() && options.firth && family.link != Link::identity) {
     if (newton.point.weighting == Weighting::none)
       newton.point = objective.at(newton.point.coef, Weighting::expected);
     newton.refactor();

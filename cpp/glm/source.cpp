@@ -19,6 +19,12 @@ Shape::Shape(const Rows& data)
   }
 }
 
+Costs::Costs(const Shape& shape, Index predictors) {
+  const auto k = static_cast<double>(predictors);
+  forming = (k + 1) / 2 * shape.gram_cost / shape.row_cost;
+  factoring = std::pow(k * shape.columns, 3) / 25 / (shape.rows * k * shape.row_cost);
+}
+
 std::unique_ptr<Source> MemorySource::sample(Index coefficients) const {
   const double needed = std::max(2000.0, 50.0 * static_cast<double>(coefficients));
   const auto stride = static_cast<Index>(std::min(shape.rows / needed, 16.0));

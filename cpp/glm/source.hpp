@@ -17,6 +17,13 @@ struct Shape {
   Vector resolution;           // the relative rounding of each column's stored values
 };
 
+// What it costs to form the information and to factor it, in passes.
+struct Costs {
+  Costs(const Shape& shape, Index predictors);
+
+  double forming, factoring;
+};
+
 class Source {
  public:
   Source(Shape described, std::vector<double> centres)
@@ -26,6 +33,8 @@ class Source {
   virtual Sums evaluate(const Request& request) const = 0;
   // A share of the rows that gives a start for this many coefficients; null if none would pay.
   virtual std::unique_ptr<Source> sample(Index coefficients) const = 0;
+  // Null if the rows come in batches.
+  virtual const Rows* in_memory() const { return nullptr; }
 
   Shape shape;
   std::vector<double> centre;
@@ -38,6 +47,7 @@ class MemorySource final : public Source {
 
   Sums evaluate(const Request& request) const override { return glm::evaluate(rows_, request); }
   std::unique_ptr<Source> sample(Index coefficients) const override;
+  const Rows* in_memory() const override { return &rows_; }
 
  private:
   Rows rows_;

@@ -5,6 +5,8 @@
 namespace likely::glm {
 namespace {
 
+constexpr double kProbedRows = 1500;
+
 // One weighted regression of the working response, at y moved this share of the way to its mean.
 Vector regress(Objective& objective, double share) {
   const double mean = starting_mean(objective.family(), objective.surveyed->survey);
@@ -29,10 +31,57 @@ Point cold_start(Objective& objective) {
                           : family.towards_zero() != 0 && survey.response < 2 * survey.weight;
   Point point;
   if (!(coarse && intercept)) point = attempt(regress(objective, coarse ? 1 : 0.1));
-  if (!point.valid() && intercept) point = attempt(null_coefficients(objective));
+  if (intercept && (!point.valid() || objective.touches_edge(point)))
+    point = attempt(null_coefficients(objective));
   if (!point.valid()) point = attempt(regress(objective, 1));
   if (!point.valid()) point = attempt(Vector::Zero(objective.size()));
   return point;
+}
+
+// Whether this many rows show no correlation but noise, in all the pairs together and in any one.
+bool uncorrelated(const Matrix& products, double count) {
+  const Vector scales = products.diagonal().cwiseSqrt().cwiseInverse();
+  Matrix squares = count * (scales.asDiagonal() * products * scales.asDiagonal()).cwiseAbs2();
+  squares.diagonal().setOnes();
+  return squares.mean() < 1.05 && squares.maxCoeff() < 40;
+}
+
+// With many uncorrelated columns their variances steer better than a sample's information, whose
+// other entries are noise, and cost far less.
+std::optional<Newton> from_variances(Objective& objective) {
+  const Shape& shape = objective.source.shape;
+  const Family& family = objective.family();
+  const Rows* rows = objective.source.in_memory();
+  if (!rows || !shape.intercept || shape.rows < 4 * kProbedRows || Costs(shape, 1).forming < 4 ||
+      family.predictors() > 1 || family.power_link() || objective.request.rays.size() > 0 ||
+      !rows->design.terms.empty() || rows->design.sparse) {
+    return std::nullopt;
+  }
+  Rows thinned = *rows;
+  thinned.stride *= static_cast<Index>(shape.rows / kProbedRows);
+  Request unit;
+  unit.basis.centre = objective.source.centre;
+  unit.weighting = Weighting::unit;
+  Matrix moments = evaluate(thinned, unit).information;
+  const double count = moments(0, 0);
+  const Index p = shape.columns - 1;
+  Vector means = moments.col(0) / count;
+  moments = moments / count - product(means, means.transpose());
+  if (!uncorrelated(moments.bottomRightCorner(p, p), count)) return std::nullopt;
+  const Vector variances = moments.diagonal();
+  if (count * (means.tail(p).cwiseAbs2().array() / variances.tail(p).array()).mean() < 1.3) {
+    means.tail(p).setZero();
+  }
+  moments = product(means, means.transpose());
+  moments.diagonal() += variances;
+
+  Newton newton(objective, objective.at(null_coefficients(objective), Weighting::none));
+  if (!newton.point.valid()) return std::nullopt;
+  const double total = newton.point.sums.fit.expected;
+  newton.steering.reset({Cholesky(total * moments, objective.active, 1e-14)}, objective);
+  newton.steering.total = total;
+  newton.steering.rate = std::sqrt(p / shape.rows);
+  return newton;
 }
 
 // The sample can miss a level or be separated, so its fit is shrunk and may only cost time.
@@ -49,7 +98,8 @@ std::optional<Newton> from_sample(Objective& objective, std::unique_ptr<Source> 
     return Newton(objective, objective.at(null_coefficients(rough), Weighting::expected));
   }
 
-  Newton guess = begin(rough, {}, estimate_theta);
+  std::optional<Newton> quick = estimate_theta ? std::nullopt : from_variances(rough);
+  Newton guess = quick ? std::move(*quick) : begin(rough, {}, estimate_theta);
   if (!guess.point.valid()) return std::nullopt;
   // Closer than the sample's own error would gain nothing.
   const auto size = static_cast<double>(objective.size());
@@ -68,6 +118,13 @@ std::optional<Newton> from_sample(Objective& objective, std::unique_ptr<Source> 
   const Shape& shape = objective.source.shape;
   const bool steers = shrunk < 0.1 && shape.gram_cost > shape.row_cost && !objective.firth &&
                       objective.constraints.size() == 0;
+  if (steers && guess.steering.weight > 3) {
+    // What steered the sample came from a sample of its own, and is too coarse for all the rows.
+    Point point = rough.at(guess.point.coef, Weighting::observed);
+    if (!point.valid()) return std::nullopt;
+    guess.point = std::move(point);
+    guess.refactor();
+  }
   Vector coef = with_theta(objective, guess.point.coef.head(rough.size()), estimate_theta);
   Newton newton(objective, objective.at(coef, steers ? Weighting::none : Weighting::observed));
   if (!newton.point.valid()) return std::nullopt;

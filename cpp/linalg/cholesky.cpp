@@ -104,11 +104,14 @@ double Cholesky::log_determinant() const {
   return total;
 }
 
-void Cholesky::solve_leading(Vector& b, Index size) const {
+void Cholesky::forward_leading(Vector& b, Index size) const {
   for (Index j = 0; j < size; ++j) {
     b[j] = kept_[j] ? b[j] / lower_(j, j) : 0.0;
     subtract(b.data() + j + 1, &lower_(j, j) + 1, b[j], size - j - 1);
   }
+}
+
+void Cholesky::backward_leading(Vector& b, Index size) const {
   for (Index j = size - 1; j >= 0; --j) {
     const Index later = size - j - 1;
     b[j] = (b[j] - lower_.col(j).segment(j + 1, later).dot(b.segment(j + 1, later))) / lower_(j, j);
@@ -116,12 +119,30 @@ void Cholesky::solve_leading(Vector& b, Index size) const {
 }
 
 Vector Cholesky::solve(Vector b) const {
-  solve_leading(b, b.size());
+  forward_leading(b, b.size());
+  return backward(std::move(b));
+}
+
+Vector Cholesky::backward(Vector b) const {
+  backward_leading(b, b.size());
   return b;
 }
 
+Matrix Cholesky::root(const Matrix& a) const {
+  Matrix out = lower_.triangularView<Eigen::Lower>();
+  for (Index j = 0; j < a.cols(); ++j) {
+    if (kept_[j]) continue;
+    check_interrupt();
+    Vector row = a.col(j);
+    if (a(j, j) > 0) forward_leading(row, row.size());
+    out.row(j) = row;
+  }
+  return out;
+}
+
 Vector Cholesky::remainder(Index j, Vector column) const {
-  solve_leading(column, j);
+  forward_leading(column, j);
+  backward_leading(column, j);
   column = -column;
   column.tail(column.size() - j).setZero();
   column[j] = 1;

@@ -25,13 +25,19 @@ class Cholesky {
   Vector solve(Vector b) const;
   Matrix inverse() const;
 
+  // Given the matrix again, a Z whose Z Z' it is. Columns that were not kept are zero.
+  Matrix root(const Matrix& a) const;
+  // The combination of that Z's rows which gives b.
+  Vector backward(Vector b) const;
+
   // Given column j of the matrix, the combination of it and earlier kept columns that is
   // orthogonal to those columns. It is 1 at j.
   Vector remainder(Index j, Vector column) const;
 
  private:
   void factor_panel(Index first, Index width, const Vector& floors);
-  void solve_leading(Vector& b, Index size) const;
+  void forward_leading(Vector& b, Index size) const;
+  void backward_leading(Vector& b, Index size) const;
 
   Matrix lower_;  // a column that was not kept is one of the identity
   Vector pivots_;

@@ -28,9 +28,7 @@ struct Descent {
     bool changed = false;
     for (Index j = 0; j < x.size(); ++j) {
       if (!free[j] || !(hessian(j, j) + l2[j] > 0)) continue;
-      const double pull = slope[j] + hessian(j, j) * x[j], excess = std::abs(pull) - l1[j];
-      const double to =
-          excess > 1e-12 * l1[j] ? std::copysign(excess, pull) / (hessian(j, j) + l2[j]) : 0;
+      const double to = shrunk(slope[j] + hessian(j, j) * x[j], l1[j]) / (hessian(j, j) + l2[j]);
       changed = changed || (l1[j] > 0 && ((to > 0) != (x[j] > 0) || (to < 0) != (x[j] < 0)));
       move(j, to);
     }
@@ -54,17 +52,41 @@ struct Descent {
       block(a, a) += l2[j] + 1e-13 * block(a, a);
       pull[a] = slope[j] - l2[j] * x[j] - std::copysign(l1[j], x[j]);
     }
-    const Vector step = Cholesky(std::move(block), Flags(count, true), 1e-14).solve(pull);
+    const Cholesky factor(std::move(block), Flags(count, true), 1e-14);
+    Vector at = x(used), step = factor.solve(pull);
+    // Each entry that reaches zero is held there, by a rank-one change to the inverse.
+    std::vector<Vector> held;
+    Index blocking = advance(used, at, step);
+    const bool blocked = blocking >= 0;
+    for (; blocking >= 0; blocking = advance(used, at, step)) {
+      check_interrupt();
+      Vector column = factor.solve(Vector::Unit(count, blocking));
+      const double before = column[blocking];
+      for (const Vector& earlier : held) column -= earlier[blocking] * earlier;
+      if (!(column[blocking] > 1e-8 * before)) break;
+      const double size = step.cwiseAbs().maxCoeff();
+      step -= step[blocking] / column[blocking] * column;
+      if (!(step.cwiseAbs().maxCoeff() > 1e-6 * size)) break;
+      held.push_back(column / std::sqrt(column[blocking]));
+    }
+    for (Index a = 0; a < count; ++a) move(used[a], at[a]);
+    return !blocked;
+  }
+
+  // Takes the step as far as the first entry that reaches zero, if any, and leaves the rest of it.
+  Index advance(const std::vector<Index>& used, Vector& at, Vector& step) const {
     double share = 1;
     Index blocking = -1;
-    for (Index a = 0; a < count; ++a) {
-      const double reach = -x[used[a]] / step[a];
-      if (l1[used[a]] > 0 && reach > 0 && reach < share)
-        std::tie(share, blocking) = std::pair(reach, a);
+    for (Index a = 0; a < at.size(); ++a) {
+      if (l1[used[a]] == 0) continue;
+      if (at[a] == 0) step[a] = 0;
+      const double reach = -at[a] / step[a];
+      if (reach > 0 && reach < share) std::tie(share, blocking) = std::pair(reach, a);
     }
-    for (Index a = 0; a < count; ++a)
-      move(used[a], a == blocking ? 0 : x[used[a]] + share * step[a]);
-    return blocking < 0;
+    at += share * step;
+    step *= 1 - share;
+    if (blocking >= 0) at[blocking] = 0;
+    return blocking;
   }
 };
 
@@ -80,7 +102,7 @@ Vector minimise_elastic(const Matrix& hessian, const Vector& gradient, const Vec
     check_interrupt();
     if (!descent.sweep() && solved) break;
     for (Index again = 0; again < sweeps && descent.sweep(); ++again) check_interrupt();
-    solved = descent.solve_signed();
+    for (solved = false; !solved;) solved = descent.solve_signed();
   }
   return descent.x;
 }

@@ -9,7 +9,16 @@ namespace likely {
 // A design of fewer values stays in the caches from one pass to the next.
 constexpr Index kCachedValues = 100'000;
 
-Layout::Layout(const Design& source, const Basis& basis) : design(source), scattered(source) {
+// A tile of so many values stays in the second cache, beside the next one.
+constexpr Index kTileValues = 20'000;
+
+std::pair<double, double> costs_of_row(double raw, double dense, double entries) {
+  return {8 + raw + 4 * entries + (dense - raw) * (raw / 2 + entries),
+          dense * (dense + 8) / 28 + entries * (entries + 3 + dense / 4)};
+}
+
+Layout::Layout(const Design& source, const Basis& basis, Use use)
+    : design(source), scattered(source) {
   origins.reserve(design.columns + 2 * dense::kColumnGroup);
   if (design.intercept) origins.push_back(0);
   for (const Panel& panel : design.panels) {
@@ -28,8 +37,17 @@ Layout::Layout(const Design& source, const Basis& basis) : design(source), scatt
     positions[slot++] = column;
     combinations.push_back(centred_to_slots(combination.data()));
   }
-  if (std::ranges::any_of(basis.centre, [](double value) { return value != 0; })) {
-    centre = centred_to_slots(basis.centre.data());
+  centre.resize(raw);
+  for (Index s = 0; s < raw && !basis.centre.empty(); ++s) centre[s] = basis.centre[origins[s]];
+
+  const auto order = design.panels.empty() ? in_place::Order::neither
+                                           : in_place::order_of(design.panels[0].values);
+  if (use == Use::products && design.panels.size() == 1 && dense == raw) direct = order;
+  // Short runs of a column are slow to fetch, so they must save more.
+  const Index most = order == in_place::Order::by_row ? kTileValues : 50 * kTileValues;
+  while (use != Use::squares && direct != in_place::Order::by_column &&
+         height > RowRange::kRowGroup && height * raw > most) {
+    height /= 2;
   }
 
   const Index scattered_slots = slots() - first_scattered;
@@ -37,9 +55,7 @@ Layout::Layout(const Design& source, const Basis& basis) : design(source), scatt
   pairs_start = cross_start + scattered_slots * round_up(dense, kLanes);
   gram_size = round_up(pairs_start + scattered.pairs_size, kLanes);
 
-  const double entries = scattered.entries_per_row;
-  row_cost = 8 + raw + 4 * entries + (dense - raw) * (raw / 2.0 + entries);
-  gram_cost = dense * (dense + 8.0) / 28 + entries * (entries + 3 + dense / 4.0);
+  std::tie(row_cost, gram_cost) = costs_of_row(raw, dense, scattered.entries_per_row);
 }
 
 void Layout::to_slots(const double* coef, double* out) const {
@@ -72,7 +88,7 @@ std::vector<double> Layout::quadratic_form(const double* block, Index step) cons
 
 Tile::Tile(const Layout& layout) : layout_(layout), scattered_(Scattered::make(layout.design)) {
   // The extra cache line keeps the columns from falling on the same cache sets.
-  const Index step = kTileRows + 8, columns = layout.first_scattered;
+  const Index step = layout.height + 8, columns = layout.first_scattered;
   memory_ = Buffer<double>((2 * columns + dense::kScratchColumns) * step);
   x_ = {memory_.data(), step, layout.dense, 0};
   scratch_ = x_[columns];
@@ -104,31 +120,41 @@ void Tile::look_ahead(RowRange rows) {
 }
 
 void Tile::load(RowRange rows, std::span<const Index> skipped) {
-  if (layout_.design.rows * layout_.raw > kCachedValues) look_ahead(rows);
-  count_ = rows.count;
+  const bool fits = layout_.height * layout_.raw < 10 * kTileValues;
+  if (fits && layout_.design.rows * layout_.raw > kCachedValues) look_ahead(rows);
+  rows_ = rows;
   x_.rows = rows.padded();
   const Index first = layout_.design.intercept ? 1 : 0;
   Index slot = first;
+  if (scattered_) scattered_->load(rows, skipped);
+  copied_ = layout_.direct == in_place::Order::neither ||
+            (layout_.direct == in_place::Order::by_column && !skipped.empty());
+  if (!copied_) return;
   for (const Panel& panel : layout_.design.panels) {
-    const double* centre = layout_.centre.empty() ? nullptr : layout_.centre.data() + slot;
-    dense::copy(panel.values, rows, centre, x_[slot], x_.step, ahead_);
+    dense::copy(panel.values, rows, layout_.centre.data() + slot, x_[slot], x_.step, ahead_);
     slot += panel.values.cols();
   }
   for (const Index i : skipped) {
     for (Index j = first; j < slot; ++j) x_[j][i] = 0;
   }
-  if (scattered_) scattered_->load(rows, skipped);
   for (const auto& combination : layout_.combinations) {
     double* column = x_[slot++];
     std::fill_n(column, x_.rows, 0.0);
     add_product_compensated(combination.data(), column);
-    std::fill(column + count_, column + x_.rows, 0.0);
+    std::fill(column + rows_.count, column + x_.rows, 0.0);
     for (const Index i : skipped) column[i] = 0;
   }
 }
 
 void Tile::add_product(const double* coef, double* out) const {
-  dense::add_product(x_, coef, out, ahead_);
+  if (copied_) {
+    dense::add_product(x_, coef, out, ahead_);
+  } else {
+    const Index first = layout_.design.intercept;
+    for (Index i = 0; first && i < rows_.count; ++i) out[i] += coef[0];
+    in_place::add_product(layout_.design.panels[0].values, rows_, layout_.centre.data() + first,
+                          coef + first, out, ahead_);
+  }
   if (scattered_) scattered_->add_product(coef + layout_.first_scattered, out);
 }
 
@@ -141,8 +167,33 @@ void Tile::add_product_compensated(const double* combination, double* out) const
 }
 
 void Tile::add_transposed(const double* r, double* out) const {
-  dense::add_transposed(x_, r, out, ahead_);
+  if (copied_) {
+    dense::add_transposed(x_, r, out, ahead_);
+  } else {
+    const Index first = layout_.design.intercept;
+    Pack total{};
+    for (Index i = 0; i < x_.rows; i += kLanes) total += likely::load(r + i);
+    if (first) out[0] += sum(total);
+    in_place::add_transposed(layout_.design.panels[0].values, rows_, layout_.centre.data() + first,
+                             r, out + first, ahead_);
+  }
   if (scattered_) scattered_->add_transposed(r, out + layout_.first_scattered);
+}
+
+void Tile::add_squares(const double* w, double* out) const {
+  for (Index j = 0; j < x_.count; ++j) {
+    Pack total{};
+    for (Index i = 0; i < x_.rows; i += kLanes) {
+      total += likely::load(w + i) * likely::load(x_[j] + i) * likely::load(x_[j] + i);
+    }
+    out[j] += sum(total);
+  }
+  for (Index i = 0; scattered_ && i < rows_.count; ++i) {
+    scattered_->entries(i, entries_);
+    for (const auto [slot, value] : entries_) {
+      out[layout_.first_scattered + slot] += w[i] * value * value;
+    }
+  }
 }
 
 void Tile::add_gram(const double* w, double* gram) const {
@@ -157,7 +208,7 @@ void Tile::quadratic(const std::vector<double>& form, double* out) const {
   const Index step = layout_.slots(), first = layout_.first_scattered;
   std::fill_n(out, x_.rows, 0.0);
   dense::add_quadratic(x_, form.data(), step, out);
-  for (Index i = 0; scattered_ && i < count_; ++i) {
+  for (Index i = 0; scattered_ && i < rows_.count; ++i) {
     scattered_->entries(i, entries_);
     double total = 0;
     for (const auto [slot, value] : entries_) {
@@ -175,7 +226,7 @@ void Tile::quadratic(const std::vector<double>& form, double* out) const {
 void Tile::add_by_group(const double* r, const double* group, Index step, double* out) const {
   const Index width = round_up(x_.count, kLanes);
   dense::weighted_rows(x_, r, by_row_);
-  for (Index i = 0; i < count_; ++i) {
+  for (Index i = 0; i < rows_.count; ++i) {
     if (group[i] < 0) continue;
     double* sums = out + static_cast<Index>(group[i]) * step;
     add_scaled(sums, by_row_ + i * width, 1.0, width);

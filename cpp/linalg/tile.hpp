@@ -4,12 +4,21 @@
 // scattered ones. The layout translates between slots and coefficients once a pass.
 #pragma once
 
+#include "linalg/in_place.hpp"
 #include "linalg/scattered.hpp"
 
 namespace likely {
 
+// What is asked of a tile: `add_product` and `add_transposed` alone; anything whose cost is in
+// proportion to the columns; or also Gram sums and quadratic forms.
+enum class Use { products, copies, squares };
+
+// Rough cycles a row, of a pass and of a Gram sum, for a row with `raw` dense values of its own,
+// `dense` with the replacements, and this many scattered entries.
+std::pair<double, double> costs_of_row(double raw, double dense, double entries);
+
 struct Layout {
-  Layout(const Design& source, const Basis& basis);
+  Layout(const Design& source, const Basis& basis, Use use = Use::squares);
 
   Index slots() const { return std::ssize(positions); }
 
@@ -26,9 +35,11 @@ struct Layout {
   Index raw = 0;    // dense slots that are copied from the design
   Index dense = 0;  // those and the replacements
   Index first_scattered = 0;
-  std::vector<Index> origins;    // the design's column in each slot, or -1
+  Index height = kTileRows;  // of a tile: fewer rows keep a wide one in the cache
+  in_place::Order direct = in_place::Order::neither;  // how the only panel is read, if in place
+  std::vector<Index> origins;                         // the design's column in each slot, or -1
   std::vector<Index> positions;  // the coefficient that each slot carries, or -1
-  std::vector<double> centre;    // by slot; empty if all zero
+  std::vector<double> centre;    // by slot
   std::vector<std::vector<double>> combinations;
 
   // Where the parts of a Gram sum start, and its whole length.
@@ -48,6 +59,7 @@ class Tile {
   // As if in twice the precision, for a combination of centred columns whose sum cancels.
   void add_product_compensated(const double* combination, double* out) const;
   void add_transposed(const double* r, double* out) const;
+  void add_squares(const double* w, double* out) const;
   void add_gram(const double* w, double* gram) const;
   // out[i] = x[i]' A x[i]
   void quadratic(const std::vector<double>& form, double* out) const;
@@ -70,7 +82,8 @@ class Tile {
   double* by_row_;
   std::unique_ptr<Scattered> scattered_;
   mutable std::vector<Entry> entries_;
-  Index count_ = 0;
+  RowRange rows_;
+  bool copied_ = true;
   std::vector<Ahead::Run> runs_;
   mutable Ahead ahead_;
 };

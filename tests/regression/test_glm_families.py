@@ -268,3 +268,14 @@ def test_identity_links_reach_the_edge_among_many_rows(family):
         pushes = np.vstack([-design[mean < 1e-6], design[1 - mean < 1e-6], np.zeros(6)])
         pushes = pushes if family == "binomial" else np.vstack([-design[mean < 1e-6], np.zeros(6)])
         assert optimize.nnls(pushes.T, design.T @ ((y - mean) / variance))[1] < 1e-3
+
+
+@pytest.mark.parametrize(("origin", "shared"), [(0, 0), (3, 0), (0, 1)])
+def test_many_columns_steered_by_their_variances_or_by_a_sample(origin, shared):
+    rng = np.random.default_rng(0)
+    X, y = simulate("poisson", "log", 32_000, 140, rng)
+    X = X + origin + shared * rng.normal(size=(len(X), 1))
+    fit = lk.glm(X, y, "poisson")
+    coef, se, _ = scoring(with_intercept(X), y, "poisson", "log", fit.coef, steps=1)
+    assert_allclose(fit.coef, coef, atol=1e-9)
+    assert_allclose(fit.se, se, rtol=1e-8)

@@ -193,3 +193,59 @@ def test_cells_without_claims_are_found_in_few_passes():
     means = np.bincount(cells, data["y"])[cells] / np.bincount(cells)[cells]
     assert len(passes) < 60
     assert_allclose(fit.predict(data), means, rtol=1e-8)
+
+
+@pytest.mark.parametrize("seed", [471, 912, 1589])
+def test_facets_that_depend_on_each_other_do_not_upset_the_verdict(seed):
+    rng = np.random.default_rng(seed)
+    n, p, classes = rng.choice([15, 30, 60, 150, 400]), rng.integers(1, 7), rng.integers(3, 7)
+    X = rng.normal(size=(n, p))
+    X = X.round() if rng.random() < 0.3 else X
+    eta = X @ rng.normal(size=(p, classes)) * rng.choice([2, 5, 15, 50])
+    y = np.unique((eta + rng.gumbel(size=eta.shape)).argmax(axis=1), return_inverse=True)[1]
+    fit = lk.glm(X, y, "multinomial")
+    cone = separating_rows(with_intercept(X), y, "multinomial")
+    assert_array_equal(limits(fit.coef), [limit_by_lp(row, *cone) for row in np.eye(len(fit.coef))])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_complete_separation_within_each_of_many_levels(seed):
+    rng = np.random.default_rng(seed)
+    levels, X = np.arange(120) % 24, rng.normal(size=(120, 2))
+    y = (X @ [1, -0.5] + rng.normal(size=24)[levels] > 0).astype(int)
+    frame = {"y": y, "a": X[:, 0], "b": X[:, 1], "g": levels}
+    fit = lk.glm("y ~ a + b + C(g)", frame, "binomial")
+    design = with_intercept(np.column_stack([X, np.eye(24)[levels, 1:]]))
+    cone = separating_rows(design, y, "binomial")
+    assert_array_equal(limits(fit.coef), [limit_by_lp(row, *cone) for row in np.eye(26)])
+    design[:, 1] += 0.5
+    assert_array_equal(
+        limits(fit.predict(frame | {"a": design[:, 1]}, "link")[:24]),
+        [limit_by_lp(row, *cone) for row in design[:24]],
+    )
+
+
+@pytest.mark.filterwarnings("ignore::likely.AliasWarning")
+def test_a_firth_profile_stops_at_the_rounding_of_ill_conditioned_information():
+    rng = np.random.default_rng(209)
+    n = rng.choice([6, 8, 15, 40])
+    x = rng.normal(size=n) * 10.0 ** rng.integers(-2, 3) + rng.choice([0, 0, 100])
+    g = rng.choice(rng.integers(2, 5), n)
+    eta = (rng.normal(size=4) * rng.choice([1, 4]))[g]
+    y = rng.poisson(np.exp(eta + rng.choice([0, 2]) * (x - x.mean()) / x.std(ddof=1)))
+    far, near = (
+        lk.glm("y ~ C(g) * x", {"y": y, "g": g, "x": x - origin}, "poisson", firth=True)
+        for origin in (0, 100)
+    )
+    slopes = slice(len(set(g)), None)
+    assert_allclose(
+        far.confint(method="profile")[slopes], near.confint(method="profile")[slopes], rtol=1e-5
+    )
+
+
+@pytest.mark.parametrize("firth", [False, True])
+def test_an_identity_link_reaches_levels_without_a_count(firth):
+    frame = {"y": [2, 0, 0, 0, 0, 0], "g": list("abccdd")}
+    fit = lk.glm("y ~ g", frame, "poisson", "identity", firth=firth)
+    assert fit.status == "boundary"
+    assert_allclose(fit.predict(), frame["y"], atol=1e-7)

@@ -14,7 +14,7 @@ from likely.data.bases import Columns
 from likely.data.columns import Dates
 from likely.data.expressions import Variable, evaluate
 from likely.data.factors import Factor, Level, factorize, quoted
-from likely.data.formula import MOST_COEFFICIENTS, Formula, Term
+from likely.data.formula import MOST_PENALISED, Formula, Term
 from likely.data.frames import Frame, numbers_of
 from likely.errors import InputError
 
@@ -46,11 +46,12 @@ def value_of(variable: Variable, frame: Frame, states: Mapping[str, Any]) -> Any
     return value
 
 
-def refuse_if_wide(count: int, cause: Callable[[], str]) -> None:
-    if count > MOST_COEFFICIENTS:
+def refuse_if_wide(count: int, most: int, cause: Callable[[], str]) -> None:
+    if count > most:
+        other = " A penalised fit in memory may have more." if count <= MOST_PENALISED else ""
         raise InputError(
-            f"The model would have {count:,} coefficients, and the limit is "
-            f"{MOST_COEFFICIENTS:,}. {cause()}"
+            f"The model would have {count:,} coefficients, and the limit is {most:,}. "
+            f"{cause()}{other}"
         )
 
 
@@ -62,14 +63,14 @@ class FormulaEncoder:
     """
 
     def __init__(
-        self, formula: Formula, states: Mapping[str, Any], codings: Mapping[str, Coding]
+        self, formula: Formula, states: Mapping[str, Any], codings: Mapping[str, Coding], most: int
     ) -> None:
         self.formula, self.states, self.codings = formula, states, codings
         self.intercept = formula.intercept
         self.columns = formula.predictors
         self._skips = self._choose_contrasts()
         widths = [math.prod(self._widths(term)) for term in formula.terms]
-        refuse_if_wide(sum(widths) + self.intercept, lambda: self._widest(widths))
+        refuse_if_wide(sum(widths) + self.intercept, most, lambda: self._widest(widths))
 
         labels = [variable.label for variable in formula.variables]
         distinct = len(set(labels)) == len(labels)
@@ -186,8 +187,8 @@ class MatrixEncoder:
     columns: tuple[str, ...] = ()
     formula = None
 
-    def __init__(self, width: int, intercept: bool) -> None:
-        refuse_if_wide(width + intercept, lambda: "Is X transposed? It needs one row a case.")
+    def __init__(self, width: int, intercept: bool, most: int) -> None:
+        refuse_if_wide(width + intercept, most, lambda: "Is X transposed? It needs one row a case.")
         self.width, self.intercept = width, intercept
         self.names = _matrix_names(width, intercept)
 

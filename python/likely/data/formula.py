@@ -11,6 +11,8 @@ from likely.data.factors import quoted
 from likely.errors import InputError
 
 MOST_COEFFICIENTS = 12_000
+# A penalised fit in memory needs no matrix of coefficients by coefficients.
+MOST_PENALISED = 3_000_000
 
 Term: TypeAlias = tuple[Variable, ...]
 _Terms: TypeAlias = list[frozenset[int]]

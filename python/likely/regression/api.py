@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from likely.errors import AliasWarning, InputError, SeparationWarning, warn
-from likely.regression.arguments import Prepared, prepare
+from likely.regression.arguments import Given, Prepared, prepare
 from likely.regression.families import choose_family
 from likely.regression.fit import GLMFit
 from likely.regression.linear import LinearFit, LinearFits
@@ -78,14 +78,10 @@ def glm(
             "firth=True needs the binomial, Poisson, negative binomial or multinomial family, "
             "and no penalty."
         )
-    roles = {
-        "weights": weights,
-        "frequencies": frequencies,
-        "trials": trials,
-        "offset": offset,
-        "exposure": exposure,
-    }
-    with prepare(formula, data, chosen, roles, intercept, missing, progress) as prepared:
+    given = Given(weights, frequencies, offset, trials, exposure)
+    with prepare(
+        formula, data, chosen, given, intercept, missing, progress, penalty > 0
+    ) as prepared:
         prepared.model.require_one_response()
         if not penalty:
             return _announce(_fit(GLMFit, prepared, firth))
@@ -110,9 +106,9 @@ def lm(
     Returns:
         A `LinearFit`; or `LinearFits` for a matrix response or `cbind(a, b) ~ x`.
     """
-    roles = {"weights": weights, "frequencies": frequencies, "offset": offset}
+    given = Given(weights, frequencies, offset)
     gaussian = choose_family("gaussian", None, None, None)
-    with prepare(formula, data, gaussian, roles, intercept, missing, progress) as prepared:
+    with prepare(formula, data, gaussian, given, intercept, missing, progress) as prepared:
         fit = _announce(_fit(LinearFit, prepared))
         if not prepared.model.responses:
             return fit

@@ -2,12 +2,19 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from likely.data.encoding import MatrixEncoder
-from likely.data.formula import Formula, formula_of_columns, has_dot, parse_formula
+from likely.data.formula import (
+    MOST_COEFFICIENTS,
+    MOST_PENALISED,
+    Formula,
+    formula_of_columns,
+    has_dot,
+    parse_formula,
+)
 from likely.data.frames import Frame, data_columns, is_frame, require_columns
 from likely.data.progress import Progress
 from likely.data.sources import is_streamed, open_table
@@ -20,6 +27,16 @@ from likely.regression.rows import MemoryRows, Rows, StreamedRows
 
 # Fits of fewer rows end before a progress bar would appear.
 _WORTH_WATCHING = 5000
+
+
+class Given(NamedTuple):
+    """The weights and offsets of a call, each a column's name, an array or None."""
+
+    weights: Any
+    frequencies: Any
+    offset: Any
+    trials: Any = None
+    exposure: Any = None
 
 
 @dataclass
@@ -90,10 +107,11 @@ def prepare(
     design: Any,
     data: Any,
     family: Family,
-    roles: dict[str, Any],
+    given: Given,
     intercept: bool,
     missing: str,
     progress: bool | None,
+    penalised: bool = False,
     reserved: Collection[str] = (),
 ) -> Prepared:
     """`design` is a formula with its data, or a matrix or frame of predictors with the response.
@@ -101,7 +119,9 @@ def prepare(
     The `reserved` columns are predictors only if a formula names them.
     """
     check_choice("missing", missing, ("raise", "drop"))
-    roles = {role: value for role, value in roles.items() if value is not None}
+    roles = {
+        role: value for role, value in zip(given._fields, given, strict=True) if value is not None
+    }
     table, places = _open(design, data, roles)
     named = [place for place in places.values() if place]
     formula = None
@@ -125,6 +145,7 @@ def prepare(
         require_columns(named, table.names)
     _check_roles(family, roles, formula)
     own = Roles(places, named, missing == "drop")
+    most = MOST_PENALISED if penalised and isinstance(table, Frame) else MOST_COEFFICIENTS
 
     watcher = None
     if progress or isinstance(table, Stream) or (table.rows or 0) > _WORTH_WATCHING:
@@ -141,16 +162,10 @@ def prepare(
         # A matrix and a numeric response leave nothing to learn.
         if table.rows == 0:
             raise InputError(NO_ROWS)
-        return Prepared(
-            family,
-            Model(MatrixEncoder(table.given["X"].shape[1], bool(intercept)), own),
-            table,
-            0,
-            None,
-            watcher,
-        )
+        encoder = MatrixEncoder(table.given["X"].shape[1], bool(intercept), most)
+        return Prepared(family, Model(encoder, own), table, 0, None, watcher)
     try:
-        model, survey = learn_model(formula, bool(intercept), family, own, table)
+        model, survey = learn_model(formula, bool(intercept), family, own, table, most)
     except BaseException:
         if watcher is not None:
             watcher.close()

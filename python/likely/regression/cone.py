@@ -7,22 +7,33 @@ decomposition), which an active-set method solves to rounding.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from likely._types import Flags, Floats, Indices
+from likely._native import core
+from likely._types import Array, Flags, Floats
 
 _ZERO = 1e-9
 # Past this many dimensions the edges of a cone are too many to list.
 _MOST_HULL = 5
 # A part with more edges than this gives away more than the few rows next to its boundary.
 _MOST_SAVED_EDGES = 32
-_NONE = np.empty(0, np.intp)
+# Eliminating a coordinate makes a facet of each pair that it enters with opposite signs.
+_MOST_PAIRS, _MOST_CELLS = 10_000, 2_000_000
 
 
 def unit_rows(rows: Floats) -> Floats:
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
     return np.asarray(rows / np.where(lengths > 0, lengths, 1))
+
+
+def lean(matrix: Array) -> Any:
+    """The matrix for products: sparse if it is large and nearly all zeros, as factors make it."""
+    from scipy.sparse import csr_array
+
+    thin = matrix.size > 50_000 and np.count_nonzero(matrix) < matrix.size / 30
+    return csr_array(matrix) if thin else matrix
 
 
 def _keys(rows: Floats) -> Floats:
@@ -34,32 +45,6 @@ def distinct_rows(rows: Floats) -> Floats:
     return rows[np.sort(np.unique(_keys(rows), return_index=True)[1])]
 
 
-def _project(facets: Floats, target: Floats, first: Indices = _NONE) -> tuple[Floats, Indices]:
-    """The point of the cone nearest to `target`, and the facets that hold it there. Facets beyond
-    the `first` join the problem as they are crossed."""
-    from scipy.optimize import nnls
-
-    batch, floor = 10 * facets.shape[1] + 50, 1e-11 * np.linalg.norm(target)
-    nearest, working, holding, last = target, first, _NONE, np.inf
-    while True:
-        if len(working):
-            chosen = facets[working].T
-            forces = nnls(chosen, -target, maxiter=50 * batch)[0]
-            nearest, holding = target + chosen @ forces, working[forces > 0]
-        size = float(np.linalg.norm(nearest))
-        if size <= floor:
-            return np.zeros_like(target), holding
-        margins = facets @ nearest
-        margins[working] = 0
-        crossed = np.flatnonzero(margins < -1e-13 * size)
-        # A crossed facet shortens the point, unless it is crossed by rounding alone.
-        if len(crossed) == 0 or (size >= last and margins.min() > -_ZERO * size):
-            return nearest, holding
-        if len(crossed) > batch:
-            crossed = crossed[np.argpartition(margins[crossed], batch)[:batch]]
-        working, last = np.concatenate([working, crossed]), size
-
-
 def widest_direction(facets: Floats, guess: Floats) -> tuple[Floats, Flags]:
     """A direction of the cone that has a positive margin on as many facets as any, and which."""
     if len(facets) == 0 or (facets @ guess).min() > _ZERO * np.linalg.norm(guess):
@@ -67,7 +52,7 @@ def widest_direction(facets: Floats, guess: Floats) -> tuple[Floats, Flags]:
     direction, positive = np.zeros_like(guess), np.zeros(len(facets), dtype=bool)
     while not positive.all():
         target = facets[~positive].sum(axis=0)
-        nearest = _project(facets, target)[0]
+        nearest = core.glm.project_on_cone(facets, target)[0]
         size = np.linalg.norm(nearest)
         gained = (facets @ nearest > _ZERO * size) & ~positive
         if size <= _ZERO * np.count_nonzero(~positive) ** 0.5 or not gained.any():
@@ -89,14 +74,14 @@ class Part:
     edges: Floats | None
     facets: Floats | None = None
 
-    def agrees(self, rows: Floats, inside: Floats) -> Flags:
+    def agrees(self, rows: Floats) -> Flags:
         """Which rows have no negative margin anywhere in this part."""
         if self.edges is not None:
             runs = np.array_split(rows, len(rows) * len(self.edges) // 10**7 + 1)
             return np.concatenate([(run @ self.edges.T).min(axis=1) >= -_ZERO for run in runs])
         agreed: Flags = ~np.asarray(rows.any(axis=1))
         if self.facets is not None:
-            agreed[~agreed] = _implied(self.facets, unit_rows(rows[~agreed]), inside)
+            agreed[~agreed] = _implied(self.facets, unit_rows(rows[~agreed]))
         return agreed
 
     def without_rows(self) -> "Part":
@@ -134,13 +119,20 @@ class Cone:
         from scipy.sparse.csgraph import connected_components
 
         touched = (facets != 0).astype(np.float32)
-        count, labels = connected_components(touched.T @ touched > 0)
+        held = lean(touched)
+        count, labels = connected_components(held.T @ held > 0)
         owners, parts = labels[touched.argmax(axis=1)], []
         for label in range(count):
             coordinates = np.flatnonzero(labels == label)
             own = facets[owners == label][:, coordinates]
             edges = _edges(own, inside[coordinates] / np.linalg.norm(inside[coordinates]))
-            parts.append(Part(coordinates.tolist(), edges, own if edges is None else None))
+            parts.append(
+                Part(
+                    coordinates.tolist(),
+                    edges,
+                    np.ascontiguousarray(own) if edges is None else None,
+                )
+            )
         cone = cls(directions, floors, inside, parts, np.empty(0))
         return replace(cone, coefficients=cone.limits_of(coefficients))
 
@@ -157,26 +149,63 @@ class Cone:
         signs = np.sign(rows[moving] @ self.inside)
         oriented, agreed = unit_rows(rows[moving]) * signs[:, None], signs != 0
         for part in self.parts:
-            agreed &= part.agrees(oriented[:, part.coordinates], self.inside[part.coordinates])
+            agreed &= part.agrees(oriented[:, part.coordinates])
         limits = np.zeros(len(rows))
         limits[moving] = np.where(agreed, np.copysign(np.inf, signs), np.nan)
         return limits
 
     def limits_of(self, rows: Floats) -> Floats:
         """The same for combinations of the centred coefficients."""
-        floors = 1e-10 * (np.abs(rows) @ np.abs(self.directions))
-        return replace(self, floors=floors).limits(rows @ self.directions)
+        held = lean(rows)
+        floors = 1e-10 * (abs(held) @ np.abs(self.directions))
+        return replace(self, floors=floors).limits(held @ self.directions)
 
 
-def _implied(facets: Floats, rows: Floats, inside: Floats) -> Flags:
-    """Which unit rows are positive combinations of the facets."""
+def _implied(facets: Floats, rows: Floats) -> Flags:
+    """Which unit rows are positive combinations of the facets.
+
+    The levels of a factor share no facet. With those eliminated (Fourier and Motzkin), a row's
+    question is one of the few other coordinates and of its own levels.
+    """
+    touched, leaves = facets != 0, []
+    taken = np.zeros(len(facets), dtype=bool)
+    pairs = (facets > 0).sum(axis=0) * (facets < 0).sum(axis=0)
+    for j in np.argsort(touched.sum(axis=0), kind="stable").tolist():
+        if pairs[j] <= _MOST_PAIRS and not taken[touched[:, j]].any():
+            taken |= touched[:, j]
+            leaves.append(j)
+    hub = np.setdiff1d(np.arange(facets.shape[1]), leaves)
+    if len(leaves) < len(hub) + 8 or pairs[leaves].sum() * len(hub) > _MOST_CELLS:
+        return _combines(facets, rows)
+
+    shared = [facets[np.ix_(~taken, hub)]]
+    for j in leaves:
+        own = facets[np.ix_(touched[:, j], [*hub, j])]
+        scaled = own[:, :-1] / np.abs(own[:, -1:])
+        up, down = scaled[own[:, -1] > 0, None], scaled[own[:, -1] < 0]
+        sums = np.where(np.abs(up + down) > 1e-12 * np.abs(up), up + down, 0)
+        shared.append(sums.reshape(len(up) * len(down), len(hub)))
+    common = distinct_rows(unit_rows(np.concatenate(shared)))
+    kinds: dict[tuple[int, ...], list[int]] = {}
+    for i, row in enumerate(rows[:, leaves]):
+        kinds.setdefault(tuple(leaves[k] for k in np.flatnonzero(row)), []).append(i)
+    implied = np.zeros(len(rows), dtype=bool)
+    for levels, members in kinds.items():
+        columns = [*hub, *levels]
+        own = facets[np.ix_(touched[:, list(levels)].any(axis=1), columns)]
+        local = np.concatenate([own, np.pad(common, [(0, 0), (0, len(levels))])])
+        implied[members] = _combines(local, rows[np.ix_(members, columns)])
+    return implied
+
+
+def _combines(facets: Floats, rows: Floats) -> Flags:
+    """The same, by one projection for each row that no earlier one has settled."""
     keys, first, back = np.unique(_keys(rows), return_index=True, return_inverse=True)
-    implied, rows, most = np.isin(keys, _keys(facets)), rows[first], 20 * len(inside)
-    tried = np.argsort(facets @ inside)[:most] if not implied.all() else _NONE
+    implied, rows = np.isin(keys, _keys(facets)), rows[first]
     open_rows = np.flatnonzero(~implied)
     for pending in np.array_split(open_rows, len(open_rows) // 4000 + 1):
         while len(pending):
-            nearest, holding = _project(facets, -rows[pending[0]], tried)
+            nearest, holding = core.glm.project_on_cone(facets, -rows[pending[0]])
             # Either answer comes with a proof, which may settle other rows as well.
             if (size := np.linalg.norm(nearest)) > _ZERO:
                 settled = rows[pending] @ nearest < -_ZERO * size
@@ -186,7 +215,6 @@ def _implied(facets: Floats, rows: Floats, inside: Floats) -> Flags:
                 settled = np.abs(forces @ facets[holding] - rows[pending]).max(axis=1) <= _ZERO
                 settled[0] = True
                 implied[pending[settled]] = True
-            tried = np.concatenate([holding, tried[~np.isin(tried, holding)]])[: 3 * most]
             pending = pending[~settled]
     return implied[back]
 

@@ -15,7 +15,7 @@ from likely.data.bases import Columns
 from likely.data.encoding import Coding, FormulaEncoder, MatrixEncoder, refuse_if_wide, value_of
 from likely.data.expressions import Node, Variable, evaluate, guarded, options
 from likely.data.factors import Factor, Level, LevelSurvey, factorize, quoted
-from likely.data.formula import MOST_COEFFICIENTS, Formula
+from likely.data.formula import Formula
 from likely.data.frames import Frame
 from likely.data.functions import LEARNT, doubles
 from likely.data.streams import Sample, Stream
@@ -171,7 +171,7 @@ def _kind_of(value: Any, used: Flags | None) -> Any:
     return None if gaps else Coding()
 
 
-def _coding(variable: Variable, kind: Any, rows: int) -> Coding:
+def _coding(variable: Variable, kind: Any, rows: int, most: int) -> Coding:
     if not isinstance(kind, LevelSurvey):
         return kind or Coding()
     name, count = variable.label, sum(kind.occurs.values())
@@ -181,10 +181,11 @@ def _coding(variable: Variable, kind: Any, rows: int) -> Coding:
             f"{name!r} has a different value in each of its {rows:,} rows, like an identifier. "
             f"Leave it out, or write C({quoted(name)}) to give every row a coefficient."
         )
-    if count > MOST_COEFFICIENTS:
+    if count > most:
         kind.check_text(name)
     refuse_if_wide(
         count,
+        most,
         lambda: (
             f"{name!r} has that many levels. Leave it out if it is an identifier, "
             "or else pool its rare levels."
@@ -213,18 +214,26 @@ def _classes(kind: Any, family: Family, name: str) -> list[Level] | None:
 
 
 def learn_model(
-    formula: Formula | None, intercept: bool, family: Family, roles: Roles, table: Frame | Stream
+    formula: Formula | None,
+    intercept: bool,
+    family: Family,
+    roles: Roles,
+    table: Frame | Stream,
+    most: int,
 ) -> tuple[Model, Survey]:
+    """`most` is the limit on its coefficients."""
     states = learn_states(formula, roles, table) if formula else {}
     survey = table.reduce(roles.columns, _surveyor(formula, states, family, roles, table))
     if survey.rows == 0:
         raise InputError(NO_ROWS)
     encoder: FormulaEncoder | MatrixEncoder
     if formula is None:
-        encoder = MatrixEncoder(survey.kinds["X"], intercept)
+        encoder = MatrixEncoder(survey.kinds["X"], intercept, most)
     else:
-        codings = {v.key: _coding(v, survey.kinds[v.key], survey.rows) for v in formula.variables}
-        encoder = FormulaEncoder(formula, states, codings)
+        codings = {
+            v.key: _coding(v, survey.kinds[v.key], survey.rows, most) for v in formula.variables
+        }
+        encoder = FormulaEncoder(formula, states, codings, most)
     model = Model(encoder, roles, in_memory=isinstance(table, Frame))
     if survey.fractions:
         raise InputError(
@@ -240,7 +249,7 @@ def learn_model(
     if family.law == "multinomial":
         count = len(model.classes or ())
         refuse_if_wide(
-            (count - 1) * len(encoder.names), lambda: f"The response has {count:,} classes."
+            (count - 1) * len(encoder.names), most, lambda: f"The response has {count:,} classes."
         )
     return model, survey
 

@@ -132,7 +132,7 @@ def solve_path(
         )
     except core.glm.BadRows:
         raise rows.refusal(family) from None
-    shared, penalties, coefs, deviances, shapes = answer
+    shared, penalties, coefs, deviances, shapes, on_edge = answer
     last = require_found(Maximum(*shared), family)
     rows.verify(last.fingerprint)
     estimates = last.basis.uncentre(coefs)
@@ -145,6 +145,7 @@ def solve_path(
             (
                 own,
                 last._replace(
+                    status="boundary" if on_edge[k] else "converged",
                     coef=coefs[:, k],
                     estimates=estimates[:, k],
                     deviance=deviance,

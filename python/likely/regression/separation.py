@@ -12,7 +12,7 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Floats
-from likely.regression.cone import Cone, distinct_rows, unit_rows, widest_direction
+from likely.regression.cone import Cone, distinct_rows, lean, unit_rows, widest_direction
 from likely.regression.families import Family
 from likely.regression.maximum import Maximum, Problem
 from likely.regression.model import Batch
@@ -125,6 +125,8 @@ class _Suspects(NamedTuple):
 
     @classmethod
     def of(cls, problem: Problem, maximum: Maximum, rays: Floats) -> "_Suspects":
+        from scipy.linalg import lstsq
+
         free, family = maximum.null_space, problem.family
         magnitudes = np.tile(maximum.magnitudes, family.predictors)
         if problem.constraints is not None and free.size:
@@ -147,7 +149,9 @@ class _Suspects(NamedTuple):
         if problem.constraints is None:
             null_space /= null_space[[maximum.dropped[k] for k in aliased], range(len(aliased))]
         weighted = magnitudes[:, None] * np.column_stack([directions, null_space])
-        guess = np.linalg.lstsq(weighted, magnitudes * rays.sum(axis=1))[0][: len(kept)]
+        guess = lstsq(weighted, magnitudes * rays.sum(axis=1), lapack_driver="gelsy")[0][
+            : len(kept)
+        ]
         return cls(
             directions,
             _NOISE / scales,
@@ -169,18 +173,34 @@ class _Suspects(NamedTuple):
 _NOISE = 1e-11
 
 
+def _clearly_independent(rows: Floats) -> bool:
+    """Whether the columns are, by a test that costs little when most entries are zero."""
+    held = lean(rows)
+    gram = held.T @ held
+    gram = gram if held is rows else gram.toarray()
+    try:
+        return bool(np.all(np.linalg.cholesky(gram).diagonal() ** 2 > 1e-6 * gram.diagonal()))
+    except np.linalg.LinAlgError:
+        return False
+
+
 def _kernel(rows: Floats) -> tuple[list[int], list[int], Floats]:
     """The columns that are independent of earlier ones, the others, and for each of those a
     combination that vanishes."""
+    if _clearly_independent(rows):
+        return list(range(rows.shape[1])), [], np.empty((rows.shape[1], 0))
     triangle = np.asarray(np.linalg.qr(rows, "r")) if len(rows) > rows.shape[1] else rows
+    floors = 1e-9 * np.linalg.norm(triangle, axis=0)
     kept: list[int] = []
-    span = np.zeros((len(triangle), 0))
-    for j, column in enumerate(triangle.T):
-        rest = column - span @ (span.T @ column)
-        rest -= span @ (span.T @ rest)
-        if np.linalg.norm(rest) > 1e-9 * np.linalg.norm(column):
+    span = np.zeros((len(triangle), len(triangle)), order="F")
+    for j in range(rows.shape[1]):
+        rest, known = triangle[:, j], span[:, : len(kept)]
+        for _ in range(2):
+            rest = rest - known @ (known.T @ rest)
+        if np.linalg.norm(rest) > floors[j]:
+            span[:, len(kept)] = rest / np.linalg.norm(rest)
             kept.append(j)
-            span = np.column_stack([span, rest / np.linalg.norm(rest)])
+    span = span[:, : len(kept)]
     others = sorted(set(range(rows.shape[1])) - set(kept))
     kernel = np.eye(rows.shape[1])[:, others]
     shares = np.linalg.solve(span.T @ triangle[:, kept], span.T @ triangle[:, others])

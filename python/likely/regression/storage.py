@@ -7,7 +7,7 @@ import numpy as np
 
 from likely._native import core
 from likely.data.encoding import Coding, FormulaEncoder, MatrixEncoder
-from likely.data.formula import formula_of_columns, parse_formula
+from likely.data.formula import MOST_PENALISED, formula_of_columns, parse_formula
 from likely.regression.cone import Cone, Part
 from likely.regression.families import Family
 from likely.regression.maximum import Maximum
@@ -51,7 +51,7 @@ def model_state(model: Model) -> dict[str, Any]:
 def model_from(state: dict[str, Any]) -> Model:
     encoder: FormulaEncoder | MatrixEncoder
     if "width" in state:
-        encoder = MatrixEncoder(int(state["width"]), bool(state["intercept"]))
+        encoder = MatrixEncoder(int(state["width"]), bool(state["intercept"]), MOST_PENALISED)
     else:
         columns = tuple(state["columns"])
         if state["formula"] is None:
@@ -60,7 +60,8 @@ def model_from(state: dict[str, Any]) -> Model:
             formula = parse_formula(state["formula"], columns)
         pairs = zip(formula.variables, state["codings"], strict=True)
         states = {each["call"]: each["learnt"] for each in state["bases"]}
-        encoder = FormulaEncoder(formula, states, {v.key: Coding(**coding) for v, coding in pairs})
+        codings = {v.key: Coding(**coding) for v, coding in pairs}
+        encoder = FormulaEncoder(formula, states, codings, MOST_PENALISED)
     roles = Roles(dict(state["roles"]), (), False)
     return Model(
         encoder,

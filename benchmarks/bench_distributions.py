@@ -272,14 +272,19 @@ def test_monotone_curve(race, size):
 
 # The peers below do less: they check nothing, and give no standard error or evidence.
 @pytest.mark.parametrize("size", SIZES)
-def test_counting(race, size):
-    codes, flags = sample("Categorical", size), pd.Series(sample("Bernoulli", size) > 0)
+def test_categorical_fit(race, size):
+    codes = sample("Categorical", size)
     race(
         f"Categorical fit, {rows(size)}",
         lambda: lk.Categorical.fit(codes),
         {"NumPy's unique, counts alone": lambda: np.unique(codes, return_counts=True)[1] / size},
         lambda fit, theirs: close(fit.dist.p, theirs),
     )
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_posterior(race, size):
+    flags = pd.Series(sample("Bernoulli", size) > 0)
     race(
         f"Beta posterior from {rows(size)} flags",
         lambda: lk.conjugate(lk.Bernoulli, lk.Beta(1, 1)).update(flags).posterior,

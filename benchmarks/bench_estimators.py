@@ -84,16 +84,22 @@ def test_cross_validation(race, rows, columns):
 
 
 @pytest.mark.parametrize("rows", [100, 1_000_000])
-def test_decisions(race, monkeypatch, rows):
+def test_decide(race, monkeypatch, rows):
     monkeypatch.setattr(conftest, "SECONDS", 0.1)
     rng = np.random.default_rng(0)
-    p, cost, draws = rng.dirichlet(np.ones(4), rows), rng.random((4, 3)), rng.normal(size=rows)
+    p, cost = rng.dirichlet(np.ones(4), rows), rng.random((4, 3))
     race(
         f"decide, {rows:,} cases of 4 states",
         lambda: lk.decide(p, cost),
         {"NumPy, unchecked": lambda: (p @ cost).argmin(axis=1)},
         np.array_equal,
     )
+
+
+@pytest.mark.parametrize("rows", [100, 1_000_000])
+def test_expected_loss(race, monkeypatch, rows):
+    monkeypatch.setattr(conftest, "SECONDS", 0.1)
+    draws = np.random.default_rng(0).normal(size=rows)
     race(
         f"expected_loss, {rows:,} draws",
         lambda: lk.expected_loss(draws, 0.3, "absolute"),

@@ -41,7 +41,7 @@ def test_figure(benchmark, record, frame, result, kind):
         np.ravel(result.plot(kind))[0].figure.canvas.draw()
         plt.close()
 
-    benchmark.pedantic(draw, rounds=2)
+    benchmark.pedantic(draw, rounds=3)
     seconds = benchmark.stats.stats.min
     model = f", {result.family}," if kind == "diagnostics" else ""
     record(f"The figure `{kind}`{model} of {ROWS:,} rows takes {seconds:.2f} s.")

@@ -6,6 +6,7 @@
 #include "likelihood/fit.hpp"
 #include "likelihood/monotone.hpp"
 #include "likelihood/newton.hpp"
+#include "likelihood/quantiles.hpp"
 #include "likelihood/vectors.hpp"
 
 namespace likely::likelihood {
@@ -306,6 +307,7 @@ Doubles piece(std::string_view name, const Doubles& argument, const py::tuple& c
 }
 
 const Submodule submodule("likelihood", [](py::module_& module) {
+  module.attr("STEP_SLACK") = kSlack;
   module.def("apply", apply_function);
   module.def("derivatives", derivatives);
   module.def("fit", fit_rows);

@@ -86,7 +86,8 @@ Pack solve_quantile(const Level& level, Pack guess, double high, const Prober& p
                                         : x * factor / (1.0 - share + share * factor);
     below = miss > 0.0 ? x : below;
     above = miss > 0.0 ? above : x;
-    const Mask close = (abs(miss) < 3e-6) & (abs(step) < 3e-6);
+    // What a step leaves is about a tenth of its cube.
+    const Mask close = (abs(miss) < 1.5e-5) & (abs(step) < 1.5e-5);
     const Mask level_met = abs(miss) <= -kEpsilon * target.log;
     // Very far out, the hazard is the difference of two huge logs and means nothing.
     const Mask still = (moved == x) & (abs(miss) < 1e10), tight = shifted(below, 1) >= above;
@@ -104,8 +105,6 @@ Pack solve_quantile(const Level& level, Pack guess, double high, const Prober& p
 // Newton's method, within a bracket. The verdict on a count is that of `probability`, so that the
 // quantile inverts the cdf exactly.
 Pack search_count(const Level& level, bool upper, const CountRange& range, const Prober& probe) {
-  // A level this close to a step of the cdf, relative to its tail, counts as on it.
-  constexpr double kSlack = 2e-14;
   const Target target(level);
   const Pack goal = (upper ? -level.upper : level.lower) - kSlack * min(level.lower, level.upper);
   const auto after = [](Pack k) { return k < 0x1p53 ? k + 1.0 : shifted(k, 1); };

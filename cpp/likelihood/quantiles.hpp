@@ -28,6 +28,9 @@ using Prober = std::function<Probe(Pack)>;
 // For a law from 0 to `high`, which is 1 or infinite.
 Pack solve_quantile(const Level& level, Pack guess, double high, const Prober& probe);
 
+// A level this close to a step of the cdf, relative to its tail, counts as on it.
+inline constexpr double kSlack = 2e-14;
+
 struct CountRange {
   Pack guess, lowest, highest;
 };

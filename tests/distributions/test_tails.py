@@ -131,3 +131,15 @@ def test_the_first_counts_of_a_wide_beta_binomial(shapes):
 
 def test_a_gamma_whose_mean_overflows():
     assert_allclose(lk.Gamma(3, 1e308).ppf([0.01, 0.9]), [stats.gamma.ppf(0.01, 3) * 1e308, np.inf])
+
+
+@pytest.mark.parametrize(
+    "law",
+    [lk.Poisson(0), lk.Poisson(90), lk.Binomial(5, 0.4), lk.NegativeBinomial(7, 0.5)],
+    ids=repr,
+)
+def test_many_levels_give_the_counts_that_few_do(law):
+    steps = [*law.cdf(np.arange(150)), *law.sf(np.arange(150))]
+    q = np.array([0, 1, np.nan, 1e-30, *steps, *np.random.default_rng(0).random(2696)])
+    for quantile in (law.ppf, law.isf):
+        assert_array_equal(quantile(q.reshape(3, -1)), [quantile(part) for part in np.split(q, 3)])

@@ -113,3 +113,16 @@ def test_the_test_holds_its_size_under_a_trend():
 def test_bad_input_is_named(call, message):
     with pytest.raises(lk.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("scheme", "arms"),
+    [
+        ({}, "010001100000101000100110"),
+        ({"block_size": 6}, "100100101000001100001001"),
+        ({"strata": np.arange(24) % 5}, "001101000100010011011100"),
+        ({"strata": np.arange(24) % 2, "block_size": [3, 6]}, "100001000011000100100011"),
+    ],
+)
+def test_a_recorded_seed_gives_the_assignment_of_earlier_releases(scheme, arms):
+    assert "".join(map(str, lk.randomize(24, [2, 1], **scheme, rng=7))) == arms

@@ -170,3 +170,18 @@ def test_many_decisions_with_ties():
     rng = np.random.default_rng(0)
     tenths, cost = rng.multinomial(10, [0.2, 0.3, 0.5], 20_000), rng.integers(-2, 3, (3, 7))
     assert (lk.decide(tenths / 10, cost / 10) == (tenths @ cost).argmin(axis=1)).all()
+
+
+@pytest.mark.parametrize("cases", [1, 33, 70_001])
+@pytest.mark.parametrize("hold", [np.asarray, np.asfortranarray, np.float32])
+def test_many_cases_and_draws_match_plain_arithmetic(cases, hold):
+    rng = np.random.default_rng(cases)
+    p, cost = hold(rng.dirichlet(np.ones(5), cases)), rng.normal(size=(5, 7))
+    cost[:, 5] = cost[:, 2]
+    assert (lk.decide(p, cost) == (p[:, :, None] * cost).sum(axis=1).round(13).argmin(axis=1)).all()
+    for loss in ("squared", "absolute", lk.Loss("quantile", q=0.2)):
+        each = (lk.Loss(loss) if isinstance(loss, str) else loss)(p[:, 0], 0.3)
+        assert lk.expected_loss(p[:, 0], 0.3, loss) == pytest.approx(each.mean(), rel=1e-12)
+    p[-1, 0] += 1e-4
+    with pytest.raises(lk.InputError, match=rf"the sum\[{cases - 1}\]"):
+        lk.decide(p, cost)

@@ -7,6 +7,9 @@ from likely._types import Array, Flags, Floats, Indices
 #: The values, and the weights and right-censoring flags where there are any.
 _Batch: TypeAlias = tuple[Array, Array | None, Flags | None]
 
+#: A level this close to a step of a cdf, relative to its tail, counts as on it.
+STEP_SLACK: float
+
 class Passes(Protocol):
     """Rows in batches: each pass adds the pieces that `summarise` or `evaluate` gives for them."""
 

@@ -52,12 +52,13 @@ def span(values: Array) -> tuple[float, float]:
     return low, high
 
 
-def cells(values: Array, limits: tuple[float, float], count: int) -> Indices:
+def cells(values: Array, limits: tuple[float, float], count: int) -> Array:
     """Which of `count` equal steps between the limits each value is in."""
     low, high = limits
     places = np.subtract(values, low, dtype=float)
     places /= (high - low) / count or 1.0
-    return np.clip(places, 0, count - 1, out=places).astype(np.intp)
+    # Processors convert to narrow integers several at a time.
+    return np.minimum(places.astype(np.int32), count - 1)
 
 
 def scatter(ax: Axes, x: Floats, y_of: Callable[[Any], Floats]) -> None:
@@ -78,7 +79,8 @@ def scatter(ax: Axes, x: Floats, y_of: Callable[[Any], Floats]) -> None:
         y = y_of(part)
         with np.errstate(invalid="ignore"):
             cell = cells(x[part], across, _COLUMNS) * _ROWS + cells(y, up, _ROWS)
-        cell[~(np.isfinite(x[part]) & np.isfinite(y))] = size
+        if not (finite := np.isfinite(x[part]) & np.isfinite(y)).all():
+            cell[~finite] = size
         own = np.bincount(cell, minlength=size + 1)
         if own[counts == 0].any():
             chosen[cell] = np.arange(part.start, part.start + len(cell))

@@ -19,6 +19,9 @@ def diagnostics(fit: GLMFit, *, ax: Any = None) -> Any:
     `ax` is four axes, or one for the first panel alone.
     """
     rows, grid = FittedRows(fit), panels(ax, 2, 2)
+    if np.size(grid) > 1:
+        # Its temporaries are the largest, so it goes before anything else is held.
+        _ = rows.leverage
     for draw, own in zip(
         (_residuals, residual_qq, _scale, _leverage), np.ravel(grid), strict=False
     ):

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from likely._native import core
 from likely._types import Array, Floats
 from likely.distributions.base import stacked, symmetric
 from likely.distributions.compiled import Compiled
@@ -24,6 +25,25 @@ from likely.randomness import Generator
 
 class _CountFamily(Counts, Compiled, ExponentialFamily):
     """A family whose sufficient statistic is the count itself."""
+
+    def _quantile(self, q: Floats, upper: bool) -> Values:
+        search = super()._quantile
+        if self._batch or q.size < 2000:
+            return search(q, upper)
+        # Many levels share a few counts, so a table of those is quicker than a search for each.
+        first, last = search(np.array([1e-4, 1 - 1e-4]), False)
+        if not (last - first < q.size / 4 and last < 2**52):
+            return search(q, upper)
+        central = np.arange(first - 1, last + 1)
+        steps = -self.sf(central) if upper else self.cdf(central)
+        slack = core.likelihood.STEP_SLACK * np.minimum(q, 1 - q)
+        places = steps.searchsorted((-q if upper else q) - slack)
+        counts, outside = (
+            places + (first - 1),
+            (places == 0) | (places == len(steps)) | (slack == 0),
+        )
+        counts[outside] = search(q[outside], upper)
+        return counts
 
     def _statistics(self, x: Floats) -> Floats:
         return stacked(x)

@@ -143,3 +143,18 @@ def test_many_levels_give_the_counts_that_few_do(law):
     q = np.array([0, 1, np.nan, 1e-30, *steps, *np.random.default_rng(0).random(2696)])
     for quantile in (law.ppf, law.isf):
         assert_array_equal(quantile(q.reshape(3, -1)), [quantile(part) for part in np.split(q, 3)])
+
+
+def test_a_beta_binomial_quantile_inverts_its_first_counts():
+    x = np.arange(40)
+    for tail, quantile in (("cdf", "ppf"), ("sf", "isf")):
+        law = lk.BetaBinomial(3000, 1.5, 20)
+        levels = getattr(law, tail)(x)
+        assert_array_equal(getattr(law, quantile)(levels), x)
+        assert_array_equal(getattr(law, tail)(x), levels)
+
+
+def test_the_support_holds_masses_too_small_to_move_the_cdf():
+    assert lk.BetaBinomial(4000, 900, 1100).support() == (0, 4000)
+    assert lk.Categorical([0, 1e-30, 1, 1e-30, 0]).support() == (1, 3)
+    assert np.isfinite(lk.kl_divergence(lk.Binomial(40, 0.1), lk.BetaBinomial(40, 20, 200)))

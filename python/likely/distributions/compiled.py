@@ -9,10 +9,10 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats
-from likely.distributions.base import expanded
 from likely.distributions.fitting.rows import Batch, Rows
 from likely.distributions.fitting.scalar import fit_scalar
 from likely.distributions.parameters import Values
+from likely.distributions.shapes import expanded
 from likely.distributions.univariate import ISF, PPF, Univariate
 
 if TYPE_CHECKING:

@@ -63,13 +63,23 @@ class Finite(Univariate):
     def _quantile(self, q: Floats, upper: bool) -> Values:
         rising = -self._steps[1][..., 1:] if upper else self._steps[0][..., 1:]
         # The floor passes over leading values that have no mass.
-        floor = np.nextafter(-1.0 if upper else 0.0, 1.0)
-        target = np.maximum((-q if upper else q) - 4e-16 * np.where(q < 1, q, 0), floor)
+        target = np.maximum(
+            (-q if upper else q) - 4e-16 * q, np.nextafter(-1.0 if upper else 0.0, 1)
+        )
         if self._batch:
             index = (rising < target[..., None]).sum(axis=-1)
         else:
             index = np.searchsorted(rising, target)
-        return np.where(np.isnan(q), np.nan, self._table[0].take(index, mode="clip"))
+        found = self._table[0].take(index, mode="clip")
+        if np.count_nonzero(inside := (q > 0) & (q < 1)) == q.size:
+            return found
+        ends = np.where(np.isnan(q), np.nan, np.where(q == upper, *self._ends()))
+        return np.where(inside, found, ends)
+
+    def _ends(self) -> tuple[Values, Values]:
+        """The least and the greatest value that have mass, however little."""
+        values, possible = self._table[0], self._table[1] > 0
+        return values[possible.argmax(axis=-1)], values[::-1][possible[..., ::-1].argmax(axis=-1)]
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
         return self._quantile(np.asarray(rng.random(shape)), upper=False)

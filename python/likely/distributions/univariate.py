@@ -6,8 +6,9 @@ import numpy as np
 
 from likely._types import Array, Floats
 from likely.data.arrays import as_numbers, first_cell
-from likely.distributions.base import Distribution, expanded
+from likely.distributions.base import Distribution
 from likely.distributions.parameters import Values
+from likely.distributions.shapes import expanded
 from likely.errors import InputError
 from likely.results.figures import plotted_by
 

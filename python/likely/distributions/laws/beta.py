@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from likely._types import Array, Floats
-from likely.distributions.base import stacked, symmetric
 from likely.distributions.compiled import Compiled
 from likely.distributions.exponential_family import (
     Anchor,
@@ -16,6 +15,7 @@ from likely.distributions.exponential_family import (
 )
 from likely.distributions.laws.positive import cumulative_hazard
 from likely.distributions.parameters import POSITIVE, Values
+from likely.distributions.shapes import stacked, symmetric
 from likely.distributions.univariate import CDF
 from likely.randomness import Generator
 

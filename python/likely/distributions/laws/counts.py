@@ -8,7 +8,6 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats
-from likely.distributions.base import stacked, symmetric
 from likely.distributions.compiled import Compiled
 from likely.distributions.discrete import Counts
 from likely.distributions.exponential_family import Anchor, ExponentialFamily
@@ -19,6 +18,7 @@ from likely.distributions.parameters import (
     PROBABILITY,
     Values,
 )
+from likely.distributions.shapes import stacked, symmetric
 from likely.distributions.univariate import CDF, PDF, SF
 from likely.randomness import Generator
 

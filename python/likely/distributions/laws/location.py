@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from likely._types import Floats
-from likely.distributions.base import stacked, symmetric
 from likely.distributions.compiled import Compiled
 from likely.distributions.exponential_family import (
     Anchor,
@@ -15,6 +14,7 @@ from likely.distributions.exponential_family import (
     trigamma,
 )
 from likely.distributions.parameters import POSITIVE, POSITIVE_OR_INFINITE, REAL, Values
+from likely.distributions.shapes import stacked, symmetric
 from likely.distributions.univariate import PPF
 from likely.randomness import Generator
 

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from likely._types import Array, Floats
-from likely.distributions.base import stacked
 from likely.distributions.finite import Finite
 from likely.distributions.laws.beta import Beta
 from likely.distributions.laws.categories import Multinomial
@@ -18,12 +17,19 @@ from likely.distributions.laws.gamma import InverseGamma
 from likely.distributions.laws.location import LOG_ROOT_TWO_PI, Normal, StudentT
 from likely.distributions.laws.positive import Exponential, cumulative_hazard
 from likely.distributions.parameters import COUNT, POSITIVE, REAL, Values
+from likely.distributions.shapes import stacked
 from likely.distributions.univariate import CDF, LOGCDF, LOGPDF, LOGSF, PDF, SF, Univariate
 from likely.distributions.vector import Vector
 from likely.errors import InputError
 from likely.randomness import Generator
 
 _MOST_TRIALS = 10**8
+#: Up to this value of the cdf, the other tail loses at most a digit by being taken from 1.
+_COMPLEMENTED = 0.9
+
+
+def _running(masses: Floats) -> Floats:
+    return masses.cumsum(axis=-1).clip(max=1.0)
 
 
 class BetaBinomial(Finite):
@@ -43,12 +49,12 @@ class BetaBinomial(Finite):
             logs = hits.logpdf(x) + misses.logpdf(self.n - x) - level
             return np.exp(logs) if function == PDF else logs
         if function in (CDF, SF) and not self._batch and "_table" not in vars(self):
-            # The first few counts of many need no table of them all.
+            # The first counts need no table of them all.
             most = x.max(initial=0)
-            if most < min(self.n / 4, _MOST_TRIALS):
-                sums = np.hstack([0, self.pdf(np.arange(int(most) + 1)).cumsum()])
-                if function == CDF or sums[-1] < 0.9:
-                    below = np.minimum(sums[np.floor(np.maximum(x, -1)).astype(np.intp) + 1], 1.0)
+            if most < min(self.n, _MOST_TRIALS) and (most < 100 or most < self.n / 4):
+                sums = _running(self.pdf(np.arange(-1.0, int(most) + 1)))
+                if function == CDF or sums[-1] < _COMPLEMENTED:
+                    below = sums[np.floor(np.maximum(x, -1)).astype(np.intp) + 1]
                     return below if function == CDF else 1 - below
         value = super()._evaluate(function, x)
         if function in (LOGCDF, LOGSF) and (far := np.asarray(value < -600)).any():
@@ -66,6 +72,17 @@ class BetaBinomial(Finite):
         total = self.a + self.b
         hits, misses = (NegativeBinomial(self.n * (own / total), own) for own in (self.a, self.b))
         return hits, misses, NegativeBinomial(self.n, total).logpdf(self.n)
+
+    @cached_property
+    def _steps(self) -> tuple[Floats, Floats]:
+        """Not scaled to their total, so that the first are the same with or without the rest."""
+        masses, zero = self._table[1], np.zeros((*self._batch, 1))
+        below = _running(np.concatenate([zero, masses], axis=-1))
+        above = _running(np.concatenate([zero, masses[..., ::-1]], axis=-1))[..., ::-1]
+        return np.where(above > 0, below, 1.0), np.where(below < _COMPLEMENTED, 1 - below, above)
+
+    def _ends(self) -> tuple[Values, Values]:
+        return 0.0, self.n
 
     def _over_counts(self, function: Callable[[Floats], Floats]) -> Floats:
         """With a count at each place of the last axis."""

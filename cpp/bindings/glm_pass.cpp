@@ -198,6 +198,16 @@ py::tuple describe_rows(const HeldRows& rows, const Request& request, std::strin
   return py::make_tuple(out, fingerprint);
 }
 
+py::array intervals(const Family& family, const py::array& predictors, const py::array& variances,
+                    double critical) {
+  const auto eta = view_of<double>(predictors), variance = view_of<double>(variances);
+  require(eta.cols == 1 && variance.cols == 1 && eta.rows == variance.rows);
+  py::array_t<double> out({Index{4}, eta.rows});
+  double* data = out.mutable_data();
+  released([&] { mean_intervals(family, eta, variance, critical, data); });
+  return out;
+}
+
 py::array group_sums(const HeldRows& rows, const Request& request, const py::array& scores,
                      const py::array& groups, Index count) {
   check(rows, request);
@@ -222,6 +232,7 @@ void bind_passes(py::module_& module) {
     return released([&] { return evaluate(rows, request); });
   });
   module.def("describe", &describe_rows);
+  module.def("mean_intervals", &intervals);
   module.def("group_sums", &group_sums);
   module.def("multiply", [](const HeldRows& rows, const Basis& basis, py::handle values) {
     const Matrix coef = matrix_of(values);

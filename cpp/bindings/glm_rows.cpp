@@ -28,7 +28,8 @@ bool extend(Design& design, const Numbers& next) {
   return std::visit(
       [&](auto& view) {
         const auto* column = std::get_if<std::remove_cvref_t<decltype(view)>>(&next.view);
-        const Index step = view.cols > 1 ? view.col_step : 1;
+        const bool next_to = column && column->data == view.data + 1;
+        const Index step = view.cols > 1 ? view.col_step : next_to ? 1 : view.rows;
         if (!column || column->row_step != view.row_step ||
             column->data != view.data + view.cols * step)
           return false;

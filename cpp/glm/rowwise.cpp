@@ -1,5 +1,6 @@
 #include "glm/rowwise.hpp"
 
+#include "base/elementary.hpp"
 #include "glm/multinomial.hpp"
 #include "glm/survey.hpp"
 
@@ -109,9 +110,58 @@ class Describer {
       for (Index c = 0; c < width_; ++c) write(classes_.probabilities[c], out + c);
       return;
     }
-    Totals unused;
-    classes_.add_terms(unused);
-    for (Index c = 0; c < k; ++c) write(classes_.scores[c + 1], out + c);
+    if (quantity_ == Quantity::leverage) return write(class_leverage(), out);
+    if (quantity_ == Quantity::deviance) return write(class_deviance(), out);
+    if (quantity_ == Quantity::score) {
+      Totals unused;
+      classes_.add_terms(unused);
+      for (Index c = 0; c < k; ++c) write(classes_.scores[c + 1], out + c);
+      return;
+    }
+    Block& b = block_;
+    for (Index c = 0; c < width_; ++c) {
+      each_pack(b.padded, [&](Index i) {
+        const Pack mean = load(classes_.probabilities[c] + i);
+        Pack residual = load(b.y + i) == static_cast<double>(c) ? 1.0 - mean : -mean;
+        if (quantity_ == Quantity::pearson) {
+          residual *= sqrt(load(b.prior + i) / (mean > 0.0 ? mean : splat(1.0)));
+        }
+        store(b.scratch + i, residual);
+      });
+      write(b.scratch, out + c);
+    }
+  }
+
+  const double* class_deviance() {
+    Block& b = block_;
+    each_pack(b.padded, [&](Index i) {
+      Pack own{};
+      for (Index c = 0; c <= plan_.predictors; ++c) {
+        own = load(b.y + i) == static_cast<double>(c) ? load(classes_.probabilities[c] + i) : own;
+      }
+      const Pack surprise = own > 0.0 ? abs(log(own)) : splat(kInfinity);
+      store(b.scratch + i, sqrt(2.0 * load(b.prior + i) * surprise));
+    });
+    return b.scratch;
+  }
+
+  // The trace of a row's block of the hat matrix.
+  const double* class_leverage() {
+    Block& b = block_;
+    Column covariance, weights;
+    std::fill_n(b.scratch.values, b.padded, 0.0);
+    for (Index first = 0; first < plan_.predictors; ++first) {
+      for (Index second = 0; second <= first; ++second) {
+        b.covariance(first, second, covariance);
+        classes_.weights(Weighting::unit, first + 1, second + 1, weights);
+        const double times = first == second ? 1 : 2;
+        each_pack(b.padded, [&](Index i) {
+          const Pack term = load(b.prior + i) * load(weights + i) * load(covariance + i);
+          store(b.scratch + i, load(b.scratch + i) + times * term);
+        });
+      }
+    }
+    return b.scratch;
   }
 
   const Plan& plan_;
@@ -127,7 +177,43 @@ class Describer {
 Index width_of(Quantity quantity, const Family& family) {
   const Index k = family.predictors();
   if (family.law != Law::multinomial) return 1;
-  return quantity == Quantity::variance ? k * k : quantity == Quantity::mean ? k + 1 : k;
+  if (quantity == Quantity::link || quantity == Quantity::score) return k;
+  if (quantity == Quantity::deviance || quantity == Quantity::leverage) return 1;
+  return quantity == Quantity::variance ? k * k : k + 1;
+}
+
+void mean_intervals(const Family& family, MatrixView<double> eta, MatrixView<double> variance,
+                    double critical, double* out) {
+  const Index n = eta.rows, run = 64 * kTileRows;
+  const Interval domain = family.domain();
+  // The inverse link of any real mean has two branches.
+  const bool branches = family.link == Link::inverse && !domain.bounded();
+  parallel_for(ceil_div(n, run), [&](Index piece) {
+    Column centre, se, ends[2];
+    Means means;
+    for (Index first = piece * run; first < std::min(n, (piece + 1) * run); first += kTileRows) {
+      const RowRange rows{first, std::min(kTileRows, n - first)};
+      dense::copy({eta}, rows, nullptr, centre, 0);
+      dense::copy({variance}, rows, nullptr, se, 0);
+      fill_means({Law::gaussian, family.link}, centre, rows.padded(), means);
+      each_pack(rows.padded(), [&](Index i) {
+        const Pack at = load(centre + i), error = sqrt(max(Pack{}, load(se + i))) + 0.0 * at;
+        const Pack low = branches ? (at > 0.0 ? Pack{} : splat(-kInfinity)) : splat(domain.low);
+        const Pack high = branches ? (at > 0.0 ? splat(kInfinity) : -Pack{}) : splat(domain.high);
+        // A maximum on the boundary may overstep it by rounding.
+        const Mask outside = (at + 1e-6 * error < low) | (at - 1e-6 * error > high);
+        const Pack margin = outside ? splat(kNaN) : critical * error;
+        store(ends[0] + i, min(high, max(low, at - margin)));
+        store(ends[1] + i, min(high, max(low, at + margin)));
+        store(se + i, error * abs(load(means.slope + i)));
+      });
+      for (Column& end : ends) inverse_link(family.link, end, rows.padded());
+      const bool falls = family.link == Link::inverse || family.link == Link::inverse_squared;
+      const Column* columns[] = {&means.mean, &se, &ends[falls], &ends[!falls]};
+      for (Index c = 0; c < 4; ++c)
+        std::copy_n(columns[c]->values, rows.count, out + c * n + first);
+    }
+  });
 }
 
 std::uint64_t describe(const Rows& rows, const Request& request, Quantity quantity, double* out) {

@@ -31,6 +31,11 @@ Index width_of(Quantity quantity, const Family& family);
 // measures.
 std::uint64_t describe(const Rows& rows, const Request& request, Quantity quantity, double* out);
 
+// From linear predictors and their variances, writes four runs of as many values: the means, their
+// standard errors, and the lower and upper limits. The limits are NaN outside the domain.
+void mean_intervals(const Family& family, MatrixView<double> eta, MatrixView<double> variance,
+                    double critical, double* out);
+
 // Adds each row times its `scores`, one for each predictor, to the row of `out` that `groups`
 // names. Rows of a negative group are passed over.
 void add_by_group(const Rows& rows, const Request& request, MatrixView<double> scores,

@@ -208,10 +208,12 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Floats:
+        """One for each column of the design."""
         return self._coefficients()[0, 1:]
 
     @property
     def intercept_(self) -> float:
+        """0 without `fit_intercept`."""
         return float(self._coefficients()[0, 0])
 
 
@@ -310,6 +312,7 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
 
     @property
     def intercept_(self) -> Floats:
+        """One for each row of `coef_`."""
         return self._by_class()[:, 0]
 
 

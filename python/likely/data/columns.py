@@ -168,6 +168,8 @@ def _from_polars(series: Any, name: str) -> Column:
     import polars as pl
 
     dtype = series.dtype
+    if dtype.is_float():
+        return _from_numpy(series.to_numpy(), name)
     if dtype == pl.Boolean:
         return logical(series.fill_null(False).to_numpy(), series.is_null().to_numpy())
     if dtype.is_decimal() or dtype == pl.Null:

@@ -18,6 +18,8 @@ from likely.data.formula import MOST_PENALISED, Formula, Term
 from likely.data.frames import Frame, numbers_of
 from likely.errors import InputError
 
+_ROW_VALUES = (np.ndarray, Factor, Columns)
+
 
 @dataclass(frozen=True)
 class Coding:
@@ -33,6 +35,10 @@ class Coding:
         return [""] if parts is None else [f"[{part}]" for part in parts]
 
 
+#: Of a variable that is one column of numbers.
+PLAIN = Coding()
+
+
 def value_of(variable: Variable, frame: Frame, states: Mapping[str, Any]) -> Any:
     """A variable on a frame: a vector, a factor or several columns."""
     value = evaluate(variable.tree, frame, states)
@@ -41,7 +47,7 @@ def value_of(variable: Variable, frame: Frame, states: Mapping[str, Any]) -> Any
             f"{variable.text!r} holds dates or times. Convert them to a number, such as days since "
             f"a start, or write C({quoted(variable.text)}) if they are categories."
         )
-    if not isinstance(value, np.ndarray | Factor | Columns):
+    if not isinstance(value, _ROW_VALUES):
         raise InputError(f"{variable.text} in the formula does not give one value a row.")
     return value
 
@@ -68,16 +74,24 @@ class FormulaEncoder:
         self.formula, self.states, self.codings = formula, states, codings
         self.intercept = formula.intercept
         self.columns = formula.predictors
+        self._coded_variables = [v for v in formula.variables if codings[v.key].levels is not None]
+        # Frames may have thousands of columns, which need none of the work of the other terms.
+        self._plain = [len(term) == 1 and codings[term[0].key] == PLAIN for term in formula.terms]
         self._skips = self._choose_contrasts()
-        widths = [math.prod(self._widths(term)) for term in formula.terms]
-        refuse_if_wide(sum(widths) + self.intercept, most, lambda: self._widest(widths))
+        widths = {term: math.prod(self._widths(term)) for term in self._skips}
+        count = sum(widths.values()) + sum(self._plain) + self.intercept
+        refuse_if_wide(count, most, lambda: _widest(widths))
 
         labels = [variable.label for variable in formula.variables]
         distinct = len(set(labels)) == len(labels)
         self.terms: dict[str, range] = {}
         names = ["Intercept"] if self.intercept else []
-        for term in formula.terms:
+        for term, plain in zip(formula.terms, self._plain, strict=True):
             own = [v.label if distinct else v.text for v in term]
+            if plain:
+                self.terms[own[0]] = range(len(names), len(names) + 1)
+                names += own
+                continue
             parts = [
                 [label + suffix for suffix in codings[v.key].suffixes[skip:]]
                 for v, label, skip in zip(term, own, self._skips[term], strict=True)
@@ -90,19 +104,22 @@ class FormulaEncoder:
     def _choose_contrasts(self) -> dict[Term, list[int]]:
         """A factor skips its first level where the rest of its term is already in the model."""
         skips: dict[Term, list[int]] = {}
-        holders: dict[Variable, set[int]] = {}
+        holders: dict[str, set[int]] = {}
         has_constant = self.intercept
         for number, term in enumerate(self.formula.terms):
+            if self._plain[number]:
+                holders.setdefault(term[0].key, set()).add(number)
+                continue
             skips[term] = []
             for variable in term:
                 skip = self.codings[variable.key].spans_constant
                 if skip:
-                    rest = [holders.get(other, set()) for other in term if other != variable]
+                    rest = [holders.get(other.key, set()) for other in term if other != variable]
                     skip = has_constant and (not rest or bool(set.intersection(*rest)))
                     has_constant = True
                 skips[term].append(int(skip))
             for variable in term:
-                holders.setdefault(variable, set()).add(number)
+                holders.setdefault(variable.key, set()).add(number)
         return skips
 
     def _widths(self, term: Term) -> list[int]:
@@ -110,21 +127,14 @@ class FormulaEncoder:
         sizes = [len(coding.levels or coding.labels or [""]) for coding in codings]
         return [size - skip for size, skip in zip(sizes, self._skips[term], strict=True)]
 
-    def _widest(self, widths: list[int]) -> str:
-        term = self.formula.terms[int(np.argmax(widths))]
-        return (
-            f"{':'.join(v.text for v in term)!r} alone has {max(widths):,}. Leave it out if it "
-            "identifies rows, or else pool its rare levels."
-        )
-
     def blocks(self, frame: Frame, keep: Flags | None) -> list[Any]:
         """The design as the core takes it. The kept rows may hold only known levels."""
-        values = {v: self._coded(v, frame, keep) for v in self.formula.variables}
+        values = {v.key: self._coded(v, frame, keep) for v in self.formula.variables}
         blocks: list[Any] = []
         first = int(self.intercept)
-        for term in self.formula.terms:
-            if len(term) == 1 and self.codings[term[0].key] == Coding():
-                blocks.append(values[term[0]])
+        for term, plain in zip(self.formula.terms, self._plain, strict=True):
+            if plain:
+                blocks.append(values[term[0].key])
                 first += 1
                 continue
             widths = self._widths(term)
@@ -132,12 +142,13 @@ class FormulaEncoder:
             places = first + np.arange(math.prod(widths)).reshape(widths, order="F")
             first += places.size
             if places.size:
-                blocks += self._term_blocks([values[v] for v in term], self._skips[term], places)
+                blocks += self._term_blocks(
+                    [values[v.key] for v in term], self._skips[term], places
+                )
         return blocks
 
     def factors(self, frame: Frame) -> list[tuple[str, Factor]]:
-        coded = [v for v in self.formula.variables if self.codings[v.key].levels is not None]
-        return [(variable.label, self._factor(variable, frame)) for variable in coded]
+        return [(v.label, self._factor(v, frame)) for v in self._coded_variables]
 
     def _factor(self, variable: Variable, frame: Frame) -> Factor:
         value = value_of(variable, frame, self.states)
@@ -174,6 +185,16 @@ class FormulaEncoder:
             own = places[tuple(chosen.get(axis, slice(None)) for axis in range(places.ndim))]
             blocks.append((factors, product, own.ravel("F").tolist()) if factors else product)
         return blocks
+
+
+def _widest(widths: Mapping[Term, int]) -> str:
+    if not widths:
+        return "Is the frame transposed? It needs one row a case."
+    term = max(widths, key=widths.__getitem__)
+    return (
+        f"{':'.join(v.text for v in term)!r} alone has {widths[term]:,}. Leave it out if it "
+        "identifies rows, or else pool its rare levels."
+    )
 
 
 def _multiply(a: Array, b: Array) -> Array:

@@ -83,12 +83,12 @@ class Variable:
 
 def _node(kind: str, head: Any, *arguments: Node, keywords: Mapping[str, Node] = {}) -> Node:
     parts = [each.key for each in arguments] + [f"{k}={v.key}" for k, v in keywords.items()]
-    key = {"column": f"`{head}`", "literal": repr(head)}.get(kind, f"{head}({', '.join(parts)})")
+    key = repr(head) if kind == "literal" else f"{head}({', '.join(parts)})"
     return Node(kind, head, arguments, tuple(keywords.items()), key)
 
 
 def column_variable(name: str) -> Variable:
-    node = _node("column", name)
+    node = Node("column", name, key=f"`{name}`")
     return Variable(node.key, name, node, (name,))
 
 
@@ -102,7 +102,8 @@ def parse_variable(text: str) -> Variable:
         if token.lastgroup is None or token[0] in _SPELLINGS:
             return _SPELLINGS.get(token[0], token[0])
         word = token[0] if token.lastgroup == "name" else token[0][1:-1]
-        held[f"_{len(held)}"] = _node("literal" if token.lastgroup == "text" else "column", word)
+        is_text = token.lastgroup == "text"
+        held[f"_{len(held)}"] = _node("literal", word) if is_text else column_variable(word).tree
         return f"_{len(held) - 1}"
 
     try:

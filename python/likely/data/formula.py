@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NoReturn, TypeAlias
 
@@ -30,7 +30,7 @@ class Formula:
 
     @functools.cached_property
     def variables(self) -> tuple[Variable, ...]:
-        return tuple(dict.fromkeys(variable for term in self.terms for variable in term))
+        return tuple({variable.key: variable for term in self.terms for variable in term}.values())
 
     @functools.cached_property
     def predictors(self) -> tuple[str, ...]:
@@ -39,7 +39,8 @@ class Formula:
         return tuple(dict.fromkeys(name for variable in used for name in variable.columns))
 
 
-def formula_of_columns(names: Sequence[str], intercept: bool) -> Formula:
+@functools.lru_cache(maxsize=4)
+def formula_of_columns(names: tuple[str, ...], intercept: bool) -> Formula:
     """Each column as one term, whatever its name holds."""
     text = "~ " + " + ".join(map(quoted, names))
     return Formula(text, None, intercept, tuple((column_variable(n),) for n in names), ())

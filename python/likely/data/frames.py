@@ -113,6 +113,19 @@ class Frame:
             self._read[name] = column
         return self._read[name]
 
+    def read(self, names: Collection[str]) -> None:
+        """Reads these columns, which is quicker than one at a time."""
+        # A Series costs ten times as much as its array. Without this method, `column` serves.
+        array_at = getattr(type(self._data), "_get_column_array", None)
+        if array_at and len(self._labels) == len(self.names):
+            wanted = set(names) - self._read.keys()
+            for position, name in enumerate(self.names):
+                if name in wanted and type(values := array_at(self._data, position)) is np.ndarray:
+                    self._read[name] = read_column(values, name)
+        for name in names:
+            if name not in self._read:
+                self.column(name)
+
     def numbers(self, name: str) -> Array:
         return numbers_of(self.column(name), name)
 
@@ -151,8 +164,8 @@ class Frame:
     def take(self, rows: Any) -> "Frame":
         """These rows of the columns that have been read, and of the given arrays."""
         part = Frame({name: column[rows] for name, column in self._read.items()})
-        for name in self._read:
-            part.column(name)
+        part._read = dict(part._data)
+        part.rows = next(map(len, part._read.values()), None)
         for name, values in self.given.items():
             part.give(name, values[rows])
         return part

@@ -11,17 +11,19 @@ from likely.errors import InputError
 
 
 def _is_dask(data: object) -> bool:
-    return hasattr(data, "__dask_graph__")
+    return hasattr(type(data), "__dask_graph__")
 
 
 def is_streamed(data: object) -> bool:
     """Whether `data` is one of the kinds that are not held in memory."""
+    # A pandas frame would search its columns for each of these names.
+    kind = type(data)
     return (
         isinstance(data, str | os.PathLike | Iterator)
         or callable(data)
         or _is_dask(data)
-        or hasattr(data, "get_fragments")
-        or hasattr(data, "read_next_batch")
+        or hasattr(kind, "get_fragments")
+        or hasattr(kind, "read_next_batch")
         or (library_of(data) == "polars" and hasattr(data, "collect"))
     )
 

@@ -87,6 +87,7 @@ class PenaltyPath(Result):
 
     @property
     def names(self) -> list[str]:
+        """Of the coefficients."""
         return self[0].names
 
     @property
@@ -117,6 +118,7 @@ class PenaltyPath(Result):
         return pd.DataFrame(self._columns())
 
     def summary(self) -> Report:
+        """The printable report, of a dozen penalties and the chosen one."""
         shown = set(np.linspace(0, len(self) - 1, _SHOWN).astype(int).tolist())
         facts: dict[str, object] = {"Penalties": len(self), "L1 ratio": self.l1_ratio}
         notes = []
@@ -203,7 +205,8 @@ def glm_path(
             part.watcher = rows.watcher
             _, trained = solve_path(part, chosen, strengths, l1_ratio, False, _FOLD_TOLERANCE)
             tested = rows.model.batch(rows.batch.frame.take(used[test]))
-            totals.append([_judge(tested, judge, maximum) for _, maximum in trained])
+            deviances = _judge(tested, judge, [maximum for _, maximum in trained])
+            totals.append([(deviance, tested.weight) for deviance in deviances])
         return PenaltyPath(fits, (*_mean_losses(np.array(totals)), split.description), rule)
 
 
@@ -239,12 +242,26 @@ def _split(
     return Folds(len(used), folds, None, strata, grouped, generator(rng))
 
 
-def _judge(batch: Batch, family: Family, maximum: Maximum) -> tuple[float, float]:
-    """The deviance and the weight of rows. A mean outside its range has infinite deviance."""
-    request = core.glm.Request(family.native, maximum.basis, "basis", maximum.coef)
-    sums, (low, high) = core.glm.evaluate(batch.rows, request), family.native.domain
-    valid = low < sums.eta[0] and sums.eta[1] < high and sums.deviance < math.inf
-    return sums.deviance if valid else math.inf, batch.weight
+def _judge(batch: Batch, family: Family, fits: list[Maximum]) -> list[float]:
+    """The deviance of rows under each fit. It is infinite if a mean is outside its range."""
+    native, basis, last = family.native, fits[-1].basis, fits[-1].coef
+    if family.is_linear and len(last) < 10 * len(fits):
+        # The deviance is a quadratic, which one pass gives.
+        sums = core.glm.evaluate(
+            batch.rows, core.glm.Request(native, basis, "basis", last, "expected")
+        )
+        steps = np.array([fit.coef for fit in fits]) - last
+        rises = np.sum((steps @ sums.information - 2 * sums.score) * steps, axis=1)
+        return list(np.maximum(sums.deviance + rises, 0))
+    low, high = native.domain
+    passes = (
+        core.glm.evaluate(batch.rows, core.glm.Request(native, basis, "basis", fit.coef))
+        for fit in fits
+    )
+    return [
+        s.deviance if low < s.eta[0] and s.eta[1] < high and s.deviance < math.inf else math.inf
+        for s in passes
+    ]
 
 
 def _mean_losses(totals: Floats) -> tuple[Floats, Floats]:

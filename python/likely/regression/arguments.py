@@ -126,7 +126,8 @@ def prepare(
     named = [place for place in places.values() if place]
     formula = None
     if "X" not in table.given:
-        others = tuple(name for name in data_columns(table) if name not in (*named, *reserved))
+        taken = {*named, *reserved}
+        others = tuple(name for name in data_columns(table) if name not in taken)
         if not isinstance(design, str):
             formula = formula_of_columns(others, bool(intercept))
         elif not intercept:

@@ -1,6 +1,7 @@
 """What plain and penalised GLM fits share: the model, its predictions, and saving."""
 
 import copy
+import functools
 from collections.abc import Callable
 from dataclasses import astuple
 from typing import Any, Self
@@ -17,6 +18,12 @@ from likely.regression.model import Batch, Model
 from likely.regression.predictor import Predictor, over_new_rows
 from likely.regression.rows import Rows
 from likely.results.fit import Fit
+
+
+# The fits of a path share these, which may be millions.
+@functools.lru_cache(maxsize=1)
+def _by_class(names: tuple[str, ...], classes: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"{level}:{name}" for level in classes for name in names)
 
 
 class RegressionFit(Fit):
@@ -48,7 +55,7 @@ class RegressionFit(Fit):
         names = model.encoder.names
         if family.classes:
             assert model.classes
-            names = tuple(f"{level}:{name}" for level in model.classes[1:] for name in names)
+            names = _by_class(names, tuple(map(str, model.classes[1:])))
         self.__dict__.update(
             _family=family,
             _model=model,
@@ -66,10 +73,12 @@ class RegressionFit(Fit):
 
     @property
     def family(self) -> str:
+        """The name of the family, as `glm` takes it."""
         return self._family.name
 
     @property
     def link(self) -> str:
+        """The name of the link, also where it was the default."""
         return self._family.link
 
     @property

@@ -41,7 +41,8 @@ def residuals(fit: "GLMFit", kind: str, rng: Any) -> Any:
 
     def work(batch: Batch) -> Floats:
         if family.classes:
-            return _class_residuals(batch, predictor.describe(batch, "mean", rays), kind)
+            by_class: Floats = batch.only_used(predictor.describe(batch, kind, rays))
+            return by_class[:, 0] if kind == "deviance" else by_class
         if kind == "quantile":
             mean = batch.only_used(predictor.predict(batch, "response", True))
             columns = {role: batch.only_used(values) for role, values in batch.columns.items()}
@@ -61,30 +62,13 @@ def residuals(fit: "GLMFit", kind: str, rng: Any) -> Any:
     )
 
 
-def _classes_and_weights(batch: Batch) -> tuple[Any, Any]:
-    weights = batch.only_used(batch.columns["weights"]) if "weights" in batch.columns else 1.0
-    y = batch.only_used(batch.columns["y"])
-    return np.eye(len(batch.model.classes or ()))[y], np.reshape(weights, (-1, 1))
-
-
-def _class_residuals(batch: Batch, mean: Floats, kind: str) -> Floats:
-    mean = batch.only_used(mean)
-    observed, weights = _classes_and_weights(batch)
-    if kind == "deviance":
-        return np.asarray(np.sqrt(-2 * weights[:, 0] * np.log(np.sum(observed * mean, axis=1))))
-    scale = 1 if kind == "response" else np.sqrt(weights / np.where(mean > 0, mean, 1))
-    return np.asarray((observed - mean) * scale)
-
-
 def influence(fit: "GLMFit", quantity: str) -> Any:
     predictor = replace(fit._predictor(), covariance=fit._maximum.inverse)
     rays, classes = fit._maximum.rays, fit._family.classes
     divisor = fit.dispersion * fit._rank if quantity == "influence" else 1.0
 
     def work(batch: Batch) -> Floats:
-        if classes and quantity == "leverage":
-            return _class_leverage(predictor, batch, rays)
-        if classes:
+        if classes and quantity == "influence":
             hat, covariance, scores = class_hats(predictor, batch, rays)
             steps = without_own_pull(hat, scores)
             values: Floats = np.einsum("na,nab,nb->n", steps, covariance, steps)
@@ -96,17 +80,6 @@ def influence(fit: "GLMFit", quantity: str) -> Any:
     return fit._data.map(work, np.empty(0))
 
 
-def _class_leverage(predictor: Predictor, batch: Batch, rays: Floats | None) -> Floats:
-    """The traces of the blocks of `class_hats`, without the blocks."""
-    k = predictor.family.predictors
-    mean = predictor.describe(batch, "mean", rays)[:, 1:]
-    covariance = predictor.describe(batch, "variance").reshape(-1, k, k)
-    traces = np.einsum("na,naa->n", mean, covariance)
-    traces -= np.einsum("na,nab,nb->n", mean, covariance, mean)
-    traces *= batch.columns.get("weights", 1.0)
-    return batch.only_used(traces)
-
-
 def class_hats(
     predictor: Predictor, batch: Batch, rays: Floats | None
 ) -> tuple[Floats, Floats, Floats]:
@@ -115,9 +88,12 @@ def class_hats(
     k = predictor.family.predictors
     mean = batch.only_used(predictor.describe(batch, "mean", rays))[:, 1:]
     covariance = batch.only_used(predictor.describe(batch, "variance")).reshape(-1, k, k)
-    observed, weights = _classes_and_weights(batch)
+    weights = (
+        batch.only_used(batch.columns["weights"])[:, None] if "weights" in batch.columns else 1
+    )
+    residuals = batch.only_used(predictor.describe(batch, "response", rays))[:, 1:]
     information = (weights * mean)[:, :, None] * (np.eye(k) - mean[:, None, :])
-    return information @ covariance, covariance, weights * (observed[:, 1:] - mean)
+    return information @ covariance, covariance, weights * residuals
 
 
 def without_own_pull(hat: Floats, scores: Floats) -> Floats:

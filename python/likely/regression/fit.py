@@ -168,7 +168,8 @@ class GLMFit(RegressionFit):
             index = batch.frame.index
             if own:
                 columns = {name: batch.only_used(values) for name, values in columns.items()}
-                index = batch.only_used(np.arange(batch.count) if index is None else index)
+                if len(columns["fit"]) < batch.count:
+                    index = batch.only_used(np.arange(batch.count) if index is None else index)
             return interval_table(columns, index, classes)
 
         like = interval_table(

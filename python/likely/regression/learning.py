@@ -12,7 +12,14 @@ import numpy as np
 from likely._types import Flags, Floats
 from likely.data.arrays import require_finite, row_number
 from likely.data.bases import Columns
-from likely.data.encoding import Coding, FormulaEncoder, MatrixEncoder, refuse_if_wide, value_of
+from likely.data.encoding import (
+    PLAIN,
+    Coding,
+    FormulaEncoder,
+    MatrixEncoder,
+    refuse_if_wide,
+    value_of,
+)
 from likely.data.expressions import Node, Variable, evaluate, guarded, options
 from likely.data.factors import Factor, Level, LevelSurvey, factorize, quoted
 from likely.data.formula import Formula
@@ -39,6 +46,7 @@ def learn_states(formula: Formula, roles: Roles, table: Frame | Stream) -> dict[
     calls = {
         node.key: node
         for variable in (*formula.variables, *formula.offsets, *response)
+        if variable.tree.kind != "column"
         for node in variable.tree.walk()
         if node.kind == "call" and node.head in LEARNT
     }
@@ -168,12 +176,12 @@ def _kind_of(value: Any, used: Flags | None) -> Any:
     if value.ndim == 2:
         return value.shape[1]
     gaps = value.dtype.kind == "f" and len(value) and value[0] != value[0] and np.isnan(value).all()
-    return None if gaps else Coding()
+    return None if gaps else PLAIN
 
 
 def _coding(variable: Variable, kind: Any, rows: int, most: int) -> Coding:
     if not isinstance(kind, LevelSurvey):
-        return kind or Coding()
+        return kind or PLAIN
     name, count = variable.label, sum(kind.occurs.values())
     if not kind.kind.declared and count == rows > 200:
         kind.check_text(name)
@@ -312,8 +320,7 @@ def _surveyor(
     )
 
     def survey(frame: Frame) -> Survey:
-        for name in roles.columns:
-            frame.column(name)
+        frame.read(roles.columns)
         used, complete, rows = roles.used(frame), roles.complete(frame), frame.rows or 0
         if formula is None:
             kinds = {"X": frame.given["X"].shape[1]}

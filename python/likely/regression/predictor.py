@@ -131,33 +131,25 @@ class Predictor:
         variance = self.describe(batch, "variance", own=own)
         if self.family.classes:
             return self._class_intervals(batch, eta, variance, scale, critical)
-        se = np.where(np.isfinite(eta), np.sqrt(np.maximum(variance[:, 0], 0)), np.nan)
         if scale == "link":
+            se = np.where(np.isfinite(eta), np.sqrt(np.maximum(variance[:, 0], 0)), np.nan)
             return _symmetric(eta, se, critical)
-        fit = self.predict(batch, "response", False, check=False)
-        native = self.family.native
-        low: Any
-        high: Any
-        low, high = native.domain
-        if self.family.link == "inverse" and low < 0:
-            low, high = np.where(eta > 0, 0.0, -np.inf), np.where(eta > 0, np.inf, -0.0)
-        with np.errstate(all="ignore"):
-            ends = [
-                native.inverse_link(np.clip(eta + s * critical * se, low, high)) for s in (-1, 1)
-            ]
-            spread = se * np.abs(_slope(self.family.link, eta, fit))
+        fit, se, lower, upper = core.glm.mean_intervals(self.family.native, eta, variance, critical)
+        if self.cone is not None:
+            fit = self.predict(batch, "response", False, check=False)
         if noise is not None:
-            return _symmetric(fit, np.sqrt(spread**2 + noise), critical)
-        # A maximum on the boundary may overstep it by rounding.
-        if (outside := (eta + 1e-6 * se < low) | (eta - 1e-6 * se > high)).any():
-            ends = [np.where(outside, np.nan, end) for end in ends]
-            warn(
-                DataWarning(
-                    f"The model ({self.family.describe()}) has no valid mean in {_rows(outside)}, "
-                    "so the limits there are NaN. Predict nearer the data, or use another link."
+            return _symmetric(fit, np.sqrt(se**2 + noise), critical)
+        if np.isnan(lower.min(initial=0)):
+            outside = np.isnan(lower) & np.isfinite(eta) & ~np.isnan(variance[:, 0] * critical)
+            if outside.any():
+                warn(
+                    DataWarning(
+                        f"The model ({self.family.describe()}) has no valid mean in "
+                        f"{_rows(outside)}, so the limits there are NaN. Predict nearer the data, "
+                        "or use another link."
+                    )
                 )
-            )
-        return {"fit": fit, "se": spread, "lower": np.minimum(*ends), "upper": np.maximum(*ends)}
+        return {"fit": fit, "se": se, "lower": lower, "upper": upper}
 
     def _class_intervals(
         self, batch: Batch, eta: Floats, variance: Floats, scale: str, critical: float
@@ -190,21 +182,6 @@ def _rows(flags: Flags) -> str:
 
 def _symmetric(fit: Floats, se: Floats, critical: float) -> dict[str, Floats]:
     return {"fit": fit, "se": se, "lower": fit - critical * se, "upper": fit + critical * se}
-
-
-def _slope(link: str, eta: Floats, mean: Floats) -> Any:
-    slopes: dict[str, Callable[[], Any]] = {
-        "identity": lambda: 1.0,
-        "log": lambda: mean,
-        "logit": lambda: 0.25 / np.cosh(eta / 2) ** 2,
-        "probit": lambda: np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi),
-        "cloglog": lambda: np.exp(eta - np.exp(eta)),
-        "cauchit": lambda: 1 / (np.pi * (1 + eta**2)),
-        "inverse": lambda: mean**2,
-        "inverse_squared": lambda: mean**3 / 2,
-        "sqrt": lambda: 2 * eta,
-    }
-    return slopes[link]()
 
 
 def interval_table(columns: Mapping[str, Floats], index: Any, classes: Any) -> "pd.DataFrame":
@@ -240,8 +217,7 @@ def over_new_rows(
     table = open_table(data, given)
 
     def run(frame: Frame) -> Any:
-        for name in own.roles.columns:
-            frame.column(name)
+        frame.read(own.roles.columns)
         if frame.rows is None:
             frame.column(next(iter(frame.names), "of any name"))
         return work(own.for_prediction(frame))

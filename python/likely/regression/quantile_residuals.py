@@ -37,6 +37,9 @@ def quantile_residuals(
             else stats.invgauss(mean * spread, scale=1 / spread)
         )
         below, above = law.cdf(y), law.sf(y)
+    elif family.law == "binomial" and "trials" not in columns and np.all(y * (1 - y) == 0):
+        below = np.where(y == 0, share * (1 - mean), 1 - mean + share * mean)
+        above = np.where(y == 0, mean + (1 - share) * (1 - mean), (1 - share) * mean)
     elif family.fixed_dispersion:
         law, counts = _counts(family, columns, y, mean)
         # Each tail is summed by itself, so that neither is lost to rounding far out.
@@ -44,7 +47,7 @@ def quantile_residuals(
         below, above = law.cdf(counts - 1) + share * mass, law.sf(counts) + (1 - share) * mass
     else:
         raise InputError(f"There are no quantile residuals for Tweedie's power {family.shape:g}.")
-    return np.asarray(np.where(below < 0.5, special.ndtri(below), -special.ndtri(above)))
+    return np.asarray(np.copysign(special.ndtri(np.minimum(below, above)), below - above))
 
 
 def _counts(

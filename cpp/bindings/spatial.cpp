@@ -117,7 +117,7 @@ void bind_neighbours(py::module_& module) {
     const Points view = points_of(array);
     return without_gil([&] {
       auto tree = std::make_unique<KDTree>(Cloud(view), p, leaf_size);
-      tree->add_sketch();
+      tree->add_narrow_copy();
       return tree;
     });
   });

@@ -20,6 +20,14 @@ struct alignas(64) Node {
   const double* boxes() const { return reinterpret_cast<const double*>(this + 1); }
 };
 
+// The points of a child of a node as 16-bit codes, in the panels that Screen reads.
+struct CodedRegion {
+  Index begin;
+  std::vector<double> centre;
+  double unit;
+  Buffer<Codes> panels;
+};
+
 // The neighbours of one query, by distance and then by row. Rows are whole numbers.
 struct Found {
   const double* distance;
@@ -51,11 +59,12 @@ class KDTree {
   // Larger leaves hold copies of one point, in the order of their rows.
   Index leaf_size() const { return leaf_size_; }
 
-  // Prepares for lone queries, where the points are wide and many enough to defeat the tree.
-  void add_sketch() {
-    if (cloud_.dims() >= 10 && cloud_.size() >= 512) sketch_.emplace(cloud_, p_);
-  }
+  // Where the points are wide and many enough to defeat the tree, keeps a narrow copy of them that
+  // is quicker to read: codes if products can stand in for the metric, and otherwise a sketch.
+  void add_narrow_copy();
   const std::optional<Sketch>& sketch() const { return sketch_; }
+  // In the order of their points.
+  const std::vector<CodedRegion>& codes() const { return codes_; }
 
   void search(Cloud queries, const Request& request, const Sink& sink) const;
 
@@ -66,6 +75,7 @@ class KDTree {
   const Node* root_ = nullptr;
   std::vector<Buffer<double>> node_memory_;
   std::optional<Sketch> sketch_;
+  std::vector<CodedRegion> codes_;
 };
 
 }  // namespace likely::spatial

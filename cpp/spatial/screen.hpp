@@ -22,7 +22,12 @@ class Screen {
     double limit;
   };
 
-  Screen(const Cloud& cloud, double p);
+  explicit Screen(const KDTree& tree);
+
+  static bool can_code(double p, Index dims) {
+    return kQuickCodes && Proxy(p, dims).norm == Norm::two && dims >= 20 && dims <= 4096;
+  }
+  CodedRegion encode(const Node& node, int child);
 
   // Screens the points of one child of a node.
   void run(const Node& node, int child, std::span<const Query> queries, const Verify& verify);
@@ -42,38 +47,45 @@ class Screen {
   // Each vector is coded at this length, so that neither a coordinate nor a product overflows.
   static constexpr float kCodeLength = 32000;
 
-  using Scores = Floats[kRows][2];
+  template <int Rows>
+  using Scores = Floats[Rows][2];
 
   // The length of one step of the code of a vector, from its squared length.
   static float step_of(double size) { return std::sqrt(size + kUnderflow / 100) / kCodeLength; }
 
+  // A coded panel holds each pair of coordinates in turn, the steps, and the starting scores.
+  Index coded_size() const { return 2 * ceil_div(dims_, 2) + 4; }
+  // A code lies within half a step of its vector in each coordinate.
+  double code_rounding() const { return 0.51 * proxy_.diagonal / kCodeLength; }
+
   void centre_on(const Node& node, int child);
-  template <Norm N>
+  template <Norm N, int Rows = kRows>
   void sweep(Index begin, Index end, std::span<const Query> queries, const Verify& verify);
-  template <Norm N>
+  template <Norm N, int Rows>
   void load_queries(std::span<const Query> queries);
   template <Norm N>
-  void load_panel(Index first_block);
+  void load_panel(Index first_block, Codes* codes = nullptr);
+  template <int Rows>
   void code_queries(Index first, const double* sizes);
-  void code_panel(const Pack* sizes);
-  template <Norm N>
-  void score(Index first, Scores& scores) const;
-  void score_codes(Index first, Scores& scores) const;
+  void code_panel(const Pack* sizes, Codes* to) const;
+  template <Norm N, int Rows>
+  void score(Index first, Scores<Rows>& scores) const;
+  template <int Rows>
+  void score_codes(const Codes* x, Index first, Scores<Rows>& scores) const;
   template <Norm N>
   float threshold(Index query, double limit) const;
 
   const Cloud& cloud_;
+  const std::vector<CodedRegion>& regions_;
   Index dims_;
   Proxy proxy_;
-  double unit_ = 1, rounding_ = 0;
-  // Whether products come from 16-bit codes.
-  bool coded_ = false;
+  double unit_ = 1, rounding_;
+  // The panels of the region, if products come from 16-bit codes.
+  const Codes* coded_ = nullptr;
   std::vector<double> centre_, sizes_;
   std::vector<float> queries_, query_steps_, thresholds_;
   std::vector<std::uint32_t> query_codes_;
   Buffer<float> panel_;
-  Buffer<Codes> panel_codes_;
-  Floats panel_steps_[2];
 };
 
 inline double Screen::speedup(double p, Index dims) {
@@ -82,13 +94,14 @@ inline double Screen::speedup(double p, Index dims) {
   return share * (p == 1 || p == kInfinity ? 4 : p == 2 ? 12 : 24);
 }
 
-inline Screen::Screen(const Cloud& cloud, double p)
-    : cloud_(cloud),
-      dims_(cloud.dims()),
-      proxy_(p, dims_),
+inline Screen::Screen(const KDTree& tree)
+    : cloud_(tree.cloud()),
+      regions_(tree.codes()),
+      dims_(cloud_.dims()),
+      proxy_(tree.p(), dims_),
+      rounding_(proxy_.rounding + (regions_.empty() ? 0 : code_rounding())),
       centre_(dims_),
-      panel_((dims_ + 1) * kPanel),
-      panel_codes_(dims_ + 1) {}
+      panel_((dims_ + 1) * kPanel) {}
 
 // Rounding grows with the distance from the centre. An outlier would draw the middle of the box
 // away from all the other points, so the centre is the median of three.
@@ -117,41 +130,41 @@ float Screen::threshold(Index query, double limit) const {
   return safe < FLT_MAX ? static_cast<float>(safe) : HUGE_VALF;
 }
 
-template <Norm N>
+template <Norm N, int Rows>
 void Screen::load_queries(std::span<const Query> queries) {
-  const Index count = std::ssize(queries), padded = round_up(count, kRows);
+  const Index count = std::ssize(queries), padded = round_up(count, Rows);
   queries_.resize(padded * dims_);
   sizes_.resize(padded);
   if (coded_) query_steps_.resize(padded), query_codes_.resize(padded * ceil_div(dims_, 2));
   thresholds_.assign(padded, -HUGE_VALF);
-  for (Index first = 0; first < count; first += kRows) {
-    const double* points[kRows];
-    double sizes[kRows] = {};
-    for (int r = 0; r < kRows; ++r) points[r] = queries[std::min(first + r, count - 1)].point;
+  for (Index first = 0; first < count; first += Rows) {
+    const double* points[Rows];
+    double sizes[Rows] = {};
+    for (int r = 0; r < Rows; ++r) points[r] = queries[std::min(first + r, count - 1)].point;
     float* to = queries_.data() + first * dims_;
-    for (Index j = 0; j < dims_; ++j, to += kRows) {
-      for (int r = 0; r < kRows; ++r) {
+    for (Index j = 0; j < dims_; ++j, to += Rows) {
+      for (int r = 0; r < Rows; ++r) {
         const double x = (points[r][j * kBlock] - centre_[j]) * unit_;
         sizes[r] += N == Norm::two ? x * x : std::abs(x);
         to[r] = static_cast<float>(x);
       }
     }
-    for (Index r = 0, q = first; r < kRows && q < count; ++r, ++q) {
+    for (Index r = 0, q = first; r < Rows && q < count; ++r, ++q) {
       sizes_[q] = sizes[r];
       if (!(sizes[r] < kFarthest)) {
         // Let every point through.
         sizes_[q] = kInfinity;
-        for (Index j = 0; j < dims_; ++j) queries_[first * dims_ + j * kRows + r] = 0;
+        for (Index j = 0; j < dims_; ++j) queries_[first * dims_ + j * Rows + r] = 0;
       }
       thresholds_[q] = threshold<N>(q, queries[q].limit);
     }
-    if (N == Norm::two && coded_) code_queries(first, sizes);
+    if (N == Norm::two && coded_) code_queries<Rows>(first, sizes);
   }
 }
 
 // The panel holds each coordinate in turn, and then the starting scores.
 template <Norm N>
-void Screen::load_panel(Index first_block) {
+void Screen::load_panel(Index first_block, Codes* codes) {
   constexpr int packs = kPanel / kLanes;
   const double* from[packs];
   Pack sizes[packs] = {};
@@ -173,40 +186,56 @@ void Screen::load_panel(Index first_block) {
   for (int p = 0; p < packs; ++p) {
     put(dims_, p, sizes[p] * ((N == Norm::two ? 0.5 : 0) - rounding_));
   }
-  if (N == Norm::two && coded_) code_panel(sizes);
+  if (N == Norm::two && codes) code_panel(sizes, codes);
 }
 
-inline void Screen::code_queries(Index first, const double* sizes) {
-  float scales[kRows];
-  for (int r = 0; r < kRows; ++r) {
+template <int Rows>
+void Screen::code_queries(Index first, const double* sizes) {
+  float scales[Rows];
+  for (int r = 0; r < Rows; ++r) {
     scales[r] = 1 / (query_steps_[first + r] = step_of(sizes[r] < kFarthest ? sizes[r] : 0));
   }
   const float* from = &queries_[first * dims_];
   std::uint32_t* to = &query_codes_[first * ceil_div(dims_, 2)];
-  for (Index j = 0; j < dims_; j += 2, from += 2 * kRows, to += kRows) {
-    for (int r = 0; r < kRows; ++r) {
-      const float next = j + 1 < dims_ ? from[kRows + r] : 0;
+  for (Index j = 0; j < dims_; j += 2, from += 2 * Rows, to += Rows) {
+    for (int r = 0; r < Rows; ++r) {
+      const float next = j + 1 < dims_ ? from[Rows + r] : 0;
       to[r] = code_of<std::uint32_t>(from[r] * scales[r], next * scales[r]);
     }
   }
 }
 
-inline void Screen::code_panel(const Pack* sizes) {
+inline void Screen::code_panel(const Pack* sizes, Codes* to) const {
+  Floats steps[2];
   for (int i = 0; i < kPanel; ++i) {
-    panel_steps_[i / kFloats][i % kFloats] = step_of(sizes[i / kLanes][i % kLanes]);
+    steps[i / kFloats][i % kFloats] = step_of(sizes[i / kLanes][i % kLanes]);
   }
   const auto* panel = reinterpret_cast<const Floats*>(panel_.data());
   for (int h = 0; h < 2; ++h) {
-    const Floats scale = 1 / panel_steps_[h];
+    const Floats scale = 1 / steps[h];
     for (Index j = 0; j < dims_; j += 2) {
       const Floats next = j + 1 < dims_ ? panel[2 * j + 2 + h] : Floats{};
-      panel_codes_[j + h] = code_of<Codes>(panel[2 * j + h] * scale, next * scale);
+      to[j + h] = code_of<Codes>(panel[2 * j + h] * scale, next * scale);
     }
+    to[coded_size() - 4 + h] = std::bit_cast<Codes>(steps[h]);
+    to[coded_size() - 2 + h] = std::bit_cast<Codes>(panel[2 * dims_ + h]);
   }
 }
 
-template <Norm N>
-LIKELY_INLINE void Screen::score(Index first, Scores& scores) const {
+inline CodedRegion Screen::encode(const Node& node, int child) {
+  centre_on(node, child);
+  const Index begin = node.edge[child], first = begin & -kBlock;
+  const Index panels = ceil_div(node.edge[child + 1] - first, kPanel);
+  Buffer<Codes> codes(panels * coded_size());
+  for (Index i = 0; i < panels; ++i) {
+    if (i % 64 == 63) check_interrupt();
+    load_panel<Norm::two>((first + i * kPanel) / kBlock, &codes[i * coded_size()]);
+  }
+  return {begin, centre_, unit_, std::move(codes)};
+}
+
+template <Norm N, int Rows>
+LIKELY_INLINE void Screen::score(Index first, Scores<Rows>& scores) const {
   const Floats *x = reinterpret_cast<const Floats*>(panel_.data()), *start = x + 2 * dims_;
   const float* q = queries_.data() + first * dims_;
   for (auto& pair : scores) {
@@ -214,65 +243,66 @@ LIKELY_INLINE void Screen::score(Index first, Scores& scores) const {
   }
   do {
 #pragma GCC unroll 12
-    for (int r = 0; r < kRows; ++r) {
+    for (int r = 0; r < Rows; ++r) {
       for (int h = 0; h < 2; ++h) {
         Floats& total = scores[r][h];
         total = N == Norm::two ? total - x[h] * q[r] : add_gap<N>(total, x[h] - q[r]);
       }
     }
-    q += kRows;
+    q += Rows;
   } while ((x += 2) < start);
   if constexpr (N == Norm::max) {
     for (auto& pair : scores) pair[0] += start[0], pair[1] += start[1];
   }
 }
 
-LIKELY_INLINE void Screen::score_codes(Index first, Scores& scores) const {
+template <int Rows>
+LIKELY_INLINE void Screen::score_codes(const Codes* x, Index first, Scores<Rows>& scores) const {
   const Index words = ceil_div(dims_, 2);
-  const Codes *x = panel_codes_.data(), *end = x + 2 * words;
+  const Codes* end = x + 2 * words;
   const std::uint32_t* q = query_codes_.data() + first * words;
-  Codes totals[kRows][2] = {};
+  Codes totals[Rows][2] = {};
   do {
 #pragma GCC unroll 12
-    for (int r = 0; r < kRows; ++r) {
+    for (int r = 0; r < Rows; ++r) {
       for (int h = 0; h < 2; ++h) totals[r][h] += products(x[h], q[r] + Codes{});
     }
-    q += kRows;
+    q += Rows;
   } while ((x += 2) < end);
-  const Floats* start = reinterpret_cast<const Floats*>(panel_.data()) + 2 * dims_;
 #pragma GCC unroll 12
-  for (int r = 0; r < kRows; ++r) {
+  for (int r = 0; r < Rows; ++r) {
     for (int h = 0; h < 2; ++h) {
       const Floats dot = __builtin_convertvector((PackOf<std::int32_t>)totals[r][h], Floats);
-      scores[r][h] = start[h] - dot * panel_steps_[h] * query_steps_[first + r];
+      const auto step = std::bit_cast<Floats>(end[h]), start = std::bit_cast<Floats>(end[2 + h]);
+      scores[r][h] = start - dot * step * query_steps_[first + r];
     }
   }
 }
 
-template <Norm N>
+template <Norm N, int Rows>
 void Screen::sweep(Index begin, Index end, std::span<const Query> queries, const Verify& verify) {
-  load_queries<N>(queries);
+  load_queries<N, Rows>(queries);
   const Index count = std::ssize(queries);
-  for (Index start = begin & -kBlock; start < end; start += kPanel) {
+  for (Index start = begin & -kBlock, at = 0; start < end; start += kPanel, at += coded_size()) {
     if (dims_ * count > (1 << 16)) check_interrupt();
-    load_panel<N>(start / kBlock);
+    if (!coded_) load_panel<N>(start / kBlock);
     const std::uint64_t inside = bits_between(begin - start, std::min<Index>(kPanel, end - start));
-    for (Index first = 0; first < count; first += kRows) {
-      Scores scores;
-      N == Norm::two&& coded_ ? score_codes(first, scores) : score<N>(first, scores);
+    for (Index first = 0; first < count; first += Rows) {
+      Scores<Rows> scores;
+      N == Norm::two&& coded_ ? score_codes(coded_ + at, first, scores) : score<N>(first, scores);
       decltype(Floats{} < Floats{}) some{};
 #pragma GCC unroll 12
-      for (int r = 0; r < kRows; ++r) {
+      for (int r = 0; r < Rows; ++r) {
         some |= (scores[r][0] <= thresholds_[first + r]) | (scores[r][1] <= thresholds_[first + r]);
       }
       if (!any_set(some)) continue;
-      std::uint32_t sets[kRows];
+      std::uint32_t sets[Rows];
 #pragma GCC unroll 12
-      for (int r = 0; r < kRows; ++r) {
+      for (int r = 0; r < Rows; ++r) {
         const float most = thresholds_[first + r];
         sets[r] = passing(scores[r][0], most) | passing(scores[r][1], most) << kFloats;
       }
-      for (Index r = 0, i = first; r < kRows && i < count; ++r, ++i) {
+      for (Index r = 0, i = first; r < Rows && i < count; ++r, ++i) {
         if ((sets[r] & inside) == 0) continue;
         thresholds_[i] = threshold<N>(i, verify(queries[i].id, start / kBlock, sets[r] & inside));
       }
@@ -282,12 +312,14 @@ void Screen::sweep(Index begin, Index end, std::span<const Query> queries, const
 
 [[gnu::noinline]] inline void Screen::run(const Node& node, int child,
                                           std::span<const Query> queries, const Verify& verify) {
-  centre_on(node, child);
-  coded_ = kQuickCodes && proxy_.norm == Norm::two && dims_ >= 20 && dims_ <= 4096 &&
-           queries.size() >= 48;
-  // A code lies within half a step of its vector in each coordinate.
-  rounding_ = proxy_.rounding + (coded_ ? 0.51 * proxy_.diagonal / kCodeLength : 0);
   const Index begin = node.edge[child], end = node.edge[child + 1];
+  if (regions_.empty()) {
+    centre_on(node, child);
+  } else {
+    const CodedRegion& region = *std::ranges::lower_bound(regions_, begin, {}, &CodedRegion::begin);
+    centre_ = region.centre, unit_ = region.unit, coded_ = region.panels.data();
+  }
+  if (coded_ && queries.size() <= 2) return sweep<Norm::two, 1>(begin, end, queries, verify);
   if (proxy_.norm == Norm::one) return sweep<Norm::one>(begin, end, queries, verify);
   if (proxy_.norm == Norm::two) return sweep<Norm::two>(begin, end, queries, verify);
   sweep<Norm::max>(begin, end, queries, verify);

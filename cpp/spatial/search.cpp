@@ -10,6 +10,14 @@ namespace {
 // From this many queries, preparing points for the screen costs less than other ways.
 constexpr Index kCrowd = 8;
 
+bool holds_regions(const Node& node, int c) {
+  return node.child[c] && node.edge[c + 1] - node.edge[c] > kRegion;
+}
+bool holds_copies(const KDTree& tree, const Node& node, int c) {
+  return !node.child[c] && node.edge[c + 1] - node.edge[c] > tree.leaf_size();
+}
+bool has_narrow_copy(const KDTree& tree) { return tree.sketch() || !tree.codes().empty(); }
+
 struct Batch {
   const KDTree& tree;
   const Cloud& queries;
@@ -42,15 +50,17 @@ class Patience {
         hopeless_(batch.tree.cloud().size() * (lone(batch, queries) ? 0.75 : 1)),
         usual_(seed_) {
     // The queries share the cost of preparing the points.
-    const Index sharing = batch.tree.sketch() ? std::max(queries, kCrowd) : queries;
+    const Index sharing = has_narrow_copy(batch.tree) ? std::max(queries, kCrowd) : queries;
     blocks_a_point_ = (1 / Screen::speedup(batch.tree.p(), dims_) + 1.5 / sharing) / kBlock;
     if (route_ == Route::automatic && (dims_ < 5 || sharing < 3)) route_ = Route::tree;
   }
 
+  // Below 0 if the query should not enter the tree at all: where a first limit rules out no
+  // region, wide points cost more to read for it than it saves.
   Index first_budget() {
     asked_ = false;
     if (trust_ <= 0 && ++skipped_ % 64 == 0) trust_ = 1;
-    return trust_ > 0 ? usual_ : seed_;
+    return trust_ > 0 ? usual_ : dims_ >= 48 && all_in_reach_ ? -1 : seed_;
   }
 
   template <class Walk>
@@ -59,6 +69,7 @@ class Patience {
     if (route_ == Route::tree) return usual_ = work + (1 << 20) / dims_;
     if (route_ == Route::exhaustive || trust_ <= 0 || std::exchange(asked_, true)) return 0;
     const Index points = walk.points_in_reach(root);
+    all_in_reach_ = points > 0.9 * root.edge[root.children];
     if (points > hopeless_) return 0;
     return usual_ = 2 * seed_ + static_cast<Index>(points * blocks_a_point_);
   }
@@ -69,14 +80,14 @@ class Patience {
 
  private:
   static bool lone(const Batch& batch, Index queries) {
-    return batch.tree.sketch() && queries < 4 * kCrowd;
+    return has_narrow_copy(batch.tree) && queries < 4 * kCrowd;
   }
 
   Route route_;
   Index dims_, seed_, hopeless_, usual_;
   double blocks_a_point_;
   int trust_ = 3, skipped_ = 0;
-  bool asked_ = false;
+  bool asked_ = false, all_in_reach_ = false;
 };
 
 template <class Metric, class Collector>
@@ -138,19 +149,19 @@ class Exhaustive {
       if (near.empty()) continue;
       check_interrupt();
       const Index begin = node.edge[c], end = node.edge[c + 1];
-      if (node.child[c] && end - begin > kRegion) {
+      if (holds_regions(node, c)) {
         visit(*node.child[c], near);
-      } else if (!node.child[c] && end - begin > batch_.tree.leaf_size()) {
+      } else if (holds_copies(batch_.tree, node, c)) {
         for (const auto& query : near) descent(query.id).scan_copies(begin, end);
       } else if (batch_.tree.sketch() && std::ssize(near) < kCrowd) {
         for (const auto& query : near) read_sketch(query, begin, end);
-      } else if (node.child[c] && std::ssize(near) < kCrowd &&
+      } else if (node.child[c] && std::ssize(near) < kCrowd && batch_.tree.codes().empty() &&
                  batch_.request.route != Route::exhaustive) {
         Patience* endless = nullptr;
         for (const auto& query : near)
           descent(query.id).search(*node.child[c], PTRDIFF_MAX, endless);
       } else {
-        if (!screen_) screen_.emplace(batch_.tree.cloud(), batch_.tree.p());
+        if (!screen_) screen_.emplace(batch_.tree);
         screen_->run(node, c, near, [this](auto... hit) { return verify(hit...); });
       }
     }
@@ -181,7 +192,8 @@ void search_piece(const Batch& batch, const Metric& metric, Index begin, Index e
   for (Index q = begin, reported = 0; q < end; ++q) {
     collector.reset(batch.wanted(), batch.radius(q));
     Descent<Metric, Collector, Dims> walk(batch.tree, metric, batch.queries.point(q), collector);
-    const bool finished = walk.search(root, patience.first_budget(), &patience);
+    const Index budget = patience.first_budget();
+    const bool finished = budget >= 0 && walk.search(root, budget, &patience);
     patience.record(finished);
     if (!finished) {
       deferred.push_back({q, collector.limit()});
@@ -211,6 +223,29 @@ auto piece_search(const Batch& batch) {
 }
 
 }  // namespace
+
+void KDTree::add_narrow_copy() {
+  if (cloud_.dims() < 10 || cloud_.size() < 512) return;
+  if (!Screen::can_code(p_, cloud_.dims())) {
+    sketch_.emplace(cloud_, p_);
+    return;
+  }
+  std::vector<std::pair<const Node*, int>> regions;
+  const std::function<void(const Node&)> gather = [&](const Node& node) {
+    for (unsigned c = 0; c < node.children; ++c) {
+      if (holds_regions(node, c)) {
+        gather(*node.child[c]);
+      } else if (!holds_copies(*this, node, c)) {
+        regions.emplace_back(&node, c);
+      }
+    }
+  };
+  gather(*root_);
+  codes_.resize(regions.size());
+  parallel_for(std::ssize(regions), [&](Index i) {
+    codes_[i] = Screen(*this).encode(*regions[i].first, regions[i].second);
+  });
+}
 
 void KDTree::search(Cloud queries, const Request& request, const Sink& sink) const {
   const Index count = queries.size(), dims = cloud_.dims();

@@ -55,6 +55,16 @@ struct Euclidean : Folded<Euclidean> {
   LIKELY_INLINE static double widen(double reduced) { return reduced * (1 + 4 * kEpsilon); }
 };
 
+// For all pairs. Up to this dimension the square root sets the pace, so products may as well round
+// as in the tree.
+inline constexpr Index kMostRounded = 5;
+struct FusedEuclidean : Euclidean {
+  LIKELY_INLINE static Pack term(Pack gap) { return gap * gap; }
+};
+
+// Outside these, a Euclidean distance may have lost a square to underflow or overflow.
+inline constexpr double kShortestSum = 1e-140, kLongestSum = 1e150;
+
 // Any power at any scale. Gaps are taken relative to the largest, except that whole powers of
 // moderate gaps are left as they are, which keeps ties on a lattice exact.
 class Minkowski {

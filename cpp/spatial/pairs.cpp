@@ -2,6 +2,7 @@
 
 #include "spatial/lanes.hpp"
 #include "spatial/products.hpp"
+#include "spatial/spokes.hpp"
 
 namespace likely::spatial {
 namespace {
@@ -117,18 +118,22 @@ Points rows_between(Points points, Index begin, Index end) {
 
 void distance_matrix(const Pairs& pairs, double* result) {
   const Index height = rows_of(pairs.x), width = rows_of(pairs.y.value_or(pairs.x));
-  if (!pairs.y || std::min(height, width) > 16) return fill_matrix(pairs, result, width);
-  // Against a few points, copying the many is most of the work, so each stretch stays in cache.
-  const Index length = std::max(height, width);
-  const Index stretch = round_up(ceil_div(1 << 13, dims_of(pairs.x) + 1), kSide);
-  parallel_for(ceil_div(length, stretch), [&](Index piece) {
-    const Index begin = piece * stretch, end = std::min(length, begin + stretch);
-    if (height > width) {
-      fill_matrix({rows_between(pairs.x, begin, end), pairs.y, pairs.p}, result + begin * width,
-                  width);
-    } else {
-      fill_matrix({pairs.x, rows_between(*pairs.y, begin, end), pairs.p}, result + begin, width);
+  if (!pairs.y || std::min(height, width) > 16 || height * width < 256)
+    return fill_matrix(pairs, result, width);
+  // Against a few points, reading the many is most of the work, so each stretch stays in cache.
+  const bool tall = height > width;
+  const Points& many = tall ? pairs.x : *pairs.y;
+  const Cloud few(tall ? *pairs.y : pairs.x);
+  const Index stretch = round_up(ceil_div(1 << 14, few.dims() + 1), 2 * kBlock);
+  parallel_for(ceil_div(rows_of(many), stretch), [&](Index piece) {
+    const Index begin = piece * stretch;
+    const Points some = rows_between(many, begin, std::min(rows_of(many), begin + stretch));
+    double* to = result + begin * (tall ? width : 1);
+    bool done = few.size() <= 3;
+    for (Index i = 0; done && i < few.size(); ++i) {
+      done = fill_spokes(few, i, some, pairs.p, to + i * (tall ? 1 : width), tall ? width : 1);
     }
+    if (!done) fill_matrix({tall ? some : pairs.x, tall ? *pairs.y : some, pairs.p}, to, width);
   });
 }
 

@@ -5,12 +5,6 @@
 namespace likely::spatial {
 namespace {
 
-// Up to this dimension the square root sets the pace, so products may as well round as in the tree.
-constexpr Index kMostRounded = 5;
-struct FusedEuclidean : Euclidean {
-  LIKELY_INLINE static Pack term(Pack gap) { return gap * gap; }
-};
-
 const double* pack_at(const Cloud& cloud, Index i) {
   return cloud.point(std::min(i, cloud.blocks() * kBlock - kLanes));
 }
@@ -91,7 +85,7 @@ void fill_powers(const Cloud& rows, const Cloud& columns, double power, bool rep
     for (Index c = 0; c < tile.cols; c += kLanes) {
       double* to = &values.at[r][c];
       const Pack old = repair ? load(to) : Pack{};
-      const Mask wanted = (old < 1e-140) | (old > 1e150);
+      const Mask wanted = (old < kShortestSum) | (old > kLongestSum);
       if (!any(wanted)) continue;
       const double* y = pack_at(columns, tile.col + c);
       const auto gap = [&](Index j) { return load(y + j * kBlock) - x[j * kBlock]; };

@@ -133,6 +133,20 @@ def test_a_few_points_against_many(few):
     assert_array_equal(lk.pairwise_distances(y[::-1], x), oracles.matrix(y[::-1], x))
 
 
+@every_metric
+@pytest.mark.parametrize("d", [1, 5, 6, 300])
+def test_one_point_gives_the_bits_of_a_whole_matrix(options, p, d):
+    many = np.random.default_rng(d).normal(size=(2003, d))
+    many[700], many[1500], many[2002] = many[0], 1e200, many[1] * (1 + 1e-15)
+    for y in (many, np.asfortranarray(many), many[:1400].astype(np.float32), many * 1e-170):
+        whole = lk.pairwise_distances(y[:20], y, **options)
+        assert_array_equal(lk.pairwise_distances(y[:1], y, **options), whole[:1])
+        assert_array_equal(lk.pairwise_distances(y, y[:2], **options), whole[:2].T)
+    many[1999, -1] = np.nan
+    with pytest.raises(lk.InputError, match=r"Y\[1999"):
+        lk.pairwise_distances(many[5:6], many, **options)
+
+
 def test_tiny_and_huge_gaps_in_one_matrix():
     summary = lk.distance_summary([[0, 0], [3e-200, 4e-200], [3e200, 4e200]])
     assert_allclose([summary.min, summary.max], [5e-200, 5e200], rtol=1e-15)

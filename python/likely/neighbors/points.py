@@ -18,8 +18,8 @@ def columns_of(data: Any, name: str) -> Columns:
     """The column names of a data frame, and None for anything else."""
     if isinstance(data, np.ndarray):
         return tuple(data.dtype.names) if data.dtype.names else None
-    if _library(data):
-        return tuple(map(str, data.columns.tolist() if hasattr(data, "iloc") else data.columns))
+    if library := _library(data):
+        return tuple(map(str, data.columns.tolist() if library == "pandas" else data.columns))
     for method, kind in (("toarray", "sparse"), ("collect", "lazy"), ("compute", "lazy")):
         if hasattr(type(data), method):
             raise InputError(
@@ -36,7 +36,14 @@ def _library(data: Any) -> str | None:
 
 def as_points(data: Any, name: str, columns: Columns = None, *, least: int = 1) -> Array:
     """At least `least` finite points. A data frame gives the named `columns`, or else all."""
-    if (names := columns_of(data, name)) is None:
+    return read_points(data, name, columns_of(data, name), columns, least)
+
+
+def read_points(
+    data: Any, name: str, names: Columns, columns: Columns = None, least: int = 1
+) -> Array:
+    """As `as_points`, given the `names` of all the columns, which frames are slow to list."""
+    if names is None:
         columns, points = None, as_matrix(data, name)
     else:
         columns = names if columns is None else columns
@@ -46,7 +53,7 @@ def as_points(data: Any, name: str, columns: Columns = None, *, least: int = 1) 
     if len(points) < least:
         raise InputError(f"{name} needs at least {least} rows, but it has {len(points)}.")
     finite = np.isfinite(points)
-    if not finite.all():
+    if np.count_nonzero(finite) < points.size:
         if columns:
             column = int(np.argmin(finite[np.argmin(finite.all(axis=1))]))
             require_finite(points[:, column], f"{name}[{columns[column]!r}]")
@@ -56,7 +63,7 @@ def as_points(data: Any, name: str, columns: Columns = None, *, least: int = 1) 
 
 def _from_frame(data: Any, name: str, names: Sequence[str], wanted: Sequence[str]) -> Array:
     places = {column: place for place, column in enumerate(names)}
-    if missing := [column for column in wanted if column not in places]:
+    if wanted != names and (missing := [column for column in wanted if column not in places]):
         raise InputError(
             f"{name} has no column {listing(missing)}. Its columns are {listing(places)}. "
             "Rename them, or pass an array to match columns by position."
@@ -77,7 +84,7 @@ def _all_at_once(data: Any, places: list[int] | None) -> Any:
     if library == "pandas":
         block = data if places is None else data.iloc[:, places]
         # Asking for the types costs more than a small array of objects would.
-        if block.size < 2000 or all(
+        if len(block) * len(block.columns) < 5000 or all(
             type_.kind in "iuf" and isinstance(type_, np.dtype)
             for type_ in set(block.dtypes.tolist())
         ):
@@ -91,6 +98,8 @@ def _all_at_once(data: Any, places: list[int] | None) -> Any:
 
 def _row_as_frame(data: Any, columns: tuple[str, ...]) -> Any:
     """One row of a frame, as a pandas Series or a dict of numbers, is one point and not a line."""
+    if _library(data):
+        return data
     if isinstance(data, Mapping):
         is_row = all(map(is_number, data.values()))
     else:
@@ -105,9 +114,10 @@ def as_points_like(
     """Points in the space of `other`. Frames match by name, or if they share none by position."""
     if columns:
         data = _row_as_frame(data, columns)
-    if columns is not None and not strict and set(columns).isdisjoint(columns_of(data, name) or ()):
+    names = columns_of(data, name)
+    if columns is not None and not strict and set(columns).isdisjoint(names or ()):
         columns = None
-    points = as_points(data, name, columns)
+    points = read_points(data, name, names, columns)
     if points.shape[1] != width:
         remedy = "Give both the same columns."
         if points.shape == (width, 1):
@@ -122,7 +132,8 @@ def as_points_like(
 def as_two_samples(x: Any, y: Any, names: Sequence[str]) -> tuple[Array, Array]:
     """Two sets of points in one space. Neither frame may have columns to spare."""
     first, second = names
-    points, columns, others = as_points(x, first), columns_of(x, first), columns_of(y, second)
+    columns, others = columns_of(x, first), columns_of(y, second)
+    points = read_points(x, first, columns)
     if columns and others and set(columns) < set(others):
         spare = [column for column in others if column not in columns]
         raise InputError(f"{first} has no column {listing(spare)}. Drop it from {second} too.")

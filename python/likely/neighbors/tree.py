@@ -11,7 +11,7 @@ from likely.data.arrays import as_numbers, first_cell
 from likely.data.memory import SMALL, recently_available_bytes, require_memory
 from likely.errors import InputError, check_choice
 from likely.neighbors.metrics import metric_name, power_of
-from likely.neighbors.points import Columns, as_points, as_points_like, columns_of
+from likely.neighbors.points import Columns, as_points_like, columns_of, read_points
 from likely.results.report import Report, Result
 
 _ROUTES = ("auto", "tree", "exhaustive")
@@ -78,7 +78,8 @@ class KDTree(Result):
             except (TypeError, ValueError):
                 pass
         if tree is None:
-            columns, points = columns_of(points, "points"), as_points(points, "points")
+            columns = columns_of(points, "points")
+            points = read_points(points, "points", columns)
             if len(points) > _MOST_POINTS:
                 raise InputError(f"A tree holds at most {_MOST_POINTS:,} points. Split them up.")
             _require_room(points)

@@ -34,7 +34,7 @@ struct Lattice {
 void check_searches(Index rows, Index dims, Index count, Index k, Route route) {
   const Lattice points(rows, dims), queries(count, dims);
   KDTree tree(Cloud(points.view), 2);
-  tree.add_sketch();
+  tree.add_narrow_copy();
   std::vector<double> distances(count * k), radii(count);
   std::vector<Index> found(count * k);
   nearest(tree, queries.view, k, route, distances.data(), found.data());
@@ -61,15 +61,20 @@ const Case searches("every route finds the nearest points", [] {
     check_searches(5003, 7, 99, 70, route);
     check_searches(2501, 21, 301, 10, route);
     check_searches(2501, 21, 1, 3, route);
+    check_searches(2501, 12, 2, 3, route);
   }
 });
 
 const Case pairs("tiles and lines cover every pair", [] {
-  for (const auto& [n, dims] : {std::pair<Index, Index>{2, 2}, {67, 9}, {901, 1}, {901, 3}}) {
+  for (const auto& [n, dims] :
+       {std::pair<Index, Index>{2, 2}, {67, 9}, {901, 1}, {901, 3}, {601, 20}}) {
     const Lattice x(n, dims);
     std::vector<double> matrix(n * n), nearest(n), farthest(n);
     distance_matrix({x.view, std::nullopt}, matrix.data());
     extremes(x.view, 2, nearest.data(), farthest.data());
+    std::vector<double> spokes(n);
+    distance_matrix({MatrixView<double>{x.values.data(), 1, dims, dims, 1}, x.view}, spokes.data());
+    CHECK(std::equal(spokes.begin(), spokes.end(), matrix.begin()));
     double total = 0;
     Index close = 0;
     for (Index i = 0; i < n; ++i) {

@@ -5,6 +5,7 @@ import subprocess
 
 import glum
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import special
@@ -152,7 +153,8 @@ def test_elastic_net_path(race, family):
 
     peers = {"glum": by_tolerance(by_glum, (1e-3, 1e-4, 1e-5))}
     if family == "gaussian":
-        peers = {"scikit-learn": by_tolerance(by_sklearn)} | peers
+        # glum is eighty times slower here.
+        peers = {"scikit-learn": by_tolerance(by_sklearn)}
     race(
         f"Elastic-net path of 100, {family} 200k x 100",
         lambda: lk.glm_path(x, y, family, l1_ratio=0.5),
@@ -163,13 +165,78 @@ def test_elastic_net_path(race, family):
     )
 
 
-def test_ridge_with_more_columns_than_rows(race):
-    x = design(100, 3000)
-    y = response(x, "binomial", "logit", spread=2)
+@pytest.mark.parametrize("l1_ratio", [0, 1], ids=["ridge", "lasso"])
+@pytest.mark.parametrize("family", ["binomial", "gaussian"])
+@pytest.mark.parametrize(("n", "p"), [(100, 3000), (500, 20_000), (5000, 2000), (20_000, 50_000)])
+def test_many_columns(race, n, p, family, l1_ratio):
+    x = problems.words(n, p) if n > 10_000 else design(n, p, 0.3)
+    y = response(x, family, "logit" if family == "binomial" else "identity", spread=2)
+    strongest = np.abs(x.T @ (y - y.mean())).max() / n
+    penalty = strongest / (100 if n > 10_000 else 10) if l1_ratio else 10 / n
+
+    def objective(coef):
+        eta, size = coef[0] + x @ coef[1:], np.abs(coef[1:]) if l1_ratio else coef[1:] ** 2 / 2
+        loss = np.logaddexp(0, eta) - y * eta if family == "binomial" else (y - eta) ** 2 / 2
+        return loss.mean() + penalty * size.sum()
+
+    def jobs(make, key="tol", **options):
+        return by_tolerance(
+            lambda tol: problems.coefficients(make(**options, **{key: tol}).fit(x, y)),
+            problems.TOLERANCES[:6],
+        )
+
+    logistic = {"C": 1 / (n * penalty), "l1_ratio": l1_ratio, "max_iter": 1000}
+    if family == "gaussian" and l1_ratio:
+        peers = {"scikit-learn": jobs(linear_model.Lasso, alpha=penalty, max_iter=100_000)}
+    elif family == "gaussian":
+        peers = {"scikit-learn": jobs(linear_model.Ridge, alpha=n * penalty)}
+    else:
+        # liblinear penalises the intercept, which a large scale all but undoes.
+        solvers = {"liblinear": 100} if l1_ratio else {"newton-cg": 1, "lbfgs": 1}
+        peers = {
+            f"scikit-learn {solver}": jobs(
+                linear_model.LogisticRegression, solver=solver, intercept_scaling=scale, **logistic
+            )
+            for solver, scale in solvers.items()
+        }
+    if p <= 3000 and l1_ratio and family == "binomial":
+        options = {"family": family, "alpha": penalty, "l1_ratio": l1_ratio}
+        peers["glum"] = jobs(glum.GeneralizedLinearRegressor, "gradient_tol", **options)
+    race(
+        f"{'Lasso' if l1_ratio else 'Ridge'}, {family} {n:,} x {p:,}" + ", sparse" * (n > 10_000),
+        lambda: lk.glm(x, y, family, penalty=penalty, l1_ratio=l1_ratio),
+        peers,
+        lambda ours, theirs: objective(theirs) <= objective(ours.coef) * (1 + 1e-6),
+        1,
+    )
+
+
+@pytest.mark.parametrize(("n", "p"), [(200, 5), (200, 20_000)])
+def test_fit_and_predict_on_a_short_frame(race, n, p):
+    x = pd.DataFrame(design(n, p, 0.3)).add_prefix("x")
+    y = response(x.to_numpy(), "binomial", "logit")
 
     def by_sklearn(tol):
-        model = linear_model.LogisticRegression(C=0.1, solver="newton-cg", tol=tol)
-        return problems.coefficients(model.fit(x, y))
+        model = linear_model.LogisticRegression(C=10 / n, solver="newton-cg", tol=tol)
+        return model.fit(x, y).predict_proba(x)[:, 1]
 
-    peers = {"scikit-learn newton-cg": by_tolerance(by_sklearn)}
-    race("Ridge, logistic 100 x 3,000", lambda: lk.glm(x, y, "binomial", penalty=0.1), peers, agree)
+    race(
+        f"Ridge fit and predict, pandas {n} x {p:,}",
+        lambda: lk.glm(x, y, "binomial", penalty=0.1).predict(x),
+        {"scikit-learn newton-cg": by_tolerance(by_sklearn)},
+        close,
+    )
+
+
+def test_intervals_of_predictions(race):
+    x = design(1_000_000, 6)
+    y, full = response(x[:5000], "binomial", "logit"), with_ones(x)
+    ours = lk.glm(x[:5000], y, "binomial")
+    peer = sm.GLM(y, full[:5000], sm.families.Binomial()).fit(tol=1e-12)
+    race(
+        "Intervals of predictions, logistic 1M x 6",
+        lambda: ours.predict_interval(x),
+        {"statsmodels": lambda: peer.get_prediction(full).summary_frame()},
+        close,
+        3,
+    )

@@ -5,7 +5,7 @@ import timeit
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import sparse, special
 
 LEVELS = (3, 7, 15, 40, 120, 200)
 FACTORS = [f"f{j}" for j in range(len(LEVELS))]
@@ -40,6 +40,14 @@ def design(n, p, correlation=0.7):
     x *= np.sqrt(1 - correlation)
     x += np.sqrt(correlation) * rng.standard_normal((n, 1))
     return x
+
+
+@functools.lru_cache(1)
+def words(n, p):
+    """Sparse rows of 50 draws from columns whose frequencies follow Zipf's law."""
+    rng, shares = np.random.default_rng(p), 1 / np.arange(10, p + 10)
+    places = np.repeat(np.arange(n), 50), rng.choice(p, 50 * n, p=shares / shares.sum())
+    return sparse.csr_array((rng.random(50 * n), tuple(map(np.int32, places))), shape=(n, p))
 
 
 def response(x, family, link, spread=0.6):

@@ -12,6 +12,12 @@ bool is_wide(const Objective& objective, const Penalty& penalty) {
   const Rows* rows = objective.source.in_memory();
   if (!rows || rows->stride > 1 || objective.size() < 64) return false;
   const Costs costs(objective.source.shape, objective.family().predictors());
+  // A lasso path over more rows than columns ends up using most of them, and for least squares one
+  // matrix is exact all the way.
+  const Shape& shape = objective.source.shape;
+  const bool fills =
+      penalty.l1_ratio > 0 && penalty.strengths.size() > 10 && shape.rows > shape.columns;
+  if (objective.family().linear() && fills && costs.factoring < 200) return false;
   // One matrix serves many penalties of a path.
   const double uses = std::min<double>(penalty.strengths.size(), 20);
   return costs.forming / uses + 3 * costs.factoring > (penalty.l1_ratio > 0 ? 20 : 40);

@@ -84,6 +84,12 @@ class Wide final : public Quadratic {
     std::nth_element(waiting.begin(), waiting.begin() + room, waiting.end());
     for (Index k = 0; k < room; ++k) columns.push_back(waiting[k].second);
     error = entering > room;
+    if (2 * std::ssize(columns) > p && !shrinkage.l1.isZero(0)) {
+      // A set that stays the same can keep its information.
+      columns.resize(p);
+      std::iota(columns.begin(), columns.end(), 0);
+      error = 0;
+    }
     std::ranges::sort(columns);
     return columns;
   }

@@ -16,6 +16,8 @@ Column: TypeAlias = Array | Factor
 
 # More rows than `number_keys` has levels, so that reading those does not come back to it.
 _LONG = 20_000
+# Up to here a loop in Python is quicker than the queries of polars.
+_SHORT = 2000
 _READ_IN_PLACE = frozenset(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u1")))
 
 
@@ -181,6 +183,11 @@ def _from_polars(series: Any, name: str) -> Column:
             found = _by_keys(keys, lambda rows: _from_polars(series[rows], name))
             if found is not None:
                 return found
+        if not ordered and len(series) <= _SHORT:
+            labels = series.to_list()
+            places = {label: k for k, label in enumerate(dict.fromkeys([None, *labels]), -1)}
+            found_codes = np.fromiter(map(places.__getitem__, labels), np.int32, len(labels))
+            return Factor(found_codes, list(places)[1:], declared=declared)
         if not ordered:
             series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
         levels = series.dtype.categories.to_list()

@@ -185,7 +185,9 @@ def _from_polars(series: Any, name: str) -> Column:
                 return found
         if not ordered and len(series) <= _SHORT:
             labels = series.to_list()
-            places = {label: k for k, label in enumerate(dict.fromkeys([None, *labels]), -1)}
+            places: dict[Any, int] = {
+                v: k for k, v in enumerate(dict.fromkeys([None, *labels]), -1)
+            }
             found_codes = np.fromiter(map(places.__getitem__, labels), np.int32, len(labels))
             return Factor(found_codes, list(places)[1:], declared=declared)
         if not ordered:

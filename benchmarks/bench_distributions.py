@@ -293,6 +293,20 @@ def test_posterior(race, size):
     )
 
 
+def test_normal_posterior(race):
+    x, model = sample("Normal", 100_000), lk.conjugate(lk.Normal, lk.NormalInverseGamma(0, 1, 1, 1))
+
+    def scale():
+        return 1 + len(x) * (x.var() + x.mean() ** 2 / (len(x) + 1)) / 2
+
+    race(
+        "Normal posterior from 100k values",
+        lambda: model.update(x).posterior.scale,
+        {"NumPy's mean and variance alone": scale},
+        close,
+    )
+
+
 def test_own_likelihood(race):
     x = sample("Gamma", 1000)
 

@@ -60,7 +60,7 @@ Index tally_doses(const Doses& rows, double* out) {
   double previous = -kInfinity;
   for (Index i = 0; i < size; ++i) {
     const double x = rows.x(i, 0), hits = rows.hits(i, 0), trials = rows.trials(i, 0);
-    valid &= std::isfinite(x) & is_count(hits) & is_count(trials) & (hits <= trials);
+    valid &= std::isfinite(x) && is_count(hits) && is_count(trials) && hits <= trials;
     sorted &= x >= std::exchange(previous, x);
     small &= trials < 0x1p31;
   }

@@ -183,7 +183,7 @@ Pack guess_folded_t(const Level& level, Pack df, Pack peak) {
   const Pack z = -Level{0.5 * level.upper, splat(1.0)}.score(), square = z * z;
   const Pack second = polynomial(square, std::array{5. / 96, 16. / 96, 3. / 96});
   const Pack between = z * (1.0 + u * (0.25 * (square + 1.0) + u * second));
-  return bend < 0.04 ? near * (1.0 + bend) : (x < 0.5) | (df < 1.0) ? far : between;
+  return bend < 0.04 ? near * (1.0 + bend) : ((x < 0.5) | (df < 1.0)) ? far : between;
 }
 
 Pack guess_count(const Level& level, Pack mean, Pack variance, Pack skew) {

@@ -71,3 +71,9 @@ def test_the_fit_far_from_the_origin_and_in_any_layout():
 def test_refusals(call, message):
     with pytest.raises(lk.InputError, match=message):
         call()
+
+
+def test_many_draws_are_the_standard_ones_turned_and_shifted():
+    white = np.random.default_rng(3).standard_normal((3, 4001, 5))
+    expected = white @ np.linalg.cholesky(COV).T + LOC
+    assert_allclose(LAW.sample((3, 4001), rng=3), expected, atol=1e-13)

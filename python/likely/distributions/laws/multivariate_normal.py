@@ -156,11 +156,17 @@ class MultivariateNormal(Vector, ExponentialFamily):
         return self.cov
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
-        white = rng.standard_normal((*shape, self.dim))
+        draws = rng.standard_normal((*shape, self.dim))
         if self._root.ndim > 2:
-            return np.einsum("...ab,...b->...a", self._root, white) + self.loc
-        draws = white @ self._root.T
-        draws += self.loc
+            return np.einsum("...ab,...b->...a", self._root, draws) + self.loc
+        if self._batch or draws.size < 2**15:
+            return draws @ self._root.T + self.loc
+        # A run is turned in place while it is in the cache. Adding short rows one by one is slow.
+        rows, step = draws.reshape(-1, self.dim), max(2**14 // self.dim, 1024)
+        centres = np.tile(self.loc, (min(step, len(rows)), 1))
+        for first in range(0, len(rows), step):
+            run = rows[first : first + step]
+            np.add(run @ self._root.T, centres[: len(run)], out=run)
         return draws
 
     def _derivatives(self, batch: Batch) -> tuple[Floats, Floats]:

@@ -94,8 +94,10 @@ class Finite(Univariate):
         return self._table[0][self._masses.argmax(axis=-1)]
 
     def _entropy(self) -> Values:
-        masses = self._masses
-        return 0.0 - (masses * np.log(np.maximum(masses, math.ulp(0.0)))).sum(axis=-1)
+        terms = np.maximum(self._masses, math.ulp(0.0))
+        np.log(terms, out=terms)
+        terms *= self._masses
+        return 0.0 - terms.sum(axis=-1)
 
     def _atoms(self) -> tuple[Floats, Floats]:
         possible = self._masses > 0

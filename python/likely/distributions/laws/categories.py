@@ -76,10 +76,9 @@ class _Proportions(ExponentialFamily):
         # A last probability of 0 has no log-odds, so this does without the natural parameters.
         shared = min(self.p.shape[-1], other.p.shape[-1])
         ours, theirs = self.p[..., :shared], other.p[..., :shared]
-        # The differences sum to 0, and take out the part of each term that cancels.
-        each = (rel_entr(ours, theirs) + (theirs - ours)).sum(axis=-1) + other.p[..., shared:].sum(
-            axis=-1
-        )
+        # The differences sum to 0, and take out the rounding of each law's total.
+        each = rel_entr(ours, theirs).sum(axis=-1) + (theirs - ours).sum(axis=-1)
+        each += other.p[..., shared:].sum(axis=-1)
         each = np.where(self.p[..., shared:].any(axis=-1), np.inf, each)
         return np.where(self.n == other.n, np.where(self.n > 0, self.n * each, 0.0), np.inf)
 
@@ -100,6 +99,10 @@ class Categorical(Finite, _Proportions):
     @cached_property
     def _table(self) -> tuple[Floats, Floats]:
         return np.arange(self.p.shape[-1], dtype=np.float64), self.p
+
+    @cached_property
+    def _masses(self) -> Floats:
+        return self.p
 
     def _own_axes(self) -> tuple[int, ...]:
         return (1,)

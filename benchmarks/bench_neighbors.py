@@ -1,6 +1,10 @@
 """Neighbour searches and distance statistics against SciPy, scikit-learn, pykdtree, napf, faiss
 and dcor.
 
+"In strips" calls scikit-learn's matrix product on the upper triangle alone, 200 rows at a time;
+"chunked" is its own `pairwise_distances_chunked`. faiss and scikit-learn expand squares, so their
+distances are approximate, and ours are not.
+
 The real data are the pixels of two photographs that ship with scikit-learn, by the Flickr users
 danielbuechele and vultilion, under CC BY 2.0.
 """
@@ -14,6 +18,7 @@ import faiss
 import napf
 import numpy as np
 import pandas as pd
+import polars as pl
 import pykdtree.kdtree
 import pytest
 from scipy import spatial, stats
@@ -142,6 +147,20 @@ def test_query(race, kind, n, d, m, k, floor):
     )
 
 
+@pytest.mark.parametrize(
+    ("n", "d", "m"), [(20_000, 512, 1), (20_000, 512, 30), (20_000, 512, 400), (5000, 1536, 400)]
+)
+def test_embeddings(race, n, d, m):
+    points, queries = np.split(sample("uniform", n + m, d).astype(np.float32), [n])
+    tree = lk.KDTree(points)
+    race(
+        f"Neighbours in {size(n)} x {d}, {m} a call, k = 10, float32",
+        lambda: tree.query(queries, 10)[0],
+        flat_searches(points, queries, 10),
+        same_distances,
+    )
+
+
 @pytest.mark.parametrize("form", ["float32", "by column", "pandas"])
 def test_forms(race, form):
     points = sample("uniform", 300_000, 4)
@@ -195,18 +214,26 @@ def test_one_query_a_call(race):
     )
 
 
-def test_hundred_points(race):
+@pytest.mark.parametrize("form", ["array", "pandas", "polars"])
+def test_hundred_points(race, form):
     points = sample("uniform", 100, 3)
+    given = {"array": points, "pandas": pd.DataFrame(points), "polars": pl.DataFrame(points)}[form]
+
+    def with_rows(search):
+        if form == "array":
+            return lambda: search(points)
+        return lambda: search(np.ascontiguousarray(given.to_numpy()))
+
     race(
-        "Build 100 x 3 and query each, k = 5",
-        lambda: lk.KDTree(points).query(points, 5)[1],
+        f"Build 100 x 3 and query each, k = 5, {form}",
+        lambda: lk.KDTree(given).query(given, 5)[1],
         {
-            "SciPy": lambda: spatial.cKDTree(points).query(points, 5)[1],
-            "pykdtree": lambda: pykdtree.kdtree.KDTree(points).query(points, 5)[1],
-            "napf": lambda: napf.KDT(points).knn_search(points, 5, nthread=1)[1],
+            "SciPy": with_rows(lambda x: spatial.cKDTree(x).query(x, 5)[1]),
+            "pykdtree": with_rows(lambda x: pykdtree.kdtree.KDTree(x).query(x, 5)[1]),
+            "napf": with_rows(lambda x: napf.KDT(x).knn_search(x, 5, nthread=1)[1]),
         },
         np.array_equal,
-        floor=1.5,
+        floor=1.5 if form == "array" else None,
     )
 
 
@@ -230,12 +257,23 @@ def test_summary(race, kind, d, floor):
                 most, _ = max(most, part.max()), part.min()
         return total / count, np.sqrt(squares / count - (total / count) ** 2), most
 
+    def in_chunks():
+        def reduce(part, _):
+            return part.sum(1), np.einsum("ij,ij->i", part, part), part.max(1), part.min(1)
+
+        chunks = metrics.pairwise_distances_chunked(points, reduce_func=reduce, working_memory=16)
+        totals, squares, most, _ = map(np.concatenate, zip(*chunks, strict=True))
+        count = len(points) * (len(points) - 1)
+        mean = totals.sum() / count
+        return mean, np.sqrt(squares.sum() / count - mean**2), most.max()
+
     def with_pdist():
         pairs = spatial.distance.pdist(points)
         return pairs.mean(), pairs.std(), (pairs.min(), pairs.max())[1]
 
     peers = {
         "scikit-learn in strips": lambda: in_strips(metrics.pairwise.euclidean_distances),
+        "scikit-learn chunked": in_chunks,
         "SciPy": with_pdist,
     }
     race(
@@ -248,15 +286,18 @@ def test_summary(race, kind, d, floor):
     )
 
 
-@pytest.mark.parametrize("d", [3, 100])
-def test_matrix(race, d):
-    points = sample("uniform", 5000, d)
+@pytest.mark.parametrize(
+    ("m", "n", "d"), [(0, 5000, 3), (0, 5000, 100), (1, 100_000, 5), (1000, 1000, 700)]
+)
+def test_matrix(race, m, n, d):
+    others, points = np.split(sample("uniform", m + n, d), [m])
+    given = (others, points) if m else (points,)
     race(
-        f"Distance matrix, 5k x {d}",
-        lambda: lk.pairwise_distances(points),
+        f"Distance matrix, {f'{size(m)} against ' if m else ''}{size(n)} x {d}",
+        lambda: lk.pairwise_distances(*given),
         {
-            "scikit-learn": lambda: metrics.pairwise_distances(points),
-            "SciPy": lambda: spatial.distance.cdist(points, points),
+            "scikit-learn": lambda: metrics.pairwise_distances(*given),
+            "SciPy": lambda: spatial.distance.cdist(given[0], points),
         },
         lambda ours, theirs: close(ours[:100], theirs[:100], 1e-6),
     )

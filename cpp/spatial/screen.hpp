@@ -8,6 +8,7 @@
 #include "base/parallel.hpp"
 #include "spatial/kdtree.hpp"
 #include "spatial/single.hpp"
+#include "spatial/suspects.hpp"
 
 namespace likely::spatial {
 
@@ -20,6 +21,8 @@ class Screen {
     Index id;
     const double* point;
     double limit;
+    // If given, coded Euclidean points go here instead of being verified.
+    Suspects* suspects;
   };
 
   explicit Screen(const KDTree& tree);
@@ -74,6 +77,8 @@ class Screen {
   void score_codes(const Codes* x, Index first, Scores<Rows>& scores) const;
   template <Norm N>
   float threshold(Index query, double limit) const;
+  double suspect(const Query& query, Index i, Index start, std::uint32_t set, const float* scores,
+                 const Codes* panel) const;
 
   const Cloud& cloud_;
   const std::vector<CodedRegion>& regions_;
@@ -128,6 +133,24 @@ float Screen::threshold(Index query, double limit) const {
   const double bound = N == Norm::two ? (radius * radius - size) / 2 : radius;
   const double safe = bound + rounding_ * size + FLT_EPSILON * std::abs(bound) + kUnderflow;
   return safe < FLT_MAX ? static_cast<float>(safe) : HUGE_VALF;
+}
+
+// A score falls short of the truth by at most twice the point's rounding and once the query's.
+[[gnu::noinline]] inline double Screen::suspect(const Query& query, Index i, Index start,
+                                                std::uint32_t set, const float* scores,
+                                                const Codes* panel) const {
+  const double size = sizes_[i];
+  for (; set != 0; set &= set - 1) {
+    const int place = std::countr_zero(set);
+    const Floats steps = std::bit_cast<Floats>(panel[coded_size() - 4 + place / kFloats]);
+    const double length = 1.001 * kCodeLength * steps[place % kFloats];
+    const double square = 2.0 * scores[place] + size, doubt = 2 * rounding_ * size + 4 * kUnderflow;
+    const double most = square + doubt + 4 * rounding_ * length * length;
+    query.suspects->add(start + place,
+                        std::sqrt(std::max(0.0, square - doubt)) / proxy_.stretch / unit_,
+                        std::sqrt(most) * proxy_.stretch / unit_);
+  }
+  return std::min(query.limit, query.suspects->limit());
 }
 
 template <Norm N, int Rows>
@@ -297,14 +320,24 @@ void Screen::sweep(Index begin, Index end, std::span<const Query> queries, const
       }
       if (!any_set(some)) continue;
       std::uint32_t sets[Rows];
+      float row_scores[Rows][kPanel];
 #pragma GCC unroll 12
       for (int r = 0; r < Rows; ++r) {
         const float most = thresholds_[first + r];
         sets[r] = passing(scores[r][0], most) | passing(scores[r][1], most) << kFloats;
+        for (int h = 0; h < 2; ++h) {
+          const Floats half = scores[r][h];
+          std::memcpy(row_scores[r] + h * kFloats, &half, sizeof half);
+        }
       }
       for (Index r = 0, i = first; r < Rows && i < count; ++r, ++i) {
         if ((sets[r] & inside) == 0) continue;
-        thresholds_[i] = threshold<N>(i, verify(queries[i].id, start / kBlock, sets[r] & inside));
+        const Query& query = queries[i];
+        const bool bounded = query.suspects && !query.suspects->full() && sizes_[i] < kInfinity;
+        const double limit =
+            bounded ? suspect(query, i, start, sets[r] & inside, row_scores[r], coded_ + at)
+                    : verify(query.id, start / kBlock, sets[r] & inside);
+        thresholds_[i] = std::min(thresholds_[i], threshold<N>(i, limit));
       }
     }
   }

@@ -94,15 +94,23 @@ template <class Metric, class Collector>
 class Exhaustive {
  public:
   Exhaustive(const Batch& batch, const Metric& metric, const std::vector<Deferred>& deferred)
-      : batch_(batch), metric_(metric), deferred_(deferred), collectors_(deferred.size()) {}
+      : batch_(batch), metric_(metric), deferred_(deferred), collectors_(deferred.size()) {
+    // Narrow points cost no more to measure than to keep in suspense.
+    if (std::is_same_v<Metric, Euclidean> && !batch.tree.codes().empty() && !batch.request.radii &&
+        batch.queries.dims() >= 160 && batch.request.k <= 256) {
+      suspects_.assign(deferred.size(), Suspects(batch.request.k));
+    }
+  }
 
   void run(int worker) {
     std::vector<Screen::Query> all;
     for (Index i = 0; i < std::ssize(deferred_); ++i) {
       collectors_[i].reset(batch_.wanted(), deferred_[i].limit);
-      all.push_back({i, batch_.queries.point(deferred_[i].query), 0});
+      all.push_back({i, batch_.queries.point(deferred_[i].query), 0,
+                     suspects_.empty() ? nullptr : &suspects_[i]});
     }
     visit(batch_.tree.root(), all);
+    verify_suspects();
     for (Index i = 0; i < std::ssize(deferred_); ++i) {
       if (i % 16 == 0) check_interrupt();
       batch_.sink(batch_.queries.row(deferred_[i].query), collectors_[i].finish(), worker);
@@ -121,6 +129,23 @@ class Exhaustive {
       if (points & 0xff) exact.scan(block, 1, points & 0xff);
     }
     return collectors_[i].limit();
+  }
+
+  double limit_of(Index i) const {
+    return std::min(collectors_[i].limit(), suspects_.empty() ? kInfinity : suspects_[i].limit());
+  }
+
+  // In the order of the points, so that each is read from memory once.
+  void verify_suspects() {
+    std::vector<std::pair<Index, Index>> pairs;
+    for (Index i = 0; i < std::ssize(suspects_); ++i) {
+      for (const auto& entry : suspects_[i].within(limit_of(i))) pairs.emplace_back(entry.point, i);
+    }
+    std::ranges::sort(pairs);
+    for (Index done = 0; const auto& [point, i] : pairs) {
+      if (++done % 256 == 0) check_interrupt();
+      verify(i, point / kBlock, 1u << point % kBlock);
+    }
   }
 
   void visit(const Node& node, const std::vector<Screen::Query>& queries) {
@@ -142,9 +167,9 @@ class Exhaustive {
       open &= ~(1u << c);
       near.clear();
       for (Index q = 0; q < std::ssize(queries); ++q) {
-        const double limit = collectors_[queries[q].id].limit();
+        const double limit = limit_of(queries[q].id);
         if (gaps[q * kBlock + c] > metric_.reach(limit)) continue;
-        near.push_back({queries[q].id, queries[q].point, limit});
+        near.push_back({queries[q].id, queries[q].point, limit, queries[q].suspects});
       }
       if (near.empty()) continue;
       check_interrupt();
@@ -180,6 +205,7 @@ class Exhaustive {
   const Metric& metric_;
   const std::vector<Deferred>& deferred_;
   std::vector<Collector> collectors_;
+  std::vector<Suspects> suspects_;
   std::optional<Screen> screen_;
 };
 

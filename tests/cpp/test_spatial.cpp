@@ -62,6 +62,7 @@ const Case searches("every route finds the nearest points", [] {
     check_searches(2501, 21, 301, 10, route);
     check_searches(2501, 21, 1, 3, route);
     check_searches(2501, 12, 2, 3, route);
+    check_searches(601, 161, 9, 4, route);
   }
 });
 

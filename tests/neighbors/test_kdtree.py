@@ -187,3 +187,23 @@ def test_crowds_of_queries_among_wide_points(shape, d):
     points, queries = points[:600], np.concatenate([points[580:], points[:30] * (1 + 1e-7)])
     found = lk.KDTree(points, search="exhaustive").query(queries, 7)
     assert_array_equal(found, oracles.nearest(points, queries, 7))
+
+
+@pytest.mark.parametrize("shape", [*SHAPES, "near ties", "outliers"])
+@pytest.mark.parametrize("d", [161, 400])
+def test_bounds_on_very_wide_points_lose_no_neighbour(shape, d):
+    rng = np.random.default_rng(d)
+    both = SHAPES.get(shape, SHAPES["normal"])(rng, 2640, d)
+    if shape == "near ties":
+        # A shell around the last query, thinner than 16-bit codes can see.
+        both *= (1 + 1e-6 * rng.random((2640, 1))) / np.linalg.norm(both, axis=1, keepdims=True)
+        both[-1] = 0
+    if shape == "outliers":
+        both[::13] *= 10.0 ** rng.integers(-9, 40, size=(len(both[::13]), 1))
+    points, queries = both[:2600], both[-45:]
+    distances = oracles.matrix(queries, points)
+    for route in ("auto", "exhaustive"):
+        tree = lk.KDTree(points, search=route)
+        for k in (1, 10, 90):
+            assert_nearest(tree.query(queries, k), distances, exact=True)
+            assert_nearest(tree.query(queries[-1:], k), distances[-1:], exact=True)

@@ -169,7 +169,8 @@ def test_elastic_net_path(race, family):
 @pytest.mark.parametrize("family", ["binomial", "gaussian"])
 @pytest.mark.parametrize(("n", "p"), [(100, 3000), (500, 20_000), (5000, 2000), (20_000, 50_000)])
 def test_many_columns(race, n, p, family, l1_ratio):
-    x = problems.words(n, p) if n > 10_000 else design(n, p, 0.3)
+    # On correlated columns scikit-learn's lasso takes minutes.
+    x = problems.words(n, p) if n > 10_000 else design(n, p, 0 if l1_ratio else 0.3)
     y = response(x, family, "logit" if family == "binomial" else "identity", spread=2)
     strongest = np.abs(x.T @ (y - y.mean())).max() / n
     penalty = strongest / (100 if n > 10_000 else 10) if l1_ratio else 10 / n
@@ -185,14 +186,14 @@ def test_many_columns(race, n, p, family, l1_ratio):
             problems.TOLERANCES[:6],
         )
 
-    logistic = {"C": 1 / (n * penalty), "l1_ratio": l1_ratio, "max_iter": 1000}
+    logistic = {"C": 1 / (n * penalty), "l1_ratio": l1_ratio, "max_iter": 40 if l1_ratio else 1000}
     if family == "gaussian" and l1_ratio:
-        peers = {"scikit-learn": jobs(linear_model.Lasso, alpha=penalty, max_iter=100_000)}
+        peers = {"scikit-learn": jobs(linear_model.Lasso, alpha=penalty, precompute=n > p)}
     elif family == "gaussian":
         peers = {"scikit-learn": jobs(linear_model.Ridge, alpha=n * penalty)}
     else:
         # liblinear penalises the intercept, which a large scale all but undoes.
-        solvers = {"liblinear": 100} if l1_ratio else {"newton-cg": 1, "lbfgs": 1}
+        solvers = {"liblinear": 300} if l1_ratio else {"newton-cg": 1, "lbfgs": 1}
         peers = {
             f"scikit-learn {solver}": jobs(
                 linear_model.LogisticRegression, solver=solver, intercept_scaling=scale, **logistic

@@ -129,6 +129,8 @@ def test_a_penalty_lifts_the_limit_on_coefficients(l1_ratio, tmp_path):
     assert_minimum(fit, X, y)
     with lk.set_threads(1):
         assert_array_equal(lk.glm(X, y, "binomial", penalty=0.01, l1_ratio=l1_ratio).coef, fit.coef)
+    assert fit.names[np.abs(fit.coef).argmax()] in str(fit).split()
+    assert len(str(fit).splitlines()) < 70
     fit.save(tmp_path / "fit.json")
     assert (tmp_path / "fit.json").stat().st_size < 50 * 13_000
     assert_array_equal(lk.load(tmp_path / "fit.json").predict(X), fit.predict(X))

@@ -70,6 +70,11 @@ class RegressionFit(Fit):
             loglik=family.loglik(maximum.deviance, maximum.constant, maximum.nobs, maximum.weight),
             n_dropped=n_dropped,
         )
+        self._derive(family, maximum, settings)
+
+    def _derive(self, family: Family, maximum: Maximum, settings: dict[str, Any]) -> None:
+        """Sets the coefficients, their errors and whatever else this kind of fit has."""
+        raise NotImplementedError
 
     @property
     def family(self) -> str:

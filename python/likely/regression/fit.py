@@ -13,9 +13,8 @@ from likely.regression import diagnostics, dose, hypotheses, nested, sandwich, s
 from likely.regression.base import RegressionFit
 from likely.regression.families import Family
 from likely.regression.maximum import Maximum
-from likely.regression.model import Batch, Model
+from likely.regression.model import Batch
 from likely.regression.predictor import interval_table
-from likely.regression.rows import Rows
 from likely.results.figures import plotted_by
 from likely.results.fit import Fit
 from likely.results.report import Report
@@ -50,17 +49,8 @@ class GLMFit(RegressionFit):
         "profile",
     )
 
-    def __init__(
-        self,
-        family: Family,
-        model: Model,
-        maximum: Maximum,
-        rows: Rows | None,
-        n_dropped: int,
-        **settings: Any,
-    ) -> None:
+    def _derive(self, family: Family, maximum: Maximum, settings: dict[str, Any]) -> None:
         """`settings` may hold `firth`, and `sandwich` with the words `errors` for its kind."""
-        super().__init__(family, model, maximum, rows, n_dropped, **settings)
         coef, cov = maximum.estimates, maximum.unscaled
         rank = len(coef) - len(maximum.dropped)
         df_resid = self.nobs * family.predictors - rank

@@ -38,6 +38,7 @@ class LinearFit(GLMFit):
 
     @property
     def adj_r_squared(self) -> float:
+        """`r_squared`, with each deviance over its degrees of freedom."""
         free = self.nobs - self._model.encoder.intercept
         return 1 - (1 - self.r_squared) * free / self.df_resid if self.df_resid > 0 else math.nan
 
@@ -56,6 +57,7 @@ class LinearFit(GLMFit):
 
     @property
     def f_p_value(self) -> float:
+        """The p-value of `f_statistic`."""
         from scipy.special import fdtrc
 
         return float(
@@ -167,14 +169,17 @@ class LinearFits(Result):
 
     @property
     def names(self) -> list[str]:
+        """Of the coefficients, which all responses share."""
         return self._first.names
 
     @property
     def aliased(self) -> list[str]:
+        """The coefficients of columns that depend on earlier ones."""
         return self._first.aliased
 
     @property
     def p_values(self) -> Floats:
+        """Of two-sided t tests, shaped like `coef`."""
         with np.errstate(all="ignore"):
             return two_sided_p(self.coef / self.se, self.df_resid)
 

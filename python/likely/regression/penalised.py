@@ -13,12 +13,13 @@ from likely.errors import InputError
 from likely.regression.base import RegressionFit
 from likely.regression.families import Family
 from likely.regression.maximum import Maximum, require_found
-from likely.regression.model import Model
 from likely.regression.rows import Rows
 from likely.regression.summary import model_facts
 from likely.results.figures import plotted_by
 from likely.results.fit import Fit
 from likely.results.report import Report
+
+_MOST_LISTED, _LARGEST = 500, 40
 
 
 def check_l1_ratio(l1_ratio: Any) -> None:
@@ -41,18 +42,9 @@ class PenalisedFit(RegressionFit):
 
     plot = plotted_by("coefficients", "effect")
 
-    def __init__(
-        self,
-        family: Family,
-        model: Model,
-        maximum: Maximum,
-        rows: Rows | None,
-        n_dropped: int,
-        **settings: Any,
-    ) -> None:
-        super().__init__(family, model, maximum, rows, n_dropped, **settings)
+    def _derive(self, family: Family, maximum: Maximum, settings: dict[str, Any]) -> None:
         coef, penalty, ratio = maximum.estimates, settings["penalty"], settings["l1_ratio"]
-        shrunk = coef.reshape(family.predictors, -1)[:, int(model.encoder.intercept) :]
+        shrunk = coef.reshape(family.predictors, -1)[:, int(self._model.encoder.intercept) :]
         size = ratio * np.abs(shrunk).sum() + (1 - ratio) * np.square(shrunk).sum() / 2
         self._set(
             coef=coef,
@@ -78,7 +70,7 @@ class PenalisedFit(RegressionFit):
         return cls(family, rows.model, maximum, rows, n_dropped, **settings)
 
     def summary(self) -> Report:
-        """The printable report."""
+        """The printable report. Of over 500 coefficients it lists the largest."""
         facts = model_facts(self) | {
             "Penalty": self.penalty,
             "L1 ratio": self.l1_ratio,
@@ -86,14 +78,14 @@ class PenalisedFit(RegressionFit):
             "Deviance": self.deviance,
             "Null deviance": self.null_deviance,
         }
-        note = "Shrunken coefficients have no standard errors or p-values."
-        return Report(
-            f"Penalised GLM: {self._family.describe()}",
-            facts,
-            self.names,
-            {"coef": self.coef},
-            [note],
-        )
+        notes = ["Shrunken coefficients have no standard errors or p-values."]
+        shown = np.arange(len(self.coef))
+        if len(shown) > _MOST_LISTED:
+            largest = np.argsort(-np.abs(self.coef), kind="stable")[:_LARGEST]
+            shown = np.sort(largest[self.coef[largest] != 0])
+            notes.append(f"These are the {len(shown)} largest. table() has them all.")
+        title, names = f"Penalised GLM: {self._family.describe()}", [self._names[j] for j in shown]
+        return Report(title, facts, names, {"coef": self.coef[shown]}, notes)
 
     def _columns(self, level: float) -> dict[str, Floats]:
         return {"coef": self.coef}

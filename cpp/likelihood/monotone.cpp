@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/parallel.hpp"
-#include "spatial/sort.hpp"
+#include "base/sort.hpp"
 
 namespace likely::likelihood {
 namespace {
@@ -17,15 +17,6 @@ constexpr Index kBetweenChecks = 1 << 18;
 
 bool is_count(double value) {
   return (value >= 0) & (value < kInfinity) & (value == std::rint(value));
-}
-
-// Keys rise with the value.
-constexpr std::uint64_t kSign = 1ull << 63;
-std::uint64_t key_of(double x) {
-  return x < 0 ? ~std::bit_cast<std::uint64_t>(x) : std::bit_cast<std::uint64_t>(x) | kSign;
-}
-double value_of(std::uint64_t key) {
-  return std::bit_cast<double>(key & kSign ? key ^ kSign : ~key);
 }
 
 // Neighbours that share a level, which is negated if the curve falls.
@@ -80,12 +71,12 @@ Index tally_doses(const Doses& rows, double* out) {
     return kept;
   }
   // Small counts travel with their keys, which saves a scattered read of each.
-  auto* items = new (out + 2 * size) spatial::Keyed[size];
+  auto* items = new (out + 2 * size) Keyed[size];
   for (Index i = 0; i < size; ++i) {
     const auto count = [i](MatrixView<double> column) { return static_cast<Index>(column(i, 0)); };
     items[i] = {key_of(rows.x(i, 0)), small ? count(rows.hits) << 32 | count(rows.trials) : i};
   }
-  spatial::sort_by_key(items, size);
+  sort_by_key(items, size);
   for (Index i = 0; i < size; ++i) {
     const auto [key, row] = read_value(items + i);
     add(value_of(key), small ? row >> 32 : rows.hits(row, 0),

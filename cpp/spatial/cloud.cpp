@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "spatial/arrays.hpp"
+#include "base/arrays.hpp"
 #include "spatial/lanes.hpp"
 
 namespace likely::spatial {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "spatial/energy.hpp"
-#include "spatial/sort.hpp"
+#include "spatial/line.hpp"
 
 namespace likely::spatial {
 

@@ -1,7 +1,7 @@
 // Distance covariance of two lines in O(n log n). Measured from the median, |s - t| - |s| - |t| is
 // -2 min(|s|, |t|) for points on one side of it and 0 across it, so every sum has terms of one
 // sign.
-#include "spatial/arrays.hpp"
+#include "base/arrays.hpp"
 #include "spatial/dependence.hpp"
 
 namespace likely::spatial {

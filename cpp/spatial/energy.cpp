@@ -2,7 +2,7 @@
 
 #include "base/random.hpp"
 #include "spatial/lanes.hpp"
-#include "spatial/sort.hpp"
+#include "spatial/line.hpp"
 #include "spatial/tiles.hpp"
 
 namespace likely::spatial {

@@ -1,8 +1,9 @@
 #include "spatial/groups.hpp"
 
+#include "base/arrays.hpp"
 #include "base/random.hpp"
-#include "spatial/arrays.hpp"
-#include "spatial/sort.hpp"
+#include "base/sort.hpp"
+#include "spatial/line.hpp"
 
 namespace likely::spatial {
 namespace {

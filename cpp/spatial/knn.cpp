@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "spatial/arrays.hpp"
+#include "base/arrays.hpp"
 
 namespace likely::spatial {
 namespace {

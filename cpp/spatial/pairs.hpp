@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "spatial/sort.hpp"
+#include "spatial/line.hpp"
 
 namespace likely::spatial {
 

@@ -1,5 +1,5 @@
 // All the pairs of sorted points, without visiting them.
-#include "spatial/arrays.hpp"
+#include "base/arrays.hpp"
 #include "spatial/pairs.hpp"
 
 namespace likely::spatial {

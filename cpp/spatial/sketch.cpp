@@ -1,6 +1,6 @@
 #include "spatial/sketch.hpp"
 
-#include "spatial/arrays.hpp"
+#include "base/arrays.hpp"
 
 namespace likely::spatial {
 namespace {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "spatial/arrays.hpp"
+#include "base/arrays.hpp"
 #include "spatial/cloud.hpp"
 #include "spatial/moments.hpp"
 

@@ -1,18 +1,10 @@
-// A stable sort by 64-bit keys, which is linear in the count and can be interrupted.
+// Points on a line, in rising order.
 #pragma once
 
 #include "spatial/cloud.hpp"
 
 namespace likely::spatial {
 
-struct Keyed {
-  std::uint64_t key;
-  Index row;
-};
-
-void sort_by_key(Keyed* items, Index count);
-
-// Points on a line, in rising order.
 struct Line {
   // Takes the first column, which must be finite.
   explicit Line(const Points& points, bool keep_rows = false);

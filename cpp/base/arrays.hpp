@@ -11,7 +11,7 @@
 #include "base/parallel.hpp"
 #include "base/simd.hpp"
 
-namespace likely::spatial {
+namespace likely {
 
 // Large pages are several times cheaper to touch first, and to visit at random.
 template <class T>
@@ -86,4 +86,4 @@ class Sums {
   std::vector<Sum> sums_;
 };
 
-}  // namespace likely::spatial
+}  // namespace likely

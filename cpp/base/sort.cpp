@@ -1,26 +1,12 @@
-#include "spatial/sort.hpp"
+#include "base/sort.hpp"
 
-#include "spatial/arrays.hpp"
+#include "base/arrays.hpp"
 
-namespace likely::spatial {
+namespace likely {
 namespace {
 
 constexpr Index kFew = 24;
 constexpr int kMostBits = 11;
-constexpr std::uint64_t kSign = 1ull << 63;
-
-struct Bare {
-  std::uint64_t key;
-};
-
-// Keys that rise with the value.
-std::uint64_t key_of(double value) {
-  const auto bits = std::bit_cast<std::uint64_t>(value);
-  return bits ^ (-(bits >> 63) | kSign);
-}
-double value_of(std::uint64_t key) {
-  return std::bit_cast<double>(key ^ (((key >> 63) - 1) | kSign));
-}
 
 // `to` may be `from`.
 template <class Item>
@@ -72,40 +58,9 @@ void sort_items(Item* items, Index count) {
   deal(items, long_buffer<Item>(count > kFew ? count : 0).data(), items, count);
 }
 
-template <class Item>
-void sort_line(const Points& points, Line& line) {
-  constexpr bool with_rows = std::is_same_v<Item, Keyed>;
-  const auto items = long_buffer<Item>(line.size);
-  const auto read = [&](auto& view) {
-    for_each_index(line.size, [&](Index i) {
-      items[i].key = key_of(view(i, 0));
-      if constexpr (with_rows) items[i].row = i;
-    });
-  };
-  std::visit(read, points);
-  sort_items(items.data(), line.size);
-  for_each_index(line.size, [&](Index i) {
-    line.values[i] = value_of(items[i].key);
-    if constexpr (with_rows) line.rows[i] = items[i].row;
-  });
-}
-
 }  // namespace
 
+void sort_by_key(Key* items, Index count) { sort_items(items, count); }
 void sort_by_key(Keyed* items, Index count) { sort_items(items, count); }
 
-Line::Line(const Points& points, bool keep_rows)
-    : size(rows_of(points)),
-      values(long_buffer<double>(size)),
-      rows(long_buffer<Index>(keep_rows ? size : 0)) {
-  keep_rows ? sort_line<Keyed>(points, *this) : sort_line<Bare>(points, *this);
-}
-
-std::pair<Line, Line> sorted_lines(const Points& x, const Points& y, bool keep_rows) {
-  std::optional<Line> lines[2];
-  do_both(std::min(rows_of(x), rows_of(y)),
-          [&](Index which) { lines[which].emplace(which ? y : x, keep_rows); });
-  return {std::move(*lines[0]), std::move(*lines[1])};
-}
-
-}  // namespace likely::spatial
+}  // namespace likely

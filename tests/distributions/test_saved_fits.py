@@ -68,11 +68,20 @@ def test_boundaries_and_fixed_values_are_restored(make, tmp_path):
 
 
 @pytest.mark.parametrize("kind", FITS)
-def test_a_version_1_file_still_opens(kind):
+def test_a_version_1_file_still_opens(kind, tmp_path):
     loaded, fresh = lk.load(FILES / f"{kind}.json"), FITS[kind]()
     assert repr(loaded) == repr(fresh)
-    # An entry that is 0 in theory holds only rounding error.
-    assert_allclose(loaded.cov, fresh.cov, rtol=1e-6, atol=1e-15 * np.abs(fresh.cov).max())
+    written = json.loads((FILES / f"{kind}.json").read_text())["fit"]
+    loaded.save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_text())["fit"] == written
+    for name in ("coef", "se"):
+        assert getattr(loaded, name).tolist() == written[name]["$array"]
+    assert (loaded.loglik, loaded.nobs) == (written["loglik"], written["nobs"])
+    compared = np.ones(fresh.cov.shape, dtype=bool)
+    if kind == "multivariate_normal":
+        # The likelihood of cov[0,0] is a factor of its own, so its covariance with loc[1] is 0.
+        compared[[0, 1], [1, 0]] = False
+    assert_allclose(loaded.cov[compared], fresh.cov[compared], rtol=1e-6)
     if kind != "mle":
         assert_allclose(loaded.confint(method="profile"), fresh.confint(method="profile"))
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from likely._types import Array, Indices
+from likely._types import Array, Floats, Indices
 from likely.arguments import as_count
 from likely.data.arrays import is_number
 from likely.data.labels import as_labels
@@ -28,6 +28,15 @@ from likely.results.report import Report, Result
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+class _Plan(NamedTuple):
+    """The scheme as the pickles of release 0.1.0 name and hold it."""
+
+    arms: tuple[object, ...]
+    shares: Floats
+    strata: Indices
+    block_sizes: tuple[int, ...]
 
 
 class Design(Result):
@@ -49,6 +58,14 @@ class Design(Result):
         if kinds != {int} or plan.arms != tuple(range(len(plan.arms))):
             assignment = np.array(plan.arms, dtype=None if len(kinds) == 1 else object)[codes]
         self._set(assignment=assignment, _codes=codes, _filled=filled, _plan=plan)
+
+    def __setstate__(self, members: dict[str, Any]) -> None:
+        if isinstance(old := members["_plan"], _Plan):
+            sizes = np.bincount(old.strata)
+            strata = old.strata if len(sizes) > 1 else None
+            plan = Plan(old.arms, tuple(old.shares.tolist()), strata, sizes, old.block_sizes)
+            members = {**members, "_plan": plan, "_filled": np.bincount(members["blocks"])}
+        self._set(**members)
 
     @cached_property
     def blocks(self) -> Indices:

@@ -208,7 +208,6 @@ def test_many_columns(race, n, p, family, l1_ratio):
         lambda: lk.glm(x, y, family, penalty=penalty, l1_ratio=l1_ratio),
         peers,
         lambda ours, theirs: objective(theirs) <= objective(ours.coef) * (1 + 1e-6),
-        1,
     )
 
 

@@ -84,7 +84,8 @@ bool Proximal::descend(double tolerance) {
     last_length = length;
     // The next step need be no more exact than its own model, or than the tolerance asks.
     const double next = length * std::max(answer.error, linear ? 1e-4 : std::min(length, 1.0));
-    allowed = std::clamp(std::max(linear ? 0 : 3 * next, 0.03 * tolerance / next), 1e-4, 0.1);
+    allowed = std::clamp(
+        std::max(linear && answer.error < 1 ? 0 : 3 * next, 0.03 * tolerance / next), 1e-4, 0.1);
 
     const Shape& shape = objective_.source.shape;
     const bool refresh = rate > 0.2 || length > 1 || shape.gram_cost < shape.row_cost / 2 ||

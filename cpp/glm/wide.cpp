@@ -38,6 +38,7 @@ class Wide final : public Quadratic {
                     double allowed) override {
     Proposal proposal{point.coef, point.gradient};
     std::vector<Index> columns = choose(point, shrinkage, proposal.error);
+    if (proposal.error > 0) allowed = std::max(allowed, 0.2);
     if (!columns.empty()) solve(std::move(columns), point, shrinkage, allowed, proposal);
     if (const Index theta = objective_.size();
         objective_.estimate_theta && objective_.active[theta]) {
@@ -84,7 +85,7 @@ class Wide final : public Quadratic {
     std::nth_element(waiting.begin(), waiting.begin() + room, waiting.end());
     for (Index k = 0; k < room; ++k) columns.push_back(waiting[k].second);
     error = entering > room;
-    if (2 * std::ssize(columns) > p && !shrinkage.l1.isZero(0)) {
+    if (needed_ > 0 && 2 * std::ssize(columns) > p && !shrinkage.l1.isZero(0)) {
       // A set that stays the same can keep its information.
       columns.resize(p);
       std::iota(columns.begin(), columns.end(), 0);

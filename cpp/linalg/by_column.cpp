@@ -74,9 +74,20 @@ double ColumnView::dot(const double* r) const {
 }
 
 void ColumnView::add_to(double* __restrict r, double factor, const double* w) const {
-  for (Index e = 0; !rows && !w && e < count; ++e) r[e] += factor * values[e];
-  for (Index e = 0; !rows && w && e < count; ++e) r[e] += factor * values[e] * w[e];
-  for (Index e = 0; rows && e < count; ++e) r[rows[e]] += factor * values[e] * (w ? w[rows[e]] : 1);
+  Index e = 0;
+  // The next column in memory is usually the next one wanted.
+  const Ahead::Run next{reinterpret_cast<std::uintptr_t>(values + count),
+                        reinterpret_cast<std::uintptr_t>(values + count) + sizeof(double) * count};
+  for (Ahead ahead({&next, 1}); !rows && e + 8 <= count; e += 8) {
+    ahead.fetch();
+    for (Index k = e; k < e + 8; k += kLanes) {
+      store(r + k, load(r + k) + (w ? factor * load(w + k) : splat(factor)) * load(values + k));
+    }
+  }
+  for (; e < count; ++e) {
+    const Index i = rows ? rows[e] : e;
+    r[i] += factor * values[e] * (w ? w[i] : 1);
+  }
 }
 
 std::pair<double, double> ColumnView::moments(const double* w) const {

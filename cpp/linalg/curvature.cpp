@@ -80,25 +80,32 @@ class ColumnDescent {
         sums_(x_.size()),
         squares_(x_.size()),
         scaling_{width_, problem.intercept, {}, {}} {
-    for (const Index j : columns) views_.push_back(design[j]);
+    Index entries = 0;
+    for (const Index j : columns) entries += views_.emplace_back(design[j]).count;
+    pieces_ = std::clamp<Index>(entries / (100'000 + 8 * falls_.rows()) / 2 * 2, 1, 16);
     for (Index a = 0; a < falls_.cols(); ++a) {
-      const Vector& own = diagonals_.emplace_back(rows.diagonal(a));
-      for (Index c = 0, j = a * width_; c < width_; ++c, ++j) {
-        std::tie(sums_[j], squares_[j]) = views_[c].moments(own.data());
-      }
+      diagonals_.push_back(rows.diagonal(a));
     }
+    const Vector all = Vector::Ones(x_.size());
+    parallel_for(pieces_, [&](Index piece) {
+      each_of(piece, all, [&](const ColumnView& view, Index a, Index j) {
+        std::tie(sums_[j], squares_[j]) = view.moments(diagonals_[a].data());
+      });
+    });
     squares_ = scaling_.centre(sums_, squares_);
   }
 
   ElasticStep run() {
     const double first = sweep(), goal = first * problem_.allowed * problem_.allowed;
-    double size = first;
+    double size = first, last = kInfinity;
     for (int since = 1; size > goal && work_ < problem_.budget; ++since) {
-      if (changes_ <= (x_.array() != 0).count() / 50 || since >= 5) {
+      const bool crawls = size > last / 3;
+      if (crawls && (changes_ <= (x_.array() != 0).count() / 50 || since >= 5)) {
         solve_signed(goal / 2);
         since = 0;
+        size = 0;
       }
-      size = sweep();
+      last = std::exchange(size, sweep());
     }
     const Vector slope = problem_.gradient - against(falls_, Vector::Ones(x_.size()));
     return {x_, slope, first > 0 ? std::sqrt(size / first) : 0, work_};
@@ -175,12 +182,13 @@ class ColumnDescent {
 
   // W X v, and X v if asked.
   Matrix falls_of(const Vector& v, Matrix* unweighted = nullptr) const {
-    Matrix moves = Matrix::Zero(falls_.rows(), falls_.cols());
-    for (Index a = 0, j = 0; a < moves.cols(); ++a) {
-      for (Index c = 0; c < width_; ++c, ++j) {
-        if (v[j] != 0) views_[c].add_to(moves.col(a).data(), v[j]);
-      }
-    }
+    Matrix moves = ordered_sum(pieces_, workers_for(pieces_), [&](Index piece, int) {
+      Matrix part = Matrix::Zero(falls_.rows(), falls_.cols());
+      each_of(piece, v, [&](const ColumnView& view, Index a, Index j) {
+        view.add_to(part.col(a).data(), v[j]);
+      });
+      return part;
+    });
     if (unweighted) *unweighted = moves;
     rows_.apply(moves, 0);
     return moves;
@@ -188,18 +196,28 @@ class ColumnDescent {
 
   // X' r, where `wanted` is not zero.
   Vector against(const Matrix& r, const Vector& wanted) const {
-    Vector out(x_.size());
-    for (Index a = 0, j = 0; a < r.cols(); ++a) {
-      for (Index c = 0; c < width_; ++c, ++j) {
-        out[j] = wanted[j] != 0 ? views_[c].dot(r.col(a).data()) : 0;
+    Vector out = Vector::Zero(x_.size());
+    parallel_for(pieces_, [&](Index piece) {
+      each_of(piece, wanted, [&](const ColumnView& view, Index a, Index j) {
+        out[j] = view.dot(r.col(a).data());
+      });
+    });
+    return out;
+  }
+
+  // Calls body(column, predictor, coefficient) for those of a piece where `wanted` is not zero.
+  template <class Body>
+  void each_of(Index piece, const Vector& wanted, Body body) const {
+    for (Index c = width_ * piece / pieces_; c < width_ * (piece + 1) / pieces_; ++c) {
+      for (Index a = 0, j = c; j < wanted.size(); ++a, j += width_) {
+        if (wanted[j] != 0) body(views_[c], a, j);
       }
     }
-    return out;
   }
 
   const RowWeights& rows_;
   const ElasticProblem& problem_;
-  Index width_, changes_ = 0;
+  Index width_, pieces_, changes_ = 0;
   double work_ = 1;
   std::vector<ColumnView> views_;
   std::vector<Vector> diagonals_;

@@ -14,6 +14,16 @@ Vector regress(Objective& objective, double share) {
   return objective.factor(point).cholesky.solve(point.gradient);
 }
 
+// Newton's first logistic step falls short by the share of the variance that it explains. Making
+// that up gives the linear discriminant, which is usually a whole step nearer the maximum.
+Point discriminant(Objective& objective, Point null) {
+  const Vector step = objective.factor(null).cholesky.solve(null.gradient);
+  const double explained = step.dot(null.gradient) / objective.surveyed->survey.weight;
+  const double stretch = 1 / (1 - std::min(explained, 0.4));
+  Point point = objective.at(null.coef + stretch * step, Weighting::observed);
+  return point.value < null.value ? point : objective.at(null.coef, Weighting::observed);
+}
+
 Point cold_start(Objective& objective) {
   objective.survey_response();
   const Family& family = objective.family();
@@ -33,6 +43,9 @@ Point cold_start(Objective& objective) {
   if (!(coarse && intercept)) point = attempt(regress(objective, coarse ? 1 : 0.1));
   if (intercept && (!point.valid() || objective.touches_edge(point)))
     point = attempt(null_coefficients(objective));
+  if (coarse && intercept && family.link == Link::logit && family.canonical() && point.valid()) {
+    return discriminant(objective, std::move(point));
+  }
   if (!point.valid()) point = attempt(regress(objective, 1));
   if (!point.valid()) point = attempt(Vector::Zero(objective.size()));
   return point;

@@ -9,6 +9,7 @@ from pytest import approx  # noqa: PT013
 from scipy import stats
 
 import likely as lk
+from likely.data.labels import as_labels
 
 
 def test_arms_get_their_shares():
@@ -126,3 +127,33 @@ def test_bad_input_is_named(call, message):
 )
 def test_a_recorded_seed_gives_the_assignment_of_earlier_releases(scheme, arms):
     assert "".join(map(str, lk.randomize(24, [2, 1], **scheme, rng=7))) == arms
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i4", "i8", "u8"])
+@pytest.mark.parametrize("offsets", [[0, 1, 2], [0, 3, 7], [0, 9, 255]])
+@pytest.mark.parametrize("end", ["min", "max"])
+def test_whole_labels_are_coded_in_their_order(dtype, offsets, end):
+    edge = getattr(np.iinfo(dtype), end)
+    levels = np.array(sorted(edge + (k if end == "min" else -k) for k in offsets), dtype)
+    codes = np.random.default_rng(0).integers(3, size=300)
+    labels = as_labels(levels[codes], "strata")
+    assert labels.codes.tolist() == codes.tolist()
+    assert labels.levels.tolist() == levels.tolist()
+
+
+@pytest.mark.parametrize("low", [2**60, 2**64 - 9])
+@pytest.mark.parametrize(
+    "held",
+    [
+        lambda ids: ids.astype(object),
+        lambda ids: ids.tolist(),
+        lambda ids: [[each, 0] for each in ids.tolist()],
+        lambda ids: pd.Series(ids).convert_dtypes(),
+        lambda ids: pd.DataFrame({0: ids}),
+        lambda ids: pl.DataFrame({"id": ids}),
+        lambda ids: pl.DataFrame({"id": ids}).to_arrow(),
+    ],
+)
+def test_huge_whole_labels_stay_apart(low, held):
+    ids = np.array([low + 1, 5, low + 2, low] * 2, dtype=np.uint64)
+    assert lk.randomize(8, strata=held(ids)).blocks.tolist() == [2, 0, 3, 1] * 2

@@ -106,3 +106,20 @@ def test_expected_loss(race, monkeypatch, rows):
         {"NumPy, unchecked": lambda: np.abs(draws - 0.3).mean()},
         np.allclose,
     )
+
+
+def test_learning_curve(race):
+    X, y, _ = problem(100_000, 5)
+    ridge, sizes = linear_model.Ridge(), [0.2, 0.5, 1.0]
+    folds = model_selection.KFold(5, shuffle=True, random_state=0)
+    options = {"cv": folds, "shuffle": True, "scoring": "neg_mean_squared_error"}
+    race(
+        "learning_curve of a ridge regression, 100,000 x 5",
+        lambda: lk.learning_curve(ridge, X, y, sizes=sizes, folds=5, rng=0).test_loss,
+        {
+            "scikit-learn": lambda: model_selection.learning_curve(
+                ridge, X, y, train_sizes=sizes, **options
+            )
+        },
+        lambda ours, theirs: np.allclose(ours, -theirs[2].mean(axis=1), rtol=0.01),
+    )

@@ -294,3 +294,17 @@ def test_small_samples_of_a_stratified_curve_hold_every_class():
 def test_bad_input_is_named(options, message):
     with pytest.raises(lk.InputError, match=message):
         lk.validate(**{"learner": lk.lm, "X": pd.DataFrame(cubic()), "y": "y", **options})
+
+
+@pytest.mark.parametrize("folds", [3, 40])
+def test_each_sample_of_a_curve_holds_the_smaller_ones(folds):
+    samples = []
+
+    def learner(X, y):
+        samples.append(set(np.ravel(X)))
+        return lk.lm(X, y)
+
+    x = np.arange(80.0)
+    lk.learning_curve(learner, x, np.sin(x), sizes=[5, 20, 50], folds=folds, rng=0)
+    assert list(map(len, samples)) == np.repeat([5, 20, 50], folds).tolist()
+    assert all(small < large for small, large in zip(samples, samples[folds:], strict=False))

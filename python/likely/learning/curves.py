@@ -1,11 +1,12 @@
 """How a learner's losses change with the number of training rows."""
 
-from functools import partial
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from likely._types import Floats, Indices
+from likely._types import Array, Floats, Indices
 from likely.data.arrays import as_numbers, first_cell
 from likely.errors import InputError
 from likely.learning.losses import LossLike
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 _COLUMNS = ("train_loss", "train_se", "test_loss", "test_se")
 _FEWEST_ROWS = 20
+# The samples of a fold take a byte a row. With more folds they are drawn again at each size.
+_MOST_KEPT = 32
 
 
 class LearningCurve(Result):
@@ -38,10 +41,15 @@ class LearningCurve(Result):
     def __init__(self, trials: Trials, learner: Learner, sizes: Indices) -> None:
         # Each fold draws its own rows, and its larger samples hold its smaller ones.
         seed = int(trials.rng.integers(2**63))
+
+        def draw() -> Iterator[Array]:
+            rng = np.random.default_rng(seed)
+            return (_joining(trials, rng, sizes, train) for train, _ in trials.folds)
+
+        kept = list(draw()) if trials.folds.count <= _MOST_KEPT else None
         means, notes = [], []
-        for size in sizes.tolist():
-            thin = partial(_first_rows, trials, np.random.default_rng(seed), size)
-            losses = trials.run(learner, thin)
+        for step, size in enumerate(sizes.tolist()):
+            losses = trials.run(learner, (np.flatnonzero(own <= step) for own in kept or draw()))
             trained = np.mean([fold[2] for fold in losses.by_fold]), trials.mean(losses.train).se
             means.append([*trained, *trials.mean(losses.test)])
             notes += [f"At {size:,} rows: {note}" for note in losses.unseen.notes()]
@@ -61,8 +69,11 @@ class LearningCurve(Result):
         return {name: getattr(self, name) for name in _COLUMNS}
 
 
-def _first_rows(trials: Trials, rng: Generator, size: int, rows: Indices) -> Indices:
-    """A random sample, which takes groups whole and strata in proportion."""
+def _joining(trials: Trials, rng: Generator, sizes: Indices, rows: Indices) -> Array:
+    """For every row, the first of the random samples of `rows` that holds it, or one past the last.
+
+    The samples take groups whole and strata in proportion.
+    """
     rows, groups, strata = rng.permutation(rows), trials.folds.groups, trials.folds.strata
     if groups is not None:
         rows = rows[np.argsort(rng.permutation(int(groups.max()) + 1)[groups[rows]], kind="stable")]
@@ -71,7 +82,10 @@ def _first_rows(trials: Trials, rng: Generator, size: int, rows: Indices) -> Ind
         counts = np.bincount(strata[rows])
         rank = np.arange(len(rows)) - (counts.cumsum() - counts).repeat(counts)
         rows = rows[np.argsort(rank / counts.repeat(counts), kind="stable")]
-    return np.sort(rows[:size])
+    steps = np.full(len(trials.task), len(sizes), np.min_scalar_type(len(sizes)))
+    for step, (start, end) in enumerate(pairwise([0, *sizes])):
+        steps[rows[start:end]] = step
+    return steps
 
 
 def learning_curve(

@@ -1,7 +1,7 @@
 """Fits a learner to the training rows of each fold, and finds its loss on every row."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,13 +66,13 @@ class Trials:
         grouped = None if groups is None else codes(groups, "groups")
         self.folds = Folds(len(task), folds, holdout, strata, grouped, self.rng)
 
-    def run(self, learner: Learner, thin: Callable[[Indices], Indices] | None = None) -> Losses:
-        """`thin` picks the rows to train on from those that a fold allows."""
+    def run(self, learner: Learner, samples: Iterator[Indices] | None = None) -> Losses:
+        """`samples` gives the rows to train on in each fold, among those that it allows."""
         task, X, unseen = self.task, self.task.inputs(learner), UnseenLevels()
         totals, times, tested = np.zeros(len(task)), np.zeros(len(task)), np.full(len(task), np.nan)
         by_fold = []
         for number, (allowed, test) in enumerate(self.folds):
-            train = allowed if thin is None else thin(allowed)
+            train = allowed if samples is None else next(samples)
             try:
                 own, tested[test] = self._one_fold(learner, X, train, test, unseen, number == 0)
             except Exception as error:

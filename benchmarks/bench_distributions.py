@@ -293,14 +293,15 @@ def test_posterior(race, size):
     )
 
 
-def test_normal_posterior(race):
-    x, model = sample("Normal", 100_000), lk.conjugate(lk.Normal, lk.NormalInverseGamma(0, 1, 1, 1))
+@pytest.mark.parametrize("size", [100, 100_000])
+def test_normal_posterior(race, size):
+    x, model = sample("Normal", size), lk.conjugate(lk.Normal, lk.NormalInverseGamma(0, 1, 1, 1))
 
     def scale():
         return 1 + len(x) * (x.var() + x.mean() ** 2 / (len(x) + 1)) / 2
 
     race(
-        "Normal posterior from 100k values",
+        f"Normal posterior from {rows(size)} values",
         lambda: model.update(x).posterior.scale,
         {"NumPy's mean and variance alone": scale},
         close,
@@ -325,7 +326,61 @@ def test_own_likelihood(race):
     )
 
 
-def test_block_inverse(race):
-    cov = np.cov(np.random.default_rng(0).normal(size=(100, 300)))
-    peers = {"SciPy's inverse of the whole": lambda: linalg.inv(cov)}
-    race("Inverse by blocks, 100 x 100", lambda: lk.block_inverse(cov, range(50)), peers, close)
+def test_own_likelihood_with_errors(race):
+    from statsmodels.base.model import GenericLikelihoodModel
+    from statsmodels.tools.numdiff import approx_hess
+
+    x = sample("Gamma", 1000)
+
+    def terms(p):
+        return stats.gamma.logpdf(x, p[0], scale=p[1])
+
+    def minimised(tol):
+        bounds = [(1e-6, None)] * 2
+        coef = optimize.minimize(lambda p: -terms(p).mean(), [1, 1], bounds=bounds, tol=tol).x
+        return coef, np.sqrt(np.diag(linalg.inv(-approx_hess(coef, lambda p: terms(p).sum()))))
+
+    class Model(GenericLikelihoodModel):
+        def loglikeobs(self, params):
+            return terms(params)
+
+    def modelled(method, **options):
+        fit = Model(x, extra_params_names=["shape", "scale"]).fit([1, 1], method, disp=0, **options)
+        return fit.params, fit.bse
+
+    race(
+        "mle of a gamma likelihood with standard errors, 1k",
+        lambda: lk.mle(lambda p: terms([p["shape"], p["scale"]]), {"shape": 1, "scale": 1}),
+        {
+            "SciPy's minimize and a numerical Hessian": [
+                partial(minimised, tol) for tol in (None, 1e-11, 1e-13)
+            ],
+            "statsmodels": [partial(modelled, "bfgs", gtol=tol) for tol in (1e-5, 1e-7)],
+        },
+        lambda fit, theirs: np.allclose([fit.coef, fit.se], theirs, rtol=1e-5),
+    )
+
+
+@pytest.mark.parametrize("size", [3, 100, 600])
+def test_block_inverse(race, size):
+    cov = np.cov(np.random.default_rng(0).normal(size=(size, 3 * size)))
+    race(
+        f"Inverse by blocks, {size} x {size}",
+        lambda: lk.block_inverse(cov, range(size // 2)),
+        {"SciPy's inverse of the whole": lambda: linalg.inv(cov)},
+        close,
+    )
+
+
+@pytest.mark.parametrize("method", ["var", "entropy"])
+def test_moments_of_vectors(race, method):
+    laws = [LAWS["Dirichlet"], lk.DirichletMultinomial(9, [2, 3.5, 1.5])]
+    if method == "entropy":
+        laws = [LAWS[name] for name in ("Dirichlet", "Multinomial", "MultivariateNormal")]
+    peers = [law.to_scipy() for law in laws]
+    race(
+        f"{method} of {len(laws)} laws of vectors",
+        lambda: np.hstack([getattr(law, method)() for law in laws]),
+        {"SciPy": lambda: np.hstack([getattr(peer, method)() for peer in peers])},
+        close,
+    )

@@ -1,5 +1,6 @@
 """Conjugate models against Bayes' rule, applied by quadrature to SciPy's densities."""
 
+import mpmath as mp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -154,3 +155,15 @@ def test_many_flags_or_counts_give_what_their_numbers_do(dtype):
     for wrong in (10, -1):
         with pytest.raises(lk.InputError, match=rf"x\[3000\] is {wrong}"):
             model.update(np.append(x, np.int8(wrong)))
+
+
+@pytest.mark.parametrize(("centre", "count", "shape"), [(0, 1, 2), (1e9, 1e9, 3), (5, 1e-6, 1e12)])
+def test_the_evidence_of_a_normal_sample_keeps_its_digits(centre, count, shape):
+    x = centre + np.random.default_rng(0).normal(size=20)
+    model = lk.conjugate(lk.Normal, lk.NormalInverseGamma(centre + 1, count, shape, shape))
+    with mp.workdps(60):
+        gaps, k, a = [mp.mpf(each) - (centre + 1) for each in x], mp.mpf(count), mp.mpf(shape)
+        scale = a + (mp.fdot(gaps, gaps) - sum(gaps) ** 2 / (k + 20)) / 2
+        exact = mp.loggamma(a + 10) - mp.loggamma(a) + a * mp.log(a) - (a + 10) * mp.log(scale)
+        exact += mp.log(k / (k + 20)) / 2 - 10 * mp.log(2 * mp.pi)
+    assert model.update(x).log_evidence == pytest.approx(float(exact), rel=1e-13)

@@ -77,3 +77,8 @@ def test_many_draws_are_the_standard_ones_turned_and_shifted():
     white = np.random.default_rng(3).standard_normal((3, 4001, 5))
     expected = white @ np.linalg.cholesky(COV).T + LOC
     assert_allclose(LAW.sample((3, 4001), rng=3), expected, atol=1e-13)
+
+
+def test_the_entropy_of_one_draw_from_many_categories():
+    p = np.arange(40) / 780
+    assert_allclose(lk.Multinomial(1, p).entropy(), -p[1:] @ np.log(p[1:]), rtol=1e-13)

@@ -272,6 +272,8 @@ class Distribution(Result):
         """`formula()` for each member, whose last `ndim` axes are its own."""
         with np.errstate(all="ignore"):
             value = np.asarray(formula(), dtype=float)
+        if not (self._batch or value.ndim):
+            return value[()]
         own = value.shape[value.ndim - (self._event_ndim if ndim is None else ndim) :]
         return expanded(value, self._batch + own).copy()[()]
 

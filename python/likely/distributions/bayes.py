@@ -4,7 +4,7 @@ import contextlib
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -33,6 +33,8 @@ from likely.results.figures import plotted_by
 from likely.results.report import Report, Result
 from likely.results.wald import check_level
 
+_Update: TypeAlias = tuple[Distribution, float | None]
+
 
 @dataclass(frozen=True)
 class _Pair:
@@ -41,8 +43,8 @@ class _Pair:
     unknown: str
     #: The likelihood at a value of the unknown, given `known`.
     member: Callable[[Values, Values], Distribution]
-    #: From the prior, the rows and `known`.
-    posterior: Callable[[Any, Batch, Values], Distribution]
+    #: From the prior, the rows and `known`; with the log evidence, if that comes at no cost.
+    posterior: Callable[[Any, Batch, Values], _Update]
     #: From the posterior and `known`.
     predictive: Callable[[Any, Values], Distribution]
     known: str | None = None
@@ -51,29 +53,29 @@ class _Pair:
 
 def _adding(
     coefficients: Callable[[Floats, Values], tuple[Values, ...]],
-) -> Callable[..., Distribution]:
+) -> Callable[..., _Update]:
     """Bayes' rule in natural form.
 
     A row's log-likelihood is `coefficients(x, known)` times the prior's sufficient statistics, so
     the posterior's natural parameters are the prior's plus their sum.
     """
 
-    def posterior(prior: Distribution, batch: Batch, known: Values) -> Distribution:
+    def posterior(prior: Distribution, batch: Batch, known: Values) -> _Update:
         sums = [
             batch.sum(each) if np.ndim(each) else each * batch.weight
             for each in coefficients(batch.x, known)
         ]
-        return prior.from_natural(prior.natural_parameters() + np.hstack(sums))
+        return prior.from_natural(prior.natural_parameters() + np.hstack(sums)), None
 
     return posterior
 
 
-def _adding_codes(prior: Dirichlet, batch: Batch, known: None) -> Dirichlet:
+def _adding_codes(prior: Dirichlet, batch: Batch, known: None) -> _Update:
     counts = Categorical(prior.mean())._counts(batch)
-    return prior.from_natural(prior.natural_parameters() + counts)
+    return prior.from_natural(prior.natural_parameters() + counts), None
 
 
-def _pooling(prior: NormalInverseGamma, batch: Batch, known: None) -> NormalInverseGamma:
+def _pooling(prior: NormalInverseGamma, batch: Batch, known: None) -> _Update:
     """The prior pooled with the rows, about their means so that no sum of squares cancels."""
     weight, first = batch.weight, batch.x[0]
     gaps = batch.x - first
@@ -82,7 +84,13 @@ def _pooling(prior: NormalInverseGamma, batch: Batch, known: None) -> NormalInve
     count, shift = prior.count + weight, first - prior.loc + drift
     squares = batch.sum(np.square(gaps, out=gaps)) + shift**2 * prior.count * weight / count
     loc = first + drift - shift * prior.count / count
-    return NormalInverseGamma(loc, count, prior.shape + weight / 2, prior.scale + squares / 2)
+    pooled = NormalInverseGamma(loc, count, prior.shape + weight / 2, prior.scale + squares / 2)
+    # With the mean integrated out, Bayes' rule for the variance needs no more of the rows.
+    before, after = prior._marginals(1), pooled._marginals(1)
+    at = after._mode()
+    logs = weight * (np.log(at) + math.log(math.tau)) + np.log(count) - np.log(prior.count)
+    loglik = -(logs + squares / at) / 2
+    return pooled, loglik + before.logpdf(at) - after.logpdf(at)
 
 
 _successes = _adding(lambda x, n: (x, (1.0 if n is None else n) - x))
@@ -235,15 +243,16 @@ class ConjugateModel(Result):
             batch = batch.weighted()
             if not len(batch.x):
                 return self
-            posterior = self._pair.posterior(self.posterior, batch, value)
-            # Bayes' rule holds at any one value of the parameter, and no term cancels at this one.
-            at = _central(posterior)
-            loglik = self._pair.member(at, value).loglik(batch.x, batch.weights)
-            gained = float(loglik + self.posterior.logpdf(at) - posterior.logpdf(at))
+            posterior, gained = self._pair.posterior(self.posterior, batch, value)
+            if gained is None:
+                # Bayes' rule holds at any one value of the parameter, and no term cancels at this.
+                at = _central(posterior)
+                loglik = self._pair.member(at, value).loglik(batch.x, batch.weights)
+                gained = loglik + self.posterior.logpdf(at) - posterior.logpdf(at)
         model = object.__new__(type(self))
         model._set(**vars(self))
         nobs = int_if_whole(float(self.nobs + batch.weight))
-        model._set(posterior=posterior, log_evidence=self.log_evidence + gained, nobs=nobs)
+        model._set(posterior=posterior, log_evidence=self.log_evidence + float(gained), nobs=nobs)
         return model
 
     def predictive(self, **known: object) -> Any:
@@ -300,5 +309,5 @@ class ConjugateModel(Result):
 def _central(law: Any) -> Values:
     """A point well inside the support, which the mean may not be."""
     if isinstance(law, NormalInverseGamma | InverseGamma):
-        return law.mode()
+        return law._mode()
     return min(law.mean(), math.nextafter(1, 0)) if isinstance(law, Beta) else law.mean()

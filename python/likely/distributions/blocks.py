@@ -24,24 +24,28 @@ def block_inverse(matrix: object, block: object) -> Floats:
     """The inverse of `matrix`, from those of its `block` and of that block's Schur complement."""
     square, inside, rest = _partition(matrix, block)
     a, b, c, d = _blocks(square, inside, rest)
-    solved = _solve(d, np.hstack([c, np.eye(len(d))]), "The block")
-    right, of_block = solved[:, : len(a)], solved[:, len(a) :]
-    complement = a - b @ right
+    size, unit = len(a), np.eye(len(square), order="F")
+    unit[size:, :size] = c
+    solved = _solve(d, unit[size:], "The block")
+    # The upper rows, once the block is eliminated: the complement, and what it is solved against.
+    carried = _product(b, solved)
+    right, complement = solved[:, :size], a - carried[:, :size]
     # What elimination leaves of a singular matrix is rounding error.
-    scale = np.abs(a) + np.abs(b) @ np.abs(right)
+    scale = np.abs(a) + _product(np.abs(b), np.abs(right))
     complement[np.abs(complement) <= 4 * _EPSILON * scale] = 0
-    top = _solve(complement, np.hstack([np.eye(len(a)), -b @ of_block]), "matrix")
-    bottom = -right @ top
-    bottom[:, len(a) :] += of_block
+    unit[:size, size:] = -carried[:, size:]
+    unit[:size] = top = _solve(complement, unit[:size], "matrix")
+    unit[size:] = _product(-right, top)
+    unit[size:, size:] += solved[:, size:]
     places = np.concatenate([rest, inside]).argsort()
-    return np.concatenate([top, bottom]).take(places, axis=0).take(places, axis=1)
+    return unit.T.take(places, axis=0).T.take(places, axis=0)
 
 
 def eliminate(square: Floats, inside: Indices, rest: Indices) -> tuple[Floats, Floats]:
     """The Schur complement A - B inv(D) C, and inv(D) C."""
     a, b, c, d = _blocks(square, inside, rest)
     right = _solve(d, c, "The block")
-    return a - b @ right, right
+    return a - _product(b, right), right
 
 
 def others(inside: Indices, size: int) -> Indices:
@@ -52,6 +56,15 @@ def others(inside: Indices, size: int) -> Indices:
 def _blocks(square: Floats, inside: Indices, rest: Indices) -> list[Floats]:
     strips = square.take(rest, axis=0), square.take(inside, axis=0)
     return [strip.take(columns, axis=1) for strip in strips for columns in (rest, inside)]
+
+
+def _product(left: Floats, right: Floats) -> Floats:
+    """By SciPy's BLAS, which solves too. NumPy has its own, whose idle threads would compete."""
+    from scipy.linalg import blas
+
+    if not (left.size and right.size):
+        return left @ right
+    return np.asarray(blas.dgemm(1.0, left, right))
 
 
 def _partition(matrix: object, block: object) -> tuple[Floats, Indices, Indices]:

@@ -26,10 +26,14 @@ class Counts(Univariate):
 
         return self._each(summed)
 
+    def _rules(self) -> list[tuple[Floats, Floats]]:
+        """For each member, the `summation_rule` over the counts that have any mass to speak of."""
+        firsts, lasts = (end(_NEGLIGIBLE).ravel().tolist() for end in (self.ppf, self.isf))
+        return list(map(summation_rule, firsts, lasts))
+
     def _atoms(self) -> tuple[Floats, Floats]:
         """Counts and masses that give the expectation of any smooth function."""
-        first, last = float(self.ppf(_NEGLIGIBLE)), float(self.isf(_NEGLIGIBLE))
-        x, weights = summation_rule(first, last)
+        [(x, weights)] = self._rules()
         masses = weights * self.pdf(x)
         return x[masses > 0], masses[masses > 0]
 

@@ -69,9 +69,9 @@ def as_probabilities(p: object, name: str = "p") -> Floats:
         raise InputError(f"{name} must list the probability of each category, as in [0.2, 0.8].")
     totals = array.sum(axis=-1, keepdims=True)
     off = np.abs(totals - 1)
-    if (off > 1e-6).any():
+    if (worst := off.max(initial=0)) > 1e-6:
         raise InputError(
             f"{name} must sum to 1, but it sums to {totals.flat[off.argmax()]:.9g}. "
             "Divide it by its sum."
         )
-    return np.divide(array, totals, out=array, where=off > 1e-15) if (off > 1e-15).any() else array
+    return np.divide(array, totals, out=array, where=off > 1e-15) if worst > 1e-15 else array

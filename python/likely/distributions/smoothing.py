@@ -76,11 +76,15 @@ def _regress(
     family = "poisson" if (counts == np.floor(counts)).all() else "quasipoisson"
     price = max(math.log(counts.sum()), 2.0)
     best: tuple[float, int, _Basis, GLMFit] | None = None
+    tried: set[_Basis] = set()
     for size, layout in itertools.product([df] if df else range(1, _MOST_TRIED + 1), layouts):
         if best is not None and size > best[1] + _PATIENCE:
             break
         knots = np.unique(layout(np.linspace(0, 1, size + 1 if spline else 2)))
         basis = _Basis(tuple(knots.tolist()), len(knots) - 1 if spline else size, spline)
+        if basis in tried:
+            continue
+        tried.add(basis)
         try:
             fit = _quiet_glm(basis(x), counts, family, exposure)
         except ConvergenceError:

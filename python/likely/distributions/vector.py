@@ -103,14 +103,11 @@ def as_indices(index: object, size: int, name: str) -> Array:
         return np.flatnonzero(chosen)
     if chosen.size == 0:
         return np.empty(0, dtype=np.intp)
-    if (
-        chosen.dtype.kind in "iu"
-        and chosen.ndim < 2
-        and ((chosen >= -size) & (chosen < size)).all()
-    ):
-        chosen = chosen.astype(np.intp) % size
-        if len(set(chosen.ravel().tolist())) == chosen.size:
-            return np.asarray(chosen)
+    if chosen.dtype.kind in "iu" and chosen.ndim < 2:
+        listed = chosen.ravel().tolist()
+        distinct = {each % size for each in listed if -size <= each < size}
+        if len(distinct) == len(listed):
+            return np.asarray(chosen.astype(np.intp) % size)
     raise InputError(f"{name} must hold distinct positions from 0 to {size - 1}, not {index!r}.")
 
 

@@ -139,7 +139,8 @@ class _Objective:
         if isinstance(value, float):
             return float(value)
         # A negative base to a fractional power is complex in Python.
-        return math.nan if np.iscomplexobj(value) else float(np.sum(np.asarray(value)))
+        terms = np.asarray(value)
+        return math.nan if terms.dtype.kind == "c" else float(terms.sum())
 
 
 def _failure(summit: Summit, names: tuple[str, ...]) -> ConvergenceError:

@@ -27,7 +27,7 @@ class Summit:
 class _Climber:
     def __init__(self, f: Function, start: Floats, low: Floats, high: Floats, free: Flags) -> None:
         self.low, self.high, self.free = low, high, free
-        self.f: Function = lambda x: f(x) if (x >= low).all() and (x <= high).all() else -math.inf
+        self.f: Function = lambda x: f(x) if all(((x >= low) & (x <= high)).tolist()) else -math.inf
         self.x, self.height = start, f(start)
         self.steps = np.where(start == 0, 1e-3, 1e-3 * np.abs(start))
 
@@ -37,7 +37,7 @@ class _Climber:
 
     def gain(self, move: Floats, least: float) -> float | None:
         """Go to the point, held within bounds, if it is higher by more than `least`."""
-        x = np.clip(move, self.low, self.high)
+        x = np.minimum(np.maximum(move, self.low), self.high)
         gained = self.f(x) - self.height
         if not gained > least or (x == self.x).all():
             return None

@@ -58,9 +58,10 @@ def _tally_counts(member: "Multinomial", batch: Batch) -> Tally:
     refuse_censoring(batch, type(member))
     kept = batch.weighted()
     logs = member.logpdf(kept.x)
-    if not np.isfinite(logs).all():
+    loglik = float(kept.sum(logs))
+    if not math.isfinite(loglik):
         member._require_support(batch)
-    return Tally(kept.sum(kept.x), kept.weight, float(kept.sum(logs)))
+    return Tally(kept.sum(kept.x), kept.weight, loglik)
 
 
 def fit_categorical(family: "type[Categorical]", rows: Rows, fixed: Any) -> "ProportionsFit":
@@ -75,13 +76,14 @@ def fit_multinomial(family: "type[Multinomial]", rows: Rows, fixed: Any) -> "Pro
     if not pilot.size:
         no_observations()
     # Rows that are not valid are found by the pass, so any valid member will do until then.
-    sound = pilot[COUNT.holds(pilot).all(axis=1)]
+    whole = COUNT.holds(pilot)
+    sound = pilot if np.count_nonzero(whole) == whole.size else pilot[whole.all(axis=1)]
     trials = float(sound[0].sum(dtype=float)) if len(sound) else 0.0
     if isinstance(fixed, Mapping) and "n" in fixed:
         trials = COUNT.number("fixed['n']", fixed["n"])
         fixed = {name: value for name, value in fixed.items() if name != "n"}
     # Near the estimate, so that the log-likelihood there keeps its digits.
-    shares = sound.sum(axis=0, dtype=float) + 1
+    shares = np.einsum("ij->j", sound, dtype=float) + 1
     member = family(trials, shares / shares.sum())
     tally = rows.total(partial(_tally_counts, member))
     return ProportionsFit(family, tally, member.p, {"n": trials}, fixed)
@@ -103,7 +105,8 @@ class ProportionsFit(VectorFit):
         known: dict[str, float],
         fixed: Any,
     ) -> None:
-        if not tally.counts.sum() > 0:
+        count = float(tally.counts.sum())
+        if not count > 0:
             no_observations()
         self._set(_family=family, _tally=tally, _reference=reference, _known=known)
         size = len(tally.counts)
@@ -111,22 +114,29 @@ class ProportionsFit(VectorFit):
         if fixed is not None:
             entries = fixed_entries(fixed, self._all_names(), {"p": PROBABILITY}, size)
         self._set(_fixed={**known, **entries})
-        held = self._held() if entries else np.full(size, math.nan)
-        p, loglik = self._maximum(held)
-        free = np.isnan(held)
-        edge = free.sum() > 1 and not p[free].all()
-        self._set(_share=float(p[free].sum()), _count=float(tally.counts[free].sum()))
-        free[np.flatnonzero(free)[-1:]] = False
-        coef = p[free]
-        variance = coef * (self._share - coef) / (self._count or 1)
+        if entries:
+            held = self._held()
+            p, loglik = self._maximum(held)
+            free = np.isnan(held)
+            count = float(tally.counts[free].sum())
+        else:
+            p, free = tally.counts / count, np.ones(size, dtype=bool)
+            loglik = self._loglik_at(p)
+        own = p[free]
+        share, coef = float(own.sum()), own[:-1]
+        free[free.nonzero()[0][-1:]] = False
+        variance = coef * (share - coef) / (count or 1)
+        variance[variance <= 0] = math.nan
         self._set(
             _values=p,
             _free=free,
+            _share=share,
+            _count=count,
             coef=coef,
-            se=np.sqrt(np.where(variance > 0, variance, math.nan)),
+            se=np.sqrt(variance),
             loglik=loglik,
             _weight=float(tally.weight),
-            status="boundary" if edge else "converged",
+            status="boundary" if len(coef) and not own.all() else "converged",
         )
 
     #: The probability and the count of the categories that are not fixed.
@@ -156,10 +166,14 @@ class ProportionsFit(VectorFit):
             raise InputError(f"The fixed probabilities sum to {1 - share:.9g}, but p sums to 1.")
         p = held.copy()
         p[free] = max(share, 0.0) * (counts[free] / count if count else 1 / max(free.sum(), 1))
+        return p, self._loglik_at(p)
+
+    def _loglik_at(self, p: Floats) -> float:
+        counts = self._tally.counts
         seen = counts > 0
         with np.errstate(divide="ignore"):
-            logs = np.log(p[seen] / (1.0 if self._reference is None else self._reference[seen]))
-        return p, self._tally.loglik + float(counts[seen] @ logs)
+            logs = np.log((p if self._reference is None else p / self._reference)[seen])
+        return self._tally.loglik + float(counts[seen] @ logs)
 
     def _member(self, values: Floats) -> Any:
         values = np.where(np.isnan(values), max(1 - np.nansum(values), 0.0), values)

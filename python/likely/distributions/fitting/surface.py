@@ -7,6 +7,7 @@ depend on the units of the parameters.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -91,7 +92,7 @@ def _differences(
             np.array([f(x - share * p.step) if share < 1 else p.behind for p in probes]) - height
         )
         hessian = np.diag(ahead + behind)
-        for i, j in zip(*np.tril_indices(len(probes), -1), strict=True):
+        for j, i in combinations(range(len(probes)), 2):
             both = share * (steps[i] + steps[j])
             cross = f(x + both) - height - ahead[i] - ahead[j]
             if accurate:
@@ -99,14 +100,18 @@ def _differences(
             hessian[i, j] = hessian[j, i] = cross
         return (ahead - behind) / (2 * share), hessian / share**2
 
-    for largest in 0.5 ** np.arange(6):
-        levels = [at(largest * share) for share in ((1, 0.5, 0.25) if accurate else (1,))]
-        weights = np.array([1, -20, 64]) / 45 if accurate else np.ones(1)
-        gradient, hessian = (np.tensordot(weights, part, 1) for part in zip(*levels, strict=True))
+    for halvings in range(6):
+        largest = 0.5**halvings
+        gradient, hessian = at(largest)
+        if accurate:
+            parts = zip((gradient, hessian), at(largest / 2), at(largest / 4), strict=True)
+            gradient, hessian = (
+                (full - 20 * half + 64 * least) / 45 for full, half, least in parts
+            )
         # A corner of the stencil can leave the domain though its sides do not.
         if np.isfinite(hessian).all():
             break
-    return np.nan_to_num(gradient, neginf=0, posinf=0), np.nan_to_num(hessian, neginf=0, posinf=0)
+    return np.where(np.isfinite(gradient), gradient, 0), np.where(np.isfinite(hessian), hessian, 0)
 
 
 def survey(f: Function, x: Floats, height: float, guesses: Floats, accurate: bool) -> Surface:

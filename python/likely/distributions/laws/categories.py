@@ -214,9 +214,13 @@ class Multinomial(Vector, _Proportions):
     def _entropy(self) -> Values:
         def summed(member: Self) -> float:
             total = -member._level
-            for p in member.p:
-                counts, masses = Binomial(member.n, p)._atoms()
-                total -= masses @ Poisson(member.n * p).logpdf(counts)
+            # A few categories at a time, since each may have 100,000 counts to sum over.
+            for start in range(0, self.dim, 16):
+                p = member.p[start : start + 16]
+                points, weights = zip(*Binomial(member.n, p)._rules(), strict=True)
+                x, p = np.concatenate(points), p.repeat(list(map(len, points)))
+                masses = np.concatenate(weights) * Binomial(member.n, p).pdf(x)
+                total -= (masses * Poisson(member.n * p).logpdf(x)).sum(where=masses > 0)
             return float(total)
 
         return self._each(summed)

@@ -59,12 +59,16 @@ class Dirichlet(Vector, ExponentialFamily):
     def _own_axes(self) -> tuple[int, ...]:
         return (1,)
 
-    def _marginals(self, index: int | slice) -> Beta:
+    def _rest(self) -> Floats:
+        """The total of the other concentrations."""
         # Subtracting from the total would lose small concentrations beside a huge one.
-        zero = np.zeros_like(self._total)
-        before = np.concatenate([zero, self.alpha[..., :-1]], axis=-1).cumsum(axis=-1)
-        after = np.concatenate([zero, self.alpha[..., :0:-1]], axis=-1).cumsum(axis=-1)[..., ::-1]
-        return Beta(self.alpha[..., index], (before + after)[..., index])
+        rest = np.zeros(self.alpha.shape)
+        np.add.accumulate(self.alpha[..., :-1], axis=-1, out=rest[..., 1:])
+        rest[..., -2::-1] += np.add.accumulate(self.alpha[..., :0:-1], axis=-1)
+        return rest
+
+    def _marginals(self, index: int | slice) -> Beta:
+        return Beta(self.alpha[..., index], self._rest()[..., index])
 
     @cached_property
     def _level(self) -> Values:
@@ -90,12 +94,13 @@ class Dirichlet(Vector, ExponentialFamily):
         return self.alpha / self._total
 
     def _var(self) -> Values:
-        return self._marginals(slice(None))._var()
+        return self._mean() * (self._rest() / self._total) / (self._total + 1)
 
     def _covariance(self) -> Floats:
         mean = self._mean()
-        cross = -mean[..., None] * (mean / (self._total + 1))[..., None, :]
-        return np.asarray(np.where(np.eye(self.dim, dtype=bool), self._var()[..., None], cross))
+        matrix: Floats = mean[..., None] * (mean / (-1 - self._total))[..., None, :]
+        np.einsum("...ii->...i", matrix)[...] = self._var()
+        return matrix
 
     def _mode(self) -> Values:
         excess = np.maximum(self.alpha - 1, 0)

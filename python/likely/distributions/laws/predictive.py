@@ -136,22 +136,30 @@ class DirichletMultinomial(Vector):
             off = np.abs(counts.sum(axis=-1, dtype=float) - self.n) > 0
         return np.where(off, -np.inf, joint - NegativeBinomial(self.n, total).logpdf(self.n))[()]
 
+    @cached_property
+    def _mixing(self) -> Dirichlet:
+        return Dirichlet(self.alpha)
+
     def _marginals(self, index: int | slice) -> BetaBinomial:
-        beta = Dirichlet(self.alpha)._marginals(index)
+        beta = self._mixing._marginals(index)
         return BetaBinomial(self.n if isinstance(index, int) else self.n[..., None], beta.a, beta.b)
 
+    def _spread(self) -> Values:
+        """How many times the variances of the probabilities those of the counts are."""
+        trials = self.n[..., None]
+        return trials * (trials + self._mixing._total)
+
     def _mean(self) -> Values:
-        return self._marginals(slice(None))._mean()
+        return self.n[..., None] * self.alpha / self._mixing._total
 
     def _var(self) -> Values:
-        return self._marginals(slice(None))._var()
+        return self._spread() * self._mixing._var()
 
     def _covariance(self) -> Floats:
-        spread = self.n * (self.n + self.alpha.sum(axis=-1))
-        return np.asarray(spread[..., None, None] * Dirichlet(self.alpha)._covariance())
+        return np.asarray(self._spread()[..., None] * self._mixing._covariance())
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
-        return Multinomial(self.n, Dirichlet(self.alpha)._sample(rng, shape))._sample(rng, shape)
+        return Multinomial(self.n, self._mixing._sample(rng, shape))._sample(rng, shape)
 
     def _to_scipy(self, stats: Any) -> Any:
         return stats.dirichlet_multinomial(self.alpha, self.n)

@@ -61,17 +61,23 @@ Path solve_path(const Source& source, const Family& family, const Penalty& penal
 
   Proximal solver(objective, *model, std::move(start), penalty.l1_ratio);
   if (penalty.relative) path.strengths *= solver.least_sufficient(1e-10);
-  Path guess;
+  RowSpacePath guess;
   if (wide && penalty.l1_ratio == 0 && suits_row_space(source, count)) {
     const Penalty close{path.strengths, 0, false, penalty.estimate_theta, penalty.tolerance / 10};
-    guess = solve_in_row_space(source, family, close, model->used());
+    guess = solve_in_row_space(objective, family, close, model->used());
   }
   for (Index s = 0; s < count && path.last.status != Status::failed; ++s) {
-    if (guess.found()) {
-      objective.request.family.shape = guess.shapes[s];
-      solver.jump(with_theta(objective, guess.coef.col(s), penalty.estimate_theta));
+    if (guess.found()) objective.request.family.shape = guess.shapes[s];
+    const bool moved = guess.found() && solver.jump(with_theta(objective, guess.coef.col(s),
+                                                               penalty.estimate_theta));
+    if (moved && guess.sharp) {
+      solver.answer_with_point();
+      path.last.status = guess.on_edge[s] ? Status::boundary : Status::converged;
+    } else {
+      if (penalty.l1_ratio > 0 && source.shape.columns > source.shape.rows / 2)
+        solver.approach(path.strengths[s]);
+      path.last.status = solver.run(path.strengths[s], penalty.tolerance);
     }
-    path.last.status = solver.run(path.strengths[s], penalty.tolerance);
     path.on_edge.push_back(path.last.status == Status::boundary);
     path.coef.col(s) = solver.answer.coef.head(objective.size());
     path.deviances[s] = std::max(solver.deviance, 0.0);

@@ -34,13 +34,24 @@ double Proximal::least_sufficient(double tolerance) {
          (1 + 1e-9);
 }
 
-void Proximal::jump(Vector coef) {
+bool Proximal::jump(Vector coef) {
   Point next = objective_.at(std::move(coef), model_.weighting());
-  if (!next.valid()) return;
+  if (!next.valid()) return false;
   point = std::move(next);
   model_.rebuild(point);
   fresh_ = true;
   answer = {};
+  return true;
+}
+
+void Proximal::approach(double strength) {
+  const Vector pulls =
+      (penalised_.array() > 0 && point.coef.array() == 0).select(point.gradient.cwiseAbs(), 0.0);
+  double stage = pulls.maxCoeff() / objective_.surveyed->survey.weight / l1_ratio_;
+  if (!(stage > 300 * strength)) return;
+  for (double tolerance = 1e-4; (stage /= 5) > 2 * strength && tolerance > 1e-20; tolerance /= 5) {
+    run(stage, tolerance);
+  }
 }
 
 Status Proximal::run(double strength, double tolerance) {

@@ -14,7 +14,11 @@ class Proximal {
   // Fits the intercept alone, and gives the least strength that would keep it so.
   double least_sufficient(double tolerance);
   // Moves to these coefficients, if they are valid.
-  void jump(Vector coef);
+  bool jump(Vector coef);
+  void answer_with_point();
+  // Comes down to near a far weaker lasso by stages. A leap would fit the rows exactly with
+  // whichever columns came first, and the penalty is then too faint to lead on to the right ones.
+  void approach(double strength);
   // Leaves the answer one short step from the point.
   Status run(double strength, double tolerance);
 
@@ -26,7 +30,6 @@ class Proximal {
   bool descend(double tolerance);
   Status follow_barrier(double tolerance);
   bool advance(const Vector& step, double length, bool refresh);
-  void answer_with_point();
   bool is_ridge_minimum(double tolerance) const;
   double length_of(const Vector& step) const;
 

@@ -1,8 +1,44 @@
 #include "glm/row_space.hpp"
 
+#include "base/random.hpp"
 #include "linalg/curvature.hpp"
 
 namespace likely::glm {
+namespace {
+
+// Takes the mean row from each row that is used, and gives their products with that mean. Otherwise
+// the span may hold the intercept, and only the penalty would tell the two apart.
+Vector centre_rows(Matrix& products, const Vector& shares) {
+  const Vector with_mean = product(products, shares), counted = shares.cwiseSign();
+  const Vector halves = with_mean - shares.dot(with_mean) / 2 * counted;
+  for (Index j = 0; j < products.cols(); ++j) {
+    products.col(j) -= counted[j] * halves + halves[j] * counted;
+  }
+  return with_mean;
+}
+
+bool is_well_conditioned(const Cholesky& factor, const Vector& diagonal) {
+  const double floor = 1e-5 * diagonal.maxCoeff();
+  for (Index i = 0; i < diagonal.size(); ++i) {
+    if (factor.kept(i) && factor.pivot(i) < floor) return false;
+  }
+  return true;
+}
+
+// A random combination of the rows that the factor passed over, less what the others make of them.
+// If they are dependent, and not just swamped by a huge column, it vanishes in every column.
+Vector probe_of(const Cholesky& factor, const Matrix& root, const Flags& wanted) {
+  Random random(root.rows(), 0);
+  Vector probe = Vector::Zero(root.rows()), reduced = probe;
+  for (Index i = 0; i < probe.size(); ++i) {
+    if (!wanted[i] || factor.kept(i)) continue;
+    probe[i] = 1 + random.below(1000) / 1000.0;
+    reduced += probe[i] * root.row(i).transpose();
+  }
+  return probe - factor.backward(reduced);
+}
+
+}  // namespace
 
 bool suits_row_space(const Source& source, Index penalties) {
   const Shape& shape = source.shape;
@@ -11,26 +47,49 @@ bool suits_row_space(const Source& source, Index penalties) {
          shape.rows <= (penalties > 3 ? 5000 : 1500);
 }
 
-Path solve_in_row_space(const Source& source, const Family& family, const Penalty& penalty,
-                        const Flags& used) {
+RowSpacePath solve_in_row_space(const Objective& objective, const Family& family,
+                                const Penalty& penalty, const Flags& used) {
+  const Source& source = objective.source;
   const Design& design = source.in_memory()->design;
   const Index n = design.rows, p = design.columns, first = design.intercept;
-  const Matrix products = ByColumn(design, source.centre, used).row_products();
-  const Cholesky factor(copy_of(products), used, 1e-12);
+  Matrix products = ByColumn(design, source.centre, used).row_products();
+  Flags wanted = used;
+  Vector shares = Vector::Zero(n), with_mean = shares;
+  if (design.intercept) {
+    for (Index i = 0; i < n; ++i) shares[i] = used[i];
+    shares /= shares.sum();
+    with_mean = centre_rows(products, shares);
+    // Centred rows add up to nothing, so the last is no news.
+    *std::find(wanted.rbegin(), wanted.rend(), true) = false;
+  }
+  const Cholesky factor(copy_of(products), wanted, 1e-12);
   const Matrix root = factor.root(products);
 
   Rows rows = *source.in_memory();
   const Panel panel{{MatrixView<double>{root.data(), n, n, 1, n}}, first};
   rows.design = {n, n + first, design.intercept, {panel}, {}, {}};
-  Path path = solve_path(MemorySource(rows, std::vector<double>(n + first)), family, penalty);
+  RowSpacePath path{
+      solve_path(MemorySource(rows, std::vector<double>(n + first)), family, penalty)};
   if (!path.found()) return path;
 
-  const Matrix reduced = path.coef.reshaped(n + first, Eigen::AutoSize);
+  Matrix reduced = path.coef.reshaped(n + first, Eigen::AutoSize);
+  WholeDesign whole(design, source.centre, used);
+  const auto uncentred = [&](const Vector& dual) -> Vector { return dual - dual.sum() * shares; };
   Matrix duals(n, reduced.cols());
-  for (Index c = 0; c < duals.cols(); ++c) duals.col(c) = factor.backward(reduced.col(c).tail(n));
-  Matrix coef = WholeDesign(design, source.centre, used).transposed(duals);
+  for (Index c = 0; c < duals.cols(); ++c) {
+    duals.col(c) = uncentred(factor.backward(reduced.col(c).tail(n)));
+    if (design.intercept) reduced(0, c) -= with_mean.dot(duals.col(c));
+  }
+  Matrix coef = whole.transposed(duals);
   coef.topRows(first) = reduced.topRows(first);
   path.coef = coef.reshaped(p * family.predictors(), Eigen::AutoSize);
+
+  path.sharp = is_well_conditioned(factor, products.diagonal());
+  if (path.sharp && !factor.complete()) {
+    const Vector probe = uncentred(probe_of(factor, root, wanted));
+    const Vector left = whole.transposed(probe).col(0).cwiseAbs();
+    path.sharp = (left.array() <= 1e-9 * probe.norm() * objective.magnitudes.array()).all();
+  }
   return path;
 }
 

@@ -9,8 +9,14 @@ namespace likely::glm {
 // Whether that saves work, for a path of this many penalties.
 bool suits_row_space(const Source& source, Index penalties);
 
-// The coefficients are of the source's columns. X X' squares the condition, so they are a start.
-Path solve_in_row_space(const Source& source, const Family& family, const Penalty& penalty,
-                        const Flags& used);
+// X X' squares the condition. Where that cost no digits that matter the path is `sharp`, and steps
+// outside the span could only add rounding. Otherwise it is a start.
+struct RowSpacePath : Path {
+  bool sharp = false;
+};
+
+// The coefficients are of the source's columns. The objective must have made a pass.
+RowSpacePath solve_in_row_space(const Objective& objective, const Family& family,
+                                const Penalty& penalty, const Flags& used);
 
 }  // namespace likely::glm

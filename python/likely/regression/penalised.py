@@ -9,7 +9,7 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Floats
-from likely.errors import InputError
+from likely.errors import ConvergenceError, InputError
 from likely.regression.base import RegressionFit
 from likely.regression.families import Family
 from likely.regression.maximum import Maximum, require_found
@@ -83,7 +83,8 @@ class PenalisedFit(RegressionFit):
         if len(shown) > _MOST_LISTED:
             largest = np.argsort(-np.abs(self.coef), kind="stable")[:_LARGEST]
             shown = np.sort(largest[self.coef[largest] != 0])
-            notes.append(f"These are the {len(shown)} largest. table() has them all.")
+            some = len(shown) < np.count_nonzero(self.coef)
+            notes.append(f"Only the {'largest' if some else 'non-zero'} are listed. See table().")
         title, names = f"Penalised GLM: {self._family.describe()}", [self._names[j] for j in shown]
         return Report(title, facts, names, {"coef": self.coef[shown]}, notes)
 
@@ -125,7 +126,13 @@ def solve_path(
     except core.glm.BadRows:
         raise rows.refusal(family) from None
     shared, penalties, coefs, deviances, shapes, on_edge = answer
-    last = require_found(Maximum(*shared), family)
+    last = Maximum(*shared)
+    if last.status not in ("converged", "boundary", "infeasible"):
+        raise ConvergenceError(
+            f"The penalised fit found no minimum ({family.describe()}). The penalty may be too "
+            "weak to tell nearly dependent rows or columns apart. Raise it, or scale the columns."
+        )
+    require_found(last, family)
     rows.verify(last.fingerprint)
     estimates = last.basis.uncentre(coefs)
     fits = []

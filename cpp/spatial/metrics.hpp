@@ -59,7 +59,12 @@ struct Euclidean : Folded<Euclidean> {
 // as in the tree.
 inline constexpr Index kMostRounded = 5;
 struct FusedEuclidean : Euclidean {
-  LIKELY_INLINE static Pack term(Pack gap) { return gap * gap; }
+#if defined(__FMA__) || defined(__aarch64__)
+  // Spelled out, because a compiler may fuse in one loop and not in another, and a histogram must
+  // see the very distances that gave its range.
+  LIKELY_INLINE static Pack term(Pack gap) { return gap; }
+  LIKELY_INLINE static Pack add(Pack total, Pack gap) { return fused(gap, gap, total); }
+#endif
 };
 
 // Outside these, a Euclidean distance may have lost a square to underflow or overflow.

@@ -92,7 +92,7 @@ def _from_objects(array: Array, name: str) -> Array:
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, Number | np.bool_) and not isinstance(value, complex)
+    return isinstance(value, Number | np.bool_) and not isinstance(value, complex | np.timedelta64)
 
 
 def first_cell(name: str, array: Array, bad: Flags) -> str:

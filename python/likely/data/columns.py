@@ -10,6 +10,7 @@ from likely._native import core
 from likely._types import Array, Flags, Indices
 from likely.data.arrays import as_matrix, as_numbers, is_number, to_numpy
 from likely.data.factors import Factor, factorize, logical, plain_levels
+from likely.data.rounded import Rounded, remembering
 from likely.errors import InputError
 
 Column: TypeAlias = Array | Factor
@@ -45,7 +46,7 @@ def read_column(values: Any, name: str) -> Column:
     """Numbers keep a type that the core reads. Missing numbers are NaN."""
     if type(values) is np.ndarray:
         return _from_numpy(values, name)
-    if isinstance(values, Factor):
+    if isinstance(values, Factor | Rounded):
         return values
     if library_of(values) == "polars" and hasattr(values, "dtype"):
         return _from_polars(values, name)
@@ -57,7 +58,8 @@ def read_column(values: Any, name: str) -> Column:
     listed = values if isinstance(values, list | tuple) else ()
     if isinstance(next((each for each in listed if not isinstance(each, float)), None), bool):
         return _from_numpy(np.array(values, dtype=object), name)
-    return _from_numpy(to_numpy(values, name), name)
+    column = _from_numpy(to_numpy(values, name), name)
+    return remembering(column, lambda: listed) if listed else column
 
 
 def read_matrix(values: Any, name: str) -> Any:
@@ -114,7 +116,8 @@ def _from_numpy(array: Array, name: str) -> Column:
     if array.dtype.kind in "mM":
         return _dates(array)
     if array.dtype.kind in "iu":
-        return array.astype(np.int64 if array.max(initial=0) < 2**63 else np.float64)
+        wide = array.astype(np.int64 if array.max(initial=0) < 2**63 else np.float64)
+        return remembering(wide, array.tolist)
     if array.dtype.kind not in "OUST":
         return as_numbers(array, name)
     import pandas as pd
@@ -132,7 +135,8 @@ def _from_numpy(array: Array, name: str) -> Column:
     if factor.is_logical:
         return logical(factor.look_up(factor.levels, False), factor.missing())
     if kind != "string" and all(map(is_number, factor.levels)):
-        return factor.look_up(np.array(factor.levels, dtype=float), np.nan)
+        floats = factor.look_up(np.array(factor.levels, dtype=float), np.nan)
+        return remembering(floats, array.tolist)
     return factor
 
 
@@ -160,7 +164,8 @@ def _from_pandas(series: Any, name: str) -> Column:
     if dtype.kind in "iu" and not values.isna().any():
         return _from_numpy(values.to_numpy(dtype=dtype.numpy_dtype), name)
     if dtype.kind in "iuf":
-        return np.asarray(values.to_numpy(dtype=float, na_value=np.nan))
+        floats = np.asarray(values.to_numpy(dtype=float, na_value=np.nan))
+        return floats if dtype.kind == "f" else remembering(floats, values.tolist)
     if dtype.kind in "mM":
         return _dates(values)
     return _from_numpy(values.to_numpy(dtype=object), name)
@@ -195,7 +200,8 @@ def _from_polars(series: Any, name: str) -> Column:
         levels = series.dtype.categories.to_list()
         codes = series.to_physical().cast(pl.Int8 if len(levels) < 128 else pl.Int32)
         return Factor(codes.fill_null(-1).to_numpy(), levels, ordered, declared)
-    return _from_numpy(series.to_numpy(), name)
+    column = _from_numpy(series.to_numpy(), name)
+    return remembering(column, series.to_list) if dtype.is_integer() else column
 
 
 def from_arrow(array: Any, name: str, *, ordered: bool = False, plain: bool = False) -> Column:
@@ -214,7 +220,8 @@ def from_arrow(array: Any, name: str, *, ordered: bool = False, plain: bool = Fa
         return _coded(array.dictionary_encode())
     if types.is_decimal(kind) or types.is_null(kind):
         array = array.cast(pa.float64())
-    return _from_numpy(array.to_numpy(zero_copy_only=False), name)
+    column = _from_numpy(array.to_numpy(zero_copy_only=False), name)
+    return remembering(column, array.to_pylist) if types.is_integer(kind) else column
 
 
 def _text_keys(array: Any) -> Array:

@@ -13,6 +13,7 @@ import numpy as np
 from likely._native import core
 from likely._types import Array, Flags
 from likely.data.arrays import is_number, row_number
+from likely.data.rounded import unrounded
 from likely.errors import DataWarning, InputError, listing, warn
 
 Level: TypeAlias = str | int | float | bool
@@ -64,6 +65,10 @@ class Factor:
         """Where each level stands in `known`, or -1. Raises if a kept row has such a level."""
         places = {level: place for place, level in enumerate(known)}
         found = np.array([places.get(level, -1) for level in self.levels], dtype=np.int32)
+        if (found < 0).any() and all(type(k) is int and k == float(k) for k in known):
+            # Fits saved by 0.1.0 know integers beyond 2**53 by their nearest floats.
+            near = [int(float(v)) if type(v) is int else v for v in self.levels]
+            found = np.array([places.get(level, -1) for level in near], dtype=np.int32)
         if (found < 0).any() and (self.present(keep) & (found < 0)).any():
             unseen = self.look_up(found < 0, False)
             row = int(np.argmax(unseen if keep is None else unseen & keep))
@@ -106,7 +111,7 @@ def factorize(values: Array, dense: int = 4096) -> Factor:
     import pandas as pd
 
     try:
-        codes, levels = pd.factorize(values)
+        codes, levels = pd.factorize(unrounded(values))
     except TypeError as error:
         raise InputError(f"Levels must be single values, but one is not: {error}.") from error
     return Factor(codes, levels.tolist() if levels.dtype.kind in "iu" else plain_levels(levels))

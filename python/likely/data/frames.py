@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from likely._types import Array
-from likely.data import factors
+from likely.data import factors, rounded
 from likely.data.arrays import as_numbers, row_number
 from likely.data.columns import Column, as_several, from_arrow, library_of, read_column, read_matrix
 from likely.data.factors import Factor
@@ -181,8 +181,7 @@ class Frame:
                 return factors.concatenate(
                     [part if isinstance(part, Factor) else gaps[: len(part)] for part in parts]
                 )
-            joined: Array = np.concatenate(parts)
-            return joined
+            return rounded.concatenate(parts)
 
         whole = Frame({n: join([each._read[n] for each in frames]) for n in frames[0]._read})
         for name in whole.names:

@@ -1,8 +1,5 @@
 """Labels of groups and strata as integer codes."""
 
-from collections.abc import Callable
-from functools import partial
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +9,7 @@ from likely.data.arrays import to_numpy
 from likely.data.columns import Column, missing_rows, read_column
 from likely.data.factors import Factor, level_order
 from likely.data.frames import Frame, data_columns, is_frame
+from likely.data.rounded import unrounded
 from likely.errors import InputError
 
 
@@ -24,15 +22,15 @@ class Labels(NamedTuple):
 
 def as_labels(values: object, name: str, rows: int | None = None) -> Labels:
     """One label a row. Several columns are crossed into one label, a tuple."""
-    columns = _read(values, name)
+    columns = columns_of(values, name)
     coded = []
-    for key, (column, source) in columns.items():
+    for key, column in columns.items():
         label = name if len(columns) == 1 else key
         if rows is not None and len(column) != rows:
             raise InputError(f"{label} needs {rows} labels, one a row, but it has {len(column)}.")
         if (gaps := missing_rows(column)) is not None:
             raise InputError(f"{label}[{gaps.argmax()}] is missing. Label or remove that row.")
-        coded.append(_encode_huge(column, source) or encode(column))
+        coded.append(encode(column))
     if not coded:
         raise InputError(f"{name} has no columns. Pass one label a row.")
     if len(coded) == 1:
@@ -47,47 +45,17 @@ def as_labels(values: object, name: str, rows: int | None = None) -> Labels:
 
 def columns_of(values: Any, name: str) -> dict[str, Column]:
     """The columns of a frame, a dict, a matrix or a single vector, by name."""
-    return {key: column for key, (column, _) in _read(values, name).items()}
-
-
-def _read(values: Any, name: str) -> dict[str, tuple[Column, Callable[[], Any]]]:
-    """Each column, and a way to get it as it was given."""
     if is_frame(values):
         frame = Frame(values)
-        return {
-            key: (frame.column(key), partial(_source_in, frame, key)) for key in data_columns(frame)
-        }
-    array = values
+        return {key: frame.column(key) for key in data_columns(frame)}
     if isinstance(values, list | tuple | np.ndarray):
         array = to_numpy(values, name)
         if array.ndim == 2:
-            return {
-                f"{name}[:, {j}]": (read_column(own, name), partial(_column_at, values, j))
-                for j, own in enumerate(array.T)
-            }
-    return {str(getattr(array, "name", None) or name): (read_column(array, name), lambda: values)}
-
-
-def _source_in(frame: Frame, key: str) -> Any:
-    return frame._data[frame._labels[key]]
-
-
-def _column_at(matrix: Any, place: int) -> Array:
-    return np.array(matrix, dtype=object)[:, place]
-
-
-def _encode_huge(column: Column, source: Callable[[], Any]) -> Labels | None:
-    """For integers, such as hashes, that were read as floats and may so have become equal."""
-    if isinstance(column, Factor) or column.dtype.kind != "f":
-        return None
-    if np.abs(column).max(initial=0) < 2**53:
-        return None
-    given = source()
-    exact = np.array(given if isinstance(given, list | tuple) else np.asarray(given), dtype=object)
-    if not isinstance(exact.flat[np.abs(column).argmax()], Integral):
-        return None
-    levels, codes = np.unique(exact.ravel(), return_inverse=True)
-    return Labels(codes, levels)
+            # NumPy rounds a list of integers that fit no one integer type.
+            listed = array.dtype.kind == "f" and not isinstance(values, np.ndarray)
+            columns = zip(*values, strict=True) if listed else array.T
+            return {f"{name}[:, {j}]": read_column(own, name) for j, own in enumerate(columns)}
+    return {str(getattr(values, "name", None) or name): read_column(values, name)}
 
 
 def encode(column: Column) -> Labels:
@@ -103,7 +71,7 @@ def encode(column: Column) -> Labels:
                 return Labels(
                     codes if len(levels) == len(seen) else (seen.cumsum() - 1)[codes], levels
                 )
-        levels, codes = np.unique(column, return_inverse=True)
+        levels, codes = np.unique(unrounded(column), return_inverse=True)
         return Labels(codes, levels)
     present = np.flatnonzero(column.present()).tolist()
     found = list(dict.fromkeys(column.levels[code] for code in present))

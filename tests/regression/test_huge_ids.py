@@ -1,0 +1,61 @@
+"""Integers that floats cannot tell apart stay apart as categories, and still serve as numbers."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+
+import likely as lk
+
+RNG = np.random.default_rng(0)
+CODES, Y = np.arange(600) % 6, RNG.normal(size=600)
+HOLDERS = {
+    "list": lambda ids: {"g": ids, "y": Y},
+    "objects": lambda ids: pd.DataFrame({"g": pd.Series(ids, dtype=object), "y": Y}),
+    "nullable": lambda ids: pd.DataFrame({"g": pd.array(ids, dtype="UInt64"), "y": Y}),
+    "polars": lambda ids: pl.DataFrame({"g": pl.Series(ids, dtype=pl.UInt64), "y": Y}),
+    "arrow": lambda ids: pa.table({"g": pa.array(ids, pa.uint64()), "y": Y}),
+}
+
+
+@pytest.mark.parametrize("held", HOLDERS.values(), ids=HOLDERS)
+@pytest.mark.parametrize("low", [2**60, 2**63 + 5])
+@pytest.mark.parametrize("gap", [False, True])
+def test_levels_and_clusters(held, low, gap):
+    ids = [low + code if code else 7 for code in CODES.tolist()]
+    ids[0] = None if gap else ids[0]
+    plain = {"g": CODES[gap:], "y": Y[gap:]}
+    fit, wanted = lk.lm("y ~ C(g)", held(ids), missing="drop"), lk.lm("y ~ C(g)", plain)
+    assert fit.names[1:] == [f"g[{low + code}]" for code in range(1, 6)]
+    assert_allclose(fit.predict(held(ids))[gap:], wanted.predict())
+
+    as_numbers = {"g": [float(each) for each in ids[gap:]], "y": Y[gap:]}
+    slope, wanted = lk.lm("y ~ 0 + g", held(ids), missing="drop"), lk.lm("y ~ 0 + g", as_numbers)
+    assert_allclose(slope.coef, wanted.coef)
+    assert_allclose(slope.robust(cluster="g").se, wanted.robust(cluster=plain["g"]).se)
+
+
+def test_batches_agree_on_the_levels(tmp_path):
+    import pyarrow.parquet as pq
+
+    ids = np.sort(np.where(CODES, np.uint64(2**63), np.uint64(0)) + CODES.astype(np.uint64))
+    pq.write_table(pa.table({"g": ids, "y": Y}), tmp_path / "ids.parquet", row_group_size=100)
+    fit = lk.glm("I(y > 0) ~ C(g)", tmp_path / "ids.parquet", "binomial")
+    assert_allclose(
+        fit.coef, lk.glm("I(y > 0) ~ C(g)", {"g": np.sort(CODES), "y": Y}, "binomial").coef
+    )
+
+
+def test_a_fit_that_knows_rounded_ids_still_predicts():
+    ids = np.uint64(2**63 + 1) + CODES.astype(np.uint64) * np.uint64(10**9)
+    fit = lk.lm("y ~ C(g)", {"g": ids.astype(float), "y": Y})
+    assert_allclose(fit.predict({"g": ids}), fit.predict())
+
+
+@pytest.mark.parametrize("held", [list, lambda values: np.array(list(values), dtype=object)])
+def test_durations_are_not_numbers(held):
+    days = np.array([1, 2, 3], "m8[D]").astype("m8[ns]")
+    with pytest.raises(lk.InputError, match="numbers"):
+        lk.Exponential.fit(held(days))

@@ -1,5 +1,6 @@
 """What the tests of interruption share."""
 
+import gc
 import os
 import signal
 import sys
@@ -20,11 +21,14 @@ def assert_interruptible(job):
         0.15, lambda: (sent.append(time.monotonic()), os.kill(os.getpid(), signal.SIGINT))
     )
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Python swallows a signal that arrives while it collects what earlier tests left behind.
+    gc.disable()
     try:
         timer.start()
         with lk.set_threads(2), pytest.raises(KeyboardInterrupt):
             job()
     finally:
         timer.cancel()
+        gc.enable()
         signal.signal(signal.SIGINT, previous)
     assert time.monotonic() - sent[0] < 1

@@ -117,6 +117,12 @@ py::array_t<bool> codes_present(const py::array& array, Index levels, py::handle
   return result;
 }
 
+// Given the values, pybind11 would make one array to view them and another to copy it.
+py::array filled(py::array array, const auto& values) {
+  std::copy_n(values.data(), values.size(), static_cast<double*>(array.mutable_data()));
+  return array;
+}
+
 }  // namespace
 
 void require(bool condition) {
@@ -135,11 +141,11 @@ Matrix matrix_of(py::handle array) {
 
 Vector vector_of(py::handle array) { return matrix_of(array).reshaped(); }
 
-py::array array_of(Vector values) { return py::array_t<double>(values.size(), values.data()); }
+py::array array_of(Vector values) { return filled(py::array_t<double>(values.size()), values); }
 
 py::array array_of(Matrix values) {
   using Array = py::array_t<double, py::array::f_style>;
-  if (values.size() < 4096) return Array({values.rows(), values.cols()}, values.data());
+  if (values.size() < 4096) return filled(Array({values.rows(), values.cols()}), values);
   auto* held = new Matrix(std::move(values));
   const py::capsule owner(held, [](void* matrix) { delete static_cast<Matrix*>(matrix); });
   return Array({held->rows(), held->cols()}, held->data(), owner);

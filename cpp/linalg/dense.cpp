@@ -48,30 +48,65 @@ LIKELY_INLINE Pack fold(Pack* square) {
   return square[0];
 }
 
-// Transposes whole squares of a row-major matrix, and returns how many rows that covered.
 template <class T>
-LIKELY_INLINE Index copy_by_squares(MatrixView<T> from, RowRange rows, const double* centre,
-                                    double* to, Index step, Ahead& ahead) {
-  // A square reads past the end of each row, which must stay inside the matrix.
-  const Index overhang = ceil_div(round_up(from.cols, kLanes) - from.cols, from.row_step);
+LIKELY_INLINE Pack widened(const T* from) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return load(from);
+  } else {
+    PackOf<T, kLanes> whole;
+    std::memcpy(&whole, static_cast<const void*>(from), sizeof whole);
+    // Only 32 bits convert in one instruction at every level.
+    using Wide = std::conditional_t<(sizeof(T) < 4), std::int32_t, T>;
+    return __builtin_convertvector(__builtin_convertvector(whole, PackOf<Wide, kLanes>), Pack);
+  }
+}
+
+// How many columns of a row-major matrix are turned at a time.
+template <class T>
+constexpr int kTurned = kLanes == 4 && std::is_same_v<T, double> ? 2 : kLanes;
+
+// Those columns of kLanes rows, which lie `step` apart.
+template <class T>
+LIKELY_INLINE void load_turned(const T* corner, Index step, Pack* columns) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  // Loads fill the halves of a register for nothing, where a shuffle across them is slow.
+  if constexpr (kTurned<T> == 2) {
+    for (int r = 0; r < 2; ++r) {
+      columns[r] = _mm256_loadu2_m128d(corner + (r + 2) * step, corner + r * step);
+    }
+    return exchange<1>(columns[0], columns[1], std::make_integer_sequence<int, kLanes>{});
+  }
+#endif
+#pragma GCC unroll 8
+  for (int r = 0; r < kLanes; ++r) columns[r] = load(corner + r * step);
+  transpose(columns);
+}
+
+// Copies whole groups of rows of a row-major matrix, and returns how many rows that covered.
+template <class T>
+LIKELY_INLINE Index copy_turned(MatrixView<T> from, RowRange rows, const double* centre, double* to,
+                                Index step, Ahead& ahead) {
+  constexpr int kWidth = kTurned<T>;
+  // The last columns read past the end of each row, which must stay inside the matrix.
+  const Index overhang = ceil_div(round_up(from.cols, kWidth) - from.cols, from.row_step);
   const Index safe = std::clamp<Index>(from.rows - overhang - rows.first, 0, rows.count);
   // Eight rows at a time fill whole cache lines of the columns.
   const Index covered = safe / 8 * 8;
   for (Index i = 0; i < covered; i += 8) {
     const T* corner = from.data + (rows.first + i) * from.row_step;
-    for (Index j = 0; j < from.cols; j += kLanes) {
-      Pack squares[8];
-#pragma GCC unroll 8
-      for (int r = 0; r < 8; ++r) squares[r] = load(corner + r * from.row_step + j);
-      for (int line = 0; line < kLanes / 2; ++line) ahead.fetch();
+    for (Index j = 0; j < from.cols; j += kWidth) {
+      Pack turned[8];
 #pragma GCC unroll 4
-      for (int r = 0; r < 8; r += kLanes) transpose(squares + r);
+      for (int r = 0; r < 8; r += kLanes) {
+        load_turned(corner + r * from.row_step + j, from.row_step, turned + r);
+      }
+      for (int line = 0; line < kWidth / 2; ++line) ahead.fetch();
 #pragma GCC unroll 8
-      for (int c = 0; c < kLanes; ++c) {
+      for (int c = 0; c < kWidth; ++c) {
         if (j + c >= from.cols) break;
         const double shift = centre ? centre[j + c] : 0.0;
         for (int r = 0; r < 8; r += kLanes)
-          store(to + (j + c) * step + i + r, squares[r + c] - shift);
+          store(to + (j + c) * step + i + r, turned[r + c] - shift);
       }
     }
   }
@@ -84,7 +119,7 @@ LIKELY_INLINE void copy_view(MatrixView<T> from, RowRange rows, const double* ce
   Index done = 0;
   if constexpr (std::is_floating_point_v<T>) {
     if (from.col_step == 1 && from.cols > 1 && from.row_step > 1) {
-      done = copy_by_squares(from, rows, centre, to, step, ahead);
+      done = copy_turned(from, rows, centre, to, step, ahead);
     }
   }
   const Index count = rows.count, padded = rows.padded();
@@ -97,8 +132,8 @@ LIKELY_INLINE void copy_view(MatrixView<T> from, RowRange rows, const double* ce
     if (from.row_step == 1) {
       for (; i + 16 <= count; i += 16) {
         ahead.fetch();
-        for (int k = 0; k < 16; ++k)
-          out[i + k] = static_cast<double>(read_value(column + i + k)) - shift;
+#pragma GCC unroll 8
+        for (int k = 0; k < 16; k += kLanes) store(out + i + k, widened(column + i + k) - shift);
       }
     }
     for (; i < count; ++i)
@@ -267,9 +302,10 @@ double magnitude(const double* values, Index padded) {
 }
 
 void mix(const Columns& x, std::uint64_t* hashes) {
+  typedef std::uint64_t Unaligned __attribute__((vector_size(kPackBytes), aligned(8)));
   for (Index i = 0; i < x.rows; i += kUnroll * kLanes) {
-    Words words[kUnroll];
-    std::memcpy(words, hashes + i, sizeof words);
+    auto* stored = reinterpret_cast<Unaligned*>(hashes + i);
+    Words words[kUnroll] = {stored[0], stored[1], stored[2], stored[3]};
     for (Index j = 0; j < x.count; ++j) {
       for (int u = 0; u < kUnroll; ++u) {
         const Words turned = words[u] << kHashTurn | words[u] >> (64 - kHashTurn);
@@ -277,7 +313,8 @@ void mix(const Columns& x, std::uint64_t* hashes) {
         words[u] = turned + std::bit_cast<Words>(load(x[j] + i + u * kLanes) + 0.0);
       }
     }
-    std::memcpy(hashes + i, words, sizeof words);
+#pragma GCC unroll 4
+    for (int u = 0; u < kUnroll; ++u) stored[u] = words[u];
   }
 }
 

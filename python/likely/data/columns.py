@@ -82,14 +82,11 @@ def read_matrix(values: Any, name: str) -> Any:
     )
 
 
-def as_several(values: Any, name: str) -> Array | None:
-    """The values as a matrix, if they have more than one column."""
-    shape = (
-        to_numpy(values, name).shape
-        if isinstance(values, list | tuple)
-        else getattr(values, "shape", ())
-    )
-    return read_matrix(values, name) if len(shape) == 2 and shape[1] > 1 else None
+def has_several(values: Any, name: str) -> bool:
+    """Whether the values are a matrix of more than one column."""
+    listed = isinstance(values, (list, tuple))
+    shape = to_numpy(values, name).shape if listed else getattr(values, "shape", ())
+    return len(shape) == 2 and shape[1] > 1
 
 
 def missing_rows(column: Any) -> Flags | None:

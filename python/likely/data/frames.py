@@ -10,7 +10,14 @@ import numpy as np
 from likely._types import Array
 from likely.data import factors, rounded
 from likely.data.arrays import as_numbers, row_number
-from likely.data.columns import Column, as_several, from_arrow, library_of, read_column, read_matrix
+from likely.data.columns import (
+    Column,
+    from_arrow,
+    has_several,
+    library_of,
+    read_column,
+    read_matrix,
+)
 from likely.data.factors import Factor
 from likely.errors import InputError, suggestion
 
@@ -134,10 +141,8 @@ class Frame:
 
     def beside(self, name: str, values: Any) -> Any:
         """Reads an array and checks that it matches the rows. `X` is a matrix, and `y` may be."""
-        if name == "X":
+        if name == "X" or (name == "y" and has_several(values, name)):
             column = read_matrix(values, name)
-        elif name == "y" and (several := as_several(values, name)) is not None:
-            column = several
         else:
             column = read_column(values, name)
         self._admit(name, len(column) if isinstance(column, Factor) else column.shape[0], values)

@@ -1,7 +1,8 @@
 """Chooses how to read what the user gave as data: as one frame, or as a stream of them."""
 
+import functools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from likely.data.columns import library_of
@@ -10,27 +11,31 @@ from likely.data.streams import Batches, LazyPolars, Stream
 from likely.errors import InputError
 
 
-def _is_dask(data: object) -> bool:
-    return hasattr(type(data), "__dask_graph__")
+# A pandas frame would search its columns for each name, and a class is slow to deny one.
+@functools.lru_cache(maxsize=64)
+def _is_dask(kind: type) -> bool:
+    return hasattr(kind, "__dask_graph__")
+
+
+@functools.lru_cache(maxsize=64)
+def _streams(kind: type) -> bool:
+    return (
+        issubclass(kind, str | os.PathLike | Iterator | Callable)
+        or _is_dask(kind)
+        or hasattr(kind, "get_fragments")
+        or hasattr(kind, "read_next_batch")
+        or (kind.__module__.startswith("polars") and hasattr(kind, "collect"))
+    )
 
 
 def is_streamed(data: object) -> bool:
     """Whether `data` is one of the kinds that are not held in memory."""
-    # A pandas frame would search its columns for each of these names.
-    kind = type(data)
-    return (
-        isinstance(data, str | os.PathLike | Iterator)
-        or callable(data)
-        or _is_dask(data)
-        or hasattr(kind, "get_fragments")
-        or hasattr(kind, "read_next_batch")
-        or (library_of(data) == "polars" and hasattr(data, "collect"))
-    )
+    return _streams(type(data))
 
 
 def open_table(data: Any, given: Mapping[str, Any] = {}) -> Frame | Stream:
     """`data`, which may be None, with the arrays that came beside it."""
-    if _is_dask(data) or (data is None and any(map(_is_dask, given.values()))):
+    if any(map(_is_dask, map(type, given.values() if data is None else [data]))):
         from likely.data.partitions import Partitions
 
         return Partitions(data, given)

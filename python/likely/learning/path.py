@@ -13,7 +13,7 @@ from likely.data.labels import as_labels
 from likely.errors import InputError, check_choice
 from likely.learning.folds import Folds, binned
 from likely.randomness import Seed, generator
-from likely.regression.arguments import Given, prepare
+from likely.regression.arguments import given_roles, prepare
 from likely.regression.families import Family, choose_family
 from likely.regression.maximum import Maximum
 from likely.regression.model import Batch
@@ -177,7 +177,7 @@ def glm_path(
     check_choice("rule", rule, ("min", "one_se"))
     if folds is None and (stratify or groups is not None):
         raise InputError("stratify= and groups= shape the folds, so they need folds= too.")
-    given = Given(weights, frequencies, offset, trials, exposure)
+    given = given_roles(weights, frequencies, offset, trials, exposure)
     reserved = [name for name in (folds, groups) if isinstance(name, str)]
     chosen = choose_family(family, link, power, theta)
     with prepare(

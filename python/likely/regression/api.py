@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from likely.errors import AliasWarning, InputError, SeparationWarning, warn
-from likely.regression.arguments import Given, Prepared, prepare
+from likely.regression.arguments import Prepared, given_roles, prepare
 from likely.regression.families import choose_family
 from likely.regression.fit import GLMFit
 from likely.regression.linear import LinearFit, LinearFits
@@ -69,7 +69,7 @@ def glm(
     """
     chosen = choose_family(family, link, power, theta)
     check_l1_ratio(l1_ratio)
-    if not (isinstance(penalty, float | Real) and 0 <= penalty < math.inf):
+    if not (isinstance(penalty, (float, Real)) and 0 <= penalty < math.inf):
         raise InputError(
             f"penalty must be one number >= 0, but it is {penalty!r:.60}. See glm_path for many."
         )
@@ -78,7 +78,7 @@ def glm(
             "firth=True needs the binomial, Poisson, negative binomial or multinomial family, "
             "and no penalty."
         )
-    given = Given(weights, frequencies, offset, trials, exposure)
+    given = given_roles(weights, frequencies, offset, trials, exposure)
     with prepare(
         formula, data, chosen, given, intercept, missing, progress, penalty > 0
     ) as prepared:
@@ -106,7 +106,7 @@ def lm(
     Returns:
         A `LinearFit`; or `LinearFits` for a matrix response or `cbind(a, b) ~ x`.
     """
-    given = Given(weights, frequencies, offset)
+    given = given_roles(weights, frequencies, offset)
     gaussian = choose_family("gaussian", None, None, None)
     with prepare(formula, data, gaussian, given, intercept, missing, progress) as prepared:
         fit = _announce(_fit(LinearFit, prepared))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,16 +27,12 @@ from likely.regression.rows import MemoryRows, Rows, StreamedRows
 
 # Fits of fewer rows end before a progress bar would appear.
 _WORTH_WATCHING = 5000
+_ROLES = ("weights", "frequencies", "offset", "trials", "exposure")
 
 
-class Given(NamedTuple):
-    """The weights and offsets of a call, each a column's name, an array or None."""
-
-    weights: Any
-    frequencies: Any
-    offset: Any
-    trials: Any = None
-    exposure: Any = None
+def given_roles(*values: Any) -> dict[str, Any]:
+    """The weights and offsets that a call gave, each a column's name or an array."""
+    return {_ROLES[k]: value for k, value in enumerate(values) if value is not None}
 
 
 @dataclass
@@ -87,8 +83,13 @@ def _open(
         raise InputError("A fit needs data: glm('y ~ x', frame), or glm(X, y).")
     if not isinstance(design, str):
         roles["y"], data = data, design
-    places = {role: value if isinstance(value, str) else None for role, value in roles.items()}
-    given = {role: value for role, value in roles.items() if not isinstance(value, str)}
+    places: dict[str, str | None] = dict.fromkeys(roles)
+    given = {}
+    for role, value in roles.items():
+        if isinstance(value, str):
+            places[role] = value
+        else:
+            given[role] = value
     if isinstance(design, str) or (type(design) is not np.ndarray and _has_columns(design)):
         return open_table(data, given), places
     if len(given) < len(roles):
@@ -107,7 +108,7 @@ def prepare(
     design: Any,
     data: Any,
     family: Family,
-    given: Given,
+    roles: dict[str, Any],
     intercept: bool,
     missing: str,
     progress: bool | None,
@@ -119,11 +120,8 @@ def prepare(
     The `reserved` columns are predictors only if a formula names them.
     """
     check_choice("missing", missing, ("raise", "drop"))
-    roles = {
-        role: value for role, value in zip(given._fields, given, strict=True) if value is not None
-    }
     table, places = _open(design, data, roles)
-    named = [place for place in places.values() if place]
+    named = list(filter(None, places.values()))
     formula = None
     if "X" not in table.given:
         taken = {*named, *reserved}

@@ -59,19 +59,19 @@ class Family:
     def __reduce__(self) -> tuple[Any, ...]:
         return Family, (self.name, self.link, self.shape, self.estimates_theta, self.classes)
 
-    @property
+    @functools.cached_property
     def predictors(self) -> int:
         return max(self.classes - 1, 1)
 
-    @property
+    @functools.cached_property
     def fixed_dispersion(self) -> bool:
         return self.name in ("binomial", "poisson", "negative_binomial", "multinomial")
 
-    @property
+    @functools.cached_property
     def is_linear(self) -> bool:
         return self.law == "gaussian" and self.link == "identity"
 
-    @property
+    @functools.cached_property
     def extra_parameters(self) -> int:
         """Those beside the coefficients that AIC counts."""
         return self.estimates_theta + (self.name in ("gaussian", "gamma", "inverse_gaussian"))

@@ -66,8 +66,9 @@ class GLMFit(RegressionFit):
             coef = coef + (maximum.cone.coefficients if maximum.cone else 0)
             coef[list(maximum.dropped)] = np.nan
             cov = np.where(np.outer(np.isfinite(coef), np.isfinite(coef)), cov, np.nan)
-        se = np.sqrt(np.abs(cov.diagonal()))
-        self._set(coef=coef, cov=cov, se=se)
+        # Only a change of basis can round a variance to below zero.
+        variances = cov.diagonal() if cov is maximum.inverse else np.abs(cov.diagonal())
+        self._set(coef=coef, cov=cov, se=np.sqrt(variances))
         self.__dict__.update(
             df_resid=df_resid,
             dispersion=dispersion,

@@ -81,7 +81,7 @@ class Problem(NamedTuple):
             )
         except core.glm.BadRows:
             raise rows.refusal(family) from None
-        maximum = Maximum(*answer)
+        maximum = Maximum._make((*answer, None, None))
         rows.verify(maximum.fingerprint)
         return maximum
 

@@ -23,7 +23,7 @@ _MOST_LISTED, _LARGEST = 500, 40
 
 
 def check_l1_ratio(l1_ratio: Any) -> None:
-    if not (isinstance(l1_ratio, float | Real) and 0 <= float(l1_ratio) <= 1):
+    if not (isinstance(l1_ratio, (float, Real)) and 0 <= float(l1_ratio) <= 1):
         raise InputError(f"l1_ratio must lie from 0 (ridge) to 1 (lasso), but it is {l1_ratio!r}.")
 
 

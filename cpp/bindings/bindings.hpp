@@ -18,6 +18,11 @@ struct Submodule {
   Submodule(const char* name, void (*bind)(py::module_&));
 };
 
+auto without_gil(auto work) {
+  const py::gil_scoped_release release;
+  return work();
+}
+
 template <class T>
 bool holds(const py::array& array) {
   return array.dtype().equal(py::dtype::of<T>());

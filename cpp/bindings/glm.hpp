@@ -19,12 +19,6 @@ Vector vector_of(py::handle array);
 py::array array_of(Vector values);
 py::array array_of(Matrix values);
 
-template <class Work>
-auto released(Work work) {
-  const py::gil_scoped_release unlocked;
-  return work();
-}
-
 struct HeldRows : glm::Rows {
   py::tuple arrays;  // which the views refer to
 };

@@ -194,7 +194,7 @@ py::tuple describe_rows(const HeldRows& rows, const Request& request, std::strin
   py::array_t<double> out({rows.design.rows, width_of(quantity, request.family)});
   double* data = out.mutable_data();
   const std::uint64_t fingerprint =
-      released([&] { return describe(rows, request, quantity, data); });
+      without_gil([&] { return describe(rows, request, quantity, data); });
   return py::make_tuple(out, fingerprint);
 }
 
@@ -204,7 +204,7 @@ py::array intervals(const Family& family, const py::array& predictors, const py:
   require(eta.cols == 1 && variance.cols == 1 && eta.rows == variance.rows);
   py::array_t<double> out({Index{4}, eta.rows});
   double* data = out.mutable_data();
-  released([&] { mean_intervals(family, eta, variance, critical, data); });
+  without_gil([&] { mean_intervals(family, eta, variance, critical, data); });
   return out;
 }
 
@@ -217,7 +217,7 @@ py::array group_sums(const HeldRows& rows, const Request& request, const py::arr
   require(view.rows == rows.design.rows && view.cols == k && codes.rows() == view.rows);
   py::array_t<double> out({count, k * rows.design.columns});
   double* data = out.mutable_data();
-  released([&] { add_by_group(rows, request, view, codes, count, data); });
+  without_gil([&] { add_by_group(rows, request, view, codes, count, data); });
   return out;
 }
 
@@ -229,7 +229,7 @@ void bind_passes(py::module_& module) {
   module.def("evaluate", [](const HeldRows& rows, const Request& request) {
     check(rows, request);
     require(static_cast<bool>(rows.y));
-    return released([&] { return evaluate(rows, request); });
+    return without_gil([&] { return evaluate(rows, request); });
   });
   module.def("describe", &describe_rows);
   module.def("mean_intervals", &intervals);
@@ -237,7 +237,7 @@ void bind_passes(py::module_& module) {
   module.def("multiply", [](const HeldRows& rows, const Basis& basis, py::handle values) {
     const Matrix coef = matrix_of(values);
     require(coef.rows() == rows.design.columns && std::ssize(basis.centre) == coef.rows());
-    return array_of(released([&] { return multiply(rows, basis, coef); }));
+    return array_of(without_gil([&] { return multiply(rows, basis, coef); }));
   });
   module.def("residual_sums", [](const HeldRows& rows, const Basis& basis, py::handle y,
                                  py::handle values, bool compensated) {
@@ -246,7 +246,7 @@ void bind_passes(py::module_& module) {
     require(coef.rows() == rows.design.columns && std::ssize(basis.centre) == coef.rows());
     require(responses.rows() == rows.design.rows && responses.cols() == coef.cols());
     return array_of(
-        released([&] { return residual_sums(rows, basis, responses, coef, compensated); }));
+        without_gil([&] { return residual_sums(rows, basis, responses, coef, compensated); }));
   });
 }
 

@@ -96,14 +96,16 @@ py::tuple solve_model(const Source& source, const Family& family, py::handle wat
   require(options.rays.size() == 0 || options.rays.rows() == size);
   require(options.constraints.rows() == options.targets.size());
   require(options.constraints.rows() == 0 || options.constraints.cols() == size);
-  return tuple_of(released([&] { return solve(WatchedSource(source, watcher), family, options); }));
+  return tuple_of(
+      without_gil([&] { return solve(WatchedSource(source, watcher), family, options); }));
 }
 
 py::tuple solve_penalised(const Source& source, const Family& family, py::handle watcher,
                           bool estimate_theta, py::handle strengths, double l1_ratio, bool relative,
                           double tolerance) {
   const Penalty penalty{vector_of(strengths), l1_ratio, relative, estimate_theta, tolerance};
-  Path path = released([&] { return solve_path(WatchedSource(source, watcher), family, penalty); });
+  Path path =
+      without_gil([&] { return solve_path(WatchedSource(source, watcher), family, penalty); });
   return py::make_tuple(tuple_of(std::move(path.last)), array_of(path.strengths),
                         array_of(std::move(path.coef)), array_of(path.deviances),
                         array_of(path.shapes), path.on_edge);
@@ -113,7 +115,7 @@ py::tuple project(const py::array_t<double, py::array::c_style>& facets, py::han
   const Vector target = vector_of(point);
   require(facets.ndim() == 2 && facets.shape(1) == target.size());
   const auto columns = Matrix::Map(facets.data(), facets.shape(1), facets.shape(0));
-  Projection found = released([&] { return project_on_cone(columns, target); });
+  Projection found = without_gil([&] { return project_on_cone(columns, target); });
   return py::make_tuple(array_of(std::move(found.nearest)), found.holding);
 }
 

@@ -13,11 +13,6 @@ std::span<const T> span_of(const py::array& array) {
   return {view.data, static_cast<std::size_t>(view.rows * view.cols)};
 }
 
-auto without_gil(auto work) {
-  const py::gil_scoped_release release;
-  return work();
-}
-
 // No draws means every arrangement.
 py::tuple tally(const py::array& runs, int kind, const py::array& values, const py::array& scores,
                 const py::array& ranks, double lower, double upper, double arrangements,

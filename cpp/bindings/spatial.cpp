@@ -17,12 +17,6 @@ Points points_of(const py::array& array) {
   return view_of<float>(array);
 }
 
-template <class Job>
-auto without_gil(Job job) {
-  const py::gil_scoped_release release;
-  return job();
-}
-
 template <class T>
 py::array_t<T> to_array(const std::vector<T>& values) {
   return py::array_t<T>(std::ssize(values), values.data());

@@ -11,6 +11,8 @@ from likely._types import Array, Flags, Indices
 from likely.errors import InputError
 
 _DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
+# It leaves room for sums of weighted terms.
+_MOST_WEIGHT = 1e200
 
 #: The number, within its file, of the first row of the batch in hand.
 FIRST_ROW = ContextVar("FIRST_ROW", default=0)
@@ -113,6 +115,25 @@ def require_finite(array: Array, name: str, remedy: str = "Remove or fill that r
     finite = np.isfinite(array)
     if np.count_nonzero(finite) < array.size:
         raise InputError(f"{name} must be finite, but {first_cell(name, array, ~finite)}. {remedy}")
+
+
+def check_weights(weights: Array, name: str) -> Array:
+    if weights.size and not (weights.min() >= 0 and float(weights.max()) <= _MOST_WEIGHT):
+        bad = ~((weights >= 0) & (weights <= np.float64(_MOST_WEIGHT)))
+        raise InputError(
+            f"{name} must be from 0 to {_MOST_WEIGHT:g}, but {first_cell(name, weights, bad)}. "
+            "Give 0 to leave a row out."
+        )
+    return weights
+
+
+def can_count(values: Array) -> bool:
+    """Whether a vector holds only flags, or integers from 0 that are fewer than its length."""
+    if values.ndim != 1 or values.dtype.kind not in "bi" or not len(values):
+        return False
+    # Without its sign, a negative integer is a huge one.
+    most = min(len(values), 2 ** (8 * values.itemsize - 1))
+    return values.dtype.isnative and int(values.view(f"u{values.itemsize}").max()) < most
 
 
 def order_of(codes: Indices) -> Indices:

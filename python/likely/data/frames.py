@@ -9,6 +9,7 @@ import numpy as np
 
 from likely._types import Array
 from likely.data import factors, rounded
+from likely.data.alignment import require_same_index, require_same_length
 from likely.data.arrays import as_numbers, row_number
 from likely.data.columns import (
     Column,
@@ -152,19 +153,10 @@ class Frame:
         if self.rows is None:
             self.rows, self._first = rows, name
         elif rows != self.rows:
-            raise InputError(
-                f"{name} has {rows:,} rows, but {self._first} has {self.rows:,}. "
-                "Give one value for each row."
-            )
-        if not hasattr(original, "iloc"):
-            return
-        owner, index = self._index = self._index or (name, original.index)
-        if not index.equals(original.index):
-            row = next((i for i, (a, b) in enumerate(zip(index, original.index)) if a != b), 0)  # noqa: B905
-            raise InputError(
-                f"The index of {name} differs from that of {owner}, first at row {row}. Align "
-                f"them, or pass {name}.to_numpy() to match rows by position."
-            )
+            require_same_length(self._first, self.rows, name, rows)
+        if hasattr(original, "iloc"):
+            self._index = self._index or (name, original.index)
+            require_same_index(*self._index, name, original.index)
 
     def take(self, rows: Any) -> "Frame":
         """These rows of the columns that have been read, and of the given arrays."""

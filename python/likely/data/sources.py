@@ -30,7 +30,8 @@ def _streams(kind: type) -> bool:
 
 def is_streamed(data: object) -> bool:
     """Whether `data` is one of the kinds that are not held in memory."""
-    return _streams(type(data))
+    kind: type = type(data)
+    return _streams(kind)
 
 
 def open_table(data: Any, given: Mapping[str, Any] = {}) -> Frame | Stream:

@@ -7,15 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 import numpy as np
 
 from likely._types import Array, Floats
-from likely.data.arrays import as_numbers, first_cell, require_finite, to_numpy
-from likely.distributions.fitting.rows import (
-    Batch,
-    Rows,
-    as_batch,
-    check_weights,
-    counted,
-    require_aligned,
-)
+from likely.data.alignment import require_aligned
+from likely.data.arrays import as_numbers, check_weights, first_cell, require_finite, to_numpy
+from likely.distributions.fitting.rows import Batch, Rows, as_batch, counted
 from likely.distributions.fitting.sources import is_plain, with_rows
 from likely.distributions.parameters import Domain, Size, Values
 from likely.distributions.shapes import expanded

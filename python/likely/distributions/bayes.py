@@ -9,10 +9,11 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from likely._types import Floats
-from likely.data.arrays import as_numbers, as_vector, to_numpy
+from likely.data.alignment import require_aligned
+from likely.data.arrays import as_numbers, as_vector, can_count, to_numpy
 from likely.distributions.base import Distribution
 from likely.distributions.fitting.result import check_fixed, int_if_whole
-from likely.distributions.fitting.rows import Batch, as_batch, can_count, counted, require_aligned
+from likely.distributions.fitting.rows import Batch, as_batch, counted
 from likely.distributions.laws.beta import Beta
 from likely.distributions.laws.categories import Categorical, Multinomial
 from likely.distributions.laws.counts import Bernoulli, Binomial, NegativeBinomial, Poisson

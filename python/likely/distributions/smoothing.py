@@ -15,10 +15,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from likely._types import Array, Floats, Indices
+from likely.data.alignment import require_aligned
 from likely.data.arrays import as_numbers, as_vector, first_cell, require_finite
 from likely.data.bases import ns
 from likely.distributions.fitting.result import NoMaximumError, int_if_whole, no_observations
-from likely.distributions.fitting.rows import as_batch, require_aligned
+from likely.distributions.fitting.rows import as_batch
 from likely.distributions.laws.tabulated import Tabulated
 from likely.distributions.parameters import NON_NEGATIVE, POSITIVE, REAL, Values
 from likely.errors import (

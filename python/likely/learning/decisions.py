@@ -7,11 +7,17 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats
-from likely.data.arrays import as_numbers, as_vector, first_cell, require_finite, to_numpy
+from likely.data.arrays import (
+    as_numbers,
+    as_vector,
+    can_count,
+    first_cell,
+    require_finite,
+    to_numpy,
+)
 from likely.data.labels import as_labels
 from likely.distributions.base import Distribution
 from likely.distributions.divergence import cross_entropy, integrated
-from likely.distributions.fitting.rows import can_count
 from likely.distributions.laws.empirical import Empirical, rank_of
 from likely.distributions.univariate import Univariate
 from likely.errors import InputError, listing

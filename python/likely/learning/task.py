@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from likely._types import Array, Floats, Indices
-from likely.data.arrays import as_numbers, require_finite, to_numpy
+from likely.data.alignment import require_aligned, require_same_length
+from likely.data.arrays import as_numbers, check_weights, require_finite, to_numpy
 from likely.data.bases import Columns
 from likely.data.columns import read_column
 from likely.data.encoding import value_of
@@ -17,7 +18,6 @@ from likely.data.formula import Formula, has_dot, parse_formula
 from likely.data.frames import Frame, data_columns, is_frame, numbers_of, require_columns
 from likely.data.functions import LEARNT
 from likely.data.labels import Labels, as_labels
-from likely.distributions.fitting.rows import check_weights
 from likely.errors import InputError, suggestion
 from likely.learning.rows import count_rows, indexable, take, without
 from likely.regression.api import glm
@@ -86,14 +86,8 @@ class Task:
             require_columns([values], Frame(self._source).names)
             return self._source[values]
         values = indexable(values, name)
-        if (rows := count_rows(values, name)) != self.given_rows:
-            raise InputError(f"{name} has {rows:,} rows, but X has {self.given_rows:,}.")
-        labelled = hasattr(values, "iloc") and hasattr(self._source, "iloc")
-        if labelled and not values.index.equals(self._source.index):
-            raise InputError(
-                f"The index of {name} differs from that of X. Align them, or pass "
-                f"{name}.to_numpy() to match rows by position."
-            )
+        require_same_length("X", self.given_rows, name, count_rows(values, name))
+        require_aligned(**{"X": self._source, name: values})
         return values
 
     def _read_formulas(self, texts: list[str], y: Any, reserved: Collection[str]) -> list[str]:

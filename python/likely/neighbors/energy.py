@@ -8,8 +8,9 @@ import numpy as np
 from likely._native import core
 from likely._types import Array, Floats, Indices
 from likely.arguments import as_count
+from likely.data.alignment import require_same_rows
 from likely.neighbors.metrics import in_range
-from likely.neighbors.points import as_points, as_two_samples, require_same_rows
+from likely.neighbors.points import as_points, as_two_samples
 from likely.randomness import Seed, core_seed, generator
 from likely.results.permutation import Null, PermutationResult, null_size
 

@@ -7,17 +7,11 @@ import numpy as np
 from likely._native import core
 from likely._types import Array, Floats
 from likely.arguments import as_count
+from likely.data.alignment import require_same_rows
 from likely.data.memory import require_memory
 from likely.errors import InputError, check_choice, suggestion
 from likely.neighbors.metrics import metric_name
-from likely.neighbors.points import (
-    Columns,
-    Standardizer,
-    as_points,
-    as_points_like,
-    columns_of,
-    require_same_rows,
-)
+from likely.neighbors.points import Columns, Standardizer, as_points, as_points_like, columns_of
 from likely.neighbors.training import Groups, Tallies, encode_labels
 from likely.neighbors.tree import KDTree, as_k
 from likely.results.figures import plotted_by

@@ -140,13 +140,6 @@ def as_two_samples(x: Any, y: Any, names: Sequence[str]) -> tuple[Array, Array]:
     return points, as_points_like(y, second, first, points.shape[1], columns)
 
 
-def require_same_rows(**arguments: tuple[Array, Any]) -> None:
-    """Each argument, as read and as given, must match the rest in length and pandas index."""
-    frame = Frame()
-    for name, (read, given) in arguments.items():
-        frame._admit(name, len(read), given)
-
-
 class Standardizer:
     """Gives each column a standard deviation of 1, and leaves a constant one at its scale."""
 

@@ -82,7 +82,7 @@ class Result:
         """How subclasses fill themselves."""
         for value in members.values():
             if type(value) is np.ndarray:
-                value.setflags(False)
+                value.setflags(write=False)
         self.__dict__.update(members)
 
     def __setstate__(self, members: dict[str, object]) -> None:

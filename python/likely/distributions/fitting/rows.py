@@ -6,15 +6,13 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from likely._types import Array, Flags
-from likely.data.arrays import as_numbers, as_vector, first_cell
-from likely.data.sources import open_table
+from likely.data.alignment import require_aligned
+from likely.data.arrays import as_numbers, as_vector, check_weights, first_cell
 from likely.errors import InputError
 
 Piece = TypeVar("Piece")
 
 PILOT_ROWS = 2**16
-# It leaves room for sums of weighted terms.
-_MOST_WEIGHT = 1e200
 
 
 class Rows(Protocol):
@@ -92,21 +90,6 @@ def counted(values: Array) -> Batch:
     return Batch(np.flatnonzero(counts).astype(float), counts[counts > 0].astype(float), None)
 
 
-def can_count(values: Array) -> bool:
-    if values.ndim != 1 or values.dtype.kind not in "bi" or not len(values):
-        return False
-    # Without its sign, a negative integer is a huge one.
-    most = min(len(values), 2 ** (8 * values.itemsize - 1))
-    return values.dtype.isnative and int(values.view(f"u{values.itemsize}").max()) < most
-
-
-def require_aligned(**columns: Any) -> None:
-    """Rows are paired by position, so pandas columns must have one index."""
-    indexed = {name: each for name, each in columns.items() if hasattr(each, "iloc")}
-    if len(indexed) > 1:
-        open_table(None, {n: c if c.ndim == 1 else c.iloc[:, 0] for n, c in indexed.items()})
-
-
 def _as_flags(censored: Any) -> Flags:
     if getattr(censored, "dtype", None) == np.bool_ and not hasattr(censored, "compressed"):
         flags: Flags = np.ascontiguousarray(censored)
@@ -120,13 +103,3 @@ def _as_flags(censored: Any) -> Flags:
             "Give True where the value is only a lower limit."
         )
     return numbers.astype(bool)
-
-
-def check_weights(weights: Array, name: str) -> Array:
-    if weights.size and not (weights.min() >= 0 and float(weights.max()) <= _MOST_WEIGHT):
-        bad = ~((weights >= 0) & (weights <= np.float64(_MOST_WEIGHT)))
-        raise InputError(
-            f"{name} must be from 0 to {_MOST_WEIGHT:g}, but {first_cell(name, weights, bad)}. "
-            "Give 0 to leave a row out."
-        )
-    return weights

@@ -223,6 +223,34 @@ def test_dates_are_refused_with_the_remedy(form, frame):
         assert len(lk.lm("cost ~ C(start)", data).names) == 3
 
 
+@pytest.mark.parametrize("kind", ["period", "interval"])
+def test_pandas_types_keep_their_meaning_in_arrow(kind, tmp_path):
+    levels = getattr(pd, f"{kind}_range")(
+        **{"start": "2020Q1" if kind == "period" else 0}, periods=3
+    )
+    frame = pd.DataFrame({"g": levels.take(np.arange(30) % 3), "y": np.arange(30.0) ** 2})
+    frame.to_parquet(path := tmp_path / "rows.parquet")
+    wanted, bare = lk.lm("y ~ C(g)", frame), pa.table(dict(frame.items()))
+    # Arrow shows only the storage until pandas has registered its types, as in a new process.
+    stored = bare.set_column(0, "g", bare["g"].chunk(0).storage)
+    stored = stored.replace_schema_metadata(pa.Schema.from_pandas(frame).metadata)
+    for data in (path, bare, stored, pd.read_parquet(path, dtype_backend="pyarrow")):
+        fit = lk.lm("y ~ C(g)", data)
+        assert fit.names == wanted.names
+        assert_allclose(fit.predict(frame), wanted.predict())
+        if kind == "period":
+            with pytest.raises(lk.InputError, match="holds dates"):
+                lk.lm("y ~ g", data)
+
+
+def test_one_value_stands_for_every_new_row():
+    frame = policies(500, np.random.default_rng(0))
+    fit = lk.glm("claims ~ age + region", frame, "poisson", exposure=frame["years"].to_numpy())
+    wanted = fit.predict({"age": [20, 30], "region": ["east"] * 2}, exposure=[2, 2])
+    assert_allclose(fit.predict({"age": [20, 30], "region": "east"}, exposure=2), wanted)
+    assert_allclose(fit.predict({"age": 20, "region": "east"}, exposure=2.0), wanted[:1])
+
+
 def test_identifiers_are_refused():
     ids = np.char.add("P", np.arange(30_000).astype(str))
     with pytest.raises(lk.InputError, match="'policy' has a different value in each"):

@@ -193,6 +193,29 @@ def test_profile_intervals_stop_at_the_boundary():
     assert_allclose(fit.confint(method="profile")[0], [0, stats.chi2.ppf(0.95, 1) / 6], atol=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("term", "forth", "back"),
+    [
+        ("log10(dose)", np.log10, lambda t: 10**t),
+        ("sqrt(dose)", np.sqrt, lambda t: np.maximum(t, 0) ** 2),
+        ("I(-dose)", np.negative, np.negative),
+    ],
+)
+@pytest.mark.parametrize("p", [0.25, 0.5])
+def test_the_limits_of_a_dose_follow_its_scale(term, forth, back, p):
+    trial = {"dose": 10.0 ** np.arange(-3, 3), "dead": [0, 1, 1, 3, 6, 9], "n": [10] * 6}
+    straight = lk.glm(forth(trial["dose"]), trial["dead"], "binomial", trials=trial["n"])
+    wanted = straight.estimate(lambda b: (np.log(p / (1 - p)) - b["Intercept"]) / b["x0"])
+    dose = lk.glm(f"dead ~ {term}", trial, "binomial", trials="n").dose("dose", p)
+    limits = np.sort(back(np.array([wanted.lower, wanted.upper])))
+    assert_allclose([dose.lower, dose.upper], limits, rtol=1e-7)
+
+
+def test_a_term_is_tested_as_it_was_written():
+    fit = lk.glm("Claims ~ C(District) + Age", dataset("insurance.csv"), "poisson")
+    assert fit.test("C(District)").statistic == fit.test("District").statistic
+
+
 def test_a_dose_is_in_the_units_of_its_column():
     worms = dataset("budworm.csv").assign(amount=lambda d: 2.0 ** d["ldose"])
     logged = lk.glm("numdead ~ sex * ldose", worms, "binomial", trials="total").dose(
@@ -201,6 +224,9 @@ def test_a_dose_is_in_the_units_of_its_column():
     fit = lk.glm("numdead ~ sex * log(amount)", worms, "binomial", trials="total")
     dose = fit.dose("amount", 0.9, {"sex": "M"})
     assert_allclose([dose.value, dose.se], 2**logged.value * np.array([1, np.log(2) * logged.se]))
+    limits = logged.value + np.array([-1, 1]) * 1.959963984540054 * logged.se
+    assert_allclose([logged.lower, logged.upper], limits)
+    assert_allclose([dose.lower, dose.upper], 2**limits)
     with pytest.raises(lk.InputError, match="at= a value for 'sex'"):
         fit.dose("amount")
     curved = lk.glm("numdead ~ poly(ldose, 2)", worms, "binomial", trials="total")

@@ -1,5 +1,8 @@
 """Integers that floats cannot tell apart stay apart as categories, and still serve as numbers."""
 
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -48,10 +51,19 @@ def test_batches_agree_on_the_levels(tmp_path):
     )
 
 
-def test_a_fit_that_knows_rounded_ids_still_predicts():
-    ids = np.uint64(2**63 + 1) + CODES.astype(np.uint64) * np.uint64(10**9)
-    fit = lk.lm("y ~ C(g)", {"g": ids.astype(float), "y": Y})
-    assert_allclose(fit.predict({"g": ids}), fit.predict())
+def test_a_version_1_fit_of_rounded_ids_still_predicts(tmp_path):
+    ids = {"g": np.uint64(2**63 + 1) + np.arange(3, dtype=np.uint64) * np.uint64(10**9)}
+    old = lk.load(Path(__file__).parent / "rounded_ids_version_1.json")
+    old.save(tmp_path / "again.json")
+    for fit in (old, lk.load(tmp_path / "again.json")):
+        assert_allclose(fit.predict(ids), [0, 2, 4], atol=1e-12)
+
+
+def test_an_unseen_id_is_not_taken_for_its_neighbour():
+    fit = lk.lm("y ~ C(g)", {"g": 2**60 + 2**20 * CODES, "y": Y})
+    for each in (fit, pickle.loads(pickle.dumps(fit))):
+        with pytest.raises(lk.InputError, match="has not seen"):
+            each.predict({"g": [2**60 + 1]})
 
 
 @pytest.mark.parametrize("held", [list, lambda values: np.array(list(values), dtype=object)])

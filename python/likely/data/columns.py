@@ -174,6 +174,8 @@ def _from_polars(series: Any, name: str) -> Column:
     dtype = series.dtype
     if dtype.is_float():
         return _from_numpy(series.to_numpy(), name)
+    if hasattr(dtype, "ext_name") and dtype.ext_name().startswith("pandas."):
+        raise InputError(f"{name} is a {dtype.ext_name()}, which polars cannot read. Use pandas.")
     if dtype == pl.Boolean:
         return logical(series.fill_null(False).to_numpy(), series.is_null().to_numpy())
     if dtype.is_decimal() or dtype == pl.Null:
@@ -206,6 +208,8 @@ def from_arrow(array: Any, name: str, *, ordered: bool = False, plain: bool = Fa
     import pyarrow as pa
 
     types, kind = pa.types, array.type
+    if getattr(kind, "extension_name", "").startswith("pandas."):
+        return _from_pandas(array.to_pandas(), name)
     if types.is_dictionary(kind):
         return replace(_coded(array), ordered=ordered or kind.ordered, declared=not plain)
     with_offsets = types.is_string(kind) or types.is_large_string(kind)

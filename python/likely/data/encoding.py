@@ -28,6 +28,8 @@ class Coding:
     levels: Sequence[Level] | None = None
     labels: Sequence[str] | None = None
     spans_constant: bool = False
+    #: The levels are integers that were learnt as their nearest floats.
+    rounded: bool = False
 
     @property
     def suffixes(self) -> list[str]:
@@ -156,10 +158,11 @@ class FormulaEncoder:
 
     def _coded(self, variable: Variable, frame: Frame, keep: Flags | None) -> Any:
         """Numbers, or codes with the place of each among the known levels."""
-        levels = self.codings[variable.key].levels
-        if levels is not None:
+        coding = self.codings[variable.key]
+        if coding.levels is not None:
             factor = self._factor(variable, frame)
-            return factor.codes, factor.positions(variable.label, levels, keep)
+            factor = factor.rounded() if coding.rounded else factor
+            return factor.codes, factor.positions(variable.label, coding.levels, keep)
         value = value_of(variable, frame, self.states)
         return value.values if isinstance(value, Columns) else numbers_of(value, variable.text)
 

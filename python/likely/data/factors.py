@@ -55,6 +55,10 @@ class Factor:
         table = np.asarray(values)
         return np.hstack([table, np.array(if_missing, dtype=table.dtype)])[self.codes]
 
+    def rounded(self) -> "Factor":
+        """With each integer level moved to its nearest float."""
+        return replace(self, levels=[int(float(v)) if type(v) is int else v for v in self.levels])
+
     def positions(
         self,
         name: str,
@@ -65,10 +69,6 @@ class Factor:
         """Where each level stands in `known`, or -1. Raises if a kept row has such a level."""
         places = {level: place for place, level in enumerate(known)}
         found = np.array([places.get(level, -1) for level in self.levels], dtype=np.int32)
-        if (found < 0).any() and all(type(k) is int and k == float(k) for k in known):
-            # Fits saved by 0.1.0 know integers beyond 2**53 by their nearest floats.
-            near = [int(float(v)) if type(v) is int else v for v in self.levels]
-            found = np.array([places.get(level, -1) for level in near], dtype=np.int32)
         if (found < 0).any() and (self.present(keep) & (found < 0)).any():
             unseen = self.look_up(found < 0, False)
             row = int(np.argmax(unseen if keep is None else unseen & keep))
@@ -198,7 +198,9 @@ _GAP = re.compile(
 
 def _refuse_disguised(name: str, texts: list[str]) -> None:
     values = [text for text in texts if not _GAP.fullmatch(text)]
-    remedy = f"or write C({quoted(name)}) in the formula if the values are categories."
+    remedy = (
+        f"or if the values are categories give it a categorical type or write C({quoted(name)})."
+    )
     dates = [text for text in values if _DATE.fullmatch(text)]
     if 2 * len(dates) > len(values):
         raise InputError(
@@ -209,8 +211,8 @@ def _refuse_disguised(name: str, texts: list[str]) -> None:
     if 2 * len(numbers) > len(values):
         odd = [text for text in texts if not re.fullmatch(r"-?\d+(\.\d+)?", text)]
         raise InputError(
-            f"{name!r} holds numbers as text, such as {listing((odd or numbers)[:3])}. Convert it "
-            f"(see the decimal, thousands and na_values options of read_csv), {remedy}"
+            f"{name!r} holds numbers as text, with values such as {listing((odd or numbers)[:3])}. "
+            f"Convert it (see the decimal, thousands and na_values options of read_csv), {remedy}"
         )
 
 

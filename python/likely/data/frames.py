@@ -67,6 +67,7 @@ class Frame:
         self._read: dict[str, Column] = {}
         self._index: tuple[str, Any] | None = None
         self._ordered: Collection[str] = ()
+        self._disguised: Collection[str] = ()
         self.stored_index: Collection[str] = ()
         self._first = "the data"
         self._data: Any
@@ -99,7 +100,8 @@ class Frame:
         import pyarrow as pa
 
         table = data if isinstance(data, pa.Table | pa.RecordBatch) else pa.table(data)
-        self.rows, self._ordered = table.num_rows, pandas_categories(table.schema)
+        self.rows, self._ordered = table.num_rows, _of_pandas_type(table.schema, "categorical")
+        self._disguised = _of_pandas_type(table.schema, "period[", "interval[")
         self.stored_index = pandas_index(table.schema)
         return table, table.schema.names
 
@@ -111,6 +113,8 @@ class Frame:
             if len(self._labels) < len(self.names) and self.names.count(name) > 1:
                 raise InputError(f"Several columns are named {name!r}. Rename all but one.")
             values = self._data[self._labels[name]]
+            if name in self._disguised:
+                values = self._data.select([name]).to_pandas().reset_index()[name]
             if name in self._ordered or name in self._text:
                 column = from_arrow(
                     values, name, ordered=name in self._ordered, plain=name in self._text
@@ -196,10 +200,16 @@ class Frame:
         return work(self)
 
 
-def pandas_categories(schema: Any) -> set[str]:
-    """The columns of an Arrow schema that were categorical in pandas, and so have an order."""
-    described = (schema.pandas_metadata or {}).get("columns", [])
-    return {column["name"] for column in described if column["pandas_type"] == "categorical"}
+def _of_pandas_type(schema: Any, *starts: str) -> set[str]:
+    """The columns of an Arrow schema that had such a type in pandas.
+
+    Categories have an order there, and periods are not the integers that Arrow may show.
+    """
+    return {
+        column["name"]
+        for column in (schema.pandas_metadata or {}).get("columns", [])
+        if any(str(column[key]).startswith(starts) for key in ("pandas_type", "numpy_type"))
+    }
 
 
 def pandas_index(schema: Any) -> list[str]:

@@ -101,14 +101,14 @@ def effective_dose(
             - target
         )
 
-    def roots(grid: Floats) -> list[float]:
-        values = np.where(np.isfinite(found := excess(grid)), found, np.nan)
+    def roots(grid: Floats, height: float = 0.0) -> list[float]:
+        values = np.where(np.isfinite(found := excess(grid) - height), found, np.nan)
         crossed = np.flatnonzero(
             (np.sign(values[:-1]) * np.sign(values[1:]) < 0) | (values[:-1] == 0)
         )
         near = [
             brentq(
-                lambda x: np.nan_to_num(excess(x)[0]),
+                lambda x: np.nan_to_num(excess(x)[0] - height),
                 grid[k],
                 grid[k + 1],
                 xtol=1e-300,
@@ -118,7 +118,7 @@ def effective_dose(
             for k in crossed[:20]
         ]
         # A change of sign may be a pole or a jump.
-        return [float(x) for x in near if abs(excess(x)[0]) < 1e-6]
+        return [float(x) for x in near if abs(excess(x)[0] - height) < 1e-6]
 
     doses = roots(_EVERYWHERE)
     if len(doses) != 1 and fit._rows is not None:
@@ -142,5 +142,23 @@ def effective_dose(
         2.0 ** math.floor(math.log2(max(abs(value), 1e-6) / 16)),
     )
     se = spread / abs(slope) if slope else math.inf
-    margin = critical_value(level, fit._df) * se
-    return Estimate(value, se, value - margin, value + margin, level)
+    critical = critical_value(level, fit._df)
+
+    def limit(side: int) -> float:
+        """The predictor's own limit, carried back along the curve as far as that keeps its way."""
+        plain = value + side * critical * se
+        if not 0 < se < math.inf:
+            return plain
+        grid = np.hstack([value, _EVERYWHERE[side * _EVERYWHERE > side * value][::side]])
+        rise = math.copysign(critical * spread, side * slope)
+        shares = excess(grid) / rise
+        # The way ends where the predictor reaches its limit, turns back, or is no longer defined.
+        ends = np.flatnonzero(~(shares[1:] > shares[:-1] - 1e-9) | (shares[1:] >= 1))
+        if not len(ends):
+            return side * math.inf
+        last = ends[0]
+        if not np.isfinite(shares[last + 1]):
+            return float(grid[last])
+        return next(iter(roots(grid[last : last + 2], rise)), plain)
+
+    return Estimate(value, se, limit(-1), limit(1), level)

@@ -52,6 +52,10 @@ class HypothesisTest(Result):
 def _rows_of(fit: "GLMFit", hypothesis: Any) -> Floats:
     names, terms = fit._names, fit._model.encoder.terms
     size, width = len(names), len(fit._maximum.magnitudes)
+    formula = fit._model.encoder.formula
+    if formula and isinstance(hypothesis, str) and hypothesis not in (*terms, *names):
+        written = (":".join(variable.text for variable in term) for term in formula.terms)
+        hypothesis = dict(zip(written, terms, strict=True)).get(hypothesis, hypothesis)
     if isinstance(hypothesis, str) and hypothesis in terms and hypothesis not in names:
         places = [
             j

@@ -9,7 +9,7 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Flags, Floats
-from likely.data.arrays import row_number
+from likely.data.arrays import is_number, row_number
 from likely.data.frames import Frame, is_frame
 from likely.data.sources import is_streamed, open_table
 from likely.errors import AliasWarning, DataWarning, InputError, SeparationWarning, warn
@@ -201,13 +201,14 @@ def over_new_rows(
     model: Model, data: Any, offsets: Mapping[str, Any], work: Callable[[Batch], Any], like: Any
 ) -> Any:
     """`work` on new data: one result, or one for each batch of a stream."""
-    places, given = {}, {}
+    places, given, constants = dict[str, str | None](), dict[str, Any](), dict[str, Any]()
     for role in OFFSETS:
         value = offsets[role] if offsets[role] is not None else model.roles.places.get(role)
         if isinstance(value, str):
             places[role] = value
         elif value is not None:
-            places[role], given[role] = None, value  # type: ignore[assignment]
+            places[role] = None
+            (constants if is_number(value) else given)[role] = value
         elif role in model.roles.places:
             raise InputError(f"The fit had {role}= as an array, so prediction needs it too.")
     data, given = _as_table(model, data, given)
@@ -220,6 +221,8 @@ def over_new_rows(
         frame.read(own.roles.columns)
         if frame.rows is None:
             frame.column(next(iter(frame.names), "of any name"))
+        for role, value in constants.items():
+            frame.give(role, np.full(frame.rows or 0, value))
         return work(own.for_prediction(frame))
 
     return (
@@ -235,6 +238,10 @@ def _as_table(model: Model, data: Any, given: dict[str, Any]) -> tuple[Any, dict
         if isinstance(data, str | os.PathLike) or callable(data):
             raise InputError("The fit was made from a matrix, so prediction needs a matrix too.")
         return None, {"X": data, **given}
+    if isinstance(data, Mapping) and any(map(np.isscalar, data.values())):
+        # As in pandas, a single value stands for every row.
+        rows = next((len(v) for v in data.values() if np.ndim(v)), 1)
+        return {k: np.full(rows, v) if np.isscalar(v) else v for k, v in data.items()}, given
     if is_streamed(data) or is_frame(data) or getattr(getattr(data, "dtype", None), "names", None):
         return data, given
     if formula.response is None and np.ndim(data) == 2 and np.shape(data)[1] == len(formula.terms):

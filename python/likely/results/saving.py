@@ -16,7 +16,7 @@ from likely.errors import InputError
 if TYPE_CHECKING:
     from likely.results.fit import Fit
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 #: The class that reads each kind of fit. A file chooses among these and nothing else.
 _READERS = {
@@ -80,7 +80,7 @@ def load(path: str | os.PathLike[str]) -> "Fit":
             f"{FORMAT_VERSION}. Upgrade likely to open it."
         )
     try:
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise ValueError(f"its version is {version!r}")
         if document["sha256"] != checksum(document["fit"]):
             raise ValueError("its content does not match its checksum")

@@ -61,52 +61,30 @@ LIKELY_INLINE Pack widened(const T* from) {
   }
 }
 
-// How many columns of a row-major matrix are turned at a time.
+// Transposes whole squares of a row-major matrix, and returns how many rows that covered.
 template <class T>
-constexpr int kTurned = kLanes == 4 && std::is_same_v<T, double> ? 2 : kLanes;
-
-// Those columns of kLanes rows, which lie `step` apart.
-template <class T>
-LIKELY_INLINE void load_turned(const T* corner, Index step, Pack* columns) {
-#if defined(__AVX2__) && !defined(__AVX512F__)
-  // Loads fill the halves of a register for nothing, where a shuffle across them is slow.
-  if constexpr (kTurned<T> == 2) {
-    for (int r = 0; r < 2; ++r) {
-      columns[r] = _mm256_loadu2_m128d(corner + (r + 2) * step, corner + r * step);
-    }
-    return exchange<1>(columns[0], columns[1], std::make_integer_sequence<int, kLanes>{});
-  }
-#endif
-#pragma GCC unroll 8
-  for (int r = 0; r < kLanes; ++r) columns[r] = load(corner + r * step);
-  transpose(columns);
-}
-
-// Copies whole groups of rows of a row-major matrix, and returns how many rows that covered.
-template <class T>
-LIKELY_INLINE Index copy_turned(MatrixView<T> from, RowRange rows, const double* centre, double* to,
-                                Index step, Ahead& ahead) {
-  constexpr int kWidth = kTurned<T>;
-  // The last columns read past the end of each row, which must stay inside the matrix.
-  const Index overhang = ceil_div(round_up(from.cols, kWidth) - from.cols, from.row_step);
+LIKELY_INLINE Index copy_by_squares(MatrixView<T> from, RowRange rows, const double* centre,
+                                    double* to, Index step, Ahead& ahead) {
+  // A square reads past the end of each row, which must stay inside the matrix.
+  const Index overhang = ceil_div(round_up(from.cols, kLanes) - from.cols, from.row_step);
   const Index safe = std::clamp<Index>(from.rows - overhang - rows.first, 0, rows.count);
   // Eight rows at a time fill whole cache lines of the columns.
   const Index covered = safe / 8 * 8;
   for (Index i = 0; i < covered; i += 8) {
     const T* corner = from.data + (rows.first + i) * from.row_step;
-    for (Index j = 0; j < from.cols; j += kWidth) {
-      Pack turned[8];
-#pragma GCC unroll 4
-      for (int r = 0; r < 8; r += kLanes) {
-        load_turned(corner + r * from.row_step + j, from.row_step, turned + r);
-      }
-      for (int line = 0; line < kWidth / 2; ++line) ahead.fetch();
+    for (Index j = 0; j < from.cols; j += kLanes) {
+      Pack squares[8];
 #pragma GCC unroll 8
-      for (int c = 0; c < kWidth; ++c) {
+      for (int r = 0; r < 8; ++r) squares[r] = load(corner + r * from.row_step + j);
+      for (int line = 0; line < kLanes / 2; ++line) ahead.fetch();
+#pragma GCC unroll 4
+      for (int r = 0; r < 8; r += kLanes) transpose(squares + r);
+#pragma GCC unroll 8
+      for (int c = 0; c < kLanes; ++c) {
         if (j + c >= from.cols) break;
         const double shift = centre ? centre[j + c] : 0.0;
         for (int r = 0; r < 8; r += kLanes)
-          store(to + (j + c) * step + i + r, turned[r + c] - shift);
+          store(to + (j + c) * step + i + r, squares[r + c] - shift);
       }
     }
   }
@@ -119,7 +97,7 @@ LIKELY_INLINE void copy_view(MatrixView<T> from, RowRange rows, const double* ce
   Index done = 0;
   if constexpr (std::is_floating_point_v<T>) {
     if (from.col_step == 1 && from.cols > 1 && from.row_step > 1) {
-      done = copy_turned(from, rows, centre, to, step, ahead);
+      done = copy_by_squares(from, rows, centre, to, step, ahead);
     }
   }
   const Index count = rows.count, padded = rows.padded();

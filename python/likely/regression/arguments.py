@@ -31,7 +31,7 @@ _ROLES = ("weights", "frequencies", "offset", "trials", "exposure")
 
 
 def given_roles(*values: Any) -> dict[str, Any]:
-    """The weights and offsets that a call gave, each a column's name or an array."""
+    """Those of `_ROLES`, in that order, that a call gave: each a column's name or an array."""
     return {_ROLES[k]: value for k, value in enumerate(values) if value is not None}
 
 

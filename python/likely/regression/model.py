@@ -19,7 +19,8 @@ from likely.errors import InputError
 
 WEIGHTS = ("weights", "frequencies", "trials")
 OFFSETS = ("offset", "exposure")
-_COLUMNS = ("y", *WEIGHTS, *OFFSETS)
+_BESIDE = (*WEIGHTS, *OFFSETS)
+_COLUMNS = ("y", *_BESIDE)
 NO_ROWS = "There are no rows to fit: the data are empty, or every row has a gap or a weight of 0."
 
 
@@ -98,13 +99,8 @@ class Batch:
         columns: dict[str, Array],
         keep: Flags | None,
     ) -> None:
-        self.model, self.frame, self.blocks, self.columns, self.keep = (
-            model,
-            frame,
-            blocks,
-            columns,
-            keep,
-        )
+        self.model, self.frame, self.keep = model, frame, keep
+        self.blocks, self.columns = blocks, columns
         self.count = frame.rows or 0
         self._arrays = (*map(columns.get, _COLUMNS), None if keep is None else keep.view(np.uint8))
         self.rows = core.glm.Rows(
@@ -178,10 +174,7 @@ class Model:
     def batch(self, frame: Frame) -> Batch:
         """The rows of a fit."""
         roles, formula = self.roles, self.encoder.formula
-        columns = self._offsets(frame, OFFSETS)
-        for role in WEIGHTS:
-            if role in roles.places:
-                columns[role] = roles.numbers(role, frame)
+        columns = self._beside(frame, _BESIDE)
         y, responses = self.response(frame), None
         used = roles.used(frame) if formula or self.classes else None
         if self.classes is not None:
@@ -209,13 +202,15 @@ class Model:
         keep = None
         if isinstance(self.encoder, FormulaEncoder):
             keep = without_gaps(factor for _, factor in self.encoder.factors(frame))
-        columns = self._offsets(frame, offsets) if offsets else {}
+        columns = self._beside(frame, offsets) if offsets else {}
         return Batch(self, frame, self.encoder.blocks(frame, keep), columns, keep)
 
-    def _offsets(self, frame: Frame, roles: Collection[str]) -> dict[str, Array]:
-        columns = {
-            role: self.roles.numbers(role, frame) for role in roles if role in self.roles.places
-        }
+    def _beside(self, frame: Frame, roles: Collection[str]) -> dict[str, Array]:
+        """The columns of those roles that the model has, and the offsets of its formula."""
+        columns = {}
+        for role in self.roles.places:
+            if role in roles:
+                columns[role] = self.roles.numbers(role, frame)
         if isinstance(self.encoder, FormulaEncoder):
             for variable in self.encoder.formula.offsets:
                 value = value_of(variable, frame, self.encoder.states)

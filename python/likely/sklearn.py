@@ -9,6 +9,7 @@ import numpy as np
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
     from sklearn.exceptions import NotFittedError
+    from sklearn.metrics import r2_score
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_array, column_or_1d, validate_data
 except ImportError as error:
@@ -20,11 +21,11 @@ from likely._types import Array, Floats
 from likely.data.arrays import require_finite
 from likely.data.columns import library_of, read_column
 from likely.data.factors import Factor
-from likely.data.labels import as_labels
+from likely.data.labels import as_classes, as_labels
 from likely.errors import InputError, SeparationWarning, warn
 from likely.neighbors.knn import knn_classifier, knn_regressor
-from likely.neighbors.training import encode_labels
 from likely.regression.api import glm
+from likely.regression.model import OFFSETS
 
 __all__ = ["GLMClassifier", "GLMRegressor", "KNNClassifier", "KNNRegressor"]
 
@@ -104,8 +105,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 class _GLM(_Estimator):
-    """Attributes:
-    coef_, intercept_: A coefficient that is aliased is 0 here, and NaN in `model_`.
+    """What the GLM regressor and classifier share.
+
+    Attributes:
+        coef_, intercept_: A coefficient that is aliased is 0 here, and NaN in `model_`.
     """
 
     _sparse = "csr"
@@ -164,6 +167,11 @@ def _weights(sample_weight: Any, X: Any) -> Any:
 class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
     """A generalised linear model of a numeric response. The parameters are those of `glm`."""
 
+    # Under metadata routing these arrive unasked, since a model is wrong without them.
+    __metadata_request__fit = __metadata_request__predict = __metadata_request__score = (
+        dict.fromkeys(OFFSETS, True)
+    )
+
     def __init__(
         self,
         family: str = "gaussian",
@@ -186,7 +194,10 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
     ) -> Self:
-        """Fit the model. `sample_weight` gives `glm` its prior `weights`."""
+        """Fit the model. `sample_weight` gives `glm` its prior `weights`.
+
+        `offset` and `exposure` are arrays, or name a column of X, which is then no feature.
+        """
         if self.family == "multinomial":
             raise InputError("family='multinomial' predicts classes. Use GLMClassifier.")
         X = self._features(X, reset=True)
@@ -203,8 +214,23 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any, offset: Any = None, exposure: Any = None) -> Floats:
-        """The mean response. An offset or exposure that `fit` had is needed again."""
-        return self._predict(X, offset=offset, exposure=exposure)
+        """The mean response. An offset or exposure that `fit` had as an array is needed again."""
+        offsets = {"offset": offset, "exposure": exposure}
+        places = self.model_._model.roles.places if "model_" in self.__dict__ else {}
+        for role, value in offsets.items():
+            if value is None and places.get(role, "") is None:
+                raise InputError(
+                    f"The fit had {role}= as an array, so predict and score need it too. For a "
+                    f"search or a pipeline, make it a column of X and fit with {role}='its name', "
+                    "or call sklearn.set_config(enable_metadata_routing=True)."
+                )
+        return self._predict(X, **offsets)
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
+    ) -> float:
+        """The R² of `predict`."""
+        return float(r2_score(y, self.predict(X, offset, exposure), sample_weight=sample_weight))
 
     @property
     def coef_(self) -> Floats:
@@ -269,7 +295,8 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
                 return np.array(ends, labels.dtype), labels.view(
                     np.uint8
                 ) if kind == "b" else labels
-        return encode_labels(self._labels(labels))
+        codes, classes = as_classes(self._labels(labels))
+        return classes, codes
 
     def predict_proba(self, X: Any) -> Floats:
         """A column for each of `classes_`."""

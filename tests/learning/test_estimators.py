@@ -4,8 +4,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from pytest import approx  # noqa: PT013
-from sklearn import linear_model, neighbors
-from sklearn.model_selection import GridSearchCV
+from sklearn import config_context, linear_model, metrics, neighbors
+from sklearn.compose import make_column_transformer
+from sklearn.feature_selection import SelectFromModel
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import (
@@ -120,3 +122,59 @@ def test_separated_classes_still_get_a_prediction_for_every_row():
         estimator = GLMClassifier().fit(x, y)
     assert "Firth" in str(caught[-1].message)
     assert estimator.predict(pd.DataFrame({"x": [3.0, 4.0]})).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("role", ["exposure", "offset"])
+@pytest.mark.parametrize("piped", [False, True])
+def test_a_search_scores_with_the_exposure(role, piped):
+    rng = np.random.default_rng(1)
+    years = rng.uniform(1, 9, 200)
+    y, given = (
+        rng.poisson(years * np.exp(X[:, 0] / 2)),
+        years if role == "exposure" else np.log(years),
+    )
+
+    def score(train, test):
+        peer = linear_model.PoissonRegressor(alpha=0.1 / years[train].mean(), tol=1e-12)
+        rate = peer.fit(X[train], (y / years)[train], years[train]).predict(X[test])
+        return metrics.r2_score(y[test], rate * years[test])
+
+    want = np.mean([score(*fold) for fold in KFold().split(X)])
+    model, prefix = GLMRegressor("poisson"), "glmregressor__" * piped
+    if piped:
+        first = make_column_transformer(
+            (StandardScaler(with_std=False), [0]),
+            remainder="passthrough",
+            verbose_feature_names_out=False,
+        )
+        model = make_pipeline(first.set_output(transform="pandas"), model)
+    search = GridSearchCV(model, {f"{prefix}penalty": [10, 0.1]})
+    frame = pd.DataFrame(X, columns=list("uvw"))
+    search.fit(frame.assign(t=given), y, **{prefix + role: "t"})
+    assert search.best_score_ == approx(want)
+    with config_context(enable_metadata_routing=True):
+        assert search.fit(frame, y, **{role: given}).best_score_ == approx(want)
+    with pytest.raises(lk.InputError, match="column of X"):
+        search.best_estimator_.score(frame, y)
+
+
+def test_a_lasso_selects_as_scikit_learns_does_at_its_threshold():
+    y = X @ [5, 0.5, 0]
+    ours = SelectFromModel(GLMRegressor(penalty=0.1, l1_ratio=1), threshold=1e-5).fit(X, y)
+    assert ours.get_support().tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        np.array(["x", "b"]),
+        np.array([b"\xff", b"a"]),
+        np.array([7, 3], "u2"),
+        np.array([7, 3], "f4"),
+        np.array([True, False]),
+        np.array(["2021-03-01", "2020-01-01"], "M8[D]"),
+    ],
+)
+def test_classes_keep_the_type_of_the_labels(y):
+    classes = lk.knn_classifier([0, 1], y, 1).classes
+    assert (classes.dtype, classes.tolist()) == (y.dtype, y[::-1].tolist())

@@ -1,11 +1,13 @@
 """Labels of groups and strata as integer codes."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from likely._types import Array, Indices
-from likely.data.arrays import to_numpy
+from likely.data.arrays import is_number, to_numpy
 from likely.data.columns import Column, missing_rows, read_column
 from likely.data.factors import Factor, level_order
 from likely.data.frames import Frame, data_columns, is_frame
@@ -41,6 +43,38 @@ def as_labels(values: object, name: str, rows: int | None = None) -> Labels:
         _, first, codes = np.unique(crossed, return_index=True, return_inverse=True)
     cells = zip(*(labels.levels[labels.codes[first]].tolist() for labels in coded), strict=True)
     return Labels(codes, np.fromiter(cells, dtype=object, count=len(first)))
+
+
+def as_classes(y: Any) -> Labels:
+    """The labels of a classifier's response: sorted, and of the type that `y` holds."""
+    y = next(iter(y.values())) if isinstance(y, Mapping) and len(y) == 1 else y
+    values = y if hasattr(y, "to_numpy") else to_numpy(y, "y")
+    shape = getattr(values, "shape", None) or np.shape(values)
+    if not shape or shape[1:] not in ((), (1,)):
+        raise InputError(f"y must hold one label a row, but its shape is {shape}.")
+    kind = values.dtype.kind if isinstance(values, np.ndarray) else None
+    # NumPy rounds a list of integers that fit no one integer type, which would merge labels.
+    if kind == "T" or (
+        kind == "f" and isinstance(y, list | tuple) and (abs(values) >= 2**53).any()
+    ):
+        values = np.array(y, dtype=object)
+    # Bytes need not spell any text.
+    codes, levels = as_labels(values.astype(object) if kind == "S" else values, "y")
+    rows = np.empty(len(levels), np.intp)
+    rows[codes] = np.arange(len(codes))
+    classes = to_numpy(values.take(rows) if hasattr(values, "take") else values[rows], "y").ravel()
+    # Labels of several types keep the order that they have.
+    with suppress(TypeError):
+        order = np.argsort(classes)
+        codes, classes = np.argsort(order)[codes], classes[order]
+    return Labels(codes, classes)
+
+
+def in_order(values: Any) -> Any:
+    """A set as a sorted list, since its own order changes from one run of Python to the next."""
+    if not isinstance(values, (set, frozenset)):
+        return values
+    return sorted(values, key=lambda value: level_order(value if is_number(value) else str(value)))
 
 
 def columns_of(values: Any, name: str) -> dict[str, Column]:

@@ -10,6 +10,7 @@ from likely._native import core
 from likely._types import Array, Floats, Indices
 from likely.arguments import as_count
 from likely.data.arrays import to_numpy
+from likely.data.labels import in_order
 from likely.data.memory import require_memory
 from likely.errors import InputError, check_choice
 from likely.neighbors.metrics import metric_name, power_of
@@ -111,7 +112,7 @@ def _as_dimensions(dimensions: Any, width: int | None) -> list[int]:
         return [*_DIMENSIONS] if width is None else [*(d for d in _DIMENSIONS if d < width), width]
     counts = [
         as_count(d, "Each of dimensions")
-        for d in to_numpy(dimensions, "dimensions").ravel().tolist()
+        for d in to_numpy(in_order(dimensions), "dimensions").ravel().tolist()
     ]
     if not counts:
         raise InputError("dimensions is empty. Pass numbers of columns, such as [2, 10, 100].")
@@ -141,7 +142,11 @@ def curse_of_dimensionality(
         n: How many points to simulate.
         distribution: Of the simulated coordinates: "uniform" or "normal".
     """
-    names = list(metrics) if np.iterable(metrics) and not isinstance(metrics, str) else [metrics]
+    names = (
+        list(in_order(metrics))
+        if np.iterable(metrics) and not isinstance(metrics, str)
+        else [metrics]
+    )
     if not names:
         raise InputError("metrics is empty. Pass names such as ['euclidean', 'manhattan'].")
     # Without "minkowski" among the names, a stray p reaches a metric that refuses it.

@@ -8,11 +8,12 @@ from likely._native import core
 from likely._types import Array, Floats
 from likely.arguments import as_count
 from likely.data.alignment import require_same_rows
+from likely.data.labels import as_classes
 from likely.data.memory import require_memory
 from likely.errors import InputError, check_choice, suggestion
 from likely.neighbors.metrics import metric_name
 from likely.neighbors.points import Columns, Standardizer, as_points, as_points_like, columns_of
-from likely.neighbors.training import Groups, Tallies, encode_labels
+from likely.neighbors.training import Groups, Tallies
 from likely.neighbors.tree import KDTree, as_k
 from likely.results.figures import plotted_by
 from likely.results.report import Report, Result
@@ -216,7 +217,7 @@ def knn_classifier(
     """
     check_choice("loss", loss, ("error", "brier"))
     columns, y = _separate(X, y)
-    classes, codes = encode_labels(y)
+    codes, classes = as_classes(y)
     model = NeighborClassifier()
     groups = model._group(X, y, columns, codes.astype(np.float64), weights, standardize)
     tallies, scatter = groups.tally_classes(len(classes), weights == "distance")

@@ -1,14 +1,11 @@
 """Training rows as the core wants them: each distinct point once, with its responses summed."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats, Indices
-from likely.data.arrays import first_cell, to_numpy
-from likely.errors import InputError
 
 
 class Tallies(NamedTuple):
@@ -54,39 +51,3 @@ class Groups:
         offsets, counts = np.cumsum(opens_run)[self.starts] - 1, np.diff(runs).astype(np.float64)
         tallies = Tallies(self.rows, offsets, codes[runs[:-1]], counts, classes, by_distance)
         return tallies, self.rows - np.add.reduceat(counts**2, offsets[:-1]) / self.rows
-
-
-def encode_labels(y: Any) -> tuple[Array, Indices]:
-    """The sorted distinct labels, and the place of each row's among them."""
-    labels = to_numpy(next(iter(y.values())) if isinstance(y, Mapping) and len(y) == 1 else y, "y")
-    if isinstance(y, list | tuple) and labels.dtype.kind == "f" and (abs(labels) >= 2**53).any():
-        # NumPy rounds a list of integers that fit no one integer type, which would merge labels.
-        labels = np.array(y, dtype=object)
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    if labels.ndim != 1:
-        raise InputError(f"y must hold one label a row, but its shape is {labels.shape}.")
-    if labels.dtype.kind in "OT":
-        classes, codes = _encode_objects(labels.astype(object, copy=False))
-        missing = codes < 0
-    else:
-        classes, codes = np.unique(labels, return_inverse=True)
-        missing = labels != labels
-    if missing.any():
-        cell = first_cell("y", labels, missing)
-        raise InputError(f"y must label every row, but {cell}. Remove or fill that row.")
-    return classes, codes
-
-
-def _encode_objects(labels: Array) -> tuple[Array, Indices]:
-    import pandas as pd
-
-    try:
-        codes, found = pd.factorize(labels)
-    except TypeError as error:
-        raise InputError(f"y must hold labels such as text or numbers, but has {error}.") from None
-    try:
-        order = np.argsort(found)
-    except TypeError:
-        order = np.argsort([f"{type(label).__name__} {label}" for label in found])
-    return found[order], np.hstack([np.argsort(order), -1])[codes]

@@ -1,4 +1,7 @@
+#include <numeric>
+
 #include "bindings/bindings.hpp"
+#include "resampling/assignment.hpp"
 #include "resampling/fisher.hpp"
 #include "resampling/permutation.hpp"
 #include "resampling/shift.hpp"
@@ -56,10 +59,40 @@ void bind_permutations(py::module_& module) {
   });
 }
 
+template <class T>
+std::vector<T> vector_of(const py::list& values) {
+  std::vector<T> result;
+  result.reserve(values.size());
+  for (const py::handle value : values) result.push_back(value.cast<T>());
+  return result;
+}
+
+void bind_designs(py::module_& module) {
+  module.def("deal_codes", [](const py::list& listed, const py::capsule& bits) {
+    const auto counts = vector_of<Index>(listed);
+    const BitSource& source = *bits.get_pointer<BitSource>();
+    py::array_t<Index> codes(std::reduce(counts.begin(), counts.end()));
+    without_gil([&, to = codes.mutable_data()] { deal_codes(counts, source, to); });
+    return codes;
+  });
+  module.def("assign_blocks", [](const py::array& members, const py::array& sizes, Index least,
+                                 const py::list& listed, const py::capsule& bits) {
+    const Blocks blocks{span_of<Index>(members), span_of<Index>(sizes), least};
+    const auto cuts = vector_of<double>(listed);
+    const BitSource& source = *bits.get_pointer<BitSource>();
+    py::array_t<Index> codes(std::reduce(blocks.members.begin(), blocks.members.end()));
+    py::array_t<Index> filled(count_blocks(blocks));
+    without_gil([&, to = codes.mutable_data(), units = filled.mutable_data()] {
+      assign_blocks(blocks, cuts, source, to, units);
+    });
+    return py::make_tuple(std::move(codes), std::move(filled));
+  });
+}
+
 void bind_tables(py::module_& module) {
   module.def("fisher_tails", [](Index a, Index b, Index c, Index d) {
     const FisherTails tails = without_gil([&] { return fisher_tails({a, b, c, d}); });
-    return py::make_tuple(tails.probability, tails.less, tails.greater, tails.two_sided);
+    return py::make_tuple(tails.less, tails.greater, tails.two_sided);
   });
   module.def("conditional_odds_ratio", [](Index a, Index b, Index c, Index d) {
     return without_gil([&] { return conditional_odds_ratio({a, b, c, d}); });
@@ -79,6 +112,7 @@ void bind_tables(py::module_& module) {
 
 const Submodule submodule("resampling", [](py::module_& module) {
   bind_permutations(module);
+  bind_designs(module);
   bind_tables(module);
 });
 

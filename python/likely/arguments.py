@@ -10,6 +10,8 @@ from likely.errors import InputError
 
 def as_count(value: object, name: str, least: int = 1) -> int:
     """`value` as a whole number, which may be written as a float such as 1e5."""
+    if type(value) is int and least <= value < 2**62:
+        return value
     whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
     count = int(value) if whole and not isinstance(value, bool) else None  # type: ignore[call-overload]
     if count is None or not least <= count < 2**62:

@@ -29,14 +29,7 @@ def core_seed(rng: Seed) -> int:
     return int(generator(rng).integers(2**64, dtype=np.uint64))
 
 
-def dealt(counts: Indices, rng: Generator) -> Indices:
+def dealt(counts: list[int], rng: Generator) -> Indices:
     """Codes in a random order, each as often as `counts` says. The core beats NumPy's shuffle."""
-    present = np.flatnonzero(counts)
-    sizes, codes = counts[present], present.astype(np.min_scalar_type(len(counts)))
-    runs = np.array([sizes, np.arange(len(sizes)), 0 * sizes])
-    places, labels = np.empty(sizes.sum(), np.intp), np.empty(sizes.sum(), codes.dtype)
-    core.resampling.list_arrangements(runs, places, lambda _: None, 1, core_seed(rng))
-    labels[places] = codes.repeat(sizes)
-    # The places are spent, and their memory is already touched.
-    places[:] = labels
-    return places
+    with (bits := rng.bit_generator).lock:
+        return core.resampling.deal_codes(counts, bits.capsule)

@@ -357,3 +357,24 @@ def test_a_function_may_take_rows_and_sees_strata_in_place():
 def test_bad_input_is_named(options, message):
     with pytest.raises(lk.InputError, match=message):
         lk.permutation_test(**{"x": [1, 2, 3], "y": [2, 3, 4, 5], **options})
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        lambda x, y: lk.correlation_test(x, y, rng=0),
+        lambda x, y: lk.correlation_test(x, range(8), strata=y, rng=0),
+        lambda x, y: lk.k_sample_test(x, y, rng=0),
+        lambda x, y: lk.k_sample_test(x, [0, 1] * 4, strata=y, rng=0),
+        lambda x, y: lk.permutation_test(x, y, paired=True, rng=0),
+        lambda x, y: lk.permutation_test(x, [1, 2], strata=(y, [0, 1]), rng=0),
+        lambda x, y: lk.permutation_test([1, 2], x, strata=([0, 1], y), rng=0),
+        lambda x, y: lk.randomize(8, strata=y, rng=0).test(x, rng=0),
+        lambda x, y: lk.randomize(8, strata=y, rng=0).balance(x),
+    ],
+)
+def test_paired_series_need_one_index(test):
+    x, y = pd.Series([3, 1, 4, 1, 5, 9, 2, 6]), pd.Series([0, 0, 0, 0, 1, 1, 1, 1])
+    assert repr(test(x, y)) == repr(test(x, y.to_numpy()))
+    with pytest.raises(lk.InputError, match="index of"):
+        test(x, y[::-1])

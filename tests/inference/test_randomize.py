@@ -157,3 +157,23 @@ def test_whole_labels_are_coded_in_their_order(dtype, offsets, end):
 def test_huge_whole_labels_stay_apart(low, held):
     ids = np.array([low + 1, 5, low + 2, low] * 2, dtype=np.uint64)
     assert lk.randomize(8, strata=held(ids)).blocks.tolist() == [2, 0, 3, 1] * 2
+
+
+def test_a_set_of_arms_is_taken_in_sorted_order():
+    names = [f"dose {letter}" for letter in "abcdefgh"]
+    assert list(lk.randomize(8, set(names), rng=0)) == list(lk.randomize(8, names, rng=0))
+
+
+@pytest.mark.parametrize("bits", [np.random.PCG64, np.random.MT19937])
+def test_blocks_are_shuffled_as_numpy_would(bits):
+    blocks = np.random.Generator(bits(3)).permuted(np.tile([0, 0, 1, 1, 2, 2], (50, 1)), axis=1)
+    design = lk.randomize(298, 3, block_size=6, rng=np.random.Generator(bits(3)))
+    assert design.assignment.tolist() == blocks.ravel()[:298].tolist()
+
+
+def test_a_lone_block_takes_any_of_the_sizes():
+    # Two units share an arm only in a block of four.
+    assert {lk.randomize(2, block_size=[2, 4], rng=seed).counts.max() for seed in range(40)} == {
+        1,
+        2,
+    }

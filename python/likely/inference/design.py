@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from likely._types import Array, Floats, Indices
 from likely.arguments import as_count
+from likely.data.alignment import require_same_index
 from likely.data.arrays import is_number
-from likely.data.labels import as_labels
+from likely.data.labels import as_labels, in_order
 from likely.data.memory import require_memory
 from likely.errors import DataWarning, InputError, listing, suggestion, warn
 from likely.inference.arrangements import Arrangements
@@ -53,7 +54,7 @@ class Design(Result):
 
     def __init__(self, plan: Plan, rng: Seed) -> None:
         codes, filled = draw(plan, generator(rng))
-        kinds = {type(arm) for arm in plan.arms}
+        kinds = set(map(type, plan.arms))
         assignment = codes
         if kinds != {int} or plan.arms != tuple(range(len(plan.arms))):
             assignment = np.array(plan.arms, dtype=None if len(kinds) == 1 else object)[codes]
@@ -94,6 +95,7 @@ class Design(Result):
         A column of labels gives a row for each level. The difference is the second arm less the
         first, or among more arms the highest less the lowest, over the pooled standard deviation.
         """
+        self._require_own_index("covariates", covariates)
         return balance_table(covariates, self._codes, self._plan.arms)
 
     def test(
@@ -129,6 +131,7 @@ class Design(Result):
                 f"outcome needs a value for each of the {len(self)} units, in their order, but it "
                 f"has {len(sample.values)}."
             )
+        self._require_own_index("outcome", outcome)
         chosen = chosen[::-1] if two else chosen
         group_of_arm = np.full(len(self.counts), -1)
         group_of_arm[chosen] = np.arange(len(chosen))
@@ -140,6 +143,10 @@ class Design(Result):
         names = [self._plan.arms[arm] for arm in chosen]
         facts = {"arms": f"{names[0]!r} against {names[1]!r}" if two else listing(names)}
         return method.run(f"Randomisation test: {name_of(statistic)}", compared, units, facts)
+
+    def _require_own_index(self, name: str, values: Any) -> None:
+        if self._plan.row_index is not None and hasattr(values, "iloc"):
+            require_same_index("strata", self._plan.row_index, name, values.index)
 
     def _chosen(self, arms: Sequence[object] | None) -> list[int]:
         known = self._plan.arms
@@ -210,11 +217,13 @@ def randomize(
     names, ratios = _read_arms(arms)
     codes = None if strata is None else as_labels(strata, "strata", n).codes
     members, total = np.array([n]) if codes is None else np.bincount(codes), sum(ratios)
-    shares = tuple(ratio / total for ratio in ratios)
+    shares = tuple([ratio / total for ratio in ratios])
     sizes = () if block_size is None else _read_block_sizes(block_size, shares)
     if len(members) == n > 1:
         warn(DataWarning("Each unit is its own stratum, so nothing is balanced. Merge strata."))
-    return Design(Plan(names, shares, codes if len(members) > 1 else None, members, sizes), rng)
+    index = strata.index if hasattr(strata, "iloc") else None  # type: ignore[attr-defined]
+    plan = Plan(names, shares, codes if len(members) > 1 else None, members, sizes, index)
+    return Design(plan, rng)
 
 
 def _read_arms(arms: Any) -> tuple[tuple[object, ...], list[float]]:
@@ -222,6 +231,7 @@ def _read_arms(arms: Any) -> tuple[tuple[object, ...], list[float]]:
         count = as_count(arms, "arms", least=2)
         require_memory(100 * count, f"{count:,} arms", "Check the order of the arguments.")
         return tuple(range(count)), [1.0] * count
+    arms = in_order(arms)
     if hasattr(arms, "items"):
         names, ratios = [name for name, _ in arms.items()], [ratio for _, ratio in arms.items()]
     elif all(is_number(arm) for arm in arms):
@@ -240,7 +250,8 @@ def _read_arms(arms: Any) -> tuple[tuple[object, ...], list[float]]:
 
 
 def _read_block_sizes(block_size: Any, shares: Sequence[float]) -> tuple[int, ...]:
-    sizes = tuple(as_count(size, "block_size", least=2) for size in np.ravel(block_size).tolist())
+    given = [block_size] if type(block_size) is int else np.ravel(in_order(block_size)).tolist()
+    sizes = tuple(as_count(size, "block_size", least=2) for size in given)
     if not sizes:
         raise InputError("block_size is empty. Pass a size, a list of sizes or None.")
     for size in sizes:

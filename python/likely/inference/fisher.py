@@ -118,7 +118,7 @@ def fisher_exact(
     if min(used.shape) < 2:
         return FisherResult(counts, 1.0, alternative)
     if used.shape == (2, 2):
-        _, less, greater, both = core.resampling.fisher_tails(*used.ravel().tolist())
+        less, greater, both = core.resampling.fisher_tails(*used.ravel().tolist())
         p_value = both if alternative == "two-sided" else tail_p_value(less, greater, alternative)
         return FisherResult(counts, p_value, alternative)
     if draws:

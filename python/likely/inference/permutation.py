@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from likely._types import Array, Floats, Indices
+from likely.data.alignment import require_aligned
 from likely.data.arrays import as_numbers, as_vector, require_finite
 from likely.data.labels import as_labels
 from likely.errors import InputError, check_choice, listing
@@ -61,8 +62,12 @@ def permutation_test(
         )
     sizes = len(first.values), len(second.values)
     codes = None if strata is None else _pooled_strata(strata, sizes)
+    if strata is not None:
+        require_aligned(**{"x": x, "strata[0]": strata[0]})
+        require_aligned(**{"y": y, "strata[1]": strata[1]})
     if paired:
         _require_pairs(*sizes)
+        require_aligned(x=x, y=y)
         if codes is not None and (apart := codes[: sizes[0]] != codes[sizes[0] :]).any():
             raise InputError(
                 f"With paired=True each pair must lie in one stratum, but pair {apart.argmax()} "
@@ -96,6 +101,7 @@ def k_sample_test(
     sample = read_sample(values, "values", statistic)
     rows = len(sample.values)
     codes, levels = as_labels(groups, "groups", rows)
+    require_aligned(values=values, groups=groups, strata=strata)
     if len(levels) < 2:
         raise InputError(
             f"groups needs two labels at least, but all are {listing(levels.tolist())}."
@@ -127,6 +133,7 @@ def correlation_test(
     samples = read_sample(x, "x", statistic), read_sample(y, "y", statistic)
     rows = len(samples[0].values)
     _require_pairs(rows, len(samples[1].values))
+    require_aligned(x=x, y=y, strata=strata)
     codes = None if strata is None else as_labels(strata, "strata", rows).codes
     compared: Comparison | UserStatistic
     if callable(statistic):

@@ -15,7 +15,7 @@ from likely.errors import InputError
 from likely.randomness import Generator, dealt
 
 _DEFAULT_FOLDS = 10
-_MOST_BINS = 20
+MOST_BINS = 20
 
 
 class Folds:
@@ -63,11 +63,11 @@ class Folds:
             )
             if self.count > units:
                 raise InputError(f"folds={self.count} is more than the {units} {noun}. Use fewer.")
-            shares, self.description = np.full(self.count, 1 / self.count), f"{self.count} folds"
+            shares = np.full(self.count, 1 / self.count)
         else:
             if not (isinstance(holdout, Real) and 0 < holdout < 1):
                 raise InputError(f"holdout must lie between 0 and 1, but it is {holdout!r}.")
-            self.count, self.description = 1, f"{holdout:.0%} held out"
+            self.count = 1
             share = min(max(round(rows * float(holdout)), 1), rows - 1) / rows
             shares = np.array([share, 1 - share])
         if groups is None:
@@ -75,6 +75,11 @@ class Folds:
         else:
             self.of_row = _deal_groups(groups, shares, strata, rng)[groups]
         self.of_row[self.of_row >= self.count] = -1
+        self.description = (
+            f"{self.count} folds"
+            if holdout is None
+            else f"{np.mean(self.of_row == 0):.0%} held out"
+        )
         self.description += ", stratified" * (strata is not None)
         self.description += f", keeping {units:,} groups whole" * (groups is not None)
 
@@ -85,11 +90,12 @@ class Folds:
 
 
 def binned(values: Floats) -> Indices:
-    """Strata for a numeric response: its values if they are few, or else ranges of them."""
+    """Strata for a numeric response: its values if they may be classes, or else ranges of them."""
     levels, codes = np.unique(values, return_inverse=True)
-    if len(levels) <= _MOST_BINS:
+    repeated = 2 * len(levels) <= len(values) and (levels == np.rint(levels)).all()
+    if repeated or len(levels) <= MOST_BINS:
         return codes
-    bins = min(max(len(values) // 20, 2), _MOST_BINS)
+    bins = min(max(len(values) // 20, 2), MOST_BINS)
     return np.searchsorted(np.quantile(values, np.arange(1, bins) / bins), values)
 
 
@@ -105,7 +111,7 @@ def _deal_rows(rows: int, shares: Floats, strata: Indices | None, rng: Generator
         turns[(np.arange(tested) * rows + rng.integers(rows)) // tested] = 0
         counts = np.array([tested, rows - tested])
     if strata is None:
-        return dealt(counts, rng)
+        return dealt(counts.tolist(), rng)
     order, folds = rng.permutation(rows), np.empty(rows, dtype=np.intp)
     folds[order[order_of(strata[order])]] = turns
     return folds
@@ -114,27 +120,42 @@ def _deal_rows(rows: int, shares: Floats, strata: Indices | None, rng: Generator
 def _deal_groups(
     groups: Indices, shares: Floats, strata: Indices | None, rng: Generator
 ) -> Indices:
-    """Each group joins the fold that most lacks rows like its own, large groups first."""
+    """Each group joins the fold that most lacks rows like its own, large groups first.
+
+    Between unequal shares half of the group counts as held already (Sainte-Laguë's rule), which
+    keeps a large group out of a small fold.
+    """
     sizes = np.bincount(groups)
     # Sizes are blurred, so that another seed gives other folds.
     order = np.argsort(-sizes * rng.uniform(0.5, 1, len(sizes)))
     folds = np.empty(len(sizes), dtype=np.intp)
-    opening = rng.permutation(len(shares))
-    folds[order[: len(shares)]] = opening
-    if strata is None:
-        loads = [(sizes[order[i]] / shares[fold], fold) for i, fold in enumerate(opening.tolist())]
+    opening = rng.permutation(len(shares)).tolist() if shares[0] == shares[-1] else []
+    folds[order[: len(opening)]] = opening
+    if strata is not None:
+        members = np.split(strata[order_of(groups)], sizes.cumsum()[:-1])
+        totals = np.bincount(strata)
+        held, rows = np.zeros((len(totals), len(shares))), np.zeros(len(shares))
+        for turn, group in enumerate(order.tolist()):
+            own, counts = np.unique(members[group], return_counts=True)
+            parts = counts / totals[own]
+            if turn >= len(opening):
+                # Small strata leave many ties, which the sizes of the folds settle.
+                load = counts @ held[own] + counts @ parts / 2 + 1e-9 * rows / len(groups)
+                folds[group] = (load / shares).argmin()
+            held[own, folds[group]] += parts
+            rows[folds[group]] += sizes[group]
+    elif opening:
+        loads = [(sizes[order[i]] / shares[fold], fold) for i, fold in enumerate(opening)]
         heapq.heapify(loads)
         for group in order[len(shares) :].tolist():
             load, fold = loads[0]
             folds[group] = fold
             heapq.heapreplace(loads, (load + sizes[group] / shares[fold], fold))
-        return folds
-    members = np.split(strata[order_of(groups)], sizes.cumsum()[:-1])
-    totals = np.bincount(strata)
-    held = np.zeros((len(totals), len(shares)))
-    for turn, group in enumerate(order.tolist()):
-        own = members[group]
-        if turn >= len(shares):
-            folds[group] = (held[own].sum(axis=0) / shares).argmin()
-        np.add.at(held[:, folds[group]], own, 1 / totals[own])
+    else:
+        tested, due = 0, (shares[0] * sizes[order].cumsum()).tolist()
+        for group, size, wanted in zip(order.tolist(), sizes[order].tolist(), due, strict=True):
+            folds[group] = stays = tested + size / 2 > wanted
+            tested += 0 if stays else size
+    if (folds == folds[0]).all():
+        folds[order[sizes[order].argmin()]] = 1 - folds[0]
     return folds

@@ -1,0 +1,112 @@
+#include "resampling/assignment.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "resampling/permutation.hpp"
+
+namespace likely::resampling {
+namespace {
+
+// Calls visit(first unit, size, units) for runs of blocks of one size. The last block of a stratum
+// may be short of units.
+void each_run(const Blocks& blocks, auto visit) {
+  Index first = 0, listed = 0;
+  for (const Index members : blocks.members) {
+    if (blocks.sizes.size() < 2) {
+      visit(first, blocks.sizes.empty() ? members : blocks.sizes[0], members);
+    } else {
+      for (Index done = 0, i = listed; done < members; done += blocks.sizes[i++]) {
+        visit(first + done, blocks.sizes[i], std::min(blocks.sizes[i], members - done));
+      }
+      listed += ceil_div(members, blocks.least);
+    }
+    first += members;
+  }
+}
+
+// Fisher and Yates's shuffle of each block in turn. A draw that is too large is rejected, and the
+// next block is entered, without a branch.
+void shuffle(Index* block, Index size, Index count, const BitSource source) {
+  const Index* end = size > 1 ? block + size * count : block;
+  for (std::uint64_t last = size - 1; block < end;) {
+    const std::uint64_t bits =
+        last >> 32 ? source.next64(source.state) : source.next32(source.state);
+    const std::uint64_t drawn = bits & ~std::uint64_t{0} >> std::countl_zero(last);
+    std::swap(block[last], block[std::min(drawn, last)]);
+    last -= drawn <= last;
+    const Index done = -Index{last == 0};
+    block += done & size, last += done & (size - 1);
+  }
+}
+
+}  // namespace
+
+void deal_codes(std::span<const Index> counts, const BitSource& source, Index* codes) {
+  std::vector<Index> table, present;
+  for (Index code = 0; code < std::ssize(counts); ++code) {
+    if (counts[code] == 0) continue;
+    table.insert(table.end(), {counts[code], std::ssize(present), 0});
+    present.push_back(code);
+  }
+  const Layout layout(MatrixView<Index>{table.data(), 3, std::ssize(present), 1, 3});
+  const std::span places(codes, layout.units());
+  list_draws(layout, {places, [](Index) {}}, 1, source.next64(source.state));
+  // Scattered writes are quicker to a narrow array.
+  const auto invert = [&](auto narrow) {
+    std::vector<decltype(narrow)> groups(places.size());
+    for (const Run& run : layout.runs()) {
+      for (const Index unit : places.subspan(run.start, run.size))
+        groups[unit] = present[run.group];
+    }
+    std::ranges::copy(groups, codes);
+  };
+  counts.size() <= 256 ? invert(std::uint8_t{}) : invert(Index{});
+}
+
+Index count_blocks(const Blocks& blocks) {
+  Index count = 0;
+  each_run(blocks, [&](Index, Index size, Index units) { count += ceil_div(units, size); });
+  return count;
+}
+
+void assign_blocks(const Blocks& blocks, std::span<const double> cuts, const BitSource& source,
+                   Index* arms, Index* filled) {
+  std::set<Index> sizes;
+  Index latest = 0;
+  each_run(blocks, [&](Index, Index size, Index units) {
+    for (; units > 0; units -= size) *filled++ = std::min(size, units);
+    if (size != latest) sizes.insert(latest = size);
+  });
+  // Blocks of a stated size divide exactly, so there the start makes no difference.
+  const bool exact = !blocks.sizes.empty();
+  for (const Index size : sizes) {
+    const auto arm_at = [&](double place) -> Index {
+      return std::ranges::upper_bound(cuts, place / size) - cuts.begin();
+    };
+    std::vector<Index> places(size), spare;
+    for (Index i = 0; i < size; ++i) places[i] = exact ? arm_at(i + 0.5) : i;
+    each_run(blocks, [&](Index first, Index own, Index units) {
+      if (own != size) return;
+      const Index whole = units / size, rest = units % size;
+      for (Index i = 0, place = 0; i < whole * size; ++i) {
+        arms[first + i] = places[place];
+        place = place + 1 < size ? place + 1 : 0;
+      }
+      shuffle(arms + first, size, whole, source);
+      if (rest == 0) return;
+      spare = places;
+      shuffle(spare.data(), size, 1, source);
+      std::copy_n(spare.data(), rest, arms + first + whole * size);
+    });
+    each_run(blocks, [&](Index first, Index own, Index units) {
+      for (Index done = 0; own == size && done < units; done += size) {
+        const double start = source.uniform(source.state);
+        for (Index i = first; !exact && i < first + size; ++i) arms[i] = arm_at(arms[i] + start);
+      }
+    });
+  }
+}
+
+}  // namespace likely::resampling

@@ -9,6 +9,7 @@ import numpy as np
 from likely._types import Array, Floats, Indices
 from likely.data.arrays import as_numbers, first_cell
 from likely.errors import InputError
+from likely.learning.folds import MOST_BINS
 from likely.learning.losses import LossLike
 from likely.learning.task import Learner
 from likely.learning.trials import Trials
@@ -52,7 +53,7 @@ class LearningCurve(Result):
             losses = trials.run(learner, (np.flatnonzero(own <= step) for own in kept or draw()))
             trained = np.mean([fold[2] for fold in losses.by_fold]), trials.mean(losses.train).se
             means.append([*trained, *trials.mean(losses.test)])
-            notes += [f"At {size:,} rows: {note}" for note in losses.unseen.notes()]
+            notes += [f"At {size:,} rows: {note}" for note in losses.notes()]
         columns = dict(zip(_COLUMNS, np.array(means).T.copy(), strict=True))
         self._set(sizes=sizes, **columns, _facts=trials.facts(), _notes=notes)
 
@@ -81,6 +82,9 @@ def _joining(trials: Trials, rng: Generator, sizes: Indices, rows: Indices) -> A
         rows = rows[np.argsort(strata[rows], kind="stable")]
         counts = np.bincount(strata[rows])
         rank = np.arange(len(rows)) - (counts.cumsum() - counts).repeat(counts)
+        if len(counts) > MOST_BINS:
+            # So many strata cannot all open the sample without crowding out the common ones.
+            rank = rank + rng.random(len(counts)).repeat(counts)
         rows = rows[np.argsort(rank / counts.repeat(counts), kind="stable")]
     steps = np.full(len(trials.task), len(sizes), np.min_scalar_type(len(sizes)))
     for step, (start, end) in enumerate(pairwise([0, *sizes])):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +14,9 @@ from likely.data.arrays import as_vector, require_finite
 from likely.distributions.base import Distribution
 from likely.distributions.laws.location import Normal
 from likely.errors import InputError
-from likely.learning.levels import UnseenLevels
 from likely.learning.rows import count_rows, indexable
-from likely.learning.task import Learner, Task, predictor_of
+from likely.learning.stand_ins import StandIns
+from likely.learning.task import Learner, Task
 from likely.randomness import Generator, Seed, generator
 from likely.results.figures import plotted_by
 from likely.results.report import Report, Result
@@ -245,12 +246,14 @@ def _simulate(
 
     at = features() if at is None else indexable(at, "at")
     means, noise = process.moments(at)
-    errors = _Errors(len(means))
+    errors, stand_ins, points = _Errors(len(means)), StandIns(), np.arange(len(means))
     for _ in range(repeats):
         drawn = features()
         model = Task([learner], drawn, process.draw(drawn, rng), options).fit(learner)
-        errors.add(_per_row(predictor_of(model)(at), len(means), "The prediction") - means)
-    return BiasVariance(errors, noise, True, [])
+        errors.add(
+            _per_row(stand_ins.predict(model, at, points), len(means), "The prediction") - means
+        )
+    return BiasVariance(errors, noise, True, stand_ins.notes())
 
 
 def _bootstrap(
@@ -259,7 +262,7 @@ def _bootstrap(
     rows, X = len(task), task.inputs(learner)
     if rows < 2:
         raise InputError(f"The bootstrap needs two rows at least, but X has {rows}.")
-    errors, unseen = _Errors(rows), UnseenLevels()
+    errors, stand_ins = _Errors(rows), StandIns()
     for _ in range(repeats):
         times = np.bincount(rng.integers(rows, size=rows), minlength=rows)
         train, test = np.arange(rows).repeat(times), np.flatnonzero(times == 0)
@@ -267,7 +270,8 @@ def _bootstrap(
             continue
         try:
             model = task.fit(learner, train)
-            prediction = unseen.apply(predictor_of(model), model, X, train, test)
+            predict = partial(stand_ins.predict, model, rows=test)
+            prediction = stand_ins.apply(predict, model, X, train, test)
         except Exception as error:
             raise task.blame(learner, error, "in a bootstrap sample") from error.__cause__
         y = as_vector(task.numbers_for(model), "y")
@@ -278,4 +282,4 @@ def _bootstrap(
         if math.isnan(noise)
         else "The squared bias is what remains of the error after the variance and the given noise."
     )
-    return BiasVariance(errors, noise, False, [note, *unseen.notes()], task.weights)
+    return BiasVariance(errors, noise, False, [note, *stand_ins.notes()], task.weights)

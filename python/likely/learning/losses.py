@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from likely._types import Array, Floats, Indices
+from likely.data.alignment import require_aligned
 from likely.data.arrays import as_numbers, first_cell, require_finite, to_numpy
 from likely.distributions.base import Distribution
 from likely.errors import InputError, check_choice, listing
@@ -101,9 +102,11 @@ class Loss(Result):
     def __call__(self, y: Any, prediction: Any) -> Any:
         """For the log loss, `prediction` is a distribution, the probability that `y` is 1, or a
         row of probabilities that `y` indexes."""
+        vectors = all(type(each) is np.ndarray and each.ndim == 1 for each in (y, prediction))
+        if not vectors:
+            require_aligned(y=y, prediction=prediction)
         if self.name == "function":
             return as_numbers(self._function(y, prediction), "The result of loss")
-        vectors = all(type(each) is np.ndarray and each.ndim == 1 for each in (y, prediction))
         if vectors and len(y) == len(prediction) > _RUN:
             # Temporaries of a run stay in the cache. A refusal is redone, for its row number.
             with contextlib.suppress(InputError):
@@ -148,12 +151,11 @@ class Loss(Result):
             )
         with np.errstate(all="ignore"):
             half = _half_deviance(family, y, mean)
-        if np.min(half, initial=0) >= 0 and (
-            np.min(mean, initial=1) > 0 or family.law == "gaussian"
-        ):
+        low, high = range_of_means(family)
+        if np.min(half, initial=0) >= 0 and is_within(mean, low, high):
             return 2 * half
         # A mean that the family cannot have gives the data no probability.
-        impossible = (mean < 0) & (family.law != "gaussian") | np.isnan(half) & ~np.isnan(y + mean)
+        impossible = (mean < low) | (mean > high) | np.isnan(half) & ~np.isnan(y + mean)
         return np.where(y == mean, 0, np.where(impossible, np.inf, 2 * np.maximum(half, 0)))[()]
 
     def summary(self) -> Report:
@@ -185,8 +187,17 @@ def positions(values: Array, labels: Array | None, count: int, name: str) -> Ind
     return found
 
 
+def range_of_means(family: Family) -> tuple[float, float]:
+    shares = family.law in ("binomial", "multinomial")
+    return -np.inf if family.law == "gaussian" else 0, 1 if shares else np.inf
+
+
+def is_within(values: Floats, low: float, high: float) -> bool:
+    return bool(values.min(initial=np.inf) >= low and values.max(initial=-np.inf) <= high)
+
+
 def require_probabilities(values: Floats, name: str) -> None:
-    if not (values.min(initial=0) >= 0 and values.max(initial=1) <= 1):
+    if not is_within(values, 0, 1):
         bad = ~((values >= 0) & (values <= 1))
         raise InputError(f"{name} must lie from 0 to 1, but {first_cell(name, values, bad)}.")
 

@@ -1,5 +1,7 @@
 """The loss of a fitted model on each row, whichever way the model gives its predictions."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,21 @@ from likely._types import Array, Floats, Indices
 from likely.data.arrays import as_numbers, to_numpy
 from likely.distributions.base import Distribution
 from likely.errors import InputError, listing
-from likely.learning.losses import Loss, LossLike, as_loss, positions, require_probabilities
-from likely.learning.task import Task, predictor_of
+from likely.learning.losses import (
+    Loss,
+    LossLike,
+    as_loss,
+    is_within,
+    positions,
+    range_of_means,
+    require_probabilities,
+)
+from likely.learning.stand_ins import StandIns
+from likely.learning.task import Task
 from likely.regression.base import RegressionFit
+
+#: A mean that lies on the edge of its range may be computed this far past it.
+_ROUNDING = 1e-9
 
 
 class LossChanged(Exception):
@@ -56,36 +70,65 @@ class Scorer:
         if before is not None and before.label != self.loss.label:
             raise LossChanged
 
-    def __call__(self, model: Any, X: Any, rows: Indices) -> Floats:
+    def __call__(self, model: Any, X: Any, rows: Indices, stand_ins: StandIns) -> Floats:
         loss, task = self.loss, self._task
+        predict = partial(_predict, model, X, rows, stand_ins)
         of_classes = loss._family is not None and loss._family.law in ("binomial", "multinomial")
         if loss.name in ("zero_one", "log", "cost") or of_classes:
-            losses = self._of_classes(model, X, rows)
+            losses = self._of_classes(model, X, rows, predict)
         else:
-            losses = self._of_numbers(model, X, rows)
+            losses = self._of_numbers(model, predict(), rows)
         losses = losses.mean(axis=1) if losses.ndim == 2 and len(losses) == len(rows) else losses
         if losses.shape != rows.shape:
             raise InputError(
                 f"loss must give a value for each of the {len(rows)} rows, but gave shape "
                 f"{losses.shape}. Leave the mean out of it."
             )
+        if (
+            isinstance(model, RegressionFit)
+            and not model._family.classes
+            and np.isnan(losses).any()
+        ):
+            # Under some links a linear predictor outside its range has no mean at all.
+            losses = np.where(
+                np.isnan(losses) & np.isfinite(model.predict(X, "link")), np.inf, losses
+            )
         if np.isnan(losses).any():
             raise InputError(_no_prediction(model, task.kept[rows[np.isnan(losses).argmax()]]))
         return np.asarray(losses)
 
-    def _of_numbers(self, model: Any, X: Any, rows: Indices) -> Floats:
-        task, prediction = self._task, _predict(model, X, rows)
+    def advice(self, model: Any, train: Indices, lost: Indices) -> str:
+        """Why the loss of these test rows is infinite, and what to do about it."""
+        task, fit = self._task, _glm_of(model)
+        shares = _of_zeros_and_ones(model) and not task.is_binary
+        if _classes(model) is not None and not shares:
+            codes = task.labels.codes
+            if not np.isin(codes[lost], codes[train]).all():
+                return (
+                    "The training rows lacked a class. Pass stratify=True, or merge rare classes."
+                )
+        if fit is not None and fit.status == "separated":
+            return (
+                "The training rows were separated, as by a level with no events, so some "
+                "coefficients were infinite. Fit with a penalty or firth=True."
+            )
+        if fit is not None and np.isfinite(fit._family.native.domain).any():
+            return f"The {fit.link} link lets a mean leave its range. Use another link."
+        return "Choose another loss, or a learner that is less sure."
+
+    def _of_numbers(self, model: Any, prediction: Any, rows: Indices) -> Floats:
+        task = self._task
         if self.loss.name == "function":
             return np.asarray(self.loss(task.values[rows], prediction))
         if isinstance(prediction, Distribution):
             prediction = prediction.mean()
         return np.asarray(self.loss(task.numbers_for(model)[rows], prediction))
 
-    def _of_classes(self, model: Any, X: Any, rows: Indices) -> Floats:
+    def _of_classes(self, model: Any, X: Any, rows: Indices, predict: Callable[[], Any]) -> Floats:
         loss, task = self.loss, self._task
         if loss.name != "zero_one" and hasattr(model, "predict_proba"):
             return self._of_probabilities(model, as_numbers(model.predict_proba(X), "p"), rows)
-        prediction = _predict(model, X, rows)
+        prediction = predict()
         if isinstance(prediction, Distribution):
             if loss.name != "log":
                 raise InputError("A predicted distribution needs loss='log' or a numeric loss.")
@@ -113,14 +156,22 @@ class Scorer:
 
     def _of_probabilities(self, model: Any, p: Floats, rows: Indices) -> Floats:
         loss = self.loss
-        if loss.name == "log" and _of_zeros_and_ones(model) and self._task.is_binary:
+        if (
+            loss.name == "log"
+            and _of_zeros_and_ones(model)
+            and self._task.is_binary
+            and is_within(p, 0, 1)
+        ):
             # The commonest case needs one log a row, and no table of classes.
             chance = np.add(self._task.numbers[rows] - 1, p)
             with np.errstate(divide="ignore"):
                 return np.asarray(0.0 - np.log(np.abs(chance, out=chance), out=chance))
         unknown = np.isnan(p).reshape(len(p), -1).any(axis=1)
         p = np.where(np.isnan(p), 0.5, p)
-        require_probabilities(p, "The predicted probability")
+        if _glm_of(model) is None:
+            require_probabilities(p, "The predicted probability")
+        given, p = p, np.clip(p, 0, 1)
+        outside = (np.abs(given - p) > _ROUNDING).reshape(len(p), -1).any(axis=1)
         p = np.column_stack([1 - p, p]) if p.ndim == 1 else p
         if _of_zeros_and_ones(model):
             # The response may be a proportion: part of the row is a success, and the rest is not.
@@ -144,6 +195,8 @@ class Scorer:
             padded = np.column_stack([p, np.zeros(len(p))])
             aligned = padded[:, [column.get(level, -1) for level in levels.tolist()]]
             losses = self._by_class(codes[rows], levels, aligned)
+        if loss.name in ("log", "deviance"):
+            losses = np.where(outside, np.inf, losses)
         return np.where(unknown, np.nan, losses)
 
     def _by_class(self, codes: Indices, levels: Array, p: Floats) -> Floats:
@@ -174,6 +227,13 @@ def _of_zeros_and_ones(model: Any) -> bool:
     return isinstance(model, RegressionFit) and model._model.classes is None
 
 
+def _glm_of(model: Any) -> RegressionFit | None:
+    """The model, or the fit within an estimator or at the end of a pipeline, if that is a GLM."""
+    last = model[-1] if type(model).__name__ == "Pipeline" else model
+    fit = getattr(last, "model_", last)
+    return fit if isinstance(fit, RegressionFit) else None
+
+
 def _classes(model: Any) -> Any:
     return getattr(model, "classes_", getattr(model, "classes", None))
 
@@ -189,8 +249,8 @@ def _own_loss(model: RegressionFit, as_deviance: bool) -> Loss:
     return Loss("deviance", family=family.name, **({shape: family.shape} if shape else {}))
 
 
-def _predict(model: Any, X: Any, rows: Indices) -> Any:
-    prediction = predictor_of(model)(X)
+def _predict(model: Any, X: Any, rows: Indices, stand_ins: StandIns) -> Any:
+    prediction = stand_ins.predict(model, X, rows)
     if isinstance(prediction, Distribution):
         return prediction
     array = to_numpy(prediction, "The prediction")
@@ -199,6 +259,9 @@ def _predict(model: Any, X: Any, rows: Indices) -> Any:
             f"predict must give a value for each of the {len(rows)} rows of X, but gave shape "
             f"{array.shape}."
         )
+    if isinstance(model, RegressionFit) and not is_within(array, *range_of_means(model._family)):
+        edge = np.clip(array, *range_of_means(model._family))
+        array = np.where(np.isclose(array, edge, 0, _ROUNDING), edge, array)
     return array[:, 0] if array.shape[1:] == (1,) else array
 
 
@@ -206,6 +269,6 @@ def _no_prediction(model: Any, row: int) -> str:
     if getattr(model, "status", None) == "separated":
         return (
             f"The training rows of a fold are separated, which leaves row {row} with no prediction."
-            " Fit with firth=True or a penalty."
+            " Fit with a penalty."
         )
     return f"The loss of row {row} is NaN. Look for a gap in that row, or in its prediction."

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from likely.errors import InputError, check_choice, suggestion
+from likely.data.labels import in_order
+from likely.errors import ConvergenceError, InputError, check_choice, listing, suggestion
 from likely.learning.losses import LossLike
 from likely.learning.scoring import LossChanged
 from likely.learning.task import Learner
@@ -41,8 +42,7 @@ class Selection(Result):
         best, lowest = next(iter(results.items()))
         if np.isinf(lowest.test_loss):
             raise InputError(
-                "Every learner has an infinite test loss, as each held some outcome impossible. "
-                "Pass stratify=True if a class is rare, or choose another loss."
+                f"Every learner has an infinite test loss. For {best!r}: {lowest._notes[-1]}"
             )
         if rule == "one_se":
             near = [
@@ -87,16 +87,32 @@ class Selection(Result):
         return pd.DataFrame(self._columns, index=pd.Index(self.ranking, tupleize_cols=False))
 
     def summary(self) -> Report:
-        notes = dict.fromkeys(note for result in self._results.values() for note in result._notes)
+        owners: dict[str, list[Any]] = {}
+        for name, result in self._results.items():
+            for note in result._notes:
+                owners.setdefault(note, []).append(name)
+        notes = [
+            note if len(names) == len(self._results) else f"For {listing(names)}: {note}"
+            for note, names in owners.items()
+        ]
         facts = {**self._facts, "best": self.best}
-        return Report("Model selection", facts, self.ranking, self._columns, list(notes))
+        return Report("Model selection", facts, self.ranking, self._columns, notes)
 
 
 def _validate_all(trials: Trials, learners: Mapping[Any, Learner]) -> dict[Any, Validation]:
-    try:
-        return {name: Validation(trials, trials.run(one)) for name, one in learners.items()}
-    except LossChanged:
-        return _validate_all(trials, learners)
+    found = {}
+    for name, learner in learners.items():
+        try:
+            found[name] = Validation(trials, trials.run(learner))
+        except LossChanged:
+            return _validate_all(trials, learners)
+        except (InputError, ConvergenceError) as error:
+            error.args = (f"Learner {name!r}: {error}",)
+            raise
+        except Exception as error:
+            error.add_note(f"The learner was {name!r}.")
+            raise
+    return found
 
 
 def _side(other: Validation, best: Validation) -> str:
@@ -132,7 +148,9 @@ def select(
     if isinstance(learners, str) or not isinstance(learners, Iterable):
         raise InputError("learners must be a list or a dict of learners. For one, use validate.")
     if not isinstance(learners, Mapping):
-        learners = {one if isinstance(one, str) else i: one for i, one in enumerate(learners)}
+        learners = {
+            one if isinstance(one, str) else i: one for i, one in enumerate(in_order(learners))
+        }
     if not learners:
         raise InputError("learners is empty. Pass at least one.")
     listed = list(learners.values())

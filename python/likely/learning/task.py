@@ -51,6 +51,9 @@ class Task:
         _check_options(options, bool(formulas))
         self._source = indexable(X, "X")
         self.given_rows = count_rows(self._source, "X")
+        columns = X.items() if isinstance(X, Mapping) else ()
+        self._paired = {"X": X} | {f"X[{key!r}]": column for key, column in columns}
+        require_aligned(**self._paired)
         self._options, self._columns = dict(options), dict[str, Any]()
         self._formulas: dict[str, Formula] = {}
         self.weights: Floats | None = None
@@ -87,7 +90,8 @@ class Task:
             return self._source[values]
         values = indexable(values, name)
         require_same_length("X", self.given_rows, name, count_rows(values, name))
-        require_aligned(**{"X": self._source, name: values})
+        self._paired[name] = values
+        require_aligned(**self._paired)
         return values
 
     def _read_formulas(self, texts: list[str], y: Any, reserved: Collection[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +10,10 @@ import numpy as np
 from likely._types import Floats, Indices
 from likely.data.labels import as_labels
 from likely.learning.folds import Folds, binned
-from likely.learning.levels import UnseenLevels
 from likely.learning.losses import LossLike
 from likely.learning.rows import take
 from likely.learning.scoring import Scorer
+from likely.learning.stand_ins import StandIns
 from likely.learning.task import Learner, Task
 from likely.randomness import Seed, generator
 
@@ -29,7 +30,18 @@ class Losses(NamedTuple):
     test: Floats
     #: The training rows, the test rows, and the mean loss of each, in each fold.
     by_fold: list[tuple[int, int, float, float]]
-    unseen: UnseenLevels
+    stand_ins: StandIns
+    #: On the causes of infinite losses.
+    advice: list[str]
+
+    def notes(self) -> list[str]:
+        if not self.advice:
+            return self.stand_ins.notes()
+        infinite = (
+            f"The loss is infinite on {np.isinf(self.test).sum():,} of the test rows, whose "
+            f"outcome the model held impossible. {' '.join(self.advice)}"
+        )
+        return [*self.stand_ins.notes(), infinite]
 
 
 class Trials:
@@ -68,36 +80,31 @@ class Trials:
 
     def run(self, learner: Learner, samples: Iterator[Indices] | None = None) -> Losses:
         """`samples` gives the rows to train on in each fold, among those that it allows."""
-        task, X, unseen = self.task, self.task.inputs(learner), UnseenLevels()
+        task, X, stand_ins = self.task, self.task.inputs(learner), StandIns()
         totals, times, tested = np.zeros(len(task)), np.zeros(len(task)), np.full(len(task), np.nan)
-        by_fold = []
+        by_fold, advice = [], []
         for number, (allowed, test) in enumerate(self.folds):
             train = allowed if samples is None else next(samples)
             try:
-                own, tested[test] = self._one_fold(learner, X, train, test, unseen, number == 0)
+                model = task.fit(learner, train)
+                if number == 0:
+                    self.scorer.settle(model)
+                score = partial(self.scorer, model, stand_ins=stand_ins)
+                own = score(take(X, train), train)
+                tested[test] = stand_ins.apply(partial(score, rows=test), model, X, train, test)
             except Exception as error:
                 where = f"in fold {number}, with {len(train):,} training rows"
                 raise task.blame(learner, error, where) from error.__cause__
+            if len(lost := test[np.isinf(tested[test])]):
+                advice.append(self.scorer.advice(model, train, lost))
+            # It may be large, and the next fold fits another.
+            del model, score
             totals[train] += own
             times[train] += 1
             means = self._average(own, train), self._average(tested[test], test)
             by_fold.append((len(train), len(test), *means))
-        return Losses(totals / np.where(times > 0, times, np.nan), tested, by_fold, unseen)
-
-    def _one_fold(
-        self,
-        learner: Learner,
-        X: Any,
-        train: Indices,
-        test: Indices,
-        unseen: UnseenLevels,
-        first: bool,
-    ) -> tuple[Floats, Floats]:
-        model = self.task.fit(learner, train)
-        if first:
-            self.scorer.settle(model)
-        own = self.scorer(model, take(X, train), train)
-        return own, unseen.apply(lambda part: self.scorer(model, part, test), model, X, train, test)
+        trained = totals / np.where(times > 0, times, np.nan)
+        return Losses(trained, tested, by_fold, stand_ins, list(dict.fromkeys(advice)))
 
     def _average(self, losses: Floats, rows: Indices) -> float:
         weights = self.task.weights

@@ -58,12 +58,6 @@ class Validation(Result):
 
     def __init__(self, trials: Trials, losses: Losses) -> None:
         train, test = trials.mean(losses.train), trials.mean(losses.test)
-        notes = losses.unseen.notes()
-        if infinite := int(np.isinf(losses.test).sum()):
-            notes.append(
-                f"The loss is infinite on {infinite:,} of the test rows, whose outcome the model "
-                "held impossible. If a class is rare, pass stratify=True."
-            )
         self._set(
             loss=trials.scorer.loss.label,
             train_loss=train.value,
@@ -75,10 +69,10 @@ class Validation(Result):
             folds=trials.folds.of_row,
             losses=losses.test,
             n_dropped=trials.task.n_dropped,
-            _unseen=losses.unseen.levels,
+            _unseen=losses.stand_ins.levels,
             _by_fold=losses.by_fold,
             _facts=trials.facts(),
-            _notes=notes,
+            _notes=losses.notes(),
         )
 
     @property

@@ -1,6 +1,7 @@
-"""Prediction for rows with a level that the training rows lack."""
+"""Predictions for test rows that a model of the training rows cannot give."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,13 +13,17 @@ from likely.data.factors import Factor, Level
 from likely.data.frames import Frame, is_frame
 from likely.errors import listing
 from likely.learning.rows import take, take_apart
+from likely.learning.task import predictor_of
 from likely.regression.base import RegressionFit
+from likely.regression.fit import GLMFit
+from likely.regression.maximum import Problem, require_found
+from likely.regression.separation import maximise
 
 T = TypeVar("T")
 
 
-class UnseenLevels:
-    """Gives such rows the commonest level of the training rows, and keeps the record.
+class StandIns:
+    """Predicts rows with an unseen level or with no limit under separation, and keeps the record.
 
     Leaving the rows out instead would flatter the models that use the variable.
     """
@@ -26,20 +31,36 @@ class UnseenLevels:
     def __init__(self) -> None:
         self._levels: dict[str, dict[Level, None]] = {}
         self._rows: set[int] = set()
+        self._by_firth: set[int] = set()
 
     @property
     def levels(self) -> dict[str, list[Level]]:
         return {name: list(levels) for name, levels in self._levels.items()}
 
     def notes(self) -> list[str]:
-        if not self._rows:
-            return []
-        named = "; ".join(f"{name}: {listing(found, 5)}" for name, found in self._levels.items())
-        rows = "1 test row" if len(self._rows) == 1 else f"{len(self._rows):,} test rows"
-        return [
-            f"{rows} had a level that the training rows lacked ({named}). The commonest training "
-            "level stood in for it."
-        ]
+        notes = []
+        if self._rows:
+            named = "; ".join(f"{name}: {listing(own, 5)}" for name, own in self._levels.items())
+            notes.append(
+                f"{_counted(self._rows)} had a level that the training rows lacked ({named}). The "
+                "commonest training level stood in for it."
+            )
+        if self._by_firth:
+            notes.append(
+                f"{_counted(self._by_firth)} had no limiting prediction, as the training rows were "
+                "separated. Firth's fit to the same rows stood in."
+            )
+        return notes
+
+    def predict(self, model: Any, X: Any, rows: Indices) -> Any:
+        """The model's predictions for X, which holds these rows of the task."""
+        prediction = predictor_of(model)(X)
+        if isinstance(model, GLMFit) and model.status == "separated":
+            undecided = np.isnan(prediction).reshape(len(rows), -1).any(axis=1)
+            if undecided.any() and (finite := _firths_fit(model)) is not None:
+                prediction[undecided] = finite.predict(X)[undecided]
+                self._by_firth.update(rows[undecided].tolist())
+        return prediction
 
     def apply(
         self, work: Callable[[Any], T], model: Any, X: Any, train: Indices, test: Indices
@@ -69,6 +90,19 @@ class UnseenLevels:
             self._levels.setdefault(variable.label, {}).update(dict.fromkeys(found))
             self._rows.update(test[unseen].tolist())
         return sources
+
+
+def _counted(rows: set[int]) -> str:
+    return "1 test row" if len(rows) == 1 else f"{len(rows):,} test rows"
+
+
+def _firths_fit(fit: GLMFit) -> GLMFit | None:
+    """From the fit's own rows, since a learner that is a function takes no `firth`."""
+    family = replace(fit._family, name=fit._family.law, estimates_theta=False)
+    if not family.fixed_dispersion or fit._rows is None:
+        return None
+    maximum = require_found(maximise(Problem(fit._rows, family, True)), family)
+    return GLMFit(family, fit._model, maximum, fit._rows, fit.n_dropped, firth=True)
 
 
 def _factors(model: Any, frame: Frame) -> list[tuple[Variable, Factor]]:

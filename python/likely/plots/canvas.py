@@ -1,6 +1,7 @@
 """Axes, and the text on them. All text goes through here, so that none is read as markup."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -55,7 +56,8 @@ def _new(rows: int, columns: int, size: tuple[float, float]) -> Any:
 
 def short(value: object, most: int = 40) -> str:
     """The middle of a long label goes, since levels and terms often differ only at the end."""
-    text = show(value)
+    # A whole number here is a label, such as a year, which takes no commas.
+    text = show(str(value) if isinstance(value, Integral) else value)
     return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
 
 
@@ -83,10 +85,13 @@ def label(ax: Axes, x: object, y: object, title: str = "", legend: Any = None) -
 def name_ticks(axis: Any, names: Sequence[object]) -> None:
     """Names at 0, 1, 2 and so on, or at as many of those as can be read."""
     across = axis.axis_name == "x"
-    step = -(-len(names) // (_MOST_TICKS // 2 if across else _MOST_TICKS))
+    step = -(-len(names) // _MOST_TICKS)
     texts = [short(name, 26 if across else 40) for name in names[::step]]
     crowded = across and (max(map(len, texts)) + 2) * len(texts) > 72
     style = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    if crowded and len(texts) > _MOST_TICKS // 2:
+        # Slanted names need more room than upright ones.
+        style = {"rotation": 90}
     style |= {"fontsize": "small"} if len(texts) > 15 else {}
     axis.set_ticks(range(0, len(names), step), texts, **style, **LITERAL)
 

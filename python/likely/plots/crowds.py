@@ -135,7 +135,8 @@ def histogram(
 
     Args:
         whole: The values are whole numbers.
-        peak: Scale the highest bar to 1 instead.
+        peak: Scale the highest bar to 1 instead, to stand beside another. The counts then become
+            the label of the bars, since a margin may belong to the other.
     """
     low, high = bulk(values)
     count = int(np.clip(2.5 * len(values) ** (1 / 3), 5, 80))
@@ -163,9 +164,14 @@ def histogram(
     total = len(values) if weights is None else weights.sum(dtype=float)
     heights = totals / (totals.max() if peak else total * (high - low) / count)
     bars = ax.stairs(heights, edges, fill=True, **{"color": "C0", "alpha": 0.45, **style})
-    for side in np.flatnonzero(outside).tolist():
-        far = values.max() if side else values.min()
-        words = f"{outside[side]:,} more, to {far:.4g}"
+    notes = {
+        side: f"{outside[side]:,} more, to {values.max() if side else values.min():.4g}"
+        for side in np.flatnonzero(outside).tolist()
+    }
+    if peak:
+        bars.set_label("; ".join(notes.values()))
+        return bars, edges
+    for side, words in notes.items():
         ax.annotate(
             f"{words} →" if side else f"← {words}",
             (0.01 + 0.98 * side, 0.12 + 0.06 * len(ax.texts)),

@@ -73,8 +73,10 @@ def _leverage(rows: FittedRows, ax: Axes) -> Axes:
     top = _most_influential(rows)
     top = top[np.argsort(rows.standardised[top])]
     ax.margins(y=0.1)
+    # Among many rows leverages have many zeros, which need room.
+    ax.locator_params(axis="x", nbins=4)
     (left, right), (low, high), above = ax.get_xlim(), ax.get_ylim(), -np.inf
-    for place, x, y in zip(rows.fit.rows[top], hat[top], rows.standardised[top], strict=True):
+    for place, x, y in zip(rows.positions(top), hat[top], rows.standardised[top], strict=True):
         ax.plot(x, y, "o", markersize=4, color="C3")
         # Each number stands clear of the one below it.
         above, side = max(y, above + 0.05 * (high - low)), -1 if 2 * x > left + right else 1

@@ -13,9 +13,9 @@ def concentration(result: Concentration, *, ax: Axes | None = None) -> Axes:
         bars, _ = histogram(ax, getattr(result, name), color=color, alpha=0.6, peak=True)
         # An outline keeps a very narrow histogram in sight.
         bars.set(edgecolor=color, linewidth=1)
-        legend.append((bars, name))
+        legend.append((bars, f"{name} ({bars.get_label()})" if bars.get_label() else name))
     ax.set_xlim(left=-0.01 * ax.get_xlim()[1])
-    ax.set_ylim(0, 1.25)
+    ax.set_ylim(0, 1.3)
     return label(
         ax,
         f"Distance ({result.metric})",

@@ -1,12 +1,15 @@
 """The fitted response along one predictor."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from likely._types import Array, Floats
+from likely.data.encoding import FormulaEncoder, value_of
 from likely.data.factors import Factor, factorize
 from likely.data.frames import Frame
 from likely.distributions.monotone import MonotoneBinomial
@@ -19,7 +22,6 @@ from likely.regression.base import RegressionFit
 from likely.regression.dose import batch_along, check_held, inputs, observed_range
 from likely.regression.fit import GLMFit
 from likely.regression.model import OFFSETS, Batch
-from likely.results.report import show
 from likely.results.wald import Estimate, critical_value
 
 _MOST_CLASSES = 10
@@ -37,12 +39,14 @@ def effect(
 ) -> Axes:
     """The fitted mean along one column of the data, in its confidence band.
 
-    If the model has no other predictor, the observed means are drawn too.
+    If the model has one numeric predictor, the observed means are drawn too: under the log link as
+    rates, at the offset and exposure of the curve.
 
     Args:
         column: By default, the first predictor.
         at: Values of the other predictors. By default a number is held at its median, a category at
-            its commonest level, an offset at 0 and an exposure at 1.
+            its commonest level, an offset at 0 and an exposure at 1. The column of an offset in a
+            formula is held at 0 or 1 if that makes the offset 0 and it is no predictor as well.
         scale: "response" or "link".
     """
     require(fit, RegressionFit, "a fit from glm or lm")
@@ -75,8 +79,15 @@ def effect(
     if named:
         canvas.name_ticks(ax.xaxis, grid.tolist())
         ax.set_xlim(-0.5, len(grid) - 0.5)
-    elif not held and scale == "response" and not fit._family.classes:
-        _observed(ax, sample[column], sample["(y)"], sample["(weights)"])
+    elif scale == "response" and not fit._family.classes and held.keys() <= _neutral(fit).keys():
+        y, weights = sample["(y)"], sample["(weights)"]
+        excess = sample["(offset)"] - np.interp(sample[column], grid, _total_offset(batch))
+        if not held:
+            _observed(ax, sample[column], y, weights)
+        elif fit.link == "log":
+            _observed(ax, sample[column], y * np.exp(-excess), weights * np.exp(excess))
+        elif fit.link == "identity":
+            _observed(ax, sample[column], y - excess, weights)
     if not named and _is_logged(fit, column) and grid[0] > 0:
         canvas.log_ticks(ax.xaxis)
     title = ", ".join(f"{name} = {_brief(value)}" for name, value in held.items())
@@ -159,20 +170,40 @@ def _settle(
     fit: RegressionFit, column: str | None, at: Mapping[str, Any] | None
 ) -> tuple[str, dict[str, Any], dict[str, Any]]:
     """The column to vary, the values of the others, and a sample of the rows."""
-    names, roles = inputs(fit), fit._model.roles
+    names = inputs(fit)
     if not names:
         raise InputError("The model has no predictor, so there is no effect to draw.")
     if not isinstance(at, Mapping | None):
         raise InputError(f"at must map columns to values, but it is {at!r:.60}.")
     column = names[0] if column is None else column
     check_choice("column", column, names)
-    neutral = {roles.label(role): float(role == "exposure") for role in OFFSETS}
-    sample = _sample(fit, names)
-    own = set(names[: len(names) - sum(role in roles.places for role in OFFSETS)])
-    held = {n: _typical(sample[n]) if n in own else neutral[n] for n in names if n != column}
+    sample, neutral = _sample(fit, names), _neutral(fit)
+    held = {n: neutral[n] if n in neutral else _typical(sample[n]) for n in names if n != column}
     held |= {name: value for name, value in (at or {}).items() if name != column}
     check_held(fit, column, held)
     return column, held, sample
+
+
+def _neutral(fit: RegressionFit) -> dict[str, float]:
+    """For each input that serves only an offset or the exposure, the value that adds nothing."""
+    encoder, roles = fit._model.encoder, fit._model.roles
+    neutral = {roles.label(r): float(r == "exposure") for r in OFFSETS if r in roles.places}
+    if not isinstance(encoder, FormulaEncoder):
+        return neutral
+    for offset, value in product(encoder.formula.offsets, (0.0, 1.0)):
+        frame = Frame({name: np.array([value]) for name in offset.columns})
+        with suppress(InputError), np.errstate(all="ignore"):
+            if np.all(value_of(offset, frame, encoder.states) == 0):
+                neutral |= dict.fromkeys(offset.columns, value)
+    predictors = {name for variable in encoder.formula.variables for name in variable.columns}
+    return {name: value for name, value in neutral.items() if name not in predictors}
+
+
+def _total_offset(batch: Batch, rows: Any = slice(None)) -> Floats:
+    given = {role: batch.columns[role][rows] for role in OFFSETS if role in batch.columns}
+    with np.errstate(divide="ignore"):
+        total = given.get("offset", 0.0) + np.log(given.get("exposure", 1.0), dtype=float)
+    return np.asarray(total + np.zeros(batch.count)[rows])
 
 
 def _sample(fit: RegressionFit, names: list[str]) -> dict[str, Any]:
@@ -201,6 +232,7 @@ def _sample(fit: RegressionFit, names: list[str]) -> dict[str, Any]:
         weights = np.ones(len(rows))
         for role in ("weights", "frequencies", "trials"):
             weights *= own.get(role, 1)
+        columns["(offset)"] = _total_offset(batch, rows)
         part = Frame(columns | {"(y)": own["y"] / own.get("trials", 1), "(weights)": weights})
         for name in part.names:
             part.column(name)
@@ -240,7 +272,9 @@ def _steps(fit: RegressionFit, column: str) -> Floats:
 
 
 def _brief(value: object) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else show(value)
+    if not isinstance(value, float):
+        return canvas.short(value)
+    return f"{value:.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
 def _response_name(fit: RegressionFit, scale: str) -> str:

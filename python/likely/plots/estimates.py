@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from likely._types import Floats
+from likely.data.labels import in_order
 from likely.distributions.fitting.result import LikelihoodFit
 from likely.errors import InputError, check_choice
 from likely.plots.canvas import GUIDE, Axes, axes, label, name_ticks, require
@@ -38,7 +39,6 @@ def coefficients(
     """
     require(fit, Fit, "a fit")
     shrunk, places = isinstance(fit, PenalisedFit), {name: j for j, name in enumerate(fit.names)}
-    limits = np.full((len(places), 2), np.nan) if shrunk else fit.confint(level, method)
     title = "Penalised estimates" if shrunk else f"Estimates with {100 * level:g}% intervals"
     if names is None:
         shown = np.array([j for name, j in places.items() if name.split(":")[-1] != "Intercept"])
@@ -48,15 +48,17 @@ def coefficients(
             title += f": the strongest {_MOST_NAMES} of {len(shown):,}"
             shown = np.sort(shown[np.argsort(-sizes[shown], kind="stable")[:_MOST_NAMES]])
     else:
-        names = [names] if isinstance(names, str) else list(names)
+        names = [names] if isinstance(names, str) else list(in_order(names))
         for name in names:
             check_choice("names", name, places)
         shown = np.array([places[name] for name in names])
     if not len(shown):
         raise InputError("There is no coefficient to draw. Name at least one that was estimated.")
+    ends = (
+        np.full((len(shown), 2), np.nan) if shrunk else fit._limits(level, method, shown.tolist())
+    )
     ax, rows, values = axes(ax, 1.4 + 0.22 * len(shown)), np.arange(len(shown)), fit.coef[shown]
     [dots] = ax.plot(values, rows, "o")
-    ends = limits[shown]
     ax.update_datalim([(end, 0) for end in ends[np.isfinite(ends)]] or [(0, 0)])
     if isinstance(fit, RegressionFit):
         ax.axvline(0, **GUIDE)

@@ -5,11 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from likely._types import Array, Floats, Indices
+from likely.distributions.laws.location import Normal
 from likely.errors import InputError
 from likely.plots.canvas import require
 from likely.plots.crowds import blocks, chance, gathered, joined
 from likely.regression.fit import GLMFit
-from likely.regression.model import Batch
+from likely.regression.model import WEIGHTS, Batch
 from likely.regression.quantile_residuals import quantile_residuals
 
 
@@ -48,17 +49,20 @@ class FittedRows:
             np.divide(self.residuals[part], self.spread * np.sqrt(free), out=values[part])
         return values
 
+    def positions(self, rows: Indices) -> Indices:
+        """Where these rows stand in the data. Listing all costs a pass, if none was left out."""
+        weighted = any(role in self.fit._model.roles.places for role in WEIGHTS)
+        return self.fit.rows[rows] if weighted or self.fit.n_dropped else rows
+
     def quantile_residuals(self, rows: Indices) -> Floats | None:
         """None if the family has no distribution for them."""
-        from scipy.special import ndtri
-
         family = self.fit._family
         columns = {role: values[rows] for role, values in self._roles.items()}
         if self._classes:
             # Classes in any fixed order make a distribution function.
             mean, own = self._probabilities[rows], (np.arange(len(rows)), columns["y"])
             return np.asarray(
-                ndtri(mean.cumsum(axis=1)[own] - chance().random(len(rows)) * mean[own])
+                Normal(0, 1).ppf(mean.cumsum(axis=1)[own] - chance().random(len(rows)) * mean[own])
             )
         if self.fit.status == "converged":
             mean = family.native.inverse_link(self.fitted[rows])

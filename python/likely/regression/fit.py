@@ -249,8 +249,8 @@ class GLMFit(RegressionFit):
                 "family's canonical link. Use the Wald test, fit.test(...)."
             )
 
-    def _profile(self, level: float) -> Floats:
-        return nested.profile(self, level)
+    def _profile(self, level: float, places: list[int]) -> Floats:
+        return nested.profile(self, level, places)
 
     def _check_comparable(self, other: Fit) -> None:
         self._require_likelihood("compare")

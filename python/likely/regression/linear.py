@@ -68,10 +68,10 @@ class LinearFit(GLMFit):
         """The sums of squares as the terms enter in order. `test` is "f" or "lrt"."""
         return super().anova(test)
 
-    def _profile(self, level: float) -> Floats:
+    def _profile(self, level: float, places: list[int]) -> Floats:
         """Inverting the F test gives Student's limits, which are exact."""
         self._require_likelihood("A profile interval")
-        return self.confint(level)
+        return self.confint(level)[places]
 
     def _test_ratio(self, ratio: float, df: float, fits: Sequence[Fit]) -> tuple[float, float]:
         from scipy.special import fdtrc

@@ -56,15 +56,15 @@ def constrained(
     return maximise(problem, near if maximum.rays is None else None)
 
 
-def profile(fit: "GLMFit", level: float) -> Floats:
+def profile(fit: "GLMFit", level: float, places: list[int]) -> Floats:
     fit._require_likelihood("A profile interval")
     critical = critical_value(level)
     if fit._family.is_linear or not fit.dispersion > 0:
-        return fit.coef[:, None] + critical * np.outer(fit.se, [-1, 1])
+        return fit.coef[places, None] + critical * np.outer(fit.se[places], [-1, 1])
     limits = np.full((len(fit.coef), 2), np.nan)
-    for j in set(range(len(fit.coef))) - set(fit._maximum.dropped):
+    for j in set(places) - set(fit._maximum.dropped):
         limits[j] = [_limit(fit, j, critical, bound) for bound in (-math.inf, math.inf)]
-    return limits
+    return limits[places]
 
 
 def profile_rise(fit: "GLMFit", j: int) -> Callable[[float], float]:

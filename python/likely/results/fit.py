@@ -63,13 +63,17 @@ class Fit(Result):
 
     def confint(self, level: float = 0.95, method: str = "wald") -> Floats:
         """Confidence limits, shape (p, 2). `method="profile"` inverts the likelihood ratio."""
+        return self._limits(level, method, list(range(len(self._names))))
+
+    def _limits(self, level: float, method: str, places: list[int]) -> Floats:
+        """Of some parameters alone, since each profile takes many fits."""
         check_choice("method", method, ("wald", "profile"))
         check_level(level)
         if method == "profile":
-            return self._profile(level)
+            return self._profile(level, places)
         with np.errstate(over="ignore"):
             margin = critical_value(level, self._df) * self.se
-            return np.column_stack([self.coef - margin, self.coef + margin])
+            return np.column_stack([self.coef - margin, self.coef + margin])[places]
 
     def estimate(self, g: Callable[[Mapping[str, float]], Any], level: float = 0.95) -> Estimate:
         """The delta method for `g({name: value})`, a function that returns one number."""
@@ -131,8 +135,8 @@ class Fit(Result):
         used = np.flatnonzero(gradient)
         return float(gradient[used] @ self.cov[np.ix_(used, used)] @ gradient[used])
 
-    def _profile(self, level: float) -> Floats:
-        """Profile-likelihood limits, shape (p, 2)."""
+    def _profile(self, level: float, places: list[int]) -> Floats:
+        """Profile-likelihood limits, a row for each of these parameters."""
         raise NotImplementedError
 
     def _check_comparable(self, other: "Fit") -> None:

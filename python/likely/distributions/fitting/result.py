@@ -76,13 +76,13 @@ class LikelihoodFit(Fit):
         """Set the remaining members from what `_state` gave."""
         raise NotImplementedError
 
-    def _profile(self, level: float) -> Floats:
+    def _profile(self, level: float, places: list[int]) -> Floats:
         self._check_profilable()
         if abs(self.loglik) > 1e13 and np.isfinite(self.se).all():
             # Its rounding is as large as the fall that is sought, and it is quadratic by now.
-            return self.confint(level)
+            return self.confint(level)[places]
         critical = critical_value(level)
-        limits = [self._profile_limits(j, critical) for j in range(len(self._names))]
+        limits = [self._profile_limits(j, critical) for j in places]
         return np.array(limits).reshape(-1, 2)
 
     def _profile_limits(self, j: int, critical: float) -> list[float]:

@@ -34,6 +34,17 @@ def _library(data: Any) -> str | None:
     return library if library in ("pandas", "polars") else None
 
 
+def unchecked(data: Any) -> tuple[Any, Columns]:
+    """All the columns as one array, or None if that is not cheap, for a caller that checks it."""
+    if type(data) is np.ndarray:
+        return data, None
+    return (
+        (_all_at_once(data, names), names)
+        if _library(data) and (names := columns_of(data, ""))
+        else (None, None)
+    )
+
+
 def as_points(data: Any, name: str, columns: Columns = None, *, least: int = 1) -> Array:
     """At least `least` finite points. A data frame gives the named `columns`, or else all."""
     return read_points(data, name, columns_of(data, name), columns, least)
@@ -68,32 +79,31 @@ def _from_frame(data: Any, name: str, names: Sequence[str], wanted: Sequence[str
             f"{name} has no column {listing(missing)}. Its columns are {listing(places)}. "
             "Rename them, or pass an array to match columns by position."
         )
-    if wanted and len(places) == len(names):
-        whole = _all_at_once(data, None if wanted == names else [places[c] for c in wanted])
-        if whole is not None and whole.dtype.kind in "biuf":
-            return as_matrix(whole, name)
+    chosen = None if wanted == names else [places[column] for column in wanted]
+    if wanted and (whole := _all_at_once(data, names, chosen)) is not None:
+        return whole
     frame = Frame(data)
     if not wanted or frame.rows == 0:
         return np.empty((frame.rows or 0, len(wanted)))
     return np.array([frame.numbers(column) for column in wanted], dtype=np.float64).T
 
 
-def _all_at_once(data: Any, places: list[int] | None) -> Any:
+def _all_at_once(data: Any, names: Sequence[str], places: list[int] | None = None) -> Array | None:
     """Columns as one array where that is cheap, since frames are slow to hand them out singly."""
     library = _library(data)
-    if library == "pandas":
-        block = data if places is None else data.iloc[:, places]
+    if not library or len(set(names)) < len(names):
+        return None
+    block = data if places is None else getattr(data, "iloc", data)[:, places]
+    if library == "polars":
+        cheap = all(type_.is_float() for type_ in block.dtypes)
+    else:
         # Asking for the types costs more than a small array of objects would.
-        if len(block) * len(block.columns) < 5000 or all(
+        cheap = len(block) * len(places or names) < 5000 or all(
             type_.kind in "iuf" and isinstance(type_, np.dtype)
             for type_ in set(block.dtypes.tolist())
-        ):
-            return block.to_numpy()
-    elif library == "polars":
-        block = data if places is None else data[:, places]
-        if all(type_.is_float() for type_ in block.dtypes):
-            return block.to_numpy()
-    return None
+        )
+    whole = block.to_numpy() if cheap else None
+    return as_matrix(whole, "") if whole is not None and whole.dtype.kind in "biuf" else None
 
 
 def _row_as_frame(data: Any, columns: tuple[str, ...]) -> Any:

@@ -11,7 +11,7 @@ from likely.data.arrays import as_numbers, first_cell
 from likely.data.memory import SMALL, recently_available_bytes, require_memory
 from likely.errors import InputError, check_choice
 from likely.neighbors.metrics import metric_name, power_of
-from likely.neighbors.points import Columns, as_points_like, columns_of, read_points
+from likely.neighbors.points import Columns, as_points_like, columns_of, read_points, unchecked
 from likely.results.report import Report, Result
 
 _ROUTES = ("auto", "tree", "exhaustive")
@@ -69,23 +69,23 @@ class KDTree(Result):
         power = power_of(metric, p)
         leaf = 0 if leaf_size is None else min(as_count(leaf_size, "leaf_size"), _MOST_POINTS)
         check_choice("search", search, _ROUTES)
-        tree = columns = None
-        if type(points) is np.ndarray:
-            _require_room(points)
-            # The core checks as it copies, so sound arrays need no second look.
+        tree, (array, columns) = None, unchecked(points)
+        if array is not None:
+            _require_room(array)
+            # The core checks as it copies, so sound points need no second look.
             try:  # noqa: SIM105
-                tree = _build(points, power, leaf)
+                tree = _build(array, power, leaf)
             except (TypeError, ValueError):
                 pass
         if tree is None:
             columns = columns_of(points, "points")
-            points = read_points(points, "points", columns)
-            if len(points) > _MOST_POINTS:
+            array = read_points(points, "points", columns)
+            if len(array) > _MOST_POINTS:
                 raise InputError(f"A tree holds at most {_MOST_POINTS:,} points. Split them up.")
-            _require_room(points)
-            tree = _build(points, power, leaf)
+            _require_room(array)
+            tree = _build(array, power, leaf)
         self.__dict__.update(
-            shape=points.shape if points.ndim == 2 else (len(points), 1),
+            shape=array.shape if array.ndim == 2 else (len(array), 1),
             columns=columns,
             _tree=tree,
             _power=power,
@@ -95,13 +95,11 @@ class KDTree(Result):
 
     def query(self, queries: Any, k: int = 5) -> tuple[Floats, Indices]:
         """The distances to the `k` nearest points and their rows: a row a query, nearest first."""
+        array, names = unchecked(queries)
         try:
-            if (
-                type(queries) is np.ndarray
-                and type(k) is int
-                and k * len(queries) < _FEW_NEIGHBOURS
-            ):
-                return _query(self._tree, queries, k, self._route)
+            in_place = array is not None and (names is None or names == self.columns)
+            if in_place and type(k) is int and k * len(array) < _FEW_NEIGHBOURS:
+                return _query(self._tree, array, k, self._route)
         except (TypeError, ValueError):
             pass
         points, k = self._as_queries(queries), as_k(k, len(self))

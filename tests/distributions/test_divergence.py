@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from law_oracles import PARAMETRIC, atoms, every
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import special, stats
 
 import likely as lk
 
@@ -86,3 +86,16 @@ def test_cross_entropy_from_a_sample_is_the_mean_loss():
     x = lk.Gamma(2, 3).sample(50, rng=0)
     fit = lk.Gamma.fit(x)
     assert lk.cross_entropy(lk.Empirical(x), fit.dist) == pytest.approx(-fit.loglik / 50)
+
+
+@pytest.mark.parametrize(("shape", "scale"), [(0.001, 1000), (0.005, 200), (1e-5, 1), (3, 2)])
+def test_vague_priors_whose_quantiles_underflow(shape, scale):
+    law, level = (
+        lk.Gamma(shape, scale),
+        np.log(2 * np.pi) / 2 - stats.gamma(shape, 0, scale).entropy(),
+    )
+    want = level + shape * (shape + 1) * scale**2 / 2
+    assert lk.kl_divergence(law, lk.Normal(0, 1)) == pytest.approx(want, rel=1e-9)
+    log = special.digamma(shape) + np.log(scale)
+    want = level + log + (special.polygamma(1, shape) + log**2) / 2
+    assert lk.kl_divergence(law, lk.LogNormal(0, 1)) == pytest.approx(want, rel=1e-7)

@@ -31,9 +31,13 @@ class Counts(Univariate):
         firsts, lasts = (end(_NEGLIGIBLE).ravel().tolist() for end in (self.ppf, self.isf))
         return list(map(summation_rule, firsts, lasts))
 
-    def _atoms(self) -> tuple[Floats, Floats]:
-        """Counts and masses that give the expectation of any smooth function."""
-        [(x, weights)] = self._rules()
+    def _atoms(
+        self, negligible: float = _NEGLIGIBLE, near: float | None = None
+    ) -> tuple[Floats, Floats]:
+        """Counts and masses that give the mean of a function that is smooth away from `near`."""
+        first, last = float(self.ppf(negligible)), float(self.isf(negligible))
+        split = last if near is None else min(max(np.floor(near), first), last)
+        x, weights = np.hstack([summation_rule(first, split), summation_rule(split + 1, last)])
         masses = weights * self.pdf(x)
         return x[masses > 0], masses[masses > 0]
 

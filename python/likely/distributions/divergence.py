@@ -1,12 +1,13 @@
 """How far one distribution is from another."""
 
+import contextlib
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from likely.distributions.base import Distribution
+from likely.distributions.expectation import UnresolvedError, expectation
 from likely.distributions.fitting.result import check_same_measure
 from likely.distributions.laws.empirical import Empirical
 from likely.distributions.laws.gamma import ChiSquared, Gamma
@@ -15,9 +16,6 @@ from likely.distributions.laws.positive import Exponential, Weibull
 from likely.distributions.parameters import Values
 from likely.distributions.univariate import Univariate
 from likely.errors import InputError
-
-# Quadrature reaches out to tail probabilities of exp(-depth), as far as the quantiles stay usable.
-_DEPTHS = np.geomspace(2.0, 600.0, 25)
 
 
 def kl_divergence(p: Distribution, q: Distribution) -> Values:
@@ -35,7 +33,11 @@ def kl_divergence(p: Distribution, q: Distribution) -> Values:
         # A closed form is a difference, which says little once it nears its own rounding.
         blurred = not shape and isinstance(p, Univariate) and result < 1e-9
         for index in map(tuple, np.argwhere(np.isnan(result) | blurred)):
-            result[index] = _by_integration(p._take(shape, index), q._take(shape, index))
+            try:
+                result[index] = _by_integration(p._take(shape, index), q._take(shape, index))
+            except UnresolvedError:
+                if not blurred:
+                    raise
     return np.maximum(result, 0.0)[()]
 
 
@@ -102,63 +104,19 @@ def _by_integration(p: Any, q: Any) -> float:
     (low, high), (floor, ceiling) = p.support(), q.support()
     if low < floor or high > ceiling:
         return math.inf
-    expect = _summed if p.discrete else integrated
 
     def log_ratio(x: Values) -> Values:
         return p.logpdf(x) - q.logpdf(x)
 
     # Through the entropy, since the poles of a density are hard to integrate.
-    value = expect(p, log_ratio) if p.discrete else expect(p, lambda x: -q.logpdf(x)) - p.entropy()
+    value = expectation(p, log_ratio) if p.discrete else -expectation(p, q.logpdf) - p.entropy()
     if value < 1e-5 and type(p) is type(q) and (low, high) == (floor, ceiling):
         # The mean of q / p - 1 is 0, and adding it takes out the part that cancels.
         def excess(x: Values) -> Values:
             ratio = np.clip(log_ratio(x), -30, None)
             return np.nan_to_num(np.expm1(-ratio) + ratio, posinf=0)
 
-        close = expect(p, excess, 1e-7)
-        if abs(close - value) < 1e-11:
-            return close
+        with contextlib.suppress(UnresolvedError):
+            if abs((close := expectation(p, excess, 1e-7)) - value) < 1e-11:
+                return close
     return float(value)
-
-
-def _summed(p: Any, function: Callable[[Values], Values], tolerance: float = 0.0) -> float:
-    x, masses = p._atoms()
-    return float(masses @ function(x))
-
-
-def integrated(p: Any, function: Callable[[Values], Values], tolerance: float = 1e-12) -> float:
-    """The mean of `function` under `p`, over minus the log of each tail probability."""
-    from scipy.integrate import quad
-
-    from_zero = p.support()[0] == 0
-
-    def half(quantile: Callable[[Values], Values]) -> float:
-        def at(depth: Values) -> Values:
-            x = quantile(np.exp(-depth))
-            # A quantile that has underflowed says nothing of the function's size.
-            return np.where((np.abs(x) < 1e-300) & from_zero, math.nan, function(x))
-
-        values = at(_DEPTHS)
-        usable = int(np.isfinite(values).cumprod().sum())
-        if not usable:
-            return math.inf
-        end = _DEPTHS[usable - 1]
-        last, before = values[usable - 1], at(end - 1)
-        # Beyond the end the function is taken to grow exponentially, as a power of x does.
-        growth = math.log(last / before) if last * before > 0 else 0.0
-        if growth > 1 - 1e-9 and last > 1e3:
-            return math.inf
-        beyond = last * math.exp(-end) / (1 - min(growth, 1 - 1e-9))
-        body = quad(
-            lambda depth: at(depth) * math.exp(-depth),
-            math.log(2),
-            end,
-            points=_DEPTHS[: usable - 1 : 4],
-            epsabs=0,
-            epsrel=tolerance,
-            limit=100,
-            full_output=True,
-        )[0]
-        return float(body + beyond)
-
-    return half(p.ppf) + half(p.isf)

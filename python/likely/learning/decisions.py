@@ -1,6 +1,7 @@
 """Expected losses, and the actions that minimise them."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,10 @@ from likely.data.arrays import (
 )
 from likely.data.labels import as_labels
 from likely.distributions.base import Distribution
-from likely.distributions.divergence import cross_entropy, integrated
+from likely.distributions.divergence import cross_entropy
+from likely.distributions.expectation import UnresolvedError, expectation
 from likely.distributions.laws.empirical import Empirical, rank_of
+from likely.distributions.partial_moments import excess_above
 from likely.distributions.univariate import Univariate
 from likely.errors import InputError, listing
 from likely.learning.losses import Loss, LossLike, as_loss, positions, require_probabilities
@@ -32,7 +35,8 @@ def decide(probabilities: Any, cost: Any) -> Any:
 
     Args:
         probabilities: Of each state: a vector for one case, or a row for each. With two states,
-            the probability of the second in each case will do.
+            the probability of the second in each case will do, as a column or a vector. The shape
+            alone decides, and a vector of length 2 is always one case.
         cost: `cost[i, j]` is the cost of action j when state i is true.
 
     Returns:
@@ -98,7 +102,8 @@ def expected_loss(distribution: Any, action: Any = None, loss: LossLike = "squar
     """The mean loss of `action` when the truth is drawn from a distribution or a sample.
 
     Without an action it is that of the Bayes estimate, the least that can be had. Several actions
-    give a loss each. Under the log loss the action is a distribution.
+    give a loss each. Under the log loss the action is a distribution. A matrix holds a draw of a
+    vector in each row, and as for a distribution of vectors, the losses of its coordinates add.
     """
     loss = as_loss(loss)
     action = bayes_estimate(distribution, loss) if action is None else action
@@ -112,9 +117,7 @@ def expected_loss(distribution: Any, action: Any = None, loss: LossLike = "squar
             hits = levels == to_numpy(action, "action")[..., None]
             return 1 - hits @ np.bincount(codes) / len(codes)
         if loss.name != "log":
-            draws, actions = as_vector(distribution, "distribution"), _actions(action)
-            risks = [_mean_loss(draws, one, loss) for one in actions.flat]
-            return np.array(risks).reshape(actions.shape)[()]
+            return _sample_risks(as_numbers(distribution, "distribution"), action, loss)
         distribution = Empirical(_draws(distribution))
     if loss.name == "log":
         if not isinstance(action, Distribution):
@@ -127,12 +130,19 @@ def expected_loss(distribution: Any, action: Any = None, loss: LossLike = "squar
     if loss.name == "zero_one":
         return 1 - distribution.pdf(actions) * distribution.discrete
     if loss.name == "squared":
-        risk = distribution.var() + np.square(distribution.mean() - actions)
+        with np.errstate(over="ignore"):
+            risk = distribution.var() + np.square(distribution.mean() - actions)
         return np.where(np.isnan(risk), np.inf, risk).sum(axis=(-1,) * distribution._event_ndim)
     law = _univariate(distribution, loss)
     shape = law._against(actions.shape, "action")
-    actions, risks = np.broadcast_to(actions, shape), np.empty(shape)
-    for index in np.ndindex(shape):
+    actions, risks = np.broadcast_to(actions, shape), np.full(shape, np.nan)
+    if loss.name in ("absolute", "quantile"):
+        over, under = _rates(loss)
+        with np.errstate(all="ignore"):
+            slope = under * law.cdf(actions) - over * law.sf(actions)
+            closed = (over + under) * excess_above(law, actions) + (actions - law.mean()) * slope
+        risks[...] = np.where(np.isfinite(law.mean()), np.maximum(closed, 0), np.inf)
+    for index in map(tuple, np.argwhere(np.isnan(risks))):
         risks[index] = _risk(law._take(shape, index), float(actions[index]), loss)
     return risks[()]
 
@@ -143,62 +153,105 @@ def _actions(action: Any) -> Floats:
     return actions
 
 
+def _rates(loss: Loss) -> tuple[float, float]:
+    """The charge for each unit by which the truth is over the action, and under it."""
+    return (loss.q, 1 - loss.q) if loss.name == "quantile" else (1.0, 1.0)
+
+
+def _sample_risks(draws: Floats, action: Any, loss: Loss) -> Any:
+    if draws.ndim == 1 and isinstance(action, float) and math.isfinite(action):
+        return np.float64(_mean_loss(draws, action, loss))
+    actions = _actions(action)
+    if draws.ndim != 2 or draws.shape[1] < 2:
+        draws = as_vector(draws, "distribution")
+        risks = [_mean_loss(draws, one, loss) for one in actions.flat]
+        return np.array(risks).reshape(actions.shape)[()]
+    if actions.shape[-1:] not in ((), draws.shape[1:]):
+        raise InputError(
+            f"action needs a value for each of the {draws.shape[1]} columns of distribution, but "
+            f"its shape is {actions.shape}."
+        )
+    actions = np.broadcast_to(actions, actions.shape[:-1] + draws.shape[1:])
+    return sum(_sample_risks(column, actions[..., j], loss) for j, column in enumerate(draws.T))
+
+
 def _mean_loss(draws: Floats, action: float, loss: Loss) -> float:
     if loss.name in ("squared", "absolute", "quantile") and len(draws):
-        # An error is charged by its square, or at one rate if positive and another if negative.
-        squares, over, under = core.likelihood.sum_errors(draws, action)
-        rate = loss.q if loss.name == "quantile" else 1.0
-        total = squares if loss.name == "squared" else rate * over + (1 - rate or 1.0) * under
+        squares, above, below = core.likelihood.sum_errors(draws, action)
+        over, under = _rates(loss)
+        total = squares if loss.name == "squared" else over * above + under * below
         if math.isfinite(total):
             return total / len(draws)
     with np.errstate(over="ignore"):
         return float(np.mean(loss(_draws(draws), action)))
 
 
-def _risk(law: Any, action: float, loss: Loss) -> float:
-    if law.discrete:
-        values, masses = law._atoms()
-        return float(masses @ loss(values, action))
-    if loss.name in ("absolute", "quantile") and not np.isfinite(law.mean()):
-        return np.inf
-    low, high = law.support()
-    # A far quantile can round to the end of the support, where a loss may be undefined.
-    inside = np.nextafter(low, high), np.nextafter(high, low)
-    with np.errstate(all="ignore"):
-        return integrated(law, lambda y: loss(np.clip(y, *inside), action), 1e-10)
+def _risk(law: Any, action: float, loss: Loss, tolerance: float = 1e-12) -> float:
+    return expectation(law, lambda y: loss(y, action), tolerance, action)
 
 
 def _minimise(law: Any, loss: Loss) -> float:
-    """The best of some quantiles, refined between its neighbours."""
+    inner = np.unique(np.clip(law.ppf(np.linspace(0.001, 0.999, 65)), -1e290, 1e290))
+    centre, unit = float(np.median(inner)), float(np.ptp(inner)) or 1.0
+    # The best action may lie far outside the bulk, or outside the support.
+    units = [unit, law.std()] if 1e3 * unit < law.std() < 1e290 else [unit]
+    reach = np.outer(units, 2.0 ** np.r_[-4:8, 8:41:4]).ravel()
+    grid = np.unique(np.concatenate([inner[0] - reach, inner, inner[-1] + reach]))
+
+    def regret(action: float, tolerance: float) -> float:
+        """The risk less that of the centre, which can be finite though neither of them is."""
+        typical = np.abs(loss(inner[[0, -1]], centre)).min() + abs(loss(inner, centre)).min()
+
+        def difference(y: Floats) -> Any:
+            return loss(y, action) - loss(y, centre) + typical
+
+        def trusted(y: Floats) -> Any:
+            return np.abs(loss(y, centre)) < 1e6 * np.maximum(np.abs(difference(y)), 1e2 * typical)
+
+        value = expectation(law, difference, tolerance, action, trusted)
+        # One tail gains without end what the other loses, so no two actions can be compared.
+        return -math.inf if math.isnan(value) and np.isfinite(loss(inner, action)).all() else value
+
+    with np.errstate(all="ignore"):
+        found = _lowest(lambda action, tolerance: _risk(law, action, loss, tolerance), grid, centre)
+        if found == math.inf:
+            found = _lowest(regret, grid, centre)
+    if not math.isfinite(found):
+        raise InputError(f"The expected value of loss has no minimum under {law!r}.")
+    return found
+
+
+def _lowest(risk: Callable[[float, float], float], grid: Floats, centre: float) -> float:
+    """The best action of the grid, refined: inf if every risk is, and -inf if none is least."""
     from scipy.optimize import minimize_scalar
 
-    if law.discrete:
-        values, masses = law._atoms()
-    else:
-        # Even steps in the log odds reach far into both tails.
-        tail = 1 / (1 + np.exp(np.arange(0.5, 30_000) / 1000))
-        values = np.concatenate([law.ppf(tail), law.isf(tail)])
-        masses = np.tile(tail * (1 - tail) / 1000, 2)
+    def height(action: float, tolerance: float = 1e-12) -> float:
+        value = risk(action, tolerance)
+        return math.inf if math.isnan(value) else value
 
-    def risk(action: float) -> float:
-        with np.errstate(all="ignore"):
-            total = float(masses @ loss(values, action))
-        return np.inf if np.isnan(total) else total
-
-    inner = np.unique(law.ppf(np.linspace(0.001, 0.999, 101)))
-    # The best action may lie far outside the bulk, or outside the support.
-    reach = (np.ptp(inner) or 1.0) * 2.0 ** np.arange(-4, 40)
-    grid = np.concatenate([inner[0] - reach[::-1], inner, inner[-1] + reach])
-    risks = np.array([risk(action) for action in grid])
-    best = int(np.lexsort((np.abs(grid - np.median(inner)), risks))[0])
-    if best in (0, len(grid) - 1) or not np.isfinite(risks[best]):
-        raise InputError(f"The expected value of loss has no minimum under {law!r}.")
-    low, width = grid[best - 1], grid[best + 1] - grid[best - 1]
-    with np.errstate(all="ignore"):
-        found = minimize_scalar(
-            lambda t: risk(low + t * width), bounds=(0, 1), options={"xatol": 1e-10}
-        )
-    return float(low + found.x * width if found.fun < risks[best] else grid[best])
+    heights, refusal = np.full(len(grid), math.inf), None
+    for j, action in enumerate(grid.tolist()):
+        try:
+            heights[j] = height(action, 1e-5)
+        except UnresolvedError as error:
+            refusal = error
+    if not math.isfinite(least := heights.min()):
+        if refusal and least > 0:
+            raise refusal
+        return float(least)
+    close = np.flatnonzero(heights <= least + 1e-4 * abs(least))
+    heights[close] = [height(action) for action in grid[close].tolist()]
+    best = int(np.lexsort((np.abs(grid - centre), heights))[0])
+    if best in (0, len(grid) - 1):
+        return -math.inf
+    # The search spans the neighbours that only rounding tells apart from the best.
+    higher = heights > heights[best] + 1e-11 * abs(heights[best])
+    low = grid[best - 1 - higher[:best][::-1].argmax()]
+    width = grid[best + 1 + higher[best + 1 :].argmax()] - low
+    found = minimize_scalar(
+        lambda t: height(float(low + t * width)), bounds=(0, 1), options={"xatol": 1e-10}
+    )
+    return float(low + found.x * width if found.fun < heights[best] else grid[best])
 
 
 def _draws(draws: Any) -> Floats:
@@ -281,9 +334,7 @@ def _state_probabilities(given: Any, loss: Loss) -> Array:
         # Labelled states are matched by label, in whatever order they come.
         order = given.axes[-1].get_indexer(loss.states)
         p = p[..., order] if (order >= 0).all() else p
-    # A vector that sums to 1 is more likely one case with the wrong number of states.
-    cases = p.ndim == 1 and len(p) != 2 and abs(p.sum(dtype=float) - 1) > 1e-12
-    if count == 2 and (cases or p.shape[-1:] in ((), (1,))):
+    if count == 2 and (p.shape[-1:] in ((), (1,)) or (p.ndim == 1 and len(p) != 2)):
         p = p[..., 0] if p.ndim > 1 else p
         return np.moveaxis(np.array([np.subtract(1, p, dtype=float), p]), 0, -1)
     if p.shape[-1:] != (count,):

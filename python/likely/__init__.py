@@ -8,6 +8,7 @@ from likely.config import set_threads, show_config
 from likely.distributions.base import Distribution
 from likely.distributions.bayes import ConjugateModel, conjugate
 from likely.distributions.blocks import block_inverse, schur_complement
+from likely.distributions.density import smooth_density
 from likely.distributions.divergence import cross_entropy, deviance, kl_divergence
 from likely.distributions.fitting.custom import mle
 from likely.distributions.fitting.result import DistributionFit, NoMaximumError
@@ -28,12 +29,7 @@ from likely.distributions.laws.predictive import (
 )
 from likely.distributions.monotone import MonotoneBinomial, monotone_binomial
 from likely.distributions.ranking import Ranking, fit_distributions
-from likely.distributions.smoothing import (
-    SmoothCounts,
-    SmoothDensity,
-    smooth_counts,
-    smooth_density,
-)
+from likely.distributions.smoothing import SmoothCounts, SmoothDensity, smooth_counts
 from likely.errors import AliasWarning, ConvergenceError, DataWarning, InputError, SeparationWarning
 from likely.inference.design import Design, randomize
 from likely.inference.fisher import FisherResult, fisher_exact

@@ -116,7 +116,7 @@ py::tuple fit_rows(std::string_view name, py::handle source, const py::tuple& he
   const auto run = [&](Rows&& rows, Index work) {
     const Unlocked unlocked(work);
     if (!known) survey = survey_rows(family, rows, fixed);
-    return fit(family, rows, survey, fixed);
+    return fit(family, rows, survey, fixed, known);
   };
   const bool in_memory = py::isinstance<py::tuple>(source);
   const Batch batch = in_memory ? batch_of(py::reinterpret_borrow<py::tuple>(source)) : Batch{};
@@ -234,6 +234,17 @@ py::tuple normal_fit(const Doubles& sums, const Doubles& centre) {
   return py::make_tuple(frozen(coef), frozen(se), found.loglik, found.dependent, found.off_centre);
 }
 
+py::object definite_inverse(const py::array& matrix) {
+  const auto square = view_of<double>(matrix);
+  if (square.rows != square.cols) throw py::value_error("the matrix must be square");
+  Doubles inverse({square.rows, square.rows});
+  const bool done = [&, out = inverse.mutable_data()] {
+    const Unlocked unlocked(square.rows * square.rows);
+    return invert_definite(square, out);
+  }();
+  return done ? py::object(inverse) : py::none();
+}
+
 py::tuple cheapest_actions(const py::array& p, const py::array& costs, double slack) {
   const Table table = table_of(p);
   const auto cost = view_of<double>(costs);
@@ -284,13 +295,13 @@ py::object monotone_curve(const py::array& x, const py::array& hits, const py::a
   return kept > 0 ? py::object(frozen(table)) : py::none();
 }
 
-Doubles pooled(const py::array& hits, const py::array& trials, bool rising) {
+Doubles pooled(const py::array& hits, const py::array& trials) {
   const auto counts = view_of<double>(hits), sizes = counts_of(trials, counts.rows);
   Doubles levels(counts.rows);
   double* results = levels.mutable_data();
   {
     const Unlocked unlocked(counts.rows);
-    pool_violators(counts, sizes, rising, results);
+    pool_violators(counts, sizes, true, results);
   }
   return levels;
 }
@@ -317,6 +328,7 @@ const Submodule submodule("likelihood", [](py::module_& module) {
   module.def("normal_log_density", normal_density);
   module.def("scatter", scatter_of);
   module.def("normal_estimate", normal_fit);
+  module.def("definite_inverse", definite_inverse);
   module.def("cheapest", cheapest_actions);
   module.def("sum_errors", error_sums);
   module.def("monotone_curve", monotone_curve);

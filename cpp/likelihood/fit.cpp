@@ -43,7 +43,7 @@ class Search {
     for (int j = 0; j < traits_.size; ++j) held_[j] = !std::isnan(fixed[j]);
   }
 
-  std::optional<Peak> run() {
+  std::optional<Peak> run(bool profiling) {
     const Parameters start = holding(family_.start(moments_));
     if (traits_.exponential && summary_.censored_weight == 0) {
       const auto terms = [this](const Parameters& at) { return family_.terms(at, moments_); };
@@ -65,7 +65,10 @@ class Search {
       const int scale = traits_.find(Role::location) + 1;
       if (!held_[scale]) whole.least_scale = rough.least_scale = 1e-6 * sorted.least_gap();
       starts = many_starts(rough, sorted, start);
-      if (held_[scale] && !held_[scale - 1]) return highest(peaks(whole, located(pilot, starts)));
+      if (held_[scale] && !held_[scale - 1]) {
+        if (small || !profiling) return highest(peaks(whole, located(pilot, starts)));
+        starts = located(some, starts);
+      }
     }
     if (small) return highest(peaks(whole, starts, true));
     const auto refined = highest(peaks(whole, contenders(peaks(rough, starts), rough.weight)));
@@ -226,10 +229,11 @@ Survey survey_rows(const Family& family, Rows& rows, const Parameters& fixed) {
   }
 }
 
-Estimate fit(const Family& family, Rows& rows, const Survey& survey, const Parameters& fixed) {
+Estimate fit(const Family& family, Rows& rows, const Survey& survey, const Parameters& fixed,
+             bool profiling) {
   const Traits& traits = family.traits;
   if (const auto estimate = settled(traits, survey, fixed)) return *estimate;
-  const std::optional<Peak> peak = Search(family, rows, survey, fixed).run();
+  const std::optional<Peak> peak = Search(family, rows, survey, fixed).run(profiling);
   if (!peak) {
     const bool constant = survey.summary.lowest() == survey.summary.top();
     return {constant ? Outcome::constant : Outcome::no_maximum};

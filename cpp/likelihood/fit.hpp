@@ -24,6 +24,8 @@ struct Estimate {
 
 // In both, `fixed` is NaN for each parameter that is to be estimated.
 Survey survey_rows(const Family& family, Rows& rows, const Parameters& fixed);
-Estimate fit(const Family& family, Rows& rows, const Survey& survey, const Parameters& fixed);
+// When `profiling`, a fixed scale is near its estimate, so a sample of the rows shows every peak.
+Estimate fit(const Family& family, Rows& rows, const Survey& survey, const Parameters& fixed,
+             bool profiling);
 
 }  // namespace likely::likelihood

@@ -200,7 +200,8 @@ struct Beta : AboveZero {
       return deviation;
     }
     static std::array<Pack, 2> ratios(Pack x, const Frame& frame) {
-      return {x * (1 / frame.centre), (1.0 - x) * (1 / (1 - frame.centre))};
+      // Values above 1 must give a negative ratio even if the centre is among them.
+      return {x * (1 / frame.centre), (1.0 - x) * (1 / std::abs(1 - frame.centre))};
     }
   };
   Pack a, b, total, lost, inverse, log_means;

@@ -1,5 +1,8 @@
 """Censoring, weights, fixed parameters, units, profiles and rankings."""
 
+import contextlib
+import copy
+
 import mpmath as mp
 import numpy as np
 import pandas as pd
@@ -224,3 +227,74 @@ def test_families_are_ranked_and_nested_ones_tested():
     assert_allclose(tests["p_value"], [np.nan, stats.chi2.sf(statistic, 1), np.nan])
     counts = lk.fit_distributions(lk.NegativeBinomial(4, 1).sample(500, rng=7))
     assert list(counts.table().index) == ["NegativeBinomial", "Poisson"]
+
+
+def test_widely_spread_whole_numbers_are_ranked_as_both_kinds():
+    dollars = lk.LogNormal(9, 1.5).sample(2000, rng=0).round()
+    for censored in (None, dollars > 50_000):
+        x = dollars if censored is None else np.minimum(dollars, 50_000)
+        ranking = lk.fit_distributions(x, censored=censored)
+        law, cut = ranking.best.dist, x < dollars
+        assert isinstance(law, lk.LogNormal)
+        rounded = np.where(cut, law.sf(x + 0.5), law.sf(x - 0.5) - law.sf(x + 0.5))
+        assert ranking.best.loglik == pytest.approx(np.log(rounded).sum(), abs=0.1)
+        assert ranking["NegativeBinomial"].aic > ranking.best.aic + 100
+    # Half of the cell about 0 lies outside the exponential's support.
+    steep = lk.fit_distributions(lk.NegativeBinomial(40, 1).sample(2000, rng=0))
+    assert "whole number" in steep.skipped["Exponential"]
+    assert ".." not in repr(lk.fit_distributions(dollars, [lk.Lomax, lk.Gamma]))
+
+
+@pytest.mark.parametrize(
+    ("family", "shift"),
+    [
+        (lk.Beta, 2),
+        (lk.Beta, -2),
+        (lk.Gamma, -2),
+        (lk.InverseGamma, -2),
+        (lk.LogNormal, -2),
+        (lk.Weibull, -2),
+    ],
+)
+def test_data_wholly_outside_the_support_are_named(family, shift):
+    with pytest.raises(lk.InputError, match=r"needs values .* x\[0\]"):
+        family.fit(np.linspace(0.1, 0.9, 4096) + shift)
+
+
+def test_categories_compare_with_counts():
+    counts = lk.Poisson(2).sample(200, rng=0) + 1
+    fits = lk.Poisson.fit(counts), lk.Categorical.fit(counts)
+    assert lk.compare(*fits)["loglik"].tolist() == [fit.loglik for fit in fits]
+    with pytest.raises(lk.InputError, match="different observations"):
+        lk.compare(fits[0], lk.Categorical.fit(counts - 1))
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_keeps_its_profile(duplicate):
+    fit = lk.Weibull.fit(lk.Weibull(2, 3).sample(30, rng=0))
+    assert (duplicate(fit).confint(method="profile") == fit.confint(method="profile")).all()
+
+
+@pytest.mark.parametrize("family", [lk.Cauchy, lk.StudentT])
+@pytest.mark.parametrize("apart", [0, 40])
+def test_the_scale_profile_of_many_rows_finds_the_highest_location(family, apart):
+    x = lk.StudentT(1.5).sample(3000, rng=0) + apart * (np.arange(3000) % 5 < 2)
+    fit = family.fit(x)
+    for limit in fit.confint(method="profile")[-1]:
+        held = family.fit(x, fixed={"scale": limit})
+        assert 2 * (fit.loglik - held.loglik) == pytest.approx(3.841459, abs=1e-5)
+
+
+def test_a_profile_limit_of_df_is_a_crossing_or_the_edge():
+    rng, edges = np.random.default_rng(0), 0
+    for _ in range(30):
+        x, weights = lk.StudentT(3).sample(12, rng), np.exp(2 * rng.normal(size=12))
+        with contextlib.suppress(lk.ConvergenceError):
+            fit = lk.StudentT.fit(x, weights)
+            lower = fit.confint(method="profile")[0, 0]
+            # Below this the likelihood is unbounded, as the scale shrinks onto the heaviest row.
+            least = weights.max() / (weights.sum() - weights.max())
+            held = lk.StudentT.fit(x, weights, fixed={"df": lower or 1.01 * least})
+            rise, edges = 2 * (fit.loglik - held.loglik), edges + (lower == 0)
+            assert rise == pytest.approx(3.841459, abs=1e-4) if lower else rise < 3.841459
+    assert edges

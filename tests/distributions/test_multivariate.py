@@ -82,3 +82,31 @@ def test_many_draws_are_the_standard_ones_turned_and_shifted():
 def test_the_entropy_of_one_draw_from_many_categories():
     p = np.arange(40) / 780
     assert_allclose(lk.Multinomial(1, p).entropy(), -p[1:] @ np.log(p[1:]), rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    "fixed",
+    [{"loc": np.ones(5)}, {"cov": COV}, {"loc[1]": 0.5}, {"cov": COV, "loc[3]": 1, "loc[0]": 2}],
+    ids=lambda fixed: " ".join(fixed),
+)
+def test_closed_forms_are_where_the_free_scores_vanish(fixed):
+    x = LAW.sample(60, rng=0)
+    fit = lk.MultivariateNormal.fit(x, fixed=fixed)
+    free = np.isin(LAW.free_parameters, fit.names)
+    assert_allclose(fit.dist.score(x)[free] * fit.se, 0, atol=1e-9)
+    cov = np.linalg.inv(fit.dist.observed_information(x)[np.ix_(free, free)])
+    assert_allclose(fit.cov, cov, rtol=1e-7, atol=1e-9)
+    assert_allclose(fit.se, np.sqrt(np.diag(cov)), rtol=1e-7)
+
+
+def test_wide_scores_and_fits_form_no_information_matrix():
+    x = np.random.default_rng(0).normal(size=(300, 210))
+    about_zero = lk.MultivariateNormal.fit(x, fixed={"loc": np.zeros(210)}).dist
+    assert_allclose(about_zero.cov, x.T @ x / 300, atol=1e-12)
+    assert_allclose(about_zero.score(x)[210:], 0, atol=1e-8)
+    assert_allclose(lk.MultivariateNormal.fit(x, fixed={"cov": np.eye(210)}).se, 300**-0.5)
+    flat = np.full(200_000, 5e-6)
+    assert lk.Categorical(flat).score([0])[:2] == pytest.approx([200_000, 0])
+    assert np.ptp(lk.Dirichlet(flat * 1e6).score(flat)) == 0
+    with pytest.raises(lk.InputError, match="linear function"):
+        lk.MultivariateNormal.fit(x[:, [0, 1, 0]] * [1, 1, 0.3], fixed={"loc": np.zeros(3)})

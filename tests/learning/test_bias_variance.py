@@ -137,3 +137,30 @@ def test_vectors_and_distributions_with_no_information():
 def test_bad_input_is_named(call, message):
     with pytest.raises(lk.InputError, match=message):
         call()
+
+
+def test_another_family_shares_no_truth_by_name():
+    law, runs = lk.Gamma(2, 3), {"repeats": 20, "rng": 0}
+    result = lk.sampling_distribution(lk.LogNormal.fit, law, 20, **runs)
+    assert np.isnan([result.truth, result.bias, result.cramer_rao]).all()
+    with pytest.raises(lk.InputError, match="No parameter is named 'shape'"):
+        lk.sampling_distribution(lk.LogNormal.fit, law, 20, "shape", **runs)
+    with pytest.raises(lk.InputError, match="another family"):
+        lk.sampling_distribution(lk.LogNormal.fit, law, 20, lambda p: p["scale"], **runs)
+
+
+def test_a_target_sees_the_values_that_the_fit_fixed():
+    def run(estimator):
+        mean = lambda p: p["shape"] * p["scale"]  # noqa: E731
+        return lk.sampling_distribution(estimator, lk.Gamma(2, 3), 9, mean, repeats=9, rng=0)
+
+    held = run(lambda x: lk.Gamma.fit(x, fixed={"shape": 5}))
+    assert held.estimates == pytest.approx(run(np.mean).estimates)
+
+
+def test_samples_may_lack_the_last_categories():
+    law = lk.Categorical([0.6, 0.3, 0.1])
+    result = lk.sampling_distribution(lk.Categorical.fit, law, 4, repeats=200, rng=0)
+    shares = (law.sample((200, 4), rng=0)[..., None] == [0, 1]).mean(axis=1)
+    assert result.estimates == pytest.approx(shares)
+    assert result.cramer_rao == pytest.approx([0.06, 0.0525])

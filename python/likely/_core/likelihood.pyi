@@ -28,7 +28,7 @@ def fit(
 ) -> tuple[int, float, float, Floats]:
     """The outcome, log-likelihood and weight; then coef, se, a root of cov and the survey, joined.
 
-    `fixed` is NaN where a parameter is free. The survey of an earlier fit saves a pass.
+    `fixed` is NaN where a parameter is free. A profile gives the survey of the fit that it is of.
     """
 
 def summarise(family: str, frame: Floats, batch: _Batch, /) -> Floats: ...
@@ -39,12 +39,15 @@ def conditioned_log_density(
 def normal_log_density(x: Array, loc: Floats, whitener: Floats, level: float, /) -> Floats: ...
 def scatter(x: Array, weights: Array | None, centre: Floats, /) -> Floats: ...
 def normal_estimate(sums: Floats, centre: Floats, /) -> tuple[Floats, Floats, float, int, bool]: ...
+def definite_inverse(matrix: Floats, /) -> Floats | None:
+    """None unless the matrix is symmetric and clearly positive definite."""
+
 def cheapest(p: Array, cost: Floats, slack: float, /) -> tuple[Indices, bool]:
     """The best action for each row of `p`, and whether the rows are probabilities."""
 
 def monotone_curve(x: Floats, hits: Floats, trials: Floats, rising: bool, /) -> Floats | None:
     """Rows of the distinct x, their hits, trials and levels. None if the rows cannot be used."""
 
-def pool_violators(hits: Floats, trials: Floats, rising: bool, /) -> Floats: ...
+def pool_violators(hits: Floats, trials: Floats, /) -> Floats: ...
 def sum_errors(x: Floats, action: float, /) -> tuple[float, float, float]:
     """Of x - action: the sums of its squares, its positive parts and its negative parts."""

@@ -11,7 +11,7 @@ from likely.data.alignment import require_aligned
 from likely.data.arrays import as_numbers, check_weights, first_cell, require_finite, to_numpy
 from likely.distributions.fitting.rows import Batch, Rows, as_batch, counted
 from likely.distributions.fitting.sources import is_plain, with_rows
-from likely.distributions.parameters import Domain, Size, Values
+from likely.distributions.parameters import Derivatives, Domain, Size, Values
 from likely.distributions.shapes import expanded
 from likely.errors import InputError
 from likely.randomness import Generator, Seed, generator
@@ -157,7 +157,7 @@ class Distribution(Result):
 
     def observed_information(self, x: object, weights: object = None) -> Floats:
         """Minus the Hessian of `loglik` in the `free_parameters`."""
-        return self._checked_derivatives(x, weights)[1]
+        return self._checked_derivatives(x, weights)[1]()
 
     def fisher_information(self) -> Floats:
         """The expected information of one observation, in the `free_parameters`."""
@@ -310,7 +310,7 @@ class Distribution(Result):
                 "Take them one at a time."
             )
 
-    def _checked_derivatives(self, x: object, weights: object) -> tuple[Floats, Floats]:
+    def _checked_derivatives(self, x: object, weights: object) -> Derivatives:
         self._require_single("A derivative of the log-likelihood")
         values = as_numbers(x, "x")
         if values.ndim == self._event_ndim:
@@ -324,7 +324,7 @@ class Distribution(Result):
             raise InputError(
                 f"{self!r} is on the edge of its parameter space, where there is no score."
             )
-        return score, information
+        return score, np.errstate(all="ignore")(information)
 
     def _in_support(self, x: Array) -> Values:
         """Whether each observation is possible under some member like this one."""
@@ -365,7 +365,7 @@ class Distribution(Result):
     def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> "DistributionFit":
         cls._lacks("fit of its own; use lk.mle on its loglik")
 
-    def _derivatives(self, batch: Batch) -> tuple[Floats, Floats]:
+    def _derivatives(self, batch: Batch) -> Derivatives:
         self._lacks("score or information")
 
     def _information(self) -> Values:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from likely._native import core
 from likely._types import Floats, Indices
 from likely.data.arrays import as_numbers, require_finite
 from likely.distributions.vector import as_indices
@@ -16,13 +17,17 @@ def schur_complement(matrix: object, block: object) -> Floats:
     With D that block, A the rest, and B and C between them, it is A - B inv(D) C. For a covariance
     matrix this is the covariance of the other coordinates given those in `block`.
     """
-    square, inside, rest = _partition(matrix, block)
-    return eliminate(square, inside, rest)[0]
+    square, inside = _partition(matrix, block)
+    return eliminate(square, inside, others(inside, len(square)))[0]
 
 
 def block_inverse(matrix: object, block: object) -> Floats:
     """The inverse of `matrix`, from those of its `block` and of that block's Schur complement."""
-    square, inside, rest = _partition(matrix, block)
+    square, inside = _partition(matrix, block)
+    # Every block of a positive definite matrix can be eliminated, so any order gives this.
+    if (inverse := core.likelihood.definite_inverse(square)) is not None:
+        return inverse
+    rest = others(inside, len(square))
     a, b, c, d = _blocks(square, inside, rest)
     size, unit = len(a), np.eye(len(square), order="F")
     unit[size:, :size] = c
@@ -67,13 +72,12 @@ def _product(left: Floats, right: Floats) -> Floats:
     return np.asarray(blas.dgemm(1.0, left, right))
 
 
-def _partition(matrix: object, block: object) -> tuple[Floats, Indices, Indices]:
+def _partition(matrix: object, block: object) -> tuple[Floats, Indices]:
     square = as_numbers(matrix, "matrix")
     if square.ndim != 2 or square.shape[0] != square.shape[1]:
         raise InputError(f"matrix must be square, but its shape is {square.shape}.")
     require_finite(square, "matrix", "Fill that entry.")
-    inside = np.atleast_1d(as_indices(block, len(square), "block"))
-    return square, inside, others(inside, len(square))
+    return square, as_indices(block, len(square), "block").reshape(-1)
 
 
 def _solve(square: Floats, right: Floats, name: str) -> Floats:

@@ -11,7 +11,7 @@ from likely._native import core
 from likely._types import Array, Floats
 from likely.distributions.fitting.rows import Batch, Rows
 from likely.distributions.fitting.scalar import fit_scalar
-from likely.distributions.parameters import Values
+from likely.distributions.parameters import Derivatives, Values
 from likely.distributions.shapes import expanded
 from likely.distributions.univariate import ISF, PPF, Univariate
 
@@ -76,13 +76,13 @@ class Compiled(Univariate):
     def _in_support(self, x: Array) -> Values:
         return np.isfinite(x)
 
-    def _derivatives(self, batch: Batch) -> tuple[Floats, Floats]:
+    def _derivatives(self, batch: Batch) -> Derivatives:
         terms = core.likelihood.derivatives(self._family, batch, self._values)
         if terms is None:
             self._require_support(batch)
         assert terms is not None
         size = len(self._estimable)
-        return terms[1 : 1 + size], -terms[4:].reshape(3, 3)[:size, :size]
+        return terms[1 : 1 + size], lambda: -terms[4:].reshape(3, 3)[:size, :size]
 
     @classmethod
     def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> "DistributionFit":

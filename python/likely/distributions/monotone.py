@@ -145,8 +145,8 @@ class MonotoneBinomial(Result):
         start = bisect_left(prob, prob[min(best, split)])
         end = bisect_right(prob, prob[max(best, split) - 1])
         pool = core.likelihood.pool_violators
-        low = np.minimum(pool(hits[start:split], sizes[start:split], True), p)
-        high = np.maximum(pool(hits[split:end], sizes[split:end], True), p)
+        low = np.minimum(pool(hits[start:split], sizes[start:split]), p)
+        high = np.maximum(pool(hits[split:end], sizes[split:end]), p)
         curves = Binomial(
             sizes[start:end], np.array([prob[start:end], np.concatenate([low, high])])
         )

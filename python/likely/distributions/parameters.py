@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,6 +14,8 @@ from likely.errors import InputError
 #: A NumPy number, or an array of them.
 Values: TypeAlias = Any
 Size: TypeAlias = int | tuple[int, ...] | None
+#: A score, and what gives the observed information, which can be far larger.
+Derivatives: TypeAlias = tuple[Floats, Callable[[], Floats]]
 
 _LARGEST = sys.float_info.max
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from likely._types import Floats
 from likely.data.streams import CHANGED
 from likely.distributions.base import Distribution
 from likely.distributions.fitting.result import DistributionFit, check_same_measure
@@ -31,6 +32,7 @@ _KINDS: Mapping[str, tuple[type[Distribution], ...]] = {
     ),
     "counts": (Bernoulli, Poisson, NegativeBinomial),
 }
+_PRIME = 1021
 
 
 def fit_distributions(
@@ -47,17 +49,21 @@ def fit_distributions(
 
     Args:
         families: A list of classes, all discrete or all continuous; or "continuous" or "counts" for
-            every usual one of that kind. By default, "counts" if `x` holds nothing else.
+            every usual one of that kind. By default, "counts" if `x` holds nothing else; and both
+            if they are spread so thinly that a density is the probability of each.
         fixed: For any family, the `fixed` of its fit.
     """
     return with_rows(partial(_rank, families, fixed), x, weights, censored, data, 0, progress)
 
 
 def _rank(families: Any, fixed: Any, rows: Rows) -> "Ranking":
-    notes = []
+    notes, measured = [], _KINDS["continuous"][:0]
     if families is None:
         families = "continuous" if rows.total(_other_than_counts) else "counts"
-        if families == "counts":
+        if families == "counts" and _is_thin(rows):
+            measured = _KINDS["continuous"]
+            notes.append("x holds widely spread whole numbers, so densities count as their masses.")
+        elif families == "counts":
             notes.append('x was taken as counts. For measurements, give families="continuous".')
     if isinstance(families, str):
         check_choice("families", families, _KINDS)
@@ -67,6 +73,7 @@ def _rank(families: Any, fixed: Any, rows: Rows) -> "Ranking":
         raise InputError(f"families must list classes, as in [lk.Gamma, lk.Weibull]: {families!r}.")
     chosen = list(dict.fromkeys(chosen))
     check_same_measure(chosen)
+    chosen += measured
     if not (fixed is None or (isinstance(fixed, Mapping) and set(fixed) <= set(chosen))):
         raise InputError(f"fixed must map a chosen family's class to its values, unlike {fixed!r}.")
     fits, failures = [], {}
@@ -77,6 +84,15 @@ def _rank(families: Any, fixed: Any, rows: Rows) -> "Ranking":
             if CHANGED in str(error):
                 raise
             failures[family.__name__] = error
+    if densities := [fit for fit in fits if fit._family in measured]:
+        gaps = rows.total(partial(_rounding_gaps, [fit.dist for fit in densities]))
+        for fit, gap in zip(densities, gaps, strict=True):
+            if not abs(gap) < 1 + 1e-3 * fit.nobs:
+                fits.remove(fit)
+                failures[fit._family.__name__] = InputError(
+                    "Its density changes too much from one whole number to the next. To rank it, "
+                    'give families="continuous".'
+                )
     if not fits:
         raise next(iter(failures.values()))
     return Ranking(fits, {name: str(error) for name, error in failures.items()}, notes)
@@ -85,6 +101,34 @@ def _rank(families: Any, fixed: Any, rows: Rows) -> "Ranking":
 def _other_than_counts(batch: Batch) -> int:
     x = batch.weighted().x
     return int(not (COUNT.holds(x[:64]).all() and COUNT.holds(x).all()))
+
+
+def _is_thin(rows: Rows) -> bool:
+    """Whether no whole number holds more than a twentieth of the uncensored weight."""
+    weights = rows.total(_weights_by_remainder)
+    return bool(20 * weights.max() < weights.sum())
+
+
+def _weights_by_remainder(batch: Batch) -> Floats:
+    """Unlike the weights of the values themselves, these add across batches in little memory."""
+    kept = batch.weighted()
+    x, weights, _ = kept if kept.censored is None else kept.rows(~kept.censored)
+    return np.bincount((x % _PRIME).astype(np.intp), weights, _PRIME).astype(float)
+
+
+def _rounding_gaps(laws: list[Univariate], batch: Batch) -> Floats:
+    """What each log-likelihood gains if the values are taken as rounded, by Simpson's rule."""
+    kept = batch.weighted()
+    cut = np.zeros(len(kept.x), dtype=bool) if kept.censored is None else kept.censored
+    seen, limits, gaps = kept.rows(~cut), kept.rows(cut), []
+    x, places = np.unique(seen.x.astype(float), return_inverse=True)
+    weights = np.bincount(places, seen.weights)
+    with np.errstate(all="ignore"):
+        for law in laws:
+            sides = np.exp(law.logpdf([x - 0.5, x + 0.5]) - law.logpdf(x)).sum(axis=0)
+            beyond = law.logsf(limits.x + 0.5) - law.logsf(limits.x)
+            gaps.append(weights @ np.log((4 + sides) / 6) + limits.sum(beyond))
+    return np.array(gaps)
 
 
 class Ranking(Result):
@@ -127,7 +171,8 @@ class Ranking(Result):
 
     def summary(self) -> Report:
         reasons = [
-            f"{name} is left out: {why.split('. ')[0]}." for name, why in self._skipped.items()
+            f"{name} is left out: {why.split('. ')[0].removesuffix('.')}."
+            for name, why in self._skipped.items()
         ]
         facts = {"observations": self.best.nobs, "best": self.best.dist}
         notes = [*self._notes, *reasons]

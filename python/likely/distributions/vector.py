@@ -104,10 +104,9 @@ def as_indices(index: object, size: int, name: str) -> Array:
     if chosen.size == 0:
         return np.empty(0, dtype=np.intp)
     if chosen.dtype.kind in "iu" and chosen.ndim < 2:
-        listed = chosen.ravel().tolist()
-        distinct = {each % size for each in listed if -size <= each < size}
-        if len(distinct) == len(listed):
-            return np.asarray(chosen.astype(np.intp) % size)
+        places = [each % size for each in chosen.ravel().tolist() if -size <= each < size]
+        if len(set(places)) == chosen.size:
+            return np.array(places if chosen.ndim else places[0], dtype=np.intp)
     raise InputError(f"{name} must hold distinct positions from 0 to {size - 1}, not {index!r}.")
 
 

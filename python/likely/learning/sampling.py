@@ -13,6 +13,9 @@ from likely.arguments import as_count, takes_axis
 from likely.data.arrays import as_numbers
 from likely.data.memory import require_memory
 from likely.distributions.base import Distribution
+from likely.distributions.fitting.result import DistributionFit
+from likely.distributions.laws.categories import Categorical
+from likely.distributions.vector import indexed
 from likely.errors import InputError, listing, suggestion
 from likely.randomness import Generator, Seed, generator
 from likely.results.figures import plotted_by
@@ -109,7 +112,7 @@ def sampling_distribution(
         estimator: A function of a sample that returns a number, an array or a fit, such as
             `np.median` or `lk.Gamma.fit`. One that takes `axis` gets many samples at once.
         target: What it estimates: a parameter's name, a function `g({name: value})`, or just a
-            number. By default, the parameters in order.
+            number. By default, the parameters in order. Another family's have no truth.
         known: The parameters that the estimator is told, which lowers the bound.
     """
     if not isinstance(distribution, Distribution):
@@ -129,14 +132,18 @@ def sampling_distribution(
                 f"{distribution!r} has no parameter {name!r}. {suggestion(name, values)}"
             )
 
-    estimates, fitted = _simulate(estimator, distribution, n, repeats, generator(rng), target)
+    estimates, fit = _simulate(estimator, distribution, n, repeats, generator(rng), target)
+    fitted = [] if fit is None else list(_estimates_of(fit, distribution))
+    foreign = _is_foreign(fit, distribution)
     free = [name for name in distribution.free_parameters if name not in known]
-    free = [name for name in free if name in fitted] if fitted else free
+    free = [name for name in free if name in fitted] if fitted and not foreign else free
     covariance = _inverse_information(distribution, free) / n
     if target is None or isinstance(target, str):
         names = [target] if target else fitted or free
-        truth = np.array([values.get(name, math.nan) for name in names])
+        shared = {} if foreign and target is None else values
+        truth = np.array([shared.get(name, math.nan) for name in names])
         gradients = np.array([[name == other for other in free] for name in names], dtype=float)
+        gradients[np.isnan(truth)] = math.nan
     elif isinstance(target, Real):
         names, truth = ["target"], np.array([float(target)])
         gradients = np.full((1, max(len(free), 1)), np.nan)
@@ -180,6 +187,23 @@ def _inverse_information(distribution: Distribution, free: list[str]) -> Floats:
         return np.full((len(free), len(free)), np.nan)
 
 
+def _is_foreign(fit: Fit | None, distribution: Distribution) -> bool:
+    """Whether it is of another family, whose parameters may share names but not meanings."""
+    return isinstance(fit, DistributionFit) and not (
+        isinstance(distribution, fit._family) or issubclass(fit._family, type(distribution))
+    )
+
+
+def _estimates_of(fit: Fit, distribution: Distribution) -> dict[str, float]:
+    if isinstance(distribution, Categorical) and getattr(fit, "_family", None) is Categorical:
+        # A fit knows nothing of last categories that its sample lacks.
+        own: Any = fit
+        shares = dict.fromkeys(indexed("p", len(distribution.p)), 0.0)
+        shares.update(zip(list(shares), own.dist.p.tolist(), strict=False))
+        return dict([pair for pair in shares.items() if pair[0] not in own.fixed][:-1])
+    return dict(zip(fit.names, fit.coef.tolist(), strict=True))
+
+
 def _simulate(
     estimator: Callable[..., Any],
     distribution: Distribution,
@@ -187,21 +211,28 @@ def _simulate(
     repeats: int,
     rng: Generator,
     target: Any,
-) -> tuple[Floats, list[str]]:
-    """A row of estimates for each sample, and their names if the estimator gives fits."""
-    fitted: list[str] = []
+) -> tuple[Floats, Fit | None]:
+    """A row of estimates for each sample, and the last fit if the estimator gives fits."""
+    fit, truth = None, _parameter_values(distribution)
 
     def estimate(sample: Floats) -> Any:
+        nonlocal fit
         answer = estimator(sample)
         if not isinstance(answer, Fit):
             return answer
-        fitted[:] = answer.names
+        fit, found = answer, _estimates_of(answer, distribution)
         if target is None or isinstance(target, Real):
-            return answer.coef
-        point = NamedValues(
-            _parameter_values(distribution) | dict(zip(fitted, answer.coef.tolist(), strict=True))
-        )
-        return point[target] if isinstance(target, str) else target(point)
+            return list(found.values())
+        found |= getattr(fit, "fixed", {})
+        if isinstance(target, str):
+            return NamedValues(found)[target]
+        if _is_foreign(fit, distribution):
+            raise InputError(
+                f"target is a function of the parameters of {distribution!r}, but estimator fits "
+                "another family. Make estimator return the number, as in "
+                "lambda x: lk.LogNormal.fit(x).dist.mean()."
+            )
+        return target(NamedValues(truth | found))
 
     batched, step, parts = takes_axis(estimator), max(_BATCH // n, 1), []
     for done in range(0, repeats, step):
@@ -218,4 +249,4 @@ def _simulate(
                 "return a number for any sample."
             )
         parts.append(part.reshape(len(part), -1))
-    return np.concatenate(parts), fitted
+    return np.concatenate(parts), fit

@@ -16,6 +16,9 @@ def compare(*fits: Fit) -> "pd.DataFrame":
     Where a fit and the one before it are nested, in either order, `df`, `statistic` and `p_value`
     give their likelihood-ratio test; elsewhere they are NaN. Fits on different rows are refused.
 
+    The code of a likelihood cannot be inspected, so of two `mle` fits the smaller is taken to be
+    nested if the larger has all its parameters' names. Name them apart if it is not.
+
     As in R, an estimated dispersion is that of the family's largest fit in the table, and if all
     the fits are from `lm`, the test is F.
     """

@@ -1,5 +1,6 @@
 """The fit of a multivariate normal distribution, from its sums of products."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from functools import partial
@@ -10,6 +11,7 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Floats
+from likely.distributions.blocks import eliminate
 from likely.distributions.fitting.result import (
     NoMaximumError,
     check_fixed,
@@ -25,12 +27,17 @@ from likely.distributions.fitting.vector import (
     fixed_entries,
     refuse_censoring,
 )
-from likely.distributions.parameters import REAL
+from likely.distributions.parameters import REAL, Derivatives
 from likely.distributions.vector import indexed
 from likely.errors import InputError
 
 if TYPE_CHECKING:
     from likely.distributions.laws.multivariate_normal import MultivariateNormal
+
+_SINGULAR = (
+    "No positive definite covariance fits x under these fixed values. Check them, and that no "
+    "column of x is constant or a linear function of the others."
+)
 
 
 def normal_names(dim: int) -> tuple[str, ...]:
@@ -45,18 +52,21 @@ def _pairings(left: Floats, right: Floats) -> Floats:
 
 def normal_derivatives(
     precision: Floats, weight: float, sums: Floats, products: Floats
-) -> tuple[Floats, Floats]:
-    """The score and observed information, from the sums and products of x - loc."""
+) -> Derivatives:
+    """From the sums and products of x - loc."""
     a, b = np.tril_indices(len(sums))
-    check_size(len(sums) + len(a))
     # An entry off the diagonal appears twice in the matrix.
     share = np.where(a == b, 0.5, 1.0)
     pull, push = precision @ sums, precision @ products @ precision
-    score = np.concatenate([pull, share * (push - weight * precision)[a, b]])
-    cross = share * (precision[:, a] * pull[b] + precision[:, b] * pull[a])
-    push -= weight * precision / 2
-    own = np.outer(share, share) * (_pairings(precision, push) + _pairings(push, precision))
-    return score, np.block([[weight * precision, cross], [cross.T, own]])
+
+    def information() -> Floats:
+        check_size(len(sums) + len(a))
+        cross = share * (precision[:, a] * pull[b] + precision[:, b] * pull[a])
+        bend = push - weight * precision / 2
+        own = np.outer(share, share) * (_pairings(precision, bend) + _pairings(bend, precision))
+        return np.block([[weight * precision, cross], [cross.T, own]])
+
+    return np.concatenate([pull, share * (push - weight * precision)[a, b]]), information
 
 
 def _scatter(family: "type[MultivariateNormal]", centre: Floats, batch: Batch) -> Floats:
@@ -119,7 +129,16 @@ class NormalFit(VectorFit):
         self._set(_fixed=fixed_entries(fixed, self._all_names(), domains, self._dim))
         values, loglik = self._maximum(self._held())
         self._set(_values=values, coef=values[self._free], loglik=loglik)
-        self._set(se=np.sqrt(np.diag(self.cov)))
+        if self._only_cov_is_free():
+            cov, (a, b) = self._split(values)[1], np.tril_indices(self._dim)
+            spread = np.sqrt(np.diag(cov))
+            self._set(se=np.hypot(spread[a] * spread[b], cov[a, b]) / math.sqrt(self.nobs))
+        else:
+            self._set(se=np.sqrt(np.diag(self.cov)))
+
+    def _only_cov_is_free(self) -> bool:
+        free = self._free
+        return bool(free[self._dim :].all() and not free[: self._dim].any())
 
     @property
     def _free(self) -> Any:  # type: ignore[override]
@@ -153,7 +172,24 @@ class NormalFit(VectorFit):
     def _derivatives(self, values: Floats) -> tuple[Floats, Floats]:
         member = self._member(values)
         score, information = normal_derivatives(member._precision, 1.0, *self._about(member.loc))
-        return self.nobs * score, self.nobs * information
+        return self.nobs * score, self.nobs * information()
+
+    def _closed_form(self, held: Floats) -> Floats:
+        """The maximum when `cov` is all free or all fixed. Free means regress on the fixed ones."""
+        (mean, moments), (loc, cov) = self._split(self._moments), self._split(held)
+        free, given, estimated = np.isnan(loc), ~np.isnan(loc), np.isnan(cov[0, 0])
+        slopes = eliminate(moments if estimated else cov, *given.nonzero(), *free.nonzero())[1]
+        loc = loc.copy()
+        loc[free] = mean[free] + (loc - mean)[given] @ slopes
+        cov = self._about(loc)[1] if estimated else cov
+        values = np.concatenate([loc, cov[np.tril_indices(self._dim)]])
+        # What is left of a column that depends on the others is rounding error.
+        if (
+            estimated
+            and (self._member(values)._root.diagonal() ** 2 < 1e-13 * cov.diagonal()).any()
+        ):
+            raise NoMaximumError(_SINGULAR)
+        return values
 
     def _start(self, held: Floats) -> Floats:
         dim, free = self._dim, np.isnan(held)
@@ -166,15 +202,17 @@ class NormalFit(VectorFit):
             if self._loglik(values) > -math.inf:
                 return values
             values = np.where(free, values * factors, held)
-        raise NoMaximumError(
-            "No positive definite covariance fits x under these fixed values. Check them, and "
-            "that no column of x is constant."
-        )
+        raise NoMaximumError(_SINGULAR)
 
     def _maximum(self, held: Floats) -> tuple[Floats, float]:
         from scipy.linalg import cho_factor, cho_solve
 
         free = np.isnan(held)
+        if free[self._dim :].all() or not free[self._dim :].any():
+            with contextlib.suppress(InputError):
+                if (loglik := self._loglik(values := self._closed_form(held))) > -math.inf:
+                    return values, loglik
+            raise NoMaximumError(_SINGULAR)
         block = np.ix_(free, free)
 
         def newton(values: Floats) -> tuple[Floats, float]:
@@ -187,23 +225,21 @@ class NormalFit(VectorFit):
             step[free] = cho_solve(factor, score[free])
             return step, float(step @ score)
 
-        start = self._start(held)
-        if not free.any():
-            return start, self._loglik(start)
         try:
-            return ascend(self._loglik, newton, start, self.nobs)
+            return ascend(self._loglik, newton, self._start(held), self.nobs)
         except np.linalg.LinAlgError as error:
-            raise NoMaximumError(
-                "The covariance of x is singular under these fixed values."
-            ) from error
+            raise NoMaximumError(_SINGULAR) from error
 
     def _covariance(self) -> Floats:
         from scipy.linalg import block_diag
 
+        cov, free, dim = self._split(self._values)[1], self._free, self._dim
         if not self._fixed:
-            cov = self._split(self._values)[1]
             return np.asarray(block_diag(cov, _pairings(cov, cov)) / self.nobs)
-        free = self._free
+        if self._only_cov_is_free():
+            return _pairings(cov, cov) / self.nobs
+        if not free[dim:].any():
+            return eliminate(cov, *(~free[:dim]).nonzero(), *free.nonzero())[0] / self.nobs
         information = self._derivatives(self._values)[1][np.ix_(free, free)]
         scale = np.outer(*[np.diag(information) ** -0.5] * 2)
         return np.asarray(np.linalg.inv(information * scale) * scale)

@@ -10,7 +10,8 @@ import numpy as np
 
 from likely._types import Floats
 from likely.data.arrays import first_cell
-from likely.distributions.fitting.result import no_observations, saved_array
+from likely.distributions.fitting import scalar
+from likely.distributions.fitting.result import DistributionFit, no_observations, saved_array
 from likely.distributions.fitting.rows import Batch, Rows
 from likely.distributions.fitting.vector import VectorFit, fixed_entries, refuse_censoring
 from likely.distributions.parameters import COUNT, PROBABILITY
@@ -193,3 +194,11 @@ class ProportionsFit(VectorFit):
 
     def _signature(self) -> Floats:
         return np.hstack([np.trim_zeros(self._tally.counts, "b"), self.nobs])
+
+    def _signature_beside(self, other: DistributionFit) -> Floats:
+        if self._family._event_ndim or not isinstance(other, scalar.ScalarFit):
+            return self._signature()
+        counts = self._tally.counts
+        codes = Batch(np.arange(float(len(counts))), counts, None).weighted()
+        summary = scalar.Summary.of("poisson", np.ones(scalar.FRAME_SIZE), codes).numbers
+        return scalar.signature_of(summary, scalar.checksum_of(summary))

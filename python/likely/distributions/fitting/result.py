@@ -54,6 +54,13 @@ class LikelihoodFit(Fit):
         """A pickle holds what a saved file does, and so no rows."""
         return self._from_state, (self._state(),)
 
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """It is immutable, and a copy by way of a pickle would lose the rows."""
+        return self
+
     def _state(self) -> dict[str, Any]:
         results = {name: getattr(self, name) for name in ("names", "coef", "se", "loglik", "nobs")}
         return {**results, "status": self.status, **self._more_state()}
@@ -102,6 +109,11 @@ class LikelihoodFit(Fit):
             open_ended = flip and bound == 0 and rise(0.0) < critical**2
             at_bound = start == bound or open_ended
             limit = bound if at_bound else profile_limit(rise, start, step, critical, bound)
+            if flip and start < limit < bound and rise(limit) < 0.999 * critical**2:
+                # The search met the df below which a t likelihood is unbounded, so not rejected.
+                tried = np.linspace(start, limit, 20).tolist()
+                end = next((value for value in tried if rise(value) > critical**2), None)
+                limit = bound if end is None else profile_limit(rise, start, step, critical, end)
             limits.append(flipped(limit))
         return limits
 
@@ -215,12 +227,15 @@ class DistributionFit(LikelihoodFit):
         """A few numbers that tell one set of observations from another."""
         raise NotImplementedError
 
+    def _signature_beside(self, other: "DistributionFit") -> Floats:
+        return self._signature()
+
     def _check_comparable(self, other: Fit) -> None:
         if not isinstance(other, DistributionFit):
             check_same_count(self, other)
             return
         check_same_measure([self._family, other._family])
-        ours, theirs = self._signature(), other._signature()
+        ours, theirs = self._signature_beside(other), other._signature_beside(self)
         if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-9, atol=0):
             raise InputError(
                 "These fits are of different observations, so their likelihoods cannot be "

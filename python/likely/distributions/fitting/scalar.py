@@ -162,6 +162,17 @@ def blurred(summary: Floats) -> Floats:
     return np.concatenate([np.where(constant, extremes, rounded), summary[..., FAULTS:]], axis=-1)
 
 
+def checksum_of(summary: Floats) -> int:
+    """Of the extremes, which it can tell apart without giving them away."""
+    return zlib.crc32((summary[:FAULTS] + 0.0).astype("<f8").tobytes()) >> 8
+
+
+def signature_of(summary: Floats, checksum: int) -> Floats:
+    # The offset keeps a total that cancels to nothing from deciding by its rounding.
+    reach = 2 * summary[WEIGHT] * np.abs(blurred(summary)[:FAULTS].max())
+    return np.array([checksum, *summary[WEIGHT:TOTAL], summary[TOTAL] + reach])
+
+
 class ScalarFit(DistributionFit, RootedFit):
     _kind = "distribution"
     _family: "type[Compiled]"
@@ -190,8 +201,7 @@ class ScalarFit(DistributionFit, RootedFit):
 
     @cached_property
     def _checksum(self) -> int:
-        """Of the extremes, which it can tell apart without giving them away."""
-        return zlib.crc32((self._summary[:FAULTS] + 0.0).astype("<f8").tobytes()) >> 8
+        return checksum_of(self._summary)
 
     def _more_state(self) -> dict[str, Any]:
         frame = self._numbers[-_SURVEY_SIZE:][:FRAME_SIZE]
@@ -259,10 +269,7 @@ class ScalarFit(DistributionFit, RootedFit):
         return loglik if outcome <= BOUNDARY else -math.inf
 
     def _signature(self) -> Floats:
-        summary = self._summary
-        # The offset keeps a total that cancels to nothing from deciding by its rounding.
-        reach = 2 * summary[WEIGHT] * np.abs(blurred(summary)[:FAULTS].max())
-        return np.array([self._checksum, *summary[WEIGHT:TOTAL], summary[TOTAL] + reach])
+        return signature_of(self._summary, self._checksum)
 
     def _as_special_case(self, other: DistributionFit) -> Mapping[str, float] | None:
         if other._family.__name__ not in self._family._special_cases:

@@ -73,7 +73,7 @@ def check_size(count: int) -> None:
     if count > MOST_PARAMETERS:
         raise InputError(
             f"A matrix over {count:,} parameters is past the limit of {MOST_PARAMETERS:,}. "
-            "The estimates and standard errors of a fit with nothing fixed do not need it."
+            "The estimates and standard errors of a fit with no single entry fixed do not need it."
         )
 
 

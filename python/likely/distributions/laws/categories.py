@@ -18,6 +18,7 @@ from likely.distributions.parameters import (
     COUNT,
     NON_NEGATIVE,
     PROBABILITY,
+    Derivatives,
     Values,
     as_probabilities,
 )
@@ -41,12 +42,12 @@ class _Proportions(ExponentialFamily):
     def _counts(self, batch: Batch) -> Floats:
         raise NotImplementedError
 
-    def _derivatives(self, batch: Batch) -> tuple[Floats, Floats]:
+    def _derivatives(self, batch: Batch) -> Derivatives:
         self._require_support(batch)
         counts = self._counts(batch.weighted())
         slopes = np.where(counts > 0, counts / self.p, 0.0)
         bends = np.where(counts > 0, slopes / self.p, 0.0)
-        return slopes[:-1] - slopes[-1], np.diag(bends[:-1]) + bends[-1]
+        return slopes[:-1] - slopes[-1], lambda: np.diag(bends[:-1]) + bends[-1]
 
     def _information(self) -> Values:
         bends = self.n[..., None] / self.p

@@ -20,7 +20,7 @@ from likely.distributions.fitting.result import DistributionFit
 from likely.distributions.fitting.rows import Batch, Rows
 from likely.distributions.laws.beta import Beta
 from likely.distributions.laws.gamma import Gamma
-from likely.distributions.parameters import POSITIVE, Values
+from likely.distributions.parameters import POSITIVE, Derivatives, Values
 from likely.distributions.vector import Vector, diagonal_matrices, indexed
 from likely.errors import InputError
 from likely.randomness import Generator
@@ -116,11 +116,12 @@ class Dirichlet(Vector, ExponentialFamily):
         logs = np.log(rng.standard_gamma(self.alpha + 1, shape))
         return softmax(logs - rng.standard_exponential(shape) / self.alpha, axis=-1)
 
-    def _derivatives(self, batch: Batch) -> tuple[Floats, Floats]:
+    def _derivatives(self, batch: Batch) -> Derivatives:
         self._require_support(batch)
         batch = batch.weighted()
         logs = batch.sum(np.log(batch.x / self._mean()))
-        return logs - batch.weight * self._anchor().statistics, batch.weight * self._information()
+        score = logs - batch.weight * self._anchor().statistics
+        return score, lambda: batch.weight * self._information()
 
     def _information(self) -> Values:
         return diagonal_matrices(trigamma(self.alpha)) - trigamma(self._total)[..., None]

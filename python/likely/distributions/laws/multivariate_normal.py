@@ -16,7 +16,7 @@ from likely.distributions.fitting.normal import fit_normal, normal_derivatives, 
 from likely.distributions.fitting.result import DistributionFit
 from likely.distributions.fitting.rows import Batch, Rows
 from likely.distributions.laws.location import LOG_ROOT_TWO_PI, Normal
-from likely.distributions.parameters import REAL, Values
+from likely.distributions.parameters import REAL, Derivatives, Values
 from likely.distributions.vector import Vector, as_indices
 from likely.errors import InputError
 from likely.randomness import Generator
@@ -169,14 +169,14 @@ class MultivariateNormal(Vector, ExponentialFamily):
             np.add(run @ self._root.T, centres[: len(run)], out=run)
         return draws
 
-    def _derivatives(self, batch: Batch) -> tuple[Floats, Floats]:
+    def _derivatives(self, batch: Batch) -> Derivatives:
         self._require_support(batch)
         sums = core.likelihood.scatter(batch.x, batch.weights, self.loc).reshape(self.dim + 1, -1)
         return normal_derivatives(self._precision, sums[0, 0], sums[0, 1:], sums[1:, 1:])
 
     def _information(self) -> Values:
         still = np.zeros(self.dim)
-        return self._each(lambda one: normal_derivatives(one._precision, 1.0, still, one.cov)[1])
+        return self._each(lambda one: normal_derivatives(one._precision, 1.0, still, one.cov)[1]())
 
     def _to_scipy(self, stats: Any) -> Any:
         self._require_single("to_scipy")

@@ -222,6 +222,8 @@ def test_hundred_points(race, form):
     def with_rows(search):
         if form == "array":
             return lambda: search(points)
+        if form == "polars":
+            return lambda: search(given.to_numpy(order="c"))
         return lambda: search(np.ascontiguousarray(given.to_numpy()))
 
     race(

@@ -63,15 +63,13 @@ class ShortList {
     Pack distance_before = splat(-1), row_before{};
     for (Index p = 0; p < packs; ++p) {
       const Pack d = distances[p], r = rows[p];
-      // The later of the entry and the candidate is what gets passed on.
-      const Pack tied_later = d == distance ? greater(r, row) : row;
-      const Pack passed_row = d > distance ? r : tied_later, passed = greater(d, distance);
-      const Pack new_distance = shift_in(p ? distance_before : distance, passed);
-      const Pack new_row = shift_in(p ? row_before : row, passed_row);
-      const Pack tied_earlier = d == new_distance ? lesser(r, new_row) : new_row;
-      rows[p] = d < new_distance ? r : tied_earlier;
-      distances[p] = lesser(d, new_distance);
-      distance_before = passed, row_before = passed_row;
+      // The shift is slow, so it runs beside the choice between the entry and the candidate.
+      const Pack d_before = shift_in(distance_before, d), r_before = shift_in(row_before, r);
+      const Pack tied = d == distance ? lesser(r, row) : row, earlier = d < distance ? r : tied;
+      const Pack tied_before = d_before == distance ? greater(r_before, earlier) : earlier;
+      rows[p] = d_before > distance ? r_before : tied_before;
+      distances[p] = greater(d_before, lesser(d, distance));
+      distance_before = d, row_before = r;
     }
   }
 

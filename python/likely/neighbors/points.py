@@ -94,15 +94,19 @@ def _all_at_once(data: Any, names: Sequence[str], places: list[int] | None = Non
     if not library or len(set(names)) < len(names):
         return None
     block = data if places is None else getattr(data, "iloc", data)[:, places]
+    small = len(block) * len(places or names) < 5000
     if library == "polars":
         cheap = all(type_.is_float() for type_ in block.dtypes)
+        # By column, polars would wake its threads however small the frame.
+        layout = {"order": "c"} if small else {}
     else:
+        layout = {}
         # Asking for the types costs more than a small array of objects would.
-        cheap = len(block) * len(places or names) < 5000 or all(
+        cheap = small or all(
             type_.kind in "iuf" and isinstance(type_, np.dtype)
             for type_ in set(block.dtypes.tolist())
         )
-    whole = block.to_numpy() if cheap else None
+    whole = block.to_numpy(**layout) if cheap else None
     return as_matrix(whole, "") if whole is not None and whole.dtype.kind in "biuf" else None
 
 

@@ -303,7 +303,10 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         p = self._predict(X)
         if p.ndim == 2:
             return self._for_all_classes(p, 0.0)
-        return np.array((1.0 - p, p)).T
+        both = np.empty((2, len(p)))
+        np.subtract(1.0, p, out=both[0])
+        both[1] = p
+        return both.T
 
     def decision_function(self, X: Any) -> Floats:
         """The linear predictor: of the second class, or of each against the first."""

@@ -2,6 +2,7 @@ import itertools
 import math
 from collections import Counter
 from fractions import Fraction
+from functools import partial
 
 import exact_oracles as oracles
 import numpy as np
@@ -378,3 +379,11 @@ def test_paired_series_need_one_index(test):
     assert repr(test(x, y)) == repr(test(x, y.to_numpy()))
     with pytest.raises(lk.InputError, match="index of"):
         test(x, y[::-1])
+
+
+def test_slices_of_one_table_pair_by_position():
+    values = pd.Series(np.random.default_rng(0).normal(size=16))
+    before, after = values[::2], values[1::2]
+    for test in (lk.correlation_test, partial(lk.permutation_test, paired=True)):
+        wanted = test(before.to_numpy(), after.to_numpy(), rng=0)
+        assert test(before, after, rng=0).p_value == wanted.p_value

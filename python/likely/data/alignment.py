@@ -13,6 +13,13 @@ def require_aligned(**columns: Any) -> None:
         require_same_index(*indexes[0], *other)
 
 
+def require_aligned_or_apart(x: Any, y: Any) -> None:
+    """The same for two samples, unless they share no label, as slices of one long table do not."""
+    labelled = hasattr(x, "iloc") and hasattr(y, "iloc") and not x.index.equals(y.index)
+    if labelled and not set(x.index).isdisjoint(y.index):
+        require_aligned(x=x, y=y)
+
+
 def require_same_rows(**arguments: tuple[Sized, Any]) -> None:
     """The same for arguments as they were read and as they were given, with their lengths."""
     (owner, (first, _)), *others = arguments.items()

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from likely._types import Array, Floats, Indices
-from likely.data.alignment import require_aligned
+from likely.data.alignment import require_aligned, require_aligned_or_apart
 from likely.data.arrays import as_numbers, as_vector, require_finite
 from likely.data.labels import as_labels
 from likely.errors import InputError, check_choice, listing
@@ -67,7 +67,7 @@ def permutation_test(
         require_aligned(**{"y": y, "strata[1]": strata[1]})
     if paired:
         _require_pairs(*sizes)
-        require_aligned(x=x, y=y)
+        require_aligned_or_apart(x, y)
         if codes is not None and (apart := codes[: sizes[0]] != codes[sizes[0] :]).any():
             raise InputError(
                 f"With paired=True each pair must lie in one stratum, but pair {apart.argmax()} "
@@ -133,7 +133,8 @@ def correlation_test(
     samples = read_sample(x, "x", statistic), read_sample(y, "y", statistic)
     rows = len(samples[0].values)
     _require_pairs(rows, len(samples[1].values))
-    require_aligned(x=x, y=y, strata=strata)
+    require_aligned_or_apart(x, y)
+    require_aligned(**({"x": x} if hasattr(x, "iloc") else {"y": y}), strata=strata)
     codes = None if strata is None else as_labels(strata, "strata", rows).codes
     compared: Comparison | UserStatistic
     if callable(statistic):

@@ -95,11 +95,11 @@ class KDTree(Result):
 
     def query(self, queries: Any, k: int = 5) -> tuple[Floats, Indices]:
         """The distances to the `k` nearest points and their rows: a row a query, nearest first."""
-        array, names = unchecked(queries)
         try:
-            in_place = array is not None and (names is None or names == self.columns)
-            if in_place and type(k) is int and k * len(array) < _FEW_NEIGHBOURS:
-                return _query(self._tree, array, k, self._route)
+            if type(k) is int and k * len(queries) < _FEW_NEIGHBOURS:
+                array, names = unchecked(queries)
+                if array is not None and (names is None or names == self.columns):
+                    return _query(self._tree, array, k, self._route)
         except (TypeError, ValueError):
             pass
         points, k = self._as_queries(queries), as_k(k, len(self))

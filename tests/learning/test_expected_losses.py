@@ -120,7 +120,13 @@ def test_hard_minima(law, loss, want):
 
 
 @pytest.mark.parametrize(
-    ("law", "loss"), [(lk.Lomax(0.8, 1), squared), (lk.Cauchy(), squared), (lk.StudentT(30), linex)]
+    ("law", "loss"),
+    [
+        (lk.Lomax(0.8, 1), squared),
+        (lk.Cauchy(), squared),
+        (lk.StudentT(30), linex),
+        (lk.Exponential(2), lambda y, a: linex(a, y)),
+    ],
 )
 def test_a_tail_too_heavy_for_the_loss_has_no_estimate(law, loss):
     with pytest.raises(lk.InputError, match=r"no minimum|is infinite"):

@@ -66,7 +66,7 @@ def _refuse(law: Any) -> NoReturn:
 def _summed(law: Any, function: Function, tolerance: float, near: float | None) -> float:
     if not isinstance(law, Counts):
         x, masses = law._atoms()
-        return float(masses @ function(x))
+        return float((masses * function(x)).sum())
     for negligible in 10.0 ** -np.arange(30, 301, 90):
         x, masses = law._atoms(negligible, near)
         terms = masses * function(x)
@@ -213,10 +213,17 @@ def _extrapolated(depths: Floats, values: Floats) -> tuple[float, float]:
     and a power of x is exponential.
     """
     rises = np.diff(values)
-    growth = np.log(rises[1:] / rises[:-1]) / np.diff(depths)[1:]
-    steady = np.isfinite(growth).all() and growth[-1] > growth[0] * (1 - 1e-6)
+    growth = np.log(np.abs(rises[1:] / rises[:-1])) / np.diff(depths)[1:]
+    steady = (
+        np.isfinite(growth).all()
+        and not np.ptp(np.sign(rises))
+        and growth[-1] > growth[0] * (1 - 1e-6)
+    )
     if steady and growth.min() > 1 - 1e-6:
         return math.copysign(math.inf, rises[-1]), 0.0
+    # However small the tail is so far, a function that has begun to outgrow it may have no mean.
+    if 1 < growth[-1] < math.inf and abs(rises[-1]) > max(100 * abs(rises[-2]), abs(values[3])):
+        return 0.0, math.inf
 
     def guesses(stride: int) -> Floats:
         far, near = np.diff(values[4 - 2 * stride :: stride])

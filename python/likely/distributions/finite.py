@@ -100,7 +100,7 @@ class Finite(Univariate):
         return 0.0 - terms.sum(axis=-1)
 
     def _atoms(self) -> tuple[Floats, Floats]:
-        possible = self._masses > 0
+        possible = slice(None) if self._masses.all() else self._masses > 0
         return self._table[0][possible], self._masses[possible]
 
     def _to_scipy(self, stats: Any) -> Any:

@@ -53,6 +53,7 @@ bool cheapest(const Table& p, MatrixView<double> cost, double slack, Index* best
       by_action[a * states + j] = cost(j, a);
       by_action[(actions + a) * states + j] = std::abs(cost(j, a));
       negative |= cost(j, a) < 0;
+      if (!std::isfinite(cost(j, a))) return false;
     }
   }
   const Index products = negative ? 2 * actions : actions;

@@ -1,5 +1,6 @@
 """Conjugate models against Bayes' rule, applied by quadrature to SciPy's densities."""
 
+import mpmath
 import mpmath as mp
 import numpy as np
 import pytest
@@ -167,3 +168,20 @@ def test_the_evidence_of_a_normal_sample_keeps_its_digits(centre, count, shape):
         exact = mp.loggamma(a + 10) - mp.loggamma(a) + a * mp.log(a) - (a + 10) * mp.log(scale)
         exact += mp.log(k / (k + 20)) / 2 - 10 * mp.log(2 * mp.pi)
     assert model.update(x).log_evidence == pytest.approx(float(exact), rel=1e-13)
+
+
+@pytest.mark.parametrize("shape", [1e-3, 2, 1e4, 1e12])
+def test_normal_evidence_keeps_its_digits_under_any_prior(shape):
+    x, weights = np.array([1e5, 3.1, 2.4, 4.0]), np.array([1e-12, 2, 1, 3])
+    model = lk.conjugate(lk.Normal, lk.NormalInverseGamma(1, 2, shape, shape)).update(x, weights)
+    with mpmath.workdps(50):
+        values, counts = (
+            [mpmath.mpf(each) for each in column] for column in ([1, *x], [2, *weights])
+        )
+        count, prior = sum(counts), mpmath.mpf(shape)
+        mean, half = mpmath.fdot(values, counts) / count, (count - 2) / 2
+        scale = prior + mpmath.fdot([(value - mean) ** 2 for value in values], counts) / 2
+        want = mpmath.log(mpmath.rf(prior, half) * mpmath.sqrt(2 / count) / (2 * mpmath.pi) ** half)
+        want += prior * mpmath.log(prior) - (prior + half) * mpmath.log(scale)
+    assert model.posterior.scale == pytest.approx(float(scale), rel=1e-13)
+    assert model.log_evidence == pytest.approx(float(want), rel=1e-10)

@@ -137,6 +137,7 @@ def test_decisions_minimise_the_expected_cost():
         (lambda: lk.decide([[0.2, 0.3, 0.5]], np.eye(2)), "a column for each"),
         (lambda: lk.expected_loss(np.ones((4, 3)), [1, 2]), "each of the 3 columns"),
         (lambda: lk.decide([np.nan, 1], np.eye(2)), r"probabilities\[0\] is NaN"),
+        (lambda: lk.decide(np.eye(2), np.diag([1, np.inf])), "cost must be finite"),
         (lambda: lk.decide([0.5, 0.5], [1, 2]), "a row for each true state"),
     ],
 )

@@ -43,7 +43,7 @@ def definite_inverse(matrix: Floats, /) -> Floats | None:
     """None unless the matrix is symmetric and clearly positive definite."""
 
 def cheapest(p: Array, cost: Floats, slack: float, /) -> tuple[Indices, bool]:
-    """The best action for each row of `p`, and whether the rows are probabilities."""
+    """The best action for each row of `p`, and whether `p` and `cost` are valid."""
 
 def monotone_curve(x: Floats, hits: Floats, trials: Floats, rising: bool, /) -> Floats | None:
     """Rows of the distinct x, their hits, trials and levels. None if the rows cannot be used."""

@@ -14,6 +14,7 @@ from likely.data.arrays import as_numbers, as_vector, can_count, to_numpy
 from likely.distributions.base import Distribution
 from likely.distributions.fitting.result import check_fixed, int_if_whole
 from likely.distributions.fitting.rows import Batch, as_batch, counted
+from likely.distributions.fitting.scalar import DRIFT, GAP, WEIGHT, Summary
 from likely.distributions.laws.beta import Beta
 from likely.distributions.laws.categories import Categorical, Multinomial
 from likely.distributions.laws.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
@@ -78,20 +79,25 @@ def _adding_codes(prior: Dirichlet, batch: Batch, known: None) -> _Update:
 
 def _pooling(prior: NormalInverseGamma, batch: Batch, known: None) -> _Update:
     """The prior pooled with the rows, about their means so that no sum of squares cancels."""
-    weight, first = batch.weight, batch.x[0]
-    gaps = batch.x - first
-    drift = batch.sum(gaps) / weight
-    gaps -= drift
-    count, shift = prior.count + weight, first - prior.loc + drift
-    squares = batch.sum(np.square(gaps, out=gaps)) + shift**2 * prior.count * weight / count
-    loc = first + drift - shift * prior.count / count
-    pooled = NormalInverseGamma(loc, count, prior.shape + weight / 2, prior.scale + squares / 2)
-    # With the mean integrated out, Bayes' rule for the variance needs no more of the rows.
-    before, after = prior._marginals(1), pooled._marginals(1)
-    at = after._mode()
-    logs = weight * (np.log(at) + math.log(math.tau)) + np.log(count) - np.log(prior.count)
-    loglik = -(logs + squares / at) / 2
-    return pooled, loglik + before.logpdf(at) - after.logpdf(at)
+    from scipy.special import betaln
+
+    centre = float(batch.x[0])
+    for _ in range(2):
+        sums = Summary.of("normal", np.array([centre, 1.0, 1.0]), batch).numbers.tolist()
+        weight, total, squares = sums[WEIGHT], sums[DRIFT], sums[GAP]
+        origin, drift = centre, total / weight
+        if total * drift <= 0.99 * squares:
+            break
+        centre += drift
+    count, shift, half = prior.count + weight, origin - prior.loc + drift, weight / 2
+    added = (max(squares - total * drift, 0) + shift**2 * prior.count * weight / count) / 2
+    loc = origin + drift - shift * prior.count / count
+    pooled = NormalInverseGamma(loc, count, prior.shape + half, prior.scale + added)
+    # The ratios of the two normalising constants, in forms that a strong prior does not cancel.
+    gammas = math.lgamma(half) - betaln(prior.shape, half)
+    powers = prior.shape * np.logaddexp(0, np.log(added) - math.log(prior.scale))
+    powers += half * (math.log(pooled.scale) + math.log(math.tau))
+    return pooled, gammas - powers + (math.log(prior.count) - math.log(count)) / 2
 
 
 _successes = _adding(lambda x, n: (x, (1.0 if n is None else n) - x))
@@ -219,7 +225,7 @@ class ConjugateModel(Result):
         """
         if weights is None and type(x) is not list and all(map(np.isscalar, known.values())):
             array = to_numpy(x, "x")
-            if not self.likelihood._event_ndim and array.size > 1000 and can_count(array):
+            if array.size > 1000 and not self.likelihood._event_ndim and can_count(array):
                 # A refusal is redone on the rows, for its row number.
                 with contextlib.suppress(InputError):
                     return self.update(*counted(array)[:2], **known)
@@ -230,16 +236,17 @@ class ConjugateModel(Result):
         value = self._value_of(known, required=self.likelihood is not Multinomial)
         if value is None and self._pair.known:
             value = np.round(np.nan_to_num(np.abs(batch.x.sum(axis=-1)), posinf=0))
-        if np.ndim(value):
+        if by_row := isinstance(value, np.ndarray):
             value = as_vector(value, str(self._pair.known))
             if len(value) != len(batch.x):
                 raise InputError(
                     f"x has {len(batch.x)} rows, but {self._pair.known} has {len(value)}."
                 )
-        require_aligned(x=x, weights=weights, **known)
+        if known or weights is not None:
+            require_aligned(x=x, weights=weights, **known)
         with np.errstate(all="ignore"):
             self._pair.member(_central(self.posterior), value)._require_support(batch)
-            if np.ndim(value) and batch.weights is not None:
+            if by_row and batch.weights is not None:
                 value = value[batch.weights > 0]
             batch = batch.weighted()
             if not len(batch.x):
@@ -251,7 +258,7 @@ class ConjugateModel(Result):
                 loglik = self._pair.member(at, value).loglik(batch.x, batch.weights)
                 gained = loglik + self.posterior.logpdf(at) - posterior.logpdf(at)
         model = object.__new__(type(self))
-        model._set(**vars(self))
+        vars(model).update(vars(self))
         nobs = int_if_whole(float(self.nobs + batch.weight))
         model._set(posterior=posterior, log_evidence=self.log_evidence + float(gained), nobs=nobs)
         return model
@@ -288,22 +295,24 @@ class ConjugateModel(Result):
     def _pair(self) -> _Pair:
         return _PAIRS[self.likelihood, type(self.prior)]
 
+    @property
+    def _title(self) -> str:
+        unknown = listing(self._pair.unknown.split())
+        return f"{self.likelihood.__name__} with a prior on its {unknown}"
+
     def _marginals(self) -> list[Any]:
         law = self.posterior
         return [law.marginal(j) for j in range(law.dim)] if law._event_ndim else [law]
 
     def _value_of(self, known: Mapping[str, object], required: bool = True) -> Values:
         name = self._pair.known
-        model = (
-            f"{self.likelihood.__name__} with a prior on its {listing(self._pair.unknown.split())}"
-        )
         if extra := set(known) - {name}:
             takes = f"only {name!r}" if name else "no known parameter"
-            raise InputError(f"{model} takes {takes}, but was given {listing(extra)}.")
+            raise InputError(f"{self._title} takes {takes}, but was given {listing(extra)}.")
         if name and name in known:
             return _KNOWN[name].check(name, known[name])
         if name and required and self._known is None:
-            raise InputError(f"{model} needs to know {name}. Give it as {name}=...")
+            raise InputError(f"{self._title} needs to know {name}. Give it as {name}=...")
         return self._known
 
 

@@ -42,6 +42,11 @@ def decide(probabilities: Any, cost: Any) -> Any:
     Returns:
         The column of `cost` for each case, or its label if `cost` is a pandas frame.
     """
+    if _is_matrix(probabilities) and _is_matrix(cost) and probabilities.shape[1] == len(cost):
+        # On a few cases, making a Loss would take longer than the decisions.
+        best, valid = core.likelihood.cheapest(probabilities, cost, _SLACK)
+        if valid:
+            return best
     loss = as_loss(cost)
     if loss.name != "cost":
         raise InputError(f"cost must be a matrix of states by actions, but it is {cost!r:.60}.")
@@ -145,6 +150,11 @@ def expected_loss(distribution: Any, action: Any = None, loss: LossLike = "squar
     for index in map(tuple, np.argwhere(np.isnan(risks))):
         risks[index] = _risk(law._take(shape, index), float(actions[index]), loss)
     return risks[()]
+
+
+def _is_matrix(given: Any) -> bool:
+    plain = type(given) is np.ndarray and given.dtype == float and given.flags.aligned
+    return plain and given.ndim == 2 and given.size > 0
 
 
 def _actions(action: Any) -> Floats:

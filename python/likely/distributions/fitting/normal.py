@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -140,7 +140,7 @@ class NormalFit(VectorFit):
         free = self._free
         return bool(free[self._dim :].all() and not free[: self._dim].any())
 
-    @property
+    @cached_property
     def _free(self) -> Any:  # type: ignore[override]
         return np.isnan(self._held())
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from likely._types import Flags, Floats
-from likely.distributions.fitting.surface import Function, Surface, survey
+from likely.distributions.fitting.surface import Function, Surface, bend_at, survey
 
 _MOST_STEPS = 300
 
@@ -57,7 +57,7 @@ class _Climber:
                 return False
         else:
             return False
-        if halvings == 0 and gained > 0.6 * slope + self.rounding:
+        if halvings == 0 and least >= 0 and gained > 0.6 * slope + self.rounding:
             for doublings in range(1, 8):
                 if self.gain(origin + step * 2**doublings, self.rounding) is None:
                     break
@@ -102,12 +102,17 @@ class _Climber:
             if not np.isfinite(step).all():
                 break
             stuck = surface.accurate and 0.25 * last_slope <= slope < 1e-6 * surface.bend
-            settled = slope < (1e-16 if surface.accurate else 1e-1) * surface.bend or stuck
+            # A step of 1e-7 standard errors leaves the curvature as it is.
+            last = slope < 1e-14 and not surface.flat.any()
+            settled = stuck or last or slope < (1e-16 if surface.accurate else 1e-1) * surface.bend
             last_slope = slope if surface.accurate else math.inf
             if self.reach_bounds(step) or (not settled and self.search(step, slope)):
                 continue
+            if settled and not (stuck or surface.flat.any()):
+                self.gain(self.x + step, -self.rounding)
             if not accurate:
                 accurate = True
+                self.steps = self.steps * math.sqrt(bend_at(self.height, True) / surface.bend)
             elif not (self.leave_bounds() or self.leave_saddle(surface)):
                 return self.summit(inner, surface, step, slope)
         return Summit(self.x, self.height, self.free, None, "unfinished", step)

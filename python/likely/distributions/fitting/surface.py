@@ -53,8 +53,10 @@ class Surface:
         return np.abs(self.curvatures) < (1e-2 if self.rotated else 0)
 
 
-def _probe(f: Function, x: Floats, height: float, step: Floats, bend: float, reach: float) -> Probe:
-    """Stretch `step`, by at most `reach`, until the second difference is near `bend`."""
+def _probe(
+    f: Function, x: Floats, height: float, step: Floats, bend: float, reach: float, slack: float
+) -> Probe:
+    """Stretch `step`, by at most `reach`, to a second difference within `slack` of `bend`."""
     noise = 1e-11 * (abs(height) + 1e-300)
     short, long, length = 0.0, math.inf, 1.0
     best = Probe(step * 0, height, height, bend)
@@ -63,9 +65,9 @@ def _probe(f: Function, x: Floats, height: float, step: Floats, bend: float, rea
         move = (x + length * step) - x
         ahead, behind = f(x + move), f(x - move)
         second = abs((ahead - height) + (behind - height))
-        if second < 4 * bend:
+        if second < slack * bend:
             best, short = Probe(move, ahead, behind, max(second, noise)), length
-            if second > bend / 4:
+            if second > bend / min(slack, 10):
                 break
             if length >= reach:
                 return best._replace(scale=bend)
@@ -114,12 +116,19 @@ def _differences(
     return np.where(np.isfinite(gradient), gradient, 0), np.where(np.isfinite(hessian), hessian, 0)
 
 
+def bend_at(height: float, accurate: bool) -> float:
+    """The second difference that steps are fitted to, which must stand clear of rounding."""
+    return max(1e-2, 1e-8 * abs(height)) if accurate else max(1e-5, 1e-10 * abs(height))
+
+
 def survey(f: Function, x: Floats, height: float, guesses: Floats, accurate: bool) -> Surface:
     """The model at `x`. Each column of `guesses` is a first try at the step along one axis."""
-    bend = max(1e-2, 1e-8 * abs(height)) if accurate else max(1e-5, 1e-10 * abs(height))
+    bend = bend_at(height, accurate)
 
     def along(columns: Floats, reach: float) -> tuple[list[Probe], Floats, Floats, Floats]:
-        probes = [_probe(f, x, height, step, bend, reach) for step in columns.T]
+        probes = [
+            _probe(f, x, height, step, bend, reach, 4 if accurate else 100) for step in columns.T
+        ]
         gradient, hessian = _differences(f, x, height, probes, accurate)
         unit = np.array([probe.scale for probe in probes]) ** -0.5
         basis = np.array([probe.step for probe in probes]).T * unit

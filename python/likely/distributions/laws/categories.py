@@ -217,10 +217,15 @@ class Multinomial(Vector, _Proportions):
             total = -member._level
             # A few categories at a time, since each may have 100,000 counts to sum over.
             for start in range(0, self.dim, 16):
-                p = member.p[start : start + 16]
-                points, weights = zip(*Binomial(member.n, p)._rules(), strict=True)
-                x, p = np.concatenate(points), p.repeat(list(map(len, points)))
-                masses = np.concatenate(weights) * Binomial(member.n, p).pdf(x)
+                x, weights, p = (
+                    np.arange(min(member.n, 100) + 1)[:, None],
+                    1.0,
+                    member.p[start : start + 16],
+                )
+                if member.n > 100:
+                    rules = Binomial(member.n, p)._rules()
+                    (x, weights), p = np.hstack(rules), p.repeat([len(rule[0]) for rule in rules])
+                masses = weights * Binomial(member.n, p).pdf(x)
                 total -= (masses * Poisson(member.n * p).logpdf(x)).sum(where=masses > 0)
             return float(total)
 

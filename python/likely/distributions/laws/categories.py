@@ -8,6 +8,7 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats
+from likely.distributions.discrete import summation_rule
 from likely.distributions.exponential_family import ExponentialFamily
 from likely.distributions.finite import Finite
 from likely.distributions.fitting.proportions import fit_categorical, fit_multinomial
@@ -217,14 +218,16 @@ class Multinomial(Vector, _Proportions):
             total = -member._level
             # A few categories at a time, since each may have 100,000 counts to sum over.
             for start in range(0, self.dim, 16):
-                x, weights, p = (
-                    np.arange(min(member.n, 100) + 1)[:, None],
-                    1.0,
-                    member.p[start : start + 16],
+                p = member.p[start : start + 16]
+                # Finding where the masses of few trials end takes longer than summing them all.
+                few = member.n <= 100
+                rules = (
+                    [summation_rule(0, member.n)] * len(p)
+                    if few
+                    else Binomial(member.n, p)._rules()
                 )
-                if member.n > 100:
-                    rules = Binomial(member.n, p)._rules()
-                    (x, weights), p = np.hstack(rules), p.repeat([len(rule[0]) for rule in rules])
+                x, weights = map(np.concatenate, zip(*rules, strict=True))
+                p = p.repeat([len(points) for points, _ in rules])
                 masses = weights * Binomial(member.n, p).pdf(x)
                 total -= (masses * Poisson(member.n * p).logpdf(x)).sum(where=masses > 0)
             return float(total)

@@ -134,6 +134,7 @@ def test_decisions_minimise_the_expected_cost():
         (lambda: lk.bayes_estimate([1, np.nan]), r"distribution\[1\] is NaN"),
         (lambda: lk.bayes_estimate(lk.Poisson(1), np.eye(2)), "other than the states"),
         (lambda: lk.decide([0.5, 0.6], np.eye(2)), "sum to 1"),
+        (lambda: lk.decide([0.2, 0.3, 0.5], np.eye(2)), "a column for each"),
         (lambda: lk.decide([[0.2, 0.3, 0.5]], np.eye(2)), "a column for each"),
         (lambda: lk.expected_loss(np.ones((4, 3)), [1, 2]), "each of the 3 columns"),
         (lambda: lk.decide([np.nan, 1], np.eye(2)), r"probabilities\[0\] is NaN"),
@@ -189,9 +190,9 @@ def test_many_cases_and_draws_match_plain_arithmetic(cases, hold):
         lk.decide(p, cost)
 
 
-def test_the_shape_of_probabilities_alone_says_what_they_are():
+def test_two_states_take_the_chance_of_the_second():
     cost = 1 - np.eye(2)
-    for chances in ([0.3, 0.7, 0.1], [0.3, 0.7, 0.0], [[0.3], [0.7], [0.0]]):
+    for chances in ([0.3, 0.7, 0.1], [[0.3], [0.7], [0.0]]):
         assert lk.decide(chances, cost).tolist() == [0, 1, 0]
     assert lk.decide([0.3, 0.7], cost) == 1
     assert lk.decide([[0.3], [0.7]], cost).tolist() == [0, 1]

@@ -35,8 +35,8 @@ def decide(probabilities: Any, cost: Any) -> Any:
 
     Args:
         probabilities: Of each state: a vector for one case, or a row for each. With two states,
-            the probability of the second in each case will do, as a column or a vector. The shape
-            alone decides, and a vector of length 2 is always one case.
+            the probability of the second in each case will do, as a column; or as a vector, unless
+            it could be one case, by having length 2 or summing to 1.
         cost: `cost[i, j]` is the cost of action j when state i is true.
 
     Returns:
@@ -344,7 +344,9 @@ def _state_probabilities(given: Any, loss: Loss) -> Array:
         # Labelled states are matched by label, in whatever order they come.
         order = given.axes[-1].get_indexer(loss.states)
         p = p[..., order] if (order >= 0).all() else p
-    if count == 2 and (p.shape[-1:] in ((), (1,)) or (p.ndim == 1 and len(p) != 2)):
+    # A vector that sums to 1 may as well be one case with the wrong number of states.
+    cases = p.ndim == 1 and len(p) != 2 and abs(p.sum(dtype=float) - 1) > 1e-12
+    if count == 2 and (cases or p.shape[-1:] in ((), (1,))):
         p = p[..., 0] if p.ndim > 1 else p
         return np.moveaxis(np.array([np.subtract(1, p, dtype=float), p]), 0, -1)
     if p.shape[-1:] != (count,):

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <set>
+#include <map>
 
+#include "base/parallel.hpp"
 #include "resampling/permutation.hpp"
 
 namespace likely::resampling {
@@ -73,39 +74,39 @@ Index count_blocks(const Blocks& blocks) {
 
 void assign_blocks(const Blocks& blocks, std::span<const double> cuts, const BitSource& source,
                    Index* arms, Index* filled) {
-  std::set<Index> sizes;
-  Index latest = 0;
-  each_run(blocks, [&](Index, Index size, Index units) {
+  std::map<Index, std::vector<std::pair<Index, Index>>> runs_by_size;
+  each_run(blocks, [&](Index first, Index size, Index units) {
+    runs_by_size[size].emplace_back(first, units);
     for (; units > 0; units -= size) *filled++ = std::min(size, units);
-    if (size != latest) sizes.insert(latest = size);
   });
   // Blocks of a stated size divide exactly, so there the start makes no difference.
   const bool exact = !blocks.sizes.empty();
-  for (const Index size : sizes) {
+  for (const auto& entry : runs_by_size) {
+    check_interrupt();
+    const Index size = entry.first;
     const auto arm_at = [&](double place) -> Index {
       return std::ranges::upper_bound(cuts, place / size) - cuts.begin();
     };
     std::vector<Index> places(size), spare;
     for (Index i = 0; i < size; ++i) places[i] = exact ? arm_at(i + 0.5) : i;
-    each_run(blocks, [&](Index first, Index own, Index units) {
-      if (own != size) return;
+    for (const auto& [first, units] : entry.second) {
       const Index whole = units / size, rest = units % size;
       for (Index i = 0, place = 0; i < whole * size; ++i) {
         arms[first + i] = places[place];
         place = place + 1 < size ? place + 1 : 0;
       }
       shuffle(arms + first, size, whole, source);
-      if (rest == 0) return;
+      if (rest == 0) continue;
       spare = places;
       shuffle(spare.data(), size, 1, source);
       std::copy_n(spare.data(), rest, arms + first + whole * size);
-    });
-    each_run(blocks, [&](Index first, Index own, Index units) {
-      for (Index done = 0; own == size && done < units; done += size) {
+    }
+    for (const auto& [first, units] : entry.second) {
+      for (Index done = 0; done < units; done += size) {
         const double start = source.uniform(source.state);
         for (Index i = first; !exact && i < first + size; ++i) arms[i] = arm_at(arms[i] + start);
       }
-    });
+    }
   }
 }
 

@@ -229,7 +229,7 @@ def test_families_are_ranked_and_nested_ones_tested():
     assert list(counts.table().index) == ["NegativeBinomial", "Poisson"]
 
 
-def test_widely_spread_whole_numbers_are_ranked_as_both_kinds():
+def test_widely_spread_whole_numbers_are_ranked_by_the_kind_that_fits():
     dollars = lk.LogNormal(9, 1.5).sample(2000, rng=0).round()
     for censored in (None, dollars > 50_000):
         x = dollars if censored is None else np.minimum(dollars, 50_000)
@@ -238,10 +238,10 @@ def test_widely_spread_whole_numbers_are_ranked_as_both_kinds():
         assert isinstance(law, lk.LogNormal)
         rounded = np.where(cut, law.sf(x + 0.5), law.sf(x - 0.5) - law.sf(x + 0.5))
         assert ranking.best.loglik == pytest.approx(np.log(rounded).sum(), abs=0.1)
-        assert ranking["NegativeBinomial"].aic > ranking.best.aic + 100
-    # Half of the cell about 0 lies outside the exponential's support.
-    steep = lk.fit_distributions(lk.NegativeBinomial(40, 1).sample(2000, rng=0))
-    assert "whole number" in steep.skipped["Exponential"]
+    for law in (lk.NegativeBinomial(40, 1), lk.NegativeBinomial(90, 10), lk.Poisson(400)):
+        counts = lk.fit_distributions(law.sample(500, rng=0))
+        assert counts.best.dist.discrete
+        assert len(lk.compare(*counts)) == 2
     assert ".." not in repr(lk.fit_distributions(dollars, [lk.Lomax, lk.Gamma]))
 
 

@@ -23,6 +23,29 @@ def test_the_normal_in_any_units(unit, origin):
     assert fit.bic == pytest.approx(lk.Normal.fit(x).bic)
 
 
+@pytest.mark.parametrize("spread", [3, 7, 8, 9, 10, 11, 15, 40])
+def test_a_line_however_correlated_its_estimates(spread):
+    rng = np.random.default_rng(0)
+    height = rng.normal(170, spread, 200)
+    weight = 0.8 * height - 60 + rng.normal(0, 8, 200)
+    start = {"a": 0, "b": 0, "s": 10}
+    fit = lk.mle(lambda p: lk.Normal(p["a"] + p["b"] * height, p["s"]).logpdf(weight), start)
+    line = stats.linregress(height, weight)
+    assert_allclose(fit.coef[:2], [line.intercept, line.slope], rtol=1e-7)
+    assert_allclose(fit.se[1], line.stderr * math.sqrt(198 / 200), rtol=1e-6)
+
+
+def test_rounding_noise_on_the_way_to_a_limit_is_no_peak():
+    rng = np.random.default_rng(0)
+    for _ in range(12):
+        x = rng.binomial(4, 0.7, 12)
+        with pytest.raises(lk.ConvergenceError):
+            lk.mle(
+                lambda p, x=x: stats.nbinom.logpmf(x, p["k"], p["k"] / (p["k"] + p["m"])),
+                {"k": 1, "m": 1},
+            )
+
+
 def test_profile_limits_match_the_closed_form():
     fit = lk.mle(lambda p: lk.Normal(p["mean"], p["sd"]).loglik(X), {"mean": 0, "sd": 1})
     margin = X.std() * math.sqrt(math.expm1(stats.chi2.ppf(0.9, 1) / 80))

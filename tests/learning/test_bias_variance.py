@@ -145,8 +145,10 @@ def test_another_family_shares_no_truth_by_name():
     assert np.isnan([result.truth, result.bias, result.cramer_rao]).all()
     with pytest.raises(lk.InputError, match="No parameter is named 'shape'"):
         lk.sampling_distribution(lk.LogNormal.fit, law, 20, "shape", **runs)
-    with pytest.raises(lk.InputError, match="another family"):
-        lk.sampling_distribution(lk.LogNormal.fit, law, 20, lambda p: p["scale"], **runs)
+    with pytest.raises(lk.InputError, match="No parameter is named 'shape'"):
+        lk.sampling_distribution(lk.LogNormal.fit, law, 20, lambda p: p["shape"], **runs)
+    nested = lk.sampling_distribution(lk.Exponential.fit, lk.Gamma(1, 2), 20, "scale", **runs)
+    assert nested.truth == 2
 
 
 def test_a_target_sees_the_values_that_the_fit_fixed():

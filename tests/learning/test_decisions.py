@@ -204,3 +204,21 @@ def test_the_losses_of_drawn_vectors_add():
     actions = np.array([[0, 1, 2], [0.5, 0, 0]])
     want = [np.abs(draws - action).sum(axis=1).mean() for action in actions]
     assert lk.expected_loss(draws, actions, "absolute") == approx(want)
+    for loss in (lambda y, a: abs(y - a), lambda y, a: abs(y - a).sum(axis=-1)):
+        assert lk.expected_loss(draws, actions, loss) == approx(want)
+    with pytest.raises(lk.InputError, match="one coordinate at a time"):
+        lk.bayes_estimate(draws, loss)
+    pairs = np.array([[1.0, 2], [1, 3], [2, 2], [1, 2]])
+    assert lk.expected_loss(pairs, [[1, 3], [0, 0]], "zero_one") == approx([0.75, 1])
+    assert lk.expected_loss(pairs, loss="zero_one") == approx(0.5)
+
+
+def test_rough_losses_over_many_counts_and_in_narrow_bands():
+    law, peer = lk.NegativeBinomial(50_000, 2), stats.nbinom(2, 2 / 50_002)
+    assert lk.expected_loss(law, 5e4, lambda y, a: 1.0 * (y > 1e5)) == approx(peer.sf(1e5))
+    assert lk.expected_loss(law, 5e4, lambda y, a: y % 2) == approx(0.5)
+    with pytest.raises(lk.InputError, match="jumps too often"):
+        lk.expected_loss(lk.NegativeBinomial(1e9, 2), 1e9, lambda y, a: y % 2)
+    assert lk.expected_loss(lk.NegativeBinomial(1e9, 2), 0, lambda y, a: y - a) == approx(1e9)
+    band = lk.expected_loss(lk.Normal(0, 1), 0, lambda y, a: 1.0 * (abs(y - 1.305) < 0.005))
+    assert band == approx(stats.norm.cdf(1.31) - stats.norm.cdf(1.3))

@@ -88,6 +88,20 @@ def test_a_large_group_does_not_swell_a_holdout(share, stratify):
     assert "40% held out" in text(coarse)
 
 
+def test_a_stratified_holdout_of_groups_has_its_size_and_its_mix():
+    groups, y = np.arange(100).repeat(4), np.random.default_rng(0).normal(size=400)
+
+    def tested(strata, seed):
+        options = {"groups": groups, "holdout": 0.2, "stratify": strata, "rng": seed}
+        return lk.validate("y ~ 1", {"y": y}, **options).folds == 0
+
+    for seed in range(5):
+        assert tested(groups // 2, seed).sum() == 80
+        assert np.bincount(groups[tested(groups % 4, seed)] % 4).tolist() == [20] * 4
+    # A class of two groups is due two fifths of one.
+    assert 8 <= sum(tested(groups < 2, seed)[:8].any() for seed in range(40)) <= 24
+
+
 @pytest.mark.parametrize("family", ["binomial", "quasibinomial"])
 @pytest.mark.parametrize("formula", [True, False])
 def test_only_rows_with_no_limit_take_firths_fit(family, formula):

@@ -32,26 +32,32 @@ class Counts(Univariate):
         return list(map(summation_rule, firsts, lasts))
 
     def _atoms(
-        self, negligible: float = _NEGLIGIBLE, near: float | None = None
+        self, negligible: float = _NEGLIGIBLE, near: float | None = None, shift: int = 0
     ) -> tuple[Floats, Floats]:
         """Counts and masses that give the mean of a function that is smooth away from `near`."""
         first, last = float(self.ppf(negligible)), float(self.isf(negligible))
         split = last if near is None else min(max(np.floor(near), first), last)
-        x, weights = np.hstack([summation_rule(first, split), summation_rule(split + 1, last)])
+        sides = summation_rule(first, split, shift), summation_rule(split + 1, last, shift)
+        x, weights = np.hstack(sides)
         masses = weights * self.pdf(x)
         return x[masses > 0], masses[masses > 0]
 
 
-def summation_rule(first: float, last: float) -> tuple[Floats, Floats]:
+def summation_rule(first: float, last: float, shift: int = 0) -> tuple[Floats, Floats]:
     """Points and weights that sum a smooth function over the whole numbers from `first` to `last`.
 
     A long range is cut into panels, narrowest at its ends. In each, trapezoid sums at four strides
-    are extrapolated to stride 1, since their error is a series in the square of the stride.
+    are extrapolated to stride 1, since their error is a series in the square of the stride. The
+    first `shift` numbers are all taken, which moves the panels.
     """
-    if last - first <= _MOST_EXACT:
+    if last - first <= _MOST_EXACT + shift:
         x = np.arange(first, last + 1, dtype=np.float64)
         return x, np.ones(len(x))
-    points, weights = [np.array([first, last])], [np.array([0.5, 0.5])]
+    if shift:
+        parts = (np.arange(shift) + first, np.ones(shift)), summation_rule(first + shift, last)
+        x, weights = np.hstack(parts)
+        return x, weights
+    points, shares = [np.array([first, last])], [np.array([0.5, 0.5])]
     start, offsets = first, np.arange(65)
     while start < last:
         room = min(start - first, last - start, (last - first) / 32)
@@ -64,6 +70,6 @@ def summation_rule(first: float, last: float) -> tuple[Floats, Floats]:
             panel[:: int(step / stride)] += step * np.prod((1 - others) / (step**2 - others))
         panel[[0, -1]] /= 2
         points.append(start + stride * offsets[: count + 1])
-        weights.append(panel)
+        shares.append(panel)
         start += stride * count
-    return np.concatenate(points), np.concatenate(weights)
+    return np.concatenate(points), np.concatenate(shares)

@@ -22,9 +22,13 @@ Function = Callable[[Floats], Values]
 
 #: The relative error past which there is no answer.
 _ACCEPTABLE = 1e-6
+#: The most counts that are summed one by one.
+_MOST_SUMMED = 10_000_000
 #: The log odds at which tail probabilities are about to underflow.
 _DEEPEST = 690.0
 _FIRST_EDGES = np.sinh(np.linspace(-1, 1, 33) * math.asinh(_DEEPEST))
+#: With these, no band that holds a thousandth of the probability lies between two nodes.
+_FINE_EDGES = np.log(np.arange(1, 100) / np.arange(99, 0, -1))
 _CLOSE_EDGES = np.outer([-1, 1], 8.0 ** -np.arange(10)).ravel()
 
 # The rule of Clenshaw and Curtis on [0, 1]. It has nodes at the ends, so no jump can hide there.
@@ -58,8 +62,9 @@ def expectation(
 
 def _refuse(law: Any) -> NoReturn:
     raise UnresolvedError(
-        f"The mean of this function under {law!r} is infinite, or depends on values that floating "
-        "point cannot hold or tell apart. Rescale the problem, or use a less extreme distribution."
+        f"The mean of this function under {law!r} cannot be found: it is infinite, depends on "
+        "values that floating point cannot hold or tell apart, or the function jumps too often. "
+        "Rescale the problem, or pass draws from the distribution."
     )
 
 
@@ -74,10 +79,21 @@ def _summed(law: Any, function: Function, tolerance: float, near: float | None) 
             if _overflows(function, x[~np.isfinite(terms)]):
                 break
             return total
-        ends = [x.argmin(), x.argmax()]
+        ends, size = [x.argmin(), x.argmax()], np.abs(terms).sum()
         left_out = np.array([law.cdf(x.min() - 1), law.sf(x.max())]) @ np.abs(function(x[ends]))
-        if left_out <= tolerance * np.abs(terms).sum():
+        if not left_out <= tolerance * size:
+            continue
+        if near is None or np.ptp(x) < len(x):
             return total
+        # The rule skips counts. If the function is smooth, rules that skip others agree with it.
+        rules = (law._atoms(negligible, near, shift=shift) for shift in (1, 1237))
+        gaps = (abs((own * function(at)).sum() - total) for at, own in rules)
+        if max(gaps) <= max(_ACCEPTABLE / 100, tolerance) * size:
+            return total
+        if np.ptp(x) > _MOST_SUMMED:
+            break
+        x, masses = law._atoms(negligible, shift=_MOST_SUMMED)
+        return float((masses * function(x)).sum())
     _refuse(law)
 
 
@@ -126,7 +142,8 @@ class _Integral:
         if not math.isfinite(total):
             return total
         if near is not None:
-            edges = np.hstack([edges, self.odds(np.array(near)) + np.append(_CLOSE_EDGES, 0)])
+            close = self.odds(np.array(near)) + np.append(_CLOSE_EDGES, 0)
+            edges = np.hstack([edges, close, _FINE_EDGES if self.tolerance < _ACCEPTABLE else []])
         body, doubt, size = self.body(np.unique(np.clip(edges, *limits)), size)
         if (
             math.isfinite(body)
@@ -196,7 +213,8 @@ class _Integral:
             scale = size + sizes.sum()
             rough = (errors > self.tolerance * scale) | broken.any(axis=1) & (widths > 1e-9)
             # Many rough panels mean rounding noise, or else many jumps.
-            if not 0 < rough.sum() < (200 if errors.sum() < _ACCEPTABLE * scale / 10 else 20_000):
+            enough = errors.sum() < max(_ACCEPTABLE / 10, 10 * self.tolerance) * scale
+            if not 0 < rough.sum() < (200 if enough else 20_000):
                 break
             done = ~rough
             total, error = total + sums[done].sum(), error + errors[done].sum()

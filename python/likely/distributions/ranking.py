@@ -33,6 +33,8 @@ _KINDS: Mapping[str, tuple[type[Distribution], ...]] = {
     "counts": (Bernoulli, Poisson, NegativeBinomial),
 }
 _PRIME = 1021
+#: In AIC. Chance seldom gives a wrong family such a lead.
+_CLEAR_LEAD = 20
 
 
 def fit_distributions(
@@ -49,22 +51,36 @@ def fit_distributions(
 
     Args:
         families: A list of classes, all discrete or all continuous; or "continuous" or "counts" for
-            every usual one of that kind. By default, "counts" if `x` holds nothing else; and both
-            if they are spread so thinly that a density is the probability of each.
+            every usual one of that kind. By default, "counts" if `x` holds nothing else, unless
+            they seldom repeat and a continuous law, rounded, fits them far better.
         fixed: For any family, the `fixed` of its fit.
     """
     return with_rows(partial(_rank, families, fixed), x, weights, censored, data, 0, progress)
 
 
 def _rank(families: Any, fixed: Any, rows: Rows) -> "Ranking":
-    notes, measured = [], _KINDS["continuous"][:0]
-    if families is None:
-        families = "continuous" if rows.total(_other_than_counts) else "counts"
-        if families == "counts" and _is_thin(rows):
-            measured = _KINDS["continuous"]
-            notes.append("x holds widely spread whole numbers, so densities count as their masses.")
-        elif families == "counts":
-            notes.append('x was taken as counts. For measurements, give families="continuous".')
+    if families is not None or rows.total(_other_than_counts):
+        return Ranking(*_fit_each("continuous" if families is None else families, fixed, rows), [])
+    fits, skipped = _fit_each("counts", fixed, rows)
+    if not fixed and _is_thin(rows):
+        densities, left_out = _fit_each("continuous", None, rows)
+        gaps = rows.total(partial(_rounding_gaps, [fit.dist for fit in densities]))
+        # Where it changes little from one whole number to the next, a density is the mass of each.
+        smooth = [f for f, gap in zip(densities, gaps, strict=True) if abs(gap) < 1 + 1e-3 * f.nobs]
+        lead = min(f.aic for f in fits) - min((f.aic for f in smooth), default=np.inf)
+        if lead > _CLEAR_LEAD:
+            note = (
+                f"x was taken as rounded measurements: the best law of counts is {lead:,.0f} "
+                'behind in AIC. For those, give families="counts".'
+            )
+            return Ranking(densities, left_out, [note])
+    return Ranking(
+        fits, skipped, ['x was taken as counts. For measurements, give families="continuous".']
+    )
+
+
+def _fit_each(families: Any, fixed: Any, rows: Rows) -> tuple[list[Any], dict[str, str]]:
+    """The fits, and why each other family has none."""
     if isinstance(families, str):
         check_choice("families", families, _KINDS)
         families = _KINDS[families]
@@ -73,7 +89,6 @@ def _rank(families: Any, fixed: Any, rows: Rows) -> "Ranking":
         raise InputError(f"families must list classes, as in [lk.Gamma, lk.Weibull]: {families!r}.")
     chosen = list(dict.fromkeys(chosen))
     check_same_measure(chosen)
-    chosen += measured
     if not (fixed is None or (isinstance(fixed, Mapping) and set(fixed) <= set(chosen))):
         raise InputError(f"fixed must map a chosen family's class to its values, unlike {fixed!r}.")
     fits, failures = [], {}
@@ -84,18 +99,9 @@ def _rank(families: Any, fixed: Any, rows: Rows) -> "Ranking":
             if CHANGED in str(error):
                 raise
             failures[family.__name__] = error
-    if densities := [fit for fit in fits if fit._family in measured]:
-        gaps = rows.total(partial(_rounding_gaps, [fit.dist for fit in densities]))
-        for fit, gap in zip(densities, gaps, strict=True):
-            if not abs(gap) < 1 + 1e-3 * fit.nobs:
-                fits.remove(fit)
-                failures[fit._family.__name__] = InputError(
-                    "Its density changes too much from one whole number to the next. To rank it, "
-                    'give families="continuous".'
-                )
     if not fits:
         raise next(iter(failures.values()))
-    return Ranking(fits, {name: str(error) for name, error in failures.items()}, notes)
+    return fits, {name: str(error) for name, error in failures.items()}
 
 
 def _other_than_counts(batch: Batch) -> int:

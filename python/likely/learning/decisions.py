@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -85,6 +85,12 @@ def bayes_estimate(distribution: Any, loss: LossLike = "squared") -> Any:
             if np.count_nonzero(np.isfinite(means)) == means.size:
                 return means
         if draws.ndim == 2 and loss.name != "log":
+            whole = loss.name == "function" and draws.shape[1] > 1 and len(draws)
+            if whole and loss(draws, draws[0]).shape != draws.shape:
+                raise InputError(
+                    "A vector is estimated one coordinate at a time, so loss must give a value for "
+                    "each coordinate of each draw."
+                )
             return np.array([bayes_estimate(column, loss) for column in draws.T])
         if loss.name not in ("log", "function"):
             return _of_draws(_draws(draws), loss)
@@ -108,7 +114,8 @@ def expected_loss(distribution: Any, action: Any = None, loss: LossLike = "squar
 
     Without an action it is that of the Bayes estimate, the least that can be had. Several actions
     give a loss each. Under the log loss the action is a distribution. A matrix holds a draw of a
-    vector in each row, and as for a distribution of vectors, the losses of its coordinates add.
+    vector in each row, and as for a distribution of vectors, the losses of its coordinates add,
+    but for zero-one, which asks for all of them.
     """
     loss = as_loss(loss)
     action = bayes_estimate(distribution, loss) if action is None else action
@@ -117,6 +124,10 @@ def expected_loss(distribution: Any, action: Any = None, loss: LossLike = "squar
         chosen = positions(to_numpy(action, "action"), loss.actions, risks.shape[-1], "action")
         return np.vecdot(risks, np.eye(risks.shape[-1])[chosen])
     if not isinstance(distribution, Distribution):
+        if loss.name == "zero_one" and np.shape(distribution)[1:] > (1,):
+            draws = to_numpy(distribution, "distribution")
+            hits = draws == _as_rows(to_numpy(action, "action"), draws.shape[1])[..., None, :]
+            return 1 - hits.all(axis=-1).mean(axis=-1)
         if loss.name == "zero_one":
             codes, levels = as_labels(distribution, "distribution")
             hits = levels == to_numpy(action, "action")[..., None]
@@ -176,13 +187,27 @@ def _sample_risks(draws: Floats, action: Any, loss: Loss) -> Any:
         draws = as_vector(draws, "distribution")
         risks = [_mean_loss(draws, one, loss) for one in actions.flat]
         return np.array(risks).reshape(actions.shape)[()]
-    if actions.shape[-1:] not in ((), draws.shape[1:]):
+    actions = _as_rows(actions, draws.shape[1])
+    if loss.name != "function" or not len(draws):
+        return sum(_sample_risks(own, actions[..., j], loss) for j, own in enumerate(draws.T))
+    require_finite(draws, "distribution")
+    # A function sees whole vectors, and charges for each or for each of its coordinates.
+    charges = (loss(draws, one) for one in actions.reshape(-1, draws.shape[1]))
+    risks = [own.sum() / len(draws) if own.ndim else _refuse_total() for own in charges]
+    return np.array(risks).reshape(actions.shape[:-1])[()]
+
+
+def _refuse_total() -> NoReturn:
+    raise InputError("loss must give a value for each draw. Leave the sum or the mean out of it.")
+
+
+def _as_rows(actions: Array, width: int) -> Array:
+    if actions.shape[-1:] not in ((), (width,)):
         raise InputError(
-            f"action needs a value for each of the {draws.shape[1]} columns of distribution, but "
-            f"its shape is {actions.shape}."
+            f"action needs a value for each of the {width} columns of distribution, but its shape "
+            f"is {actions.shape}."
         )
-    actions = np.broadcast_to(actions, actions.shape[:-1] + draws.shape[1:])
-    return sum(_sample_risks(column, actions[..., j], loss) for j, column in enumerate(draws.T))
+    return np.broadcast_to(actions, (*actions.shape[:-1], width))
 
 
 def _mean_loss(draws: Floats, action: float, loss: Loss) -> float:

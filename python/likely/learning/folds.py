@@ -72,8 +72,10 @@ class Folds:
             shares = np.array([share, 1 - share])
         if groups is None:
             self.of_row = _deal_rows(rows, shares, strata, rng)
+        elif holdout is None:
+            self.of_row = _deal_groups(groups, self.count, strata, rng)[groups]
         else:
-            self.of_row = _deal_groups(groups, shares, strata, rng)[groups]
+            self.of_row = _hold_out_groups(groups, shares[0], strata, rng)[groups]
         self.of_row[self.of_row >= self.count] = -1
         self.description = (
             f"{self.count} folds"
@@ -117,45 +119,58 @@ def _deal_rows(rows: int, shares: Floats, strata: Indices | None, rng: Generator
     return folds
 
 
-def _deal_groups(
-    groups: Indices, shares: Floats, strata: Indices | None, rng: Generator
-) -> Indices:
-    """Each group joins the fold that most lacks rows like its own, large groups first.
+def _large_first(sizes: Indices, rng: Generator) -> Indices:
+    """Sizes are blurred, so that another seed gives another order."""
+    return np.argsort(-sizes * rng.uniform(0.5, 1, len(sizes)))
 
-    Between unequal shares half of the group counts as held already (Sainte-Laguë's rule), which
-    keeps a large group out of a small fold.
-    """
+
+def _deal_groups(groups: Indices, count: int, strata: Indices | None, rng: Generator) -> Indices:
+    """Each group joins the fold that most lacks rows like its own, large groups first."""
     sizes = np.bincount(groups)
-    # Sizes are blurred, so that another seed gives other folds.
-    order = np.argsort(-sizes * rng.uniform(0.5, 1, len(sizes)))
-    folds = np.empty(len(sizes), dtype=np.intp)
-    opening = rng.permutation(len(shares)).tolist() if shares[0] == shares[-1] else []
-    folds[order[: len(opening)]] = opening
-    if strata is not None:
-        members = np.split(strata[order_of(groups)], sizes.cumsum()[:-1])
-        totals = np.bincount(strata)
-        held, rows = np.zeros((len(totals), len(shares))), np.zeros(len(shares))
-        for turn, group in enumerate(order.tolist()):
-            own, counts = np.unique(members[group], return_counts=True)
-            parts = counts / totals[own]
-            if turn >= len(opening):
-                # Small strata leave many ties, which the sizes of the folds settle.
-                load = counts @ held[own] + counts @ parts / 2 + 1e-9 * rows / len(groups)
-                folds[group] = (load / shares).argmin()
-            held[own, folds[group]] += parts
-            rows[folds[group]] += sizes[group]
-    elif opening:
-        loads = [(sizes[order[i]] / shares[fold], fold) for i, fold in enumerate(opening)]
+    order, folds = _large_first(sizes, rng), np.empty(len(sizes), dtype=np.intp)
+    folds[order[:count]] = opening = rng.permutation(count)
+    if strata is None:
+        loads = list(zip(sizes[order[:count]].tolist(), opening.tolist(), strict=True))
         heapq.heapify(loads)
-        for group in order[len(shares) :].tolist():
+        for group, size in zip(order[count:].tolist(), sizes[order[count:]].tolist(), strict=True):
             load, fold = loads[0]
             folds[group] = fold
-            heapq.heapreplace(loads, (load + sizes[group] / shares[fold], fold))
-    else:
-        tested, due = 0, (shares[0] * sizes[order].cumsum()).tolist()
-        for group, size, wanted in zip(order.tolist(), sizes[order].tolist(), due, strict=True):
-            folds[group] = stays = tested + size / 2 > wanted
-            tested += 0 if stays else size
+            heapq.heapreplace(loads, (load + size, fold))
+        return folds
+    members = np.split(strata[order_of(groups)], sizes.cumsum()[:-1])
+    totals = np.bincount(strata)
+    held, filled = np.zeros((len(totals), count)), np.zeros(count)
+    for turn, group in enumerate(order.tolist()):
+        own = members[group]
+        if turn >= count:
+            # Small strata leave many ties, which the sizes of the folds settle.
+            folds[group] = (held[own].sum(axis=0) + filled).argmin()
+        np.add.at(held[:, folds[group]], own, 1 / totals[own])
+        filled[folds[group]] += 1e-9 * len(own) / len(groups)
+    return folds
+
+
+def _hold_out_groups(
+    groups: Indices, share: float, strata: Indices | None, rng: Generator
+) -> Indices:
+    """0 for each group that is tested: one whose turn comes when half of it or more is due."""
+    sizes, wanted = np.bincount(groups), share * len(groups)
+    order = _large_first(sizes, rng)
+    # Large groups go first, so that the small ones can make up the difference.
+    large = sizes[order] > min(wanted, len(groups) - wanted) / 2
+    rest = order[~large]
+    if strata is not None and len(rest):
+        # Like groups follow each other, from a random start, so each kind gives its share.
+        kinds = (np.bincount(groups, strata) / sizes)[rest]
+        rest = np.roll(rest[np.argsort(kinds, kind="stable")], rng.integers(len(rest)))
+    folds, tested, left = np.ones(len(sizes), dtype=np.intp), 0, len(groups)
+    for part in (order[large], rest):
+        own = sizes[part]
+        dues = tested + (wanted - tested) * own.cumsum() / max(left, 1)
+        for group, size, due in zip(part.tolist(), own.tolist(), dues.tolist(), strict=True):
+            if tested + size / 2 <= due:
+                folds[group], tested = 0, tested + size
+        left -= int(own.sum())
     if (folds == folds[0]).all():
-        folds[order[sizes[order].argmin()]] = 1 - folds[0]
+        folds[sizes.argmin()] = 1 - folds[0]
     return folds

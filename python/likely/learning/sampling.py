@@ -226,13 +226,9 @@ def _simulate(
         found |= getattr(fit, "fixed", {})
         if isinstance(target, str):
             return NamedValues(found)[target]
-        if _is_foreign(fit, distribution):
-            raise InputError(
-                f"target is a function of the parameters of {distribution!r}, but estimator fits "
-                "another family. Make estimator return the number, as in "
-                "lambda x: lk.LogNormal.fit(x).dist.mean()."
-            )
-        return target(NamedValues(truth | found))
+        # Another family's fit must supply every value itself.
+        known = {} if _is_foreign(fit, distribution) else truth
+        return target(NamedValues(known | found))
 
     batched, step, parts = takes_axis(estimator), max(_BATCH // n, 1), []
     for done in range(0, repeats, step):

@@ -137,9 +137,10 @@ class _Climber:
                 self.x, self.height, inner, surface, "walled" if self.is_walled(inner) else "flat"
             )
         # At a peak the function falls both ways, but on the way to a limit it stays level one way.
-        for direction in (surface.basis @ surface.directions).T * math.sqrt(surface.bend):
+        directions = (surface.basis @ surface.directions).T * math.sqrt(surface.bend)
+        for direction, curvature in zip(directions, surface.curvatures.tolist(), strict=True):
             for move in (direction, -direction):
-                if self.f(self.x + move) > self.height - 1e-3 * surface.bend:
+                if self.f(self.x + move) > self.height - 0.02 * curvature * surface.bend:
                     return Summit(self.x, self.height, inner, surface, "rising", move)
         if surface.sharpness > 2:
             return Summit(self.x, self.height, inner, surface, "kinked")

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx  # noqa: PT013
 
 import likely as lk
-from likely.regression import nested
+from likely.regression import profiles
 
 RATES = {"x": [1, 1, 2, 2, 3, 3], "t": [10, 30, 5, 15, 20, 20], "y": [1, 3, 2, 2, 9, 11]}
 
@@ -65,8 +65,8 @@ def test_a_far_point_is_counted_beside_the_name_of_its_histogram():
 
 def test_only_the_coefficients_drawn_are_profiled(monkeypatch, ax):
     fit = lk.glm("y ~ x + t", RATES, "poisson")
-    want, profiled, limit = fit.confint(method="profile")[2], set(), nested._limit
-    monkeypatch.setattr(nested, "_limit", lambda f, j, *a: profiled.add(j) or limit(f, j, *a))
+    want, profiled, limit = fit.confint(method="profile")[2], set(), profiles._limit
+    monkeypatch.setattr(profiles, "_limit", lambda f, j, *a: profiled.add(j) or limit(f, j, *a))
     lk.plots.coefficients(fit, ["t"], method="profile", ax=ax)
     assert ax.collections[0].get_segments()[0][:, 0] == approx(want)
     assert profiled == {2}

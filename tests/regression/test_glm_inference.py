@@ -213,7 +213,7 @@ def test_the_limits_of_a_dose_follow_its_scale(term, forth, back, p):
 
 def test_a_term_is_tested_as_it_was_written():
     fit = lk.glm("Claims ~ C(District) + Age", dataset("insurance.csv"), "poisson")
-    assert fit.test("C(District)").statistic == fit.test("District").statistic
+    assert fit.test("C( District )").statistic == fit.test("District").statistic
 
 
 def test_a_dose_is_in_the_units_of_its_column():

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from likely._types import Floats
-from likely.data.summaries import Values
+from likely.data.summaries import Counted, Values
 
 _MOST_COLUMNS = 1000
 
@@ -39,8 +39,8 @@ def _middle(x: Values) -> tuple[float, float]:
 
 def learn_scale(x: Values) -> dict[str, Any]:
     middle, count = _middle(x)[0], x.extent[0]
-    mean = middle + x.reduce(lambda v: float(np.sum(v - middle))) / count
-    squares = x.reduce(lambda v: float(np.sum((v - mean) ** 2)))
+    mean = middle + x.total(lambda v: v - middle) / count
+    squares = x.total(lambda v: (v - mean) ** 2)
     return {"mean": mean, "spread": math.sqrt(squares / (count - 1))}
 
 
@@ -64,12 +64,13 @@ def _recur(x: Floats, centres: Sequence[float], lengths: Sequence[float]) -> Flo
 def _learn_recurrence(x: Values, degree: int) -> dict[str, Any]:
     """Stieltjes's procedure, with one pass a degree."""
     origin, width = _middle(x)
-    centres = [x.reduce(lambda v: float(np.sum(v - origin))) / x.extent[0]]
+    centres = [x.total(lambda v: v - origin) / x.extent[0]]
     lengths = [math.sqrt(x.extent[0])]
 
-    def moments(v: Floats) -> Floats:
-        square = _recur(v - origin, centres, [*lengths, width])[-1] ** 2
-        return np.array([square.sum(), square @ (v - origin)])
+    def moments(part: Counted) -> Floats:
+        centred = part.x - origin
+        square = _recur(centred, centres, [*lengths, width])[-1] ** 2
+        return np.array([part.total(square), part.total(square * centred)])
 
     for _ in range(degree):
         squares, moment = x.reduce(moments)

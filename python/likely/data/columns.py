@@ -9,6 +9,7 @@ import numpy as np
 from likely._native import core
 from likely._types import Array, Flags, Indices
 from likely.data.arrays import as_matrix, as_numbers, is_number, to_numpy
+from likely.data.dates import Spellings
 from likely.data.factors import Factor, factorize, logical, plain_levels
 from likely.data.rounded import Rounded, remembering
 from likely.errors import InputError
@@ -141,7 +142,7 @@ def _dates(values: Any) -> Dates:
     import pandas as pd
 
     codes, levels = pd.factorize(values, sort=True)
-    return Dates(codes, list(map(str, levels)) if len(levels) < 1e5 else range(len(levels)))
+    return Dates(codes, Spellings(levels))
 
 
 def _from_pandas(series: Any, name: str) -> Column:
@@ -212,6 +213,9 @@ def from_arrow(array: Any, name: str, *, ordered: bool = False, plain: bool = Fa
         return _from_pandas(array.to_pandas(), name)
     if types.is_dictionary(kind):
         return replace(_coded(array), ordered=ordered or kind.ordered, declared=not plain)
+    if ordered and types.is_integer(kind):
+        # Parquet gives back a dictionary only for text.
+        return replace(_coded(array.dictionary_encode()), declared=True)
     with_offsets = types.is_string(kind) or types.is_large_string(kind)
     if with_offsets and len(array) > _LONG and not array.null_count:
         found = _by_keys(_text_keys(array), lambda rows: from_arrow(array.take(rows), name))

@@ -13,6 +13,7 @@ import numpy as np
 from likely._native import core
 from likely._types import Array, Flags
 from likely.data.arrays import is_number, row_number
+from likely.data.dates import spelling
 from likely.data.rounded import unrounded
 from likely.errors import DataWarning, InputError, listing, warn
 
@@ -95,7 +96,7 @@ def plain_levels(values: Sequence[Any]) -> list[Level]:
             return value  # type: ignore[no-any-return]
         if is_number(value):
             return int(value) if float(value).is_integer() else float(value)
-        return str(value)
+        return spelling(value)
 
     return [plain(value) for value in values]
 

@@ -55,10 +55,12 @@ class ParquetFiles(Stream):
         if not self._fragments:
             raise InputError(f"The folder {path!r} has no files, so the data have no rows.")
         self.names, self.stored_index = dataset.schema.names, pandas_index(dataset.schema)
-        self._schemas, self.rows = [], 0
+        self._types: list[dict[str, Any]] = []
+        self._checked: set[str] = set()
+        self.rows = 0
         for fragment in self._fragments:
             with _reading(fragment.path), self._open(fragment) as file:
-                self._schemas.append(file.schema_arrow)
+                self._types.append({field.name: field.type for field in file.schema_arrow})
                 self.rows += file.metadata.num_rows
 
     @staticmethod
@@ -75,14 +77,14 @@ class ParquetFiles(Stream):
 
     def _check(self, name: str) -> None:
         first: tuple[str, str] | None = None
-        for fragment, schema in zip(self._fragments, self._schemas, strict=True):
+        for fragment, types in zip(self._fragments, self._types, strict=True):
             if name in ds.get_partition_keys(fragment.partition_expression):
                 continue
-            if name not in schema.names:
+            if name not in types:
                 if f"{name}=__HIVE_DEFAULT_PARTITION__" in fragment.path:
                     continue
                 raise InputError(f"{fragment.path} has no column {name!r}, which other files have.")
-            kind = _kind(schema.field(name).type)
+            kind = _kind(types[name])
             first = first or ((kind, fragment.path) if kind else None)
             if kind and first and kind != first[0]:
                 raise InputError(
@@ -92,17 +94,19 @@ class ParquetFiles(Stream):
 
     def parts(self, columns: Sequence[str]) -> Iterator[Part]:
         for name in columns:
-            self._check(name)
+            if name not in self._checked:
+                self._check(name)
+                self._checked.add(name)
         # One thread decodes for less work, and keeps up with two that sum. The first pass only
         # surveys, so there it would be waited for.
         threaded = core.thread_limit() > (2 if self._was_read else 1)
         self._was_read = True
-        for fragment, schema in zip(self._fragments, self._schemas, strict=True):
+        for fragment, types in zip(self._fragments, self._types, strict=True):
             keys = ds.get_partition_keys(fragment.partition_expression)
-            stored = [name for name in columns if name in schema.names]
+            stored = [name for name in columns if name in types]
             # Text is read as codes, which is how Parquet holds it.
-            text = [name for name in stored if "string" in str(schema.field(name).type)]
-            plain = [name for name in text if not pa.types.is_dictionary(schema.field(name).type)]
+            text = [name for name in stored if "string" in str(types[name])]
+            plain = [name for name in text if not pa.types.is_dictionary(types[name])]
             first = 0
             with _reading(fragment.path), self._open(fragment, text) as file:
                 for batch in file.iter_batches(BATCH_ROWS, columns=stored, use_threads=threaded):

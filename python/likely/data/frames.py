@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 # Polars drops the metadata, which leaves only these names to go by.
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+_STORAGE = {"period": "int64", "interval": "struct"}
 
 
 class Table(Protocol):
@@ -100,8 +101,8 @@ class Frame:
         import pyarrow as pa
 
         table = data if isinstance(data, pa.Table | pa.RecordBatch) else pa.table(data)
-        self.rows, self._ordered = table.num_rows, _of_pandas_type(table.schema, "categorical")
-        self._disguised = _of_pandas_type(table.schema, "period[", "interval[")
+        self.rows = table.num_rows
+        self._ordered, self._disguised = _pandas_types(table.schema)
         self.stored_index = pandas_index(table.schema)
         return table, table.schema.names
 
@@ -200,16 +201,18 @@ class Frame:
         return work(self)
 
 
-def _of_pandas_type(schema: Any, *starts: str) -> set[str]:
-    """The columns of an Arrow schema that had such a type in pandas.
-
-    Categories have an order there, and periods are not the integers that Arrow may show.
-    """
-    return {
-        column["name"]
-        for column in (schema.pandas_metadata or {}).get("columns", [])
-        if any(str(column[key]).startswith(starts) for key in ("pandas_type", "numpy_type"))
-    }
+def _pandas_types(schema: Any) -> tuple[set[str], set[str]]:
+    """The columns of an Arrow schema that were categorical in pandas, and so have an order; and
+    the periods and intervals, of which Arrow may show only the storage."""
+    categories, disguised = set(), set()
+    for column in (schema.pandas_metadata or {}).get("columns", []):
+        name, kind = column["name"], str(column["numpy_type"]).partition("[")[0]
+        if column["pandas_type"] == "categorical":
+            categories.add(name)
+        # The description outlives a column that was replaced.
+        elif kind in _STORAGE and (place := schema.get_field_index(str(name))) >= 0:
+            disguised.update([name] * str(schema.field(place).type).startswith(_STORAGE[kind]))
+    return categories, disguised
 
 
 def pandas_index(schema: Any) -> list[str]:

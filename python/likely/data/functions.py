@@ -50,6 +50,10 @@ def doubles(value: Any, name: str) -> Floats:
 def apply_operator(operator: str, operands: Sequence[Any], names: Sequence[str]) -> Any:
     if operator in ("Eq", "NotEq", "In"):
         factor, other = operands[::-1] if isinstance(operands[0], str) else operands
+        text = any(isinstance(each, str) for each in (other if type(other) is list else [other]))
+        if text and isinstance(factor, np.ndarray) and np.isnan(factor).all():
+            # A column of nothing but gaps may have come as numbers.
+            factor = Factor(np.full(len(factor), -1), ())
         if isinstance(factor, Factor) and not isinstance(other, Factor | np.ndarray):
             wanted = other if isinstance(other, list) else [other]
             matches = [(level in wanted) == (operator != "NotEq") for level in factor.levels]

@@ -4,45 +4,74 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from likely._types import Floats
+from likely._types import Array, Floats
 
 T = TypeVar("T")
 
 _SAMPLE = 100_000
 
 
+class Counted(NamedTuple):
+    """Values, and how often each occurs. Without `counts`, once."""
+
+    x: Floats
+    counts: Floats | None = None
+
+    def take(self, rows: Any) -> "Counted":
+        """A copy, since the batch may be a buffer that is filled again."""
+        return Counted(
+            self.x[rows].copy(), None if self.counts is None else self.counts[rows].copy()
+        )
+
+    def times(self, scale: float) -> "Counted":
+        return self if self.counts is None else Counted(self.x, scale * self.counts)
+
+    def total(self, terms: Array) -> float:
+        return float(terms.sum() if self.counts is None else self.counts @ terms)
+
+    @staticmethod
+    def joined(parts: Sequence["Counted"]) -> "Counted":
+        if len(parts) == 1:
+            return parts[0]
+        counts = [part.counts for part in parts if part.counts is not None]
+        return Counted(
+            np.concatenate([p.x for p in parts]), np.concatenate(counts) if counts else None
+        )
+
+
 class Reducer(Protocol):
-    def __call__(self, work: Callable[[Floats], T], merge: Callable[[T, T], T], /) -> T: ...
+    def __call__(self, work: Callable[[Counted], T], merge: Callable[[T, T], T], /) -> T: ...
 
 
 @dataclass
 class Seen:
     """The extent of some values, with the values themselves while there are at most `most`."""
 
-    count: int
+    rows: int
+    count: float
     low: float
     high: float
-    pieces: list[Floats] | None
+    pieces: list[Counted] | None
     most: int
 
     @classmethod
-    def of(cls, x: Floats, most: int, shares: int = 1) -> "Seen":
+    def of(cls, part: Counted, most: int, shares: int = 1) -> "Seen":
         """`shares` is how many such batches to expect."""
-        # The batch may be a buffer that is filled again.
-        pieces = [x.copy()] if len(x) * shares <= most else None
-        return cls(
-            len(x), float(x.min(initial=np.inf)), float(x.max(initial=-np.inf)), pieces, most
-        )
+        x, counts = part
+        pieces = [part.take(slice(None))] if len(x) * shares <= most else None
+        ends = float(x.min(initial=np.inf)), float(x.max(initial=-np.inf))
+        return cls(len(x), len(x) if counts is None else float(counts.sum()), *ends, pieces, most)
 
     def __add__(self, other: "Seen") -> "Seen":
-        count, pieces = self.count + other.count, None
-        if self.pieces is not None and other.pieces is not None and count <= self.most:
+        rows, pieces = self.rows + other.rows, None
+        if self.pieces is not None and other.pieces is not None and rows <= self.most:
             pieces = self.pieces + other.pieces
-        return Seen(count, min(self.low, other.low), max(self.high, other.high), pieces, self.most)
+        ends = min(self.low, other.low), max(self.high, other.high)
+        return Seen(rows, self.count + other.count, *ends, pieces, self.most)
 
 
 class Values:
@@ -50,29 +79,41 @@ class Values:
 
     def __init__(self, reducer: Reducer, seen: "Seen | None" = None) -> None:
         """`seen` is from an earlier pass. If it kept the values, they are not read again."""
-        self._reducer, self._seen = reducer, seen
         if seen is not None and seen.pieces is not None:
-            whole = seen.pieces[0] if len(seen.pieces) == 1 else np.concatenate(seen.pieces)
-            self._reducer, seen.pieces = lambda work, merge: work(whole), None
-
-    def reduce(self, work: Callable[[Floats], T], merge: Callable[[T, T], T] = operator.add) -> T:
-        return self._reducer(work, merge)
+            whole = Counted.joined(seen.pieces)
+            reducer, seen.pieces = lambda work, merge: work(whole), None
+        self._reducer, self._first = reducer, seen
 
     @functools.cached_property
-    def extent(self) -> tuple[int, float, float]:
+    def _seen(self) -> Seen:
+        return self._first or self._reducer(lambda part: Seen.of(part, -1), operator.add)
+
+    @property
+    def extent(self) -> tuple[float, float, float]:
         """The count, the least and the greatest."""
-        seen = self._seen or self.reduce(lambda x: Seen.of(x, -1))
-        return seen.count, seen.low, seen.high
+        return max(self._seen.count, self._seen.rows), self._seen.low, self._seen.high
+
+    def reduce(self, work: Callable[[Counted], T], merge: Callable[[T, T], T] = operator.add) -> T:
+        if self._seen.count >= self._seen.rows:
+            return self._reducer(work, merge)
+        # Counts that are shares of a whole still leave as many values as there are rows.
+        scale = self._seen.rows / self._seen.count
+        return self._reducer(lambda part: work(part.times(scale)), merge)
+
+    def total(self, term: Callable[[Floats], Array]) -> float:
+        return self.reduce(lambda part: part.total(term(part.x)))
 
     def within(self, low: float, high: float) -> "Values":
-        return Values(
-            lambda work, merge: self.reduce(lambda x: work(x[(x >= low) & (x <= high)]), merge)
-        )
+        def inside(part: Counted) -> Counted:
+            return part.take((part.x >= low) & (part.x <= high))
+
+        return Values(lambda work, merge: self.reduce(lambda part: work(inside(part)), merge))
 
     def distinct(self, most: int) -> Floats | None:
         """The sorted distinct values, or None if there are more than `most`."""
 
-        def work(x: Floats) -> Floats:
+        def work(part: Counted) -> Floats:
+            x = part.x
             head = np.unique(x[: 2 * most])
             return (head if len(head) > most or len(x) <= 2 * most else np.unique(x))[: most + 1]
 
@@ -81,17 +122,20 @@ class Values:
 
     def quantiles(self, shares: Sequence[float] | Floats) -> Floats:
         """R's default quantiles. A sample brackets each, and a second pass sorts what is inside."""
-        count = self.extent[0]
         if len(shares) == 0:
             return np.empty(0)
-        step = max(count // _SAMPLE, 1)
-        sample = self.reduce(lambda x: [x[::step].copy()])
-        ranks = np.asarray(shares) * (count - 1)
+        step, ranks = max(self._seen.rows // _SAMPLE, 1), np.asarray(shares) * (self.extent[0] - 1)
+        sample = Counted.joined(self.reduce(lambda part: [part.take(slice(None, None, step))]))
+        if step == 1 and sample.counts is None:
+            return np.asarray(np.quantile(sample.x, shares))
         if step == 1:
-            return np.asarray(np.quantile(np.concatenate(sample), shares))
+            whole = [_tally(sample, -np.inf, np.inf)]
+            return np.array([_select(whole, rank) for rank in ranks])
         for margin in (0.008, 0.1, 1.0):
             edges = np.clip(np.add.outer(shares, [-margin, margin]), 0, 1)
-            brackets = np.asarray(np.quantile(np.concatenate(sample), edges), dtype=float)
+            brackets = np.array(
+                np.quantile(sample.x, edges, weights=sample.counts, method="inverted_cdf"), float
+            )
             brackets[edges == 0], brackets[edges == 1] = -np.inf, np.inf
             parts = self.reduce(functools.partial(_bracketed, brackets=brackets))
             found = [_select([part[k] for part in parts], rank) for k, rank in enumerate(ranks)]
@@ -100,13 +144,18 @@ class Values:
         return np.array(found)
 
 
-def _bracketed(x: Floats, brackets: Floats) -> list[list[Any]]:
-    def tally(low: float, high: float) -> Any:
-        reached = x >= low
-        inside = np.unique(x[reached & (x <= high)], return_counts=True)
-        return len(x) - np.count_nonzero(reached), *inside
+def _bracketed(part: Counted, brackets: Floats) -> list[list[Any]]:
+    return [[_tally(part, low, high) for low, high in brackets]]
 
-    return [[tally(low, high) for low, high in brackets]]
+
+def _tally(part: Counted, low: float, high: float) -> Any:
+    """The count below `low`, and the distinct values from there to `high` with their counts."""
+    below = part.x < low
+    inside = ~below & (part.x <= high)
+    if part.counts is None:
+        return np.count_nonzero(below), *np.unique(part.x[inside], return_counts=True)
+    values, places = np.unique(part.x[inside], return_inverse=True)
+    return part.total(below), values, np.bincount(places, part.counts[inside])
 
 
 def _select(parts: list[Any], rank: float) -> float:

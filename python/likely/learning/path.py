@@ -177,7 +177,9 @@ def glm_path(
     check_choice("rule", rule, ("min", "one_se"))
     if folds is None and (stratify or groups is not None):
         raise InputError("stratify= and groups= shape the folds, so they need folds= too.")
-    given = given_roles(weights, frequencies, offset, trials, exposure)
+    given = given_roles(
+        weights=weights, frequencies=frequencies, offset=offset, trials=trials, exposure=exposure
+    )
     reserved = [name for name in (folds, groups) if isinstance(name, str)]
     chosen = choose_family(family, link, power, theta)
     with prepare(
@@ -200,7 +202,8 @@ def glm_path(
         split = _split(rows.batch, used, folds, stratify, groups, rng)
         # One theta judges every fit, since deviances under different ones do not compare.
         judge, totals = found[-1][0], []
-        for _, test in split:
+        for number, (train, test) in enumerate(split):
+            _require_variety(rows.batch, chosen, used[train], number)
             part = MemoryRows(rows.batch.without(used[test]))
             part.watcher = rows.watcher
             _, trained = solve_path(part, chosen, strengths, l1_ratio, False, _FOLD_TOLERANCE)
@@ -240,6 +243,23 @@ def _split(
     strata = binned(batch.columns["y"][used]) if stratify else None
     grouped = None if groups is None else codes(groups, "groups")
     return Folds(len(used), folds, None, strata, grouped, generator(rng))
+
+
+def _require_variety(batch: Batch, family: Family, train: Indices, fold: int) -> None:
+    """No penalty keeps the intercept finite for an outcome that the training rows lack."""
+    classes, y, absent = batch.model.classes, batch.columns["y"][train], []
+    if classes:
+        counts = np.bincount(y, minlength=len(classes))
+        absent = [f"of the class {classes[k]!r}" for k in np.flatnonzero(counts == 0)]
+    elif family.native.towards_zero and not y.any():
+        absent = ["with a response above 0"]
+    elif family.native.towards_one and "trials" not in batch.columns and (y == 1).all():
+        absent = ["with a response below 1"]
+    if absent and batch.model.encoder.intercept:
+        raise InputError(
+            f"Every row {absent[0]} is in fold {fold}, which leaves none to train on. Pass "
+            "stratify=True, or merge rare classes."
+        )
 
 
 def _judge(batch: Batch, family: Family, fits: list[Maximum]) -> list[float]:

@@ -10,7 +10,7 @@ from likely.data.labels import in_order
 from likely.distributions.fitting.result import LikelihoodFit
 from likely.errors import InputError, check_choice
 from likely.plots.canvas import GUIDE, Axes, axes, label, name_ticks, require
-from likely.regression import nested
+from likely.regression import profiles
 from likely.regression.base import RegressionFit
 from likely.regression.fit import GLMFit
 from likely.regression.linear import LinearFit
@@ -122,7 +122,7 @@ def _rise(
             )
         if fit._family.is_linear:
             return lambda value: float((value - fit.coef[j]) / fit.se[j]) ** 2, (-np.inf, np.inf)
-        return nested.profile_rise(fit, j), (-np.inf, np.inf)
+        return profiles.profile_rise(fit, j), (-np.inf, np.inf)
     fit._check_profilable()
     return lambda value: 2 * (fit.loglik - fit._held_loglik(j, value)), fit._bounds(j)
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from likely.data.columns import library_of
 from likely.errors import AliasWarning, InputError, SeparationWarning, warn
 from likely.regression.arguments import Prepared, given_roles, prepare
 from likely.regression.families import choose_family
@@ -78,7 +79,9 @@ def glm(
             "firth=True needs the binomial, Poisson, negative binomial or multinomial family, "
             "and no penalty."
         )
-    given = given_roles(weights, frequencies, offset, trials, exposure)
+    given = given_roles(
+        weights=weights, frequencies=frequencies, offset=offset, trials=trials, exposure=exposure
+    )
     with prepare(
         formula, data, chosen, given, intercept, missing, progress, penalty > 0
     ) as prepared:
@@ -106,17 +109,18 @@ def lm(
     Returns:
         A `LinearFit`; or `LinearFits` for a matrix response or `cbind(a, b) ~ x`.
     """
-    given = given_roles(weights, frequencies, offset)
+    given = given_roles(weights=weights, frequencies=frequencies, offset=offset)
     gaussian = choose_family("gaussian", None, None, None)
     with prepare(formula, data, gaussian, given, intercept, missing, progress) as prepared:
         fit = _announce(_fit(LinearFit, prepared))
         if not prepared.model.responses:
             return fit
-        names = (
-            prepared.model.responses
-            if isinstance(formula, str)
-            else getattr(data, "columns", prepared.model.responses)
-        )
+        names = prepared.model.responses
+        if not isinstance(formula, str):
+            # The `columns` of an Arrow table are its data.
+            names = getattr(
+                data, "column_names" if library_of(data) == "pyarrow" else "columns", names
+            )
         return LinearFits(
             fit, lambda k: _fit(LinearFit, prepared, response=k), list(map(str, names))
         )

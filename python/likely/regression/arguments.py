@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from likely.data.encoding import MatrixEncoder
+from likely.data.expressions import Variable
 from likely.data.formula import (
     MOST_COEFFICIENTS,
     MOST_PENALISED,
@@ -16,6 +17,7 @@ from likely.data.formula import (
     parse_formula,
 )
 from likely.data.frames import Frame, data_columns, is_frame, require_columns
+from likely.data.functions import LEARNT
 from likely.data.progress import Progress
 from likely.data.sources import is_streamed, open_table
 from likely.data.streams import Sample, Stream
@@ -27,12 +29,11 @@ from likely.regression.rows import MemoryRows, Rows, StreamedRows
 
 # Fits of fewer rows end before a progress bar would appear.
 _WORTH_WATCHING = 5000
-_ROLES = ("weights", "frequencies", "offset", "trials", "exposure")
 
 
-def given_roles(*values: Any) -> dict[str, Any]:
-    """Those of `_ROLES`, in that order, that a call gave: each a column's name or an array."""
-    return {_ROLES[k]: value for k, value in enumerate(values) if value is not None}
+def given_roles(**roles: Any) -> dict[str, Any]:
+    """The weights and offsets that a call gave, each a column's name or an array."""
+    return {role: value for role, value in roles.items() if value is not None}
 
 
 @dataclass
@@ -104,6 +105,15 @@ def _has_columns(design: Any) -> bool:
     return not hasattr(design, "chunks") if is_streamed(design) else is_frame(design)
 
 
+def _outcomes(formula: Formula) -> Variable | None:
+    """The response, if it is successes and failures that can be read before anything is learnt."""
+    if not (formula.response and formula.response.tree.arguments):
+        return None
+    calls = [node.head for node in formula.response.tree.walk() if node.kind == "call"]
+    plain = formula.response.tree.head == "cbind" and LEARNT.keys().isdisjoint(calls)
+    return formula.response if plain else None
+
+
 def prepare(
     design: Any,
     data: Any,
@@ -143,7 +153,14 @@ def prepare(
         )
         require_columns(named, table.names)
     _check_roles(family, roles, formula)
-    own = Roles(places, named, missing == "drop")
+    may_pair = family.law == "binomial" and "trials" not in places
+    own = Roles(
+        places,
+        named,
+        missing == "drop",
+        may_pair,
+        _outcomes(formula) if may_pair and formula else None,
+    )
     most = MOST_PENALISED if penalised and isinstance(table, Frame) else MOST_COEFFICIENTS
 
     watcher = None

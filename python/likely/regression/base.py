@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import astuple
 from typing import Any, Self
 
@@ -129,16 +129,26 @@ class RegressionFit(Fit):
         return self._over(data, offset, exposure, work, like)
 
     def _over(
-        self, data: Any, offset: Any, exposure: Any, work: Callable[[Batch, bool], Any], like: Any
+        self,
+        data: Any,
+        offset: Any,
+        exposure: Any,
+        work: Callable[[Batch, bool], Any],
+        like: Any,
+        extra: Collection[str] = (),
     ) -> Any:
+        if offset is not None and self._family.classes:
+            raise InputError("The multinomial family takes no offset.")
         if exposure is not None and self.link != "log":
             raise InputError(f"exposure= needs the log link, but the link is {self.link!r}.")
         if data is not None:
             offsets = {"offset": offset, "exposure": exposure}
-            return over_new_rows(self._model, data, offsets, lambda batch: work(batch, False), like)
+            return over_new_rows(
+                self._model, data, offsets, lambda batch: work(batch, False), like, extra
+            )
         if offset is not None or exposure is not None:
             raise InputError("A new offset or exposure needs the data too. Pass them first.")
-        return self._data.map(lambda batch: work(batch, True), like)
+        return self._data.map(lambda batch: work(batch, True), like, extra)
 
     @property
     def _data(self) -> Rows:

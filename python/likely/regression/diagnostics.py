@@ -10,7 +10,7 @@ from likely.data.arrays import as_numbers
 from likely.errors import InputError, check_choice
 from likely.randomness import generator
 from likely.regression.model import Batch
-from likely.regression.predictor import Predictor
+from likely.regression.predictor import Predictor, used_flags
 from likely.regression.quantile_residuals import quantile_residuals
 
 if TYPE_CHECKING:
@@ -69,9 +69,7 @@ def influence(fit: "GLMFit", quantity: str) -> Any:
 
     def work(batch: Batch) -> Floats:
         if classes and quantity == "influence":
-            hat, covariance, scores = class_hats(predictor, batch, rays)
-            steps = without_own_pull(hat, scores)
-            values: Floats = np.einsum("na,nab,nb->n", steps, covariance, steps)
+            values = class_influence(predictor, batch, rays)[1]
         else:
             values = batch.only_used(predictor.describe(batch, quantity, rays)[:, 0])
         with np.errstate(all="ignore"):
@@ -80,25 +78,23 @@ def influence(fit: "GLMFit", quantity: str) -> Any:
     return fit._data.map(work, np.empty(0))
 
 
-def class_hats(
+def class_influence(
     predictor: Predictor, batch: Batch, rays: Floats | None
-) -> tuple[Floats, Floats, Floats]:
-    """For one unit of each row of a multinomial fit: its block of the hat matrix, the covariance of
-    its predictors, and its score (Lesaffre and Albert 1989)."""
-    k = predictor.family.predictors
+) -> tuple[Floats, Floats]:
+    """For one unit of each row of a multinomial fit: its score at the fit that leaves it out, to
+    first order, and the squared length of that move (Lesaffre and Albert 1989)."""
+    unit = np.eye(predictor.family.predictors)
     mean = batch.only_used(predictor.describe(batch, "mean", rays))[:, 1:]
-    covariance = batch.only_used(predictor.describe(batch, "variance")).reshape(-1, k, k)
     weights = (
         batch.only_used(batch.columns["weights"])[:, None] if "weights" in batch.columns else 1
     )
-    residuals = batch.only_used(predictor.describe(batch, "response", rays))[:, 1:]
-    information = (weights * mean)[:, :, None] * (np.eye(k) - mean[:, None, :])
-    return information @ covariance, covariance, weights * residuals
-
-
-def without_own_pull(hat: Floats, scores: Floats) -> Floats:
-    """Each row's score at the fit that leaves the row out, to first order."""
-    free = np.eye(hat.shape[1]) - hat
-    pinned = np.abs(np.linalg.det(free)) < 1e-11
-    free[pinned] = np.eye(hat.shape[1])
-    return np.where(pinned[:, None], np.nan, np.linalg.solve(free, scores[..., None])[..., 0])
+    scores = weights * batch.only_used(predictor.describe(batch, "response", rays))[:, 1:]
+    weighted, lengths = weights * mean, np.empty(len(mean))
+    for run, covariance in predictor.class_covariances(batch, np.flatnonzero(used_flags(batch))):
+        free = unit - weighted[run, :, None] * (unit - mean[run, None, :]) @ covariance
+        pinned = np.abs(np.linalg.det(free)) < 1e-11
+        free[pinned] = unit
+        steps = np.linalg.solve(free, scores[run, :, None])[..., 0]
+        steps[pinned] = np.nan
+        scores[run], lengths[run] = steps, np.einsum("na,nab,nb->n", steps, covariance, steps)
+    return scores, lengths

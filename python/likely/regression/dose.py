@@ -151,14 +151,16 @@ def effective_dose(
             return plain
         grid = np.hstack([value, _EVERYWHERE[side * _EVERYWHERE > side * value][::side]])
         rise = math.copysign(critical * spread, side * slope)
-        shares = excess(grid) / rise
-        # The way ends where the predictor reaches its limit, turns back, or is no longer defined.
-        ends = np.flatnonzero(~(shares[1:] > shares[:-1] - 1e-9) | (shares[1:] >= 1))
-        if not len(ends):
-            return side * math.inf
-        last = ends[0]
-        if not np.isfinite(shares[last + 1]):
-            return float(grid[last])
-        return next(iter(roots(grid[last : last + 2], rise)), plain)
+        # Where the predictor stops being defined, ever finer grids close in on that edge.
+        for _ in range(9):
+            shares = excess(grid) / rise
+            ends = np.flatnonzero(~(shares[1:] > shares[:-1] - 1e-9) | (shares[1:] >= 1))
+            if not len(ends):
+                return side * math.inf
+            last = ends[0]
+            if np.isfinite(shares[last + 1]):
+                return next(iter(roots(grid[last : last + 2], rise)), plain)
+            grid = np.linspace(grid[last], grid[last + 1], 65)
+        return float(grid[0])
 
     return Estimate(value, se, limit(-1), limit(1), level)

@@ -9,7 +9,16 @@ import numpy as np
 
 from likely._types import Floats
 from likely.errors import InputError, check_choice
-from likely.regression import diagnostics, dose, hypotheses, nested, sandwich, summary
+from likely.regression import (
+    comparison,
+    deviances,
+    diagnostics,
+    dose,
+    hypotheses,
+    profiles,
+    sandwich,
+    summary,
+)
 from likely.regression.base import RegressionFit
 from likely.regression.families import Family
 from likely.regression.maximum import Maximum
@@ -166,7 +175,8 @@ class GLMFit(RegressionFit):
         like = interval_table(
             dict.fromkeys(("fit", "se", "lower", "upper"), np.empty(0)), None, None
         )
-        return self._over(data, offset, exposure, work, like)
+        extra = [weights] if isinstance(weights, str) else []
+        return self._over(data, offset, exposure, work, like, extra)
 
     def residuals(self, kind: str = "deviance", *, rng: Any = None) -> Any:
         """For the rows used: "deviance", "pearson", "response", "working" or "quantile".
@@ -193,11 +203,11 @@ class GLMFit(RegressionFit):
 
     def anova(self, test: str = "lrt") -> "pd.DataFrame":
         """The fall in deviance as the terms enter in order. `test` is "lrt" or "f"."""
-        return nested.anova(self, test)
+        return deviances.anova(self, test)
 
     def drop1(self, test: str = "lrt") -> "pd.DataFrame":
         """The rise in deviance without each term that is not inside a higher interaction."""
-        return nested.drop1(self, test)
+        return deviances.drop1(self, test)
 
     def test(
         self, hypothesis: Any, value: Any = 0.0, method: str = "wald"
@@ -250,14 +260,14 @@ class GLMFit(RegressionFit):
             )
 
     def _profile(self, level: float, places: list[int]) -> Floats:
-        return nested.profile(self, level, places)
+        return profiles.profile(self, level, places)
 
     def _check_comparable(self, other: Fit) -> None:
         self._require_likelihood("compare")
         super()._check_comparable(other)
 
     def _ratio_against(self, smaller: Fit) -> float:
-        return nested.ratio(self, smaller) if isinstance(smaller, GLMFit) else math.nan
+        return comparison.ratio(self, smaller) if isinstance(smaller, GLMFit) else math.nan
 
     def _test_ratio(self, ratio: float, df: float, fits: Sequence[Fit]) -> tuple[float, float]:
-        return super()._test_ratio(nested.scale_among(self, fits, ratio)[0], df, fits)
+        return super()._test_ratio(comparison.scale_among(self, fits, ratio)[0], df, fits)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from likely._native import core
 from likely._types import Floats
 from likely.data.arrays import as_numbers, as_vector, require_finite
+from likely.data.formula import parse_formula
 from likely.errors import InputError, check_choice, listing, suggestion
 from likely.regression import nested
 from likely.regression.maximum import require_found
@@ -54,8 +56,10 @@ def _rows_of(fit: "GLMFit", hypothesis: Any) -> Floats:
     size, width = len(names), len(fit._maximum.magnitudes)
     formula = fit._model.encoder.formula
     if formula and isinstance(hypothesis, str) and hypothesis not in (*terms, *names):
-        written = (":".join(variable.text for variable in term) for term in formula.terms)
-        hypothesis = dict(zip(written, terms, strict=True)).get(hypothesis, hypothesis)
+        labels = dict(zip(map(frozenset, formula.terms), terms, strict=True))
+        with suppress(InputError, ValueError, KeyError):
+            [written] = parse_formula(f"`(response)` ~ {hypothesis}").terms
+            hypothesis = labels[frozenset(written)]
     if isinstance(hypothesis, str) and hypothesis in terms and hypothesis not in names:
         places = [
             j

@@ -26,7 +26,7 @@ from likely.data.formula import Formula
 from likely.data.frames import Frame
 from likely.data.functions import LEARNT, doubles
 from likely.data.streams import Sample, Stream
-from likely.data.summaries import Seen, Values
+from likely.data.summaries import Counted, Seen, Values
 from likely.errors import DataWarning, InputError, listing, warn
 from likely.regression.families import Family
 from likely.regression.model import NO_ROWS, Model, Roles, refuse_gap
@@ -36,7 +36,6 @@ _SAMPLE_CELLS = 10_000_000
 _LEAST_SAMPLE = 30_000
 # The values that are kept for bases to learn from, which saves opening every file again.
 _MOST_HELD = 4_000_000
-_MOST_REPEATED = 20_000_000
 
 
 def learn_states(formula: Formula, roles: Roles, table: Frame | Stream) -> dict[str, Any]:
@@ -71,7 +70,8 @@ def _arguments(
     calls: list[Node], roles: Roles, table: Frame | Stream, states: Mapping[str, Any]
 ) -> dict[str, Values]:
     """The arguments that are columns. They share one pass, and short ones need no other."""
-    weights = [place for role, place in roles.places.items() if place and role != "y"]
+    weights = [place for place in roles.places.values() if place]
+    weights += roles.outcomes.columns if roles.outcomes else ()
     readers, columns = {}, {}
     for call in calls:
         for node in call.arguments:
@@ -97,14 +97,14 @@ def _arguments(
     return dict(zip(readers, map(values, readers, seen), strict=True))
 
 
-def _numbers(node: Node, roles: Roles, states: Mapping[str, Any], frame: Frame) -> Floats:
+def _numbers(node: Node, roles: Roles, states: Mapping[str, Any], frame: Frame) -> Counted:
     if (key := f"used {node.key}") not in frame.memo:
         x = doubles(evaluate(node, frame, states), node.text)
         frame.memo[key] = _used_values(x, node.text, roles, frame)
     return frame.memo[key]  # type: ignore[no-any-return]
 
 
-def _used_values(x: Floats, name: str, roles: Roles, frame: Frame) -> Floats:
+def _used_values(x: Floats, name: str, roles: Roles, frame: Frame) -> Counted:
     used = roles.used(frame)
     checked = x if used is None else np.where(used, x, 0)
     if not roles.drop and np.isnan(checked).any() and name in frame.names:
@@ -112,11 +112,10 @@ def _used_values(x: Floats, name: str, roles: Roles, frame: Frame) -> Floats:
     require_finite(checked, name)
     x = x if used is None else x[used]
     if "frequencies" not in roles.places:
-        return x
-    # The basis is the one that the repeated rows would give.
+        return Counted(x)
+    # The basis is the one that the repeated rows would give. The fit names a count that is none.
     counts = roles.numbers("frequencies", frame)[slice(None) if used is None else used]
-    whole = np.all((counts > 0) & (counts % 1 == 0)) and counts.sum() <= _MOST_REPEATED
-    return np.repeat(x, counts.astype(np.intp)) if whole else x
+    return Counted(x, np.where((counts > 0) & (counts < math.inf), counts, 1).astype(float))
 
 
 @dataclass

@@ -81,7 +81,7 @@ class Problem(NamedTuple):
             )
         except core.glm.BadRows:
             raise rows.refusal(family) from None
-        maximum = Maximum._make((*answer, None, None))
+        maximum = Maximum(*answer)
         rows.verify(maximum.fingerprint)
         return maximum
 

@@ -13,6 +13,7 @@ from likely.data.arrays import row_number
 from likely.data.bases import Columns
 from likely.data.columns import missing_rows
 from likely.data.encoding import FormulaEncoder, MatrixEncoder, value_of
+from likely.data.expressions import Variable
 from likely.data.factors import Factor, Level, factorize
 from likely.data.frames import Frame, numbers_of
 from likely.errors import InputError
@@ -30,11 +31,15 @@ class Roles:
 
     Attributes:
         columns: All the columns that a fit reads.
+        may_pair: Whether a response of two columns is the successes and failures.
+        outcomes: Such a response in a formula.
     """
 
     places: Mapping[str, str | None]
     columns: Sequence[str]
     drop: bool
+    may_pair: bool = False
+    outcomes: Variable | None = None
 
     def label(self, role: str) -> str:
         return self.places.get(role) or role
@@ -60,11 +65,18 @@ class Roles:
         """The complete rows that have any weight, or None for all."""
         if "used" not in frame.memo:
             used = self.complete(frame)
-            for role in WEIGHTS:
-                if role in self.places and not (weighs := self.numbers(role, frame) != 0).all():
+            weights = [self.numbers(role, frame) for role in WEIGHTS if role in self.places]
+            for weight in weights + self._trials(frame):
+                if not (weighs := weight != 0).all():
                     used = weighs if used is None else used & weighs
             frame.memo["used"] = used
         return frame.memo["used"]  # type: ignore[no-any-return]
+
+    def _trials(self, frame: Frame) -> list[Array]:
+        """Whether each row has any, if the response is the successes and failures."""
+        y = value_of(self.outcomes, frame, {}).values if self.outcomes else frame.given.get("y")
+        paired = self.may_pair and isinstance(y, np.ndarray) and y.shape[1:] == (2,)
+        return [np.any(y, axis=1)] if paired else []
 
 
 def without_gaps(columns: Iterable[Any]) -> Flags | None:
@@ -140,9 +152,12 @@ class Batch:
 
 @dataclass
 class Model:
-    """Attributes:
-    classes: The levels of a categorical response.
-    responses: The names of the columns of a matrix response, of which `chosen` is fitted.
+    """An encoder with the roles of the other columns.
+
+    Attributes:
+        classes: The levels of a categorical response.
+        responses: The names of the columns of a matrix response, of which `chosen` is fitted.
+        formula_offsets: False where an offset that was given stands in for those of the formula.
     """
 
     encoder: FormulaEncoder | MatrixEncoder
@@ -152,6 +167,7 @@ class Model:
     responses: Sequence[str] = ()
     chosen: int = 0
     in_memory: bool = True
+    formula_offsets: bool = True
 
     @property
     def response_label(self) -> str:
@@ -211,7 +227,7 @@ class Model:
         for role in self.roles.places:
             if role in roles:
                 columns[role] = self.roles.numbers(role, frame)
-        if isinstance(self.encoder, FormulaEncoder):
+        if isinstance(self.encoder, FormulaEncoder) and self.formula_offsets:
             for variable in self.encoder.formula.offsets:
                 value = value_of(variable, frame, self.encoder.states)
                 columns["offset"] = columns["offset"] + value if "offset" in columns else value

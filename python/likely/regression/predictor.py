@@ -1,14 +1,14 @@
 """Predictions of a fitted linear predictor, with their limits where coefficients are infinite."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from likely._native import core
-from likely._types import Flags, Floats
+from likely._types import Flags, Floats, Indices
 from likely.data.arrays import is_number, row_number
 from likely.data.frames import Frame, is_frame
 from likely.data.sources import is_streamed, open_table
@@ -21,6 +21,8 @@ from likely.regression.separation import along
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_RUN_CELLS = 2_000_000
 
 
 @dataclass
@@ -128,9 +130,9 @@ class Predictor:
     ) -> dict[str, Floats]:
         """Limits on the link scale, carried over. `noise` is the variance of a new response."""
         eta = self.predict(batch, "link", own)
-        variance = self.describe(batch, "variance", own=own)
         if self.family.classes:
-            return self._class_intervals(batch, eta, variance, scale, critical)
+            return self._class_intervals(batch, eta, scale, critical)
+        variance = self.describe(batch, "variance", own=own)
         if scale == "link":
             se = np.where(np.isfinite(eta), np.sqrt(np.maximum(variance[:, 0], 0)), np.nan)
             return _symmetric(eta, se, critical)
@@ -151,20 +153,32 @@ class Predictor:
                 )
         return {"fit": fit, "se": se, "lower": lower, "upper": upper}
 
-    def _class_intervals(
-        self, batch: Batch, eta: Floats, variance: Floats, scale: str, critical: float
-    ) -> dict[str, Floats]:
+    def class_covariances(self, batch: Batch, rows: Indices) -> Iterator[tuple[slice, Floats]]:
+        """The covariance of the predictors of each of `rows`, a run of them at a time."""
         k = self.family.predictors
-        covariance = variance.reshape(-1, k, k)
-        if scale == "link":
-            se = np.sqrt(np.einsum("nkk->nk", covariance))
-            return _symmetric(eta, np.where(np.isfinite(eta), se, np.nan), critical)
+        length = _RUN_CELLS // (k * k) + 1
+        for first in range(0, len(rows), length):
+            run = slice(first, first + length)
+            part = batch.take(run if len(rows) == batch.count else rows[run])
+            yield run, self.describe(part, "variance", own=False).reshape(-1, k, k)
+
+    def _class_intervals(
+        self, batch: Batch, eta: Floats, scale: str, critical: float
+    ) -> dict[str, Floats]:
         from scipy.special import expit, logit
 
-        fit = self.predict(batch, "response", False, check=False)
-        # The slopes of the log of each probability.
-        slopes = np.eye(k + 1)[:, 1:] - fit[:, None, 1:]
-        relative = np.sqrt(np.maximum(np.einsum("nca,nab,ncb->nc", slopes, covariance, slopes), 0))
+        fit = eta if scale == "link" else self.predict(batch, "response", False, check=False)
+        rows, variance = np.flatnonzero(~np.isnan(fit).all(axis=1)), np.full(fit.shape, np.nan)
+        for run, covariance in self.class_covariances(batch, rows):
+            if scale == "link":
+                variance[rows[run]] = np.einsum("nkk->nk", covariance)
+                continue
+            # The slopes of the log of each probability.
+            slopes = np.eye(fit.shape[1])[:, 1:] - fit[rows[run], None, 1:]
+            variance[rows[run]] = np.einsum("nca,nca->nc", slopes @ covariance, slopes)
+        relative = np.sqrt(np.maximum(variance, 0))
+        if scale == "link":
+            return _symmetric(eta, np.where(np.isfinite(eta), relative, np.nan), critical)
         relative[(fit == 0) | (fit == 1)] = np.nan
         margin = critical * relative / (1 - fit)
         return {
@@ -198,9 +212,20 @@ def interval_table(columns: Mapping[str, Floats], index: Any, classes: Any) -> "
 
 
 def over_new_rows(
-    model: Model, data: Any, offsets: Mapping[str, Any], work: Callable[[Batch], Any], like: Any
+    model: Model,
+    data: Any,
+    offsets: Mapping[str, Any],
+    work: Callable[[Batch], Any],
+    like: Any,
+    extra: Collection[str] = (),
 ) -> Any:
-    """`work` on new data: one result, or one for each batch of a stream."""
+    """`work` on new data: one result, or one for each batch of a stream, with `extra` columns."""
+    formula, columns = model.encoder.formula, model.encoder.columns
+    if formula and formula.offsets and offsets["offset"] is not None:
+        model = replace(model, formula_offsets=False)
+        columns = tuple(dict.fromkeys(name for v in formula.variables for name in v.columns))
+    elif offsets["exposure"] is not None and offsets["offset"] is None:
+        _refuse_doubling(model)
     places, given, constants = dict[str, str | None](), dict[str, Any](), dict[str, Any]()
     for role in OFFSETS:
         value = offsets[role] if offsets[role] is not None else model.roles.places.get(role)
@@ -212,9 +237,7 @@ def over_new_rows(
         elif role in model.roles.places:
             raise InputError(f"The fit had {role}= as an array, so prediction needs it too.")
     data, given = _as_table(model, data, given)
-    own = replace(
-        model, roles=Roles(places, [*model.encoder.columns, *filter(None, places.values())], False)
-    )
+    own = replace(model, roles=Roles(places, [*columns, *filter(None, places.values())], False))
     table = open_table(data, given)
 
     def run(frame: Frame) -> Any:
@@ -228,8 +251,17 @@ def over_new_rows(
     return (
         run(table)
         if isinstance(table, Frame)
-        else table.map(own.roles.columns or table.names[:1], run, like)
+        else table.map([*own.roles.columns, *extra] or table.names[:1], run, like)
     )
+
+
+def _refuse_doubling(model: Model) -> None:
+    formula, places = model.encoder.formula, model.roles.places
+    if "exposure" not in places and ("offset" in places or (formula and formula.offsets)):
+        raise InputError(
+            "The fit has an offset but no exposure, so exposure= would come on top of that offset. "
+            "To replace it, pass offset= the log of the exposure: 0 gives rates."
+        )
 
 
 def _as_table(model: Model, data: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

@@ -42,7 +42,7 @@ class Rows:
         """`work` on every batch, merged. The frames also hold the `extra` columns."""
         raise NotImplementedError
 
-    def map(self, work: Callable[[Batch], Any], like: Any) -> Any:
+    def map(self, work: Callable[[Batch], Any], like: Any, extra: Collection[str] = ()) -> Any:
         """One result, or one for each batch. `work` must make a measuring pass."""
         raise NotImplementedError
 
@@ -79,7 +79,7 @@ class MemoryRows(Rows):
     ) -> T:
         return work(self.batch)
 
-    def map(self, work: Callable[[Batch], Any], like: Any) -> Any:
+    def map(self, work: Callable[[Batch], Any], like: Any, extra: Collection[str] = ()) -> Any:
         result = work(self.batch)
         self.verify(self.batch.fingerprint)
         return result
@@ -142,7 +142,7 @@ class StreamedRows(Rows):
     def sums(self, request: "core.glm.Request") -> "core.glm.Sums":
         return self._passes(request)
 
-    def map(self, work: Callable[[Batch], Any], like: Any) -> Any:
+    def map(self, work: Callable[[Batch], Any], like: Any, extra: Collection[str] = ()) -> Any:
         model, known = self.model, self._passes.by_batch
         prints: list[int] = []
         lazy = self.stream.is_lazy
@@ -160,5 +160,5 @@ class StreamedRows(Rows):
             yield from results
             self.verify(sum(prints) % 2**64)
 
-        results = self.stream.map(model.roles.columns, checked, like)
+        results = self.stream.map([*model.roles.columns, *extra], checked, like)
         return results if lazy else each(results)

@@ -10,7 +10,7 @@ from likely._types import Array, Floats
 from likely.data.arrays import row_number
 from likely.data.factors import Factor, Level, factorize
 from likely.errors import InputError, check_choice
-from likely.regression.diagnostics import class_hats, without_own_pull
+from likely.regression.diagnostics import class_influence
 from likely.regression.model import Batch
 from likely.regression.predictor import Predictor, used_flags
 from likely.regression.rows import MemoryRows
@@ -50,12 +50,12 @@ def _row_meat(fit: "GLMFit", kind: str) -> Floats:
         predictor, rays = replace(fit._predictor(), covariance=maximum.inverse), maximum.rays
 
         def work(batch: Batch) -> tuple[Floats, int]:
-            hat, _, scores = class_hats(predictor, batch, rays)
+            scores = class_influence(predictor, batch, rays)[0]
             used, spread = used_flags(batch), np.zeros((batch.count, scores.shape[1]))
             units = (
                 batch.columns["frequencies"][used, None] if "frequencies" in batch.columns else 1
             )
-            spread[used] = without_own_pull(hat, scores) * np.sqrt(units)
+            spread[used] = scores * np.sqrt(units)
             return _squared(
                 predictor, batch, spread, np.arange(batch.count), batch.count
             ), batch.fingerprint or 0

@@ -1,0 +1,122 @@
+"""Whether one fit is a special case of another, and the likelihood ratio if so."""
+
+import math
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from likely._native import core
+from likely._types import Floats
+from likely.regression.families import choose_family
+from likely.regression.model import OFFSETS, Batch, Model
+from likely.regression.predictor import Predictor, used_flags
+from likely.regression.rows import MemoryRows, StreamedRows
+
+if TYPE_CHECKING:
+    from likely.regression.fit import GLMFit
+
+_LINEAR = choose_family("gaussian", None, None, None)
+
+
+def ratio(fit: "GLMFit", smaller: "GLMFit") -> float:
+    """The fall in deviance, or NaN unless `smaller` is a special case of `fit`."""
+    own, other = fit._family, smaller._family
+    with_theta = own.estimates_theta and other.name in ("poisson", "negative_binomial")
+    same_law = with_theta or (own.name, own.shape, False) == (
+        other.name,
+        other.shape,
+        other.estimates_theta,
+    )
+    firth = fit._settings.get("firth") or smaller._settings.get("firth")
+    if firth or not (same_law and own.link == other.link and _spans(fit, smaller)):
+        return math.nan
+    if with_theta:
+        return 2 * (fit.loglik - smaller.loglik)
+    return smaller.deviance - fit.deviance
+
+
+def scale_among(fit: "GLMFit", fits: Iterable[Any], fall: float) -> tuple[float, float]:
+    """A fall in deviance over the dispersion of the family's largest fit, and that fit's df."""
+    kin = (each for each in fits if getattr(each, "family", None) == fit.family)
+    largest = min(
+        (each for each in kin if each._family.shape == fit._family.shape),
+        key=lambda each: each.df_resid,
+    )
+    with np.errstate(all="ignore"):
+        return float(np.divide(fall, largest.dispersion)), largest.df_resid
+
+
+def _spans(fit: "GLMFit", smaller: "GLMFit") -> bool:
+    """Whether every predictor of the smaller model is one of the larger."""
+    rows, other, model = fit._rows, smaller._rows, smaller._model
+    magnitudes = smaller._maximum.magnitudes
+    coef = np.random.default_rng(0).uniform(1, 2, len(magnitudes))
+    coef /= np.where(magnitudes > 0, magnitudes, 1)
+    arbitrary = Predictor(_LINEAR, smaller._maximum.basis.parts(), coef)
+    if isinstance(rows, MemoryRows) and isinstance(other, MemoryRows):
+        if fit._maximum.rows != smaller._maximum.rows:
+            return _by_formulas(fit._model, model)
+        y = other.map(lambda batch: batch.only_used(arbitrary.predict(batch, "link", True)), None)
+        return _reproduces(fit, lambda _: y, ())
+    if _by_formulas(fit._model, model):
+        return True
+    # The smaller model's columns may be among the larger's data.
+    offsets = [model.roles.places[role] for role in OFFSETS if role in model.roles.places]
+    if rows is None or not model.encoder.formula or None in offsets:
+        return False
+    columns = [*model.encoder.columns, *filter(None, offsets)]
+    table = rows.stream if isinstance(rows, StreamedRows) else rows.batch.frame  # type: ignore[attr-defined]
+
+    def on_batch(batch: Batch) -> Floats:
+        batch.frame.read(columns)
+        own = model.for_prediction(batch.frame.take(used_flags(batch)))
+        return arbitrary.predict(own, "link", False, check=False)
+
+    return set(columns) <= set(table.names) and _reproduces(fit, on_batch, columns)
+
+
+def _by_formulas(a: Model, b: Model) -> bool:
+    """Whether the terms of `a` include those of `b`. Offsets that were arrays cannot be matched."""
+    larger, smaller = a.encoder.formula, b.encoder.formula
+    offsets = [[model.roles.places.get(role, "") for role in OFFSETS] for model in (a, b)]
+    if not (larger and smaller and offsets[0] == offsets[1] and None not in offsets[0]):
+        return False
+    terms = set(map(frozenset, smaller.terms)) <= set(map(frozenset, larger.terms))
+    return terms and larger.intercept >= smaller.intercept and larger.offsets == smaller.offsets
+
+
+def _reproduces(fit: "GLMFit", target: Callable[[Batch], Floats], extra: Collection[str]) -> bool:
+    """Whether least squares on the fit's design, beside its offsets, leaves nothing of `target`."""
+    from scipy.linalg import cho_factor, cho_solve
+
+    parts, coef = fit._maximum.basis.parts(), np.zeros(len(fit._maximum.magnitudes))
+
+    def work(batch: Batch, coef: Floats, weighting: str) -> tuple["core.glm.Sums", float]:
+        used, y = used_flags(batch), np.zeros(batch.count)
+        y[used] = target(batch)
+        columns = (y, None, None, None, *map(batch.columns.get, OFFSETS), used.view(np.uint8))
+        intercept = batch.model.encoder.intercept
+        rows = core.glm.Rows(batch.count, intercept, batch.blocks, columns, False)
+        request = core.glm.Request(_LINEAR.native, core.glm.Basis(*parts), "basis", coef, weighting)
+        return core.glm.evaluate(rows, request), float(y @ y)
+
+    def summed(weighting: str) -> tuple["core.glm.Sums", float]:
+        own = partial(work, coef=coef, weighting=weighting)
+        return fit._data.reduce(own, lambda a, b: (a[0] + b[0], a[1] + b[1]), extra)
+
+    sums, squares = summed("expected")
+    # The second term is the rounding of a large offset.
+    allowed, information = 1e-13 * sums.deviance + 1e-28 * squares, sums.information
+    if not (math.isfinite(allowed) and len(coef)):
+        return sums.deviance <= allowed
+    free = information.diagonal() > 0
+    free[[j for j in fit._maximum.dropped if j < len(free)]] = False
+    block = information[np.ix_(free, free)]
+    factor = cho_factor(block + 1e-12 * np.diag(block.diagonal()))
+    last = math.inf
+    while allowed < sums.deviance < last / 4:
+        coef[free] += cho_solve(factor, sums.score[free])
+        last, sums = sums.deviance, summed("none")[0]
+    return sums.deviance <= allowed

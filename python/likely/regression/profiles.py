@@ -1,0 +1,77 @@
+"""Profile-likelihood intervals of the coefficients."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from likely._types import Floats
+from likely.errors import ConvergenceError
+from likely.regression.maximum import require_found
+from likely.regression.nested import constrained, is_interior, objective
+from likely.results.profile import profile_limit
+from likely.results.wald import critical_value
+
+if TYPE_CHECKING:
+    from likely.regression.fit import GLMFit
+
+
+def profile(fit: "GLMFit", level: float, places: list[int]) -> Floats:
+    fit._require_likelihood("A profile interval")
+    critical = critical_value(level)
+    if fit._family.is_linear or not fit.dispersion > 0:
+        return fit.coef[places, None] + critical * np.outer(fit.se[places], [-1, 1])
+    limits = np.full((len(fit.coef), 2), np.nan)
+    for j in set(places) - set(fit._maximum.dropped):
+        limits[j] = [_limit(fit, j, critical, bound) for bound in (-math.inf, math.inf)]
+    return limits[places]
+
+
+def profile_rise(fit: "GLMFit", j: int) -> Callable[[float], float]:
+    """Twice the log-likelihood that is lost by holding coefficient `j` at a value."""
+    estimate, maximum = float(fit.coef[j]), fit._maximum
+    row, best = np.eye(1, len(fit.coef), j), objective(fit, maximum)
+    warm = math.isfinite(estimate) and is_interior(fit)
+    # The fits so far, from which the next one starts by interpolation.
+    trace = {estimate: maximum.coef}
+    if warm:
+        slope = maximum.basis.to_centred(maximum.inverse @ maximum.basis.rows_from_design(row[0]))
+        nudge = 1e-3 * float(fit.se[j])
+        trace[estimate + nudge] = maximum.coef + nudge / maximum.unscaled[j, j] * slope
+
+    def rise(value: float) -> float:
+        near = None
+        if warm and len(trace) > 1:
+            a, b = sorted(trace, key=lambda known: abs(known - value))[:2]
+            near = trace[a] + (value - a) / (b - a) * (trace[b] - trace[a])
+        found = constrained(fit, row, np.array([value]), near)
+        if found.status == "infeasible":
+            return math.inf
+        require_found(found, fit._family)
+        if found.status == "converged":
+            trace[value] = found.coef
+        return (objective(fit, found) - best) / fit.dispersion
+
+    return rise
+
+
+def _limit(fit: "GLMFit", j: int, critical: float, bound: float) -> float:
+    estimate, maximum = float(fit.coef[j]), fit._maximum
+    if estimate == bound or math.isnan(estimate):
+        return bound
+    rise = profile_rise(fit, j)
+    unit = 1 / maximum.magnitudes[j % len(maximum.magnitudes)]
+    if math.isfinite(estimate):
+        step = (
+            critical * fit.se[j]
+            if is_interior(fit) or maximum.cone
+            else max(critical * fit.se[j], 0.01 * unit)
+        )
+        return profile_limit(rise, estimate, step, critical, bound)
+    start = 0.0
+    while rise(start) >= critical**2:
+        start = 2 * start + math.copysign(unit, estimate)
+        if abs(start) > 1e18 * unit:
+            raise ConvergenceError(f"The profile of {fit.names[j]} does not reach its limit.")
+    return profile_limit(rise, start, max(unit, abs(start) / 2), critical, bound)

@@ -1,5 +1,6 @@
 """Where features meet: each case against the plain form of the same model."""
 
+import itertools
 import pickle
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pytest
 from numpy.testing import assert_allclose
 
@@ -81,6 +83,12 @@ def test_an_offset_in_prediction_replaces_the_models(rows):
     assert_allclose(fit.predict_interval({"x": [0.0]}, offset=0)["fit"], rate)
     with pytest.raises(lk.InputError, match="on top of that offset"):
         fit.predict(new, exposure=1)
+    both = lk.glm("y ~ x + offset(log(t))", rows, "poisson", offset=rows["z"])
+    assert_allclose(both.predict(rows, offset=rows["z"]), both.predict())
+    exposed = lk.glm("y ~ x", rows, "poisson", exposure="t")
+    assert_allclose(exposed.predict(new, offset=1, exposure="t"), 5 * np.e * rate)
+    with pytest.raises(lk.InputError, match="on top of that exposure"):
+        exposed.predict(new, offset=0)
     with pytest.raises(lk.InputError, match="no offset"):
         lk.glm("m ~ x", rows, "multinomial").predict(new, offset=3)
 
@@ -166,12 +174,52 @@ def test_the_limits_of_a_dose_near_the_edge_of_its_function(term, back):
     assert_allclose([dose.lower, dose.upper], sorted(map(back, (plain.lower, plain.upper))))
 
 
-def test_integer_categories_stay_categories_in_parquet(rows, tmp_path):
-    rows["k"] = rows["k"].astype("category")
-    rows.to_parquet(tmp_path / "rows.parquet")
-    fit, wanted = (lk.lm("y ~ k", data) for data in (tmp_path / "rows.parquet", rows))
-    assert fit.names == wanted.names
-    assert_allclose(fit.coef, wanted.coef)
+@pytest.mark.parametrize("step", [1, 0.5])
+def test_numeric_categories_stay_categories_in_parquet(rows, step, tmp_path):
+    rows["k"] = (step * rows["k"]).astype("category")
+    rows.to_parquet(path := tmp_path / "rows.parquet")
+    wanted = lk.lm("y ~ k", rows)
+    for data in (path, ds.dataset(path)):
+        assert lk.lm("y ~ k", data).names == wanted.names
+        assert_allclose(lk.lm("y ~ k", data).coef, wanted.coef)
+    table = pa.table(rows[["y", "k"]])
+    cast = table.set_column(1, "k", table["k"].cast(table["k"].type.value_type))
+    assert lk.lm("y ~ k", cast).names == ["Intercept", "k"]
+
+
+def test_a_formula_may_spell_a_date_in_any_way(rows):
+    rows["day"] = pd.Categorical(pd.to_datetime(["2020-01-01", "2020-01-02"])[rows["b"]])
+    late, wanted = "'2020-01-02 00:00:00'", lk.lm("y ~ b", rows).coef[1]
+    assert_allclose(lk.lm(f"y ~ I(day == {late})", rows).coef[1], wanted)
+    for option in (f"ref={late}", f"levels=[{late}, '2020-01-01T00:00']"):
+        assert_allclose(lk.lm(f"y ~ C(day, {option})", rows).coef[1], -wanted)
+
+
+def test_a_moment_is_one_level_in_any_time_zone(rows):
+    rows["day"] = pd.to_datetime(["2020-01-01", "2020-07-02"])[rows["b"]].tz_localize(
+        "Europe/Paris"
+    )
+    held = rows, pa.table(rows), pl.from_pandas(rows)
+    for fitted, new in itertools.permutations(held, 2):
+        assert_allclose(lk.lm("y ~ C(day)", fitted).predict(new), lk.lm("y ~ b", rows).predict())
+
+
+def test_durations_sort_by_length(rows):
+    rows["lag"] = pd.to_timedelta(7 * 2 ** (rows["k"] % 3), "D")
+    for data in (rows, halves(rows.sort_values("lag", ascending=False))):
+        assert lk.lm("y ~ C(lag)", data).names[1:] == [f"lag[{k} days 00:00:00]" for k in (14, 28)]
+
+
+def test_a_multinomial_of_no_predictors_has_intervals(rows):
+    table = lk.glm("m ~ 1", rows, "multinomial").predict_interval(rows[:2])
+    shares = np.tile(rows["m"].value_counts(normalize=True).sort_index(), 2)
+    assert_allclose(table["se"], np.sqrt(shares * (1 - shares) / len(rows)))
+
+
+def test_nested_formulas_compare_in_any_order_of_rows(rows):
+    large = lk.lm("y ~ x + z", rows)
+    found, wanted = (lk.compare(lk.lm("y ~ x", d), large) for d in (rows.sort_values("x"), rows))
+    assert_allclose(found["p_value"].iloc[1], wanted["p_value"].iloc[1])
 
 
 def test_a_replaced_column_of_periods_is_what_it_now_holds(rows):

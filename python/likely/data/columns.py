@@ -213,9 +213,6 @@ def from_arrow(array: Any, name: str, *, ordered: bool = False, plain: bool = Fa
         return _from_pandas(array.to_pandas(), name)
     if types.is_dictionary(kind):
         return replace(_coded(array), ordered=ordered or kind.ordered, declared=not plain)
-    if ordered and types.is_integer(kind):
-        # Parquet gives back a dictionary only for text.
-        return replace(_coded(array.dictionary_encode()), declared=True)
     with_offsets = types.is_string(kind) or types.is_large_string(kind)
     if with_offsets and len(array) > _LONG and not array.null_count:
         found = _by_keys(_text_keys(array), lambda rows: from_arrow(array.take(rows), name))

@@ -30,8 +30,6 @@ class Coding:
     spans_constant: bool = False
     #: The levels are integers that were learnt as their nearest floats.
     rounded: bool = False
-    #: Another spelling of each level.
-    aliases: Sequence[Level] | None = None
 
     @property
     def suffixes(self) -> list[str]:
@@ -164,10 +162,7 @@ class FormulaEncoder:
         if coding.levels is not None:
             factor = self._factor(variable, frame)
             factor = factor.rounded() if coding.rounded else factor
-            known = [*coding.levels, *coding.aliases] if coding.aliases else coding.levels
-            places = factor.positions(variable.label, known, keep)
-            places[places >= len(coding.levels)] -= len(coding.levels)
-            return factor.codes, places
+            return factor.codes, factor.positions(variable.label, coding.levels, keep)
         value = value_of(variable, frame, self.states)
         return value.values if isinstance(value, Columns) else numbers_of(value, variable.text)
 

@@ -13,7 +13,7 @@ import numpy as np
 from likely._native import core
 from likely._types import Array, Flags
 from likely.data.arrays import is_number, row_number
-from likely.data.dates import spelling
+from likely.data.dates import length_of, respelt, spelling
 from likely.data.rounded import unrounded
 from likely.errors import DataWarning, InputError, listing, warn
 
@@ -70,6 +70,10 @@ class Factor:
         """Where each level stands in `known`, or -1. Raises if a kept row has such a level."""
         places = {level: place for place, level in enumerate(known)}
         found = np.array([places.get(level, -1) for level in self.levels], dtype=np.int32)
+        if (found < 0).any() and len(lacking := np.flatnonzero(self.present(keep) & (found < 0))):
+            # A moment is the same level however it is spelt, and in any time zone.
+            moments = {respelt(level): place for level, place in places.items()}
+            found[lacking] = [moments.get(respelt(self.levels[k]), -1) for k in lacking.tolist()]
         if (found < 0).any() and (self.present(keep) & (found < 0)).any():
             unseen = self.look_up(found < 0, False)
             row = int(np.argmax(unseen if keep is None else unseen & keep))
@@ -169,6 +173,7 @@ class LevelSurvey:
         wanted = self.kind.reference
         if wanted is not None:
             matches = [level for level in found if level == wanted or str(level) == wanted]
+            matches = matches or [level for level in found if respelt(level) == respelt(wanted)]
             if not matches:
                 raise InputError(
                     f"No row of {name!r} has the reference level {wanted!r}. "
@@ -179,7 +184,9 @@ class LevelSurvey:
 
 
 def level_order(level: Level) -> tuple[bool, Level]:
-    """The sort key of levels: numbers before text."""
+    """The sort key of levels: numbers and durations before text."""
+    if isinstance(level, str) and " days " in level and (length := length_of(level)) is not None:
+        return False, length
     return isinstance(level, str), level
 
 

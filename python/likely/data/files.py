@@ -112,7 +112,7 @@ class ParquetFiles(Stream):
                 for batch in file.iter_batches(BATCH_ROWS, columns=stored, use_threads=threaded):
                     for name in set(columns) - set(stored):
                         batch = batch.append_column(name, pa.repeat(keys.get(name), len(batch)))
-                    yield Part(Frame(batch, text=plain), fragment.path, first)
+                    yield Part(Frame(batch, text=plain, stored=True), fragment.path, first)
                     first += len(batch)
 
 
@@ -150,12 +150,15 @@ class ArrowDataset(Stream):
             pieces = [self._dataset]
         for piece in pieces:
             place, first = getattr(piece, "path", "the dataset"), 0
-            blanks = _keeps_blanks(getattr(piece, "format", None))
+            form = getattr(piece, "format", None)
+            blanks, stored = _keeps_blanks(form), isinstance(form, ds.ParquetFileFormat)
             with _reading(place):
                 if piece is not self._dataset:
                     self._check(piece, place, columns)
                 for batch in piece.to_batches(**options):
-                    yield Part(Frame(_with_gaps(batch) if blanks else batch), place, first)
+                    yield Part(
+                        Frame(_with_gaps(batch) if blanks else batch, stored=stored), place, first
+                    )
                     first += len(batch)
 
     def _check(self, piece: Any, place: str, columns: list[str]) -> None:

@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -59,9 +60,12 @@ class Frame:
         memo: Values computed from the columns, by their expression.
     """
 
-    def __init__(self, data: Any = None, *, text: Collection[str] = ()) -> None:
-        """`text` names Arrow dictionaries that are only a way of reading plain text."""
-        self._text = text
+    def __init__(
+        self, data: Any = None, *, text: Collection[str] = (), stored: bool = False
+    ) -> None:
+        """`text` names Arrow dictionaries that are only a way of reading plain text. Rows that were
+        `stored` in Parquet have lost the dictionaries of numeric categories."""
+        self._text, self._stored = text, stored
         self.given: dict[str, Any] = {}
         self.memo: dict[str, Any] = {}
         self.rows: int | None = None
@@ -120,6 +124,8 @@ class Frame:
                 column = from_arrow(
                     values, name, ordered=name in self._ordered, plain=name in self._text
                 )
+                if self._stored and name in self._ordered and not isinstance(column, Factor):
+                    column = replace(factors.factorize(column), declared=True)
             else:
                 column = read_column(values, name)
             self._admit(name, len(column), values if isinstance(self._data, dict) else None)
@@ -168,6 +174,8 @@ class Frame:
         part = Frame({name: column[rows] for name, column in self._read.items()})
         part._read = dict(part._data)
         part.rows = next(map(len, part._read.values()), None)
+        if part.rows is None and self.rows is not None:
+            part.rows = len(np.broadcast_to(False, self.rows)[rows])
         for name, values in self.given.items():
             part.give(name, values[rows])
         return part

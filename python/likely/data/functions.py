@@ -8,6 +8,7 @@ import numpy as np
 
 from likely._types import Floats
 from likely.data import bases
+from likely.data.dates import respelt
 from likely.data.factors import Factor, Level, factorize, logical, plain_levels
 from likely.data.frames import numbers_of
 
@@ -55,8 +56,10 @@ def apply_operator(operator: str, operands: Sequence[Any], names: Sequence[str])
             # A column of nothing but gaps may have come as numbers.
             factor = Factor(np.full(len(factor), -1), ())
         if isinstance(factor, Factor) and not isinstance(other, Factor | np.ndarray):
-            wanted = other if isinstance(other, list) else [other]
-            matches = [(level in wanted) == (operator != "NotEq") for level in factor.levels]
+            wanted = list(map(respelt, other if isinstance(other, list) else [other]))
+            matches = [
+                (respelt(level) in wanted) == (operator != "NotEq") for level in factor.levels
+            ]
             return logical(factor.look_up(np.array(matches, bool), False), factor.missing())
     values = list(map(doubles, operands, names))
     result = OPERATORS[operator](*values)

@@ -157,7 +157,7 @@ def _hold_out_groups(
     sizes, wanted = np.bincount(groups), share * len(groups)
     order = _large_first(sizes, rng)
     # Large groups go first, so that the small ones can make up the difference.
-    large = sizes[order] > min(wanted, len(groups) - wanted) / 2
+    large = sizes[order] > max(min(wanted, len(groups) - wanted) / 2, 2 * np.median(sizes))
     rest = order[~large]
     if strata is not None and len(rest):
         # Like groups follow each other, from a random start, so each kind gives its share.

@@ -250,7 +250,7 @@ def _require_variety(batch: Batch, family: Family, train: Indices, fold: int) ->
     classes, y, absent = batch.model.classes, batch.columns["y"][train], []
     if classes:
         counts = np.bincount(y, minlength=len(classes))
-        absent = [f"of the class {classes[k]!r}" for k in np.flatnonzero(counts == 0)]
+        absent = [f"of the class {classes[k]!r}" for k in np.flatnonzero(counts == 0).tolist()]
     elif family.native.towards_zero and not y.any():
         absent = ["with a response above 0"]
     elif family.native.towards_one and "trials" not in batch.columns and (y == 1).all():

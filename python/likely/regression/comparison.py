@@ -56,7 +56,9 @@ def _spans(fit: "GLMFit", smaller: "GLMFit") -> bool:
     coef /= np.where(magnitudes > 0, magnitudes, 1)
     arbitrary = Predictor(_LINEAR, smaller._maximum.basis.parts(), coef)
     if isinstance(rows, MemoryRows) and isinstance(other, MemoryRows):
-        if fit._maximum.rows != smaller._maximum.rows:
+        # Only rows that stand in the same order can be set against each other.
+        ours, theirs = (each.batch.only_used(each.batch.columns["y"]) for each in (rows, other))
+        if not np.array_equal(ours, theirs):
             return _by_formulas(fit._model, model)
         y = other.map(lambda batch: batch.only_used(arbitrary.predict(batch, "link", True)), None)
         return _reproduces(fit, lambda _: y, ())

@@ -221,11 +221,15 @@ def over_new_rows(
 ) -> Any:
     """`work` on new data: one result, or one for each batch of a stream, with `extra` columns."""
     formula, columns = model.encoder.formula, model.encoder.columns
-    if formula and formula.offsets and offsets["offset"] is not None:
+    written, passed = (
+        bool(formula and formula.offsets),
+        {r for r in OFFSETS if offsets[r] is not None},
+    )
+    if passed:
+        _refuse_doubling(passed, set(OFFSETS) & model.roles.places.keys(), written)
+    if formula and written and "offset" in passed - model.roles.places.keys():
         model = replace(model, formula_offsets=False)
         columns = tuple(dict.fromkeys(name for v in formula.variables for name in v.columns))
-    elif offsets["exposure"] is not None and offsets["offset"] is None:
-        _refuse_doubling(model)
     places, given, constants = dict[str, str | None](), dict[str, Any](), dict[str, Any]()
     for role in OFFSETS:
         value = offsets[role] if offsets[role] is not None else model.roles.places.get(role)
@@ -255,12 +259,14 @@ def over_new_rows(
     )
 
 
-def _refuse_doubling(model: Model) -> None:
-    formula, places = model.encoder.formula, model.roles.places
-    if "exposure" not in places and ("offset" in places or (formula and formula.offsets)):
+def _refuse_doubling(passed: set[str], fitted: set[str], written: bool) -> None:
+    """An exposure may well be meant to replace an offset, and an offset an exposure."""
+    known = fitted | ({"offset"} if written else set())
+    if known and not known & passed:
+        [own], [other] = known, passed
         raise InputError(
-            "The fit has an offset but no exposure, so exposure= would come on top of that offset. "
-            "To replace it, pass offset= the log of the exposure: 0 gives rates."
+            f"The fit has an {own} but no {other}, so {other}= would come on top of that {own}. "
+            f"Pass {own}= to replace it, where an offset is the log of an exposure; or pass both."
         )
 
 

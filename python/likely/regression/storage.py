@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from likely._native import core
-from likely.data.dates import respelt
 from likely.data.encoding import Coding, FormulaEncoder, MatrixEncoder
 from likely.data.formula import MOST_PENALISED, formula_of_columns, parse_formula
 from likely.regression.cone import Cone, Part
@@ -80,13 +79,7 @@ def _coding_from(state: dict[str, Any]) -> Coding:
     # Version 1 does not say whether huge integers had been rounded, but then all are floats.
     levels = state["levels"]
     floats = all(type(level) is int and level == float(level) for level in levels)
-    # It spelt dates in the unit of their column.
-    aliases = [respelt(level) if isinstance(level, str) else level for level in levels]
-    return Coding(
-        **state,
-        rounded=floats and max(map(abs, levels)) >= 2**53,
-        aliases=None if aliases == list(levels) else aliases,
-    )
+    return Coding(**state, rounded=floats and max(map(abs, levels)) >= 2**53)
 
 
 def maximum_state(maximum: Maximum) -> dict[str, Any]:

@@ -238,7 +238,13 @@ def test_widely_spread_whole_numbers_are_ranked_by_the_kind_that_fits():
         assert isinstance(law, lk.LogNormal)
         rounded = np.where(cut, law.sf(x + 0.5), law.sf(x - 0.5) - law.sf(x + 0.5))
         assert ranking.best.loglik == pytest.approx(np.log(rounded).sum(), abs=0.1)
-    for law in (lk.NegativeBinomial(40, 1), lk.NegativeBinomial(90, 10), lk.Poisson(400)):
+    assert not lk.fit_distributions(lk.Normal(170, 7).sample(500, rng=0).round()).best.dist.discrete
+    for law in (
+        lk.Poisson(30),
+        lk.NegativeBinomial(40, 1),
+        lk.NegativeBinomial(90, 10),
+        lk.Poisson(400),
+    ):
         counts = lk.fit_distributions(law.sample(500, rng=0))
         assert counts.best.dist.discrete
         assert len(lk.compare(*counts)) == 2

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import likely as lk
 from references import dataset
@@ -44,6 +44,34 @@ def test_rounding_noise_on_the_way_to_a_limit_is_no_peak():
                 lambda p, x=x: stats.nbinom.logpmf(x, p["k"], p["k"] / (p["k"] + p["m"])),
                 {"k": 1, "m": 1},
             )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_profile_follows_a_support_that_moves(seed):
+    y = stats.genextreme.rvs(0.25, 1000, 300, size=50, random_state=np.random.default_rng(seed))
+
+    def loglik(m, s, xi):
+        t = 1 + xi * (y - m) / s
+        inside = s > 0 and t.min() > 0
+        return -(np.log(s) + (1 + 1 / xi) * np.log(t) + t ** (-1 / xi)).sum() if inside else -np.inf
+
+    fit = lk.mle(lambda p: loglik(**p), {"m": y.mean(), "s": y.std(), "xi": 0.1}, {"s": (0, None)})
+    lower = fit.confint(method="profile")[2, 0]
+    options = {"method": "Nelder-Mead", "options": {"xatol": 1e-7, "fatol": 1e-10}}
+    held = optimize.minimize(lambda p: -loglik(*p, lower), [1000, 2000], **options)
+    assert 2 * (fit.loglik + held.fun) == pytest.approx(3.841459, abs=1e-4)
+
+
+def test_a_bound_where_the_likelihood_vanishes_is_no_maximum():
+    times = np.random.default_rng(0).weibull(1.5, 60) * 1000
+    died, t = times < 1000, np.minimum(times, 1000)
+    fit = lk.mle(
+        lambda p: died * np.log(p["k"] * p["lam"] * t ** (p["k"] - 1)) - p["lam"] * t ** p["k"],
+        {"k": 1, "lam": 1},
+        {"k": (0, None), "lam": (0, None)},
+    )
+    wanted = lk.Weibull.fit(t, censored=~died)
+    assert_allclose([fit.coef[0], fit.loglik], [wanted.coef[0], wanted.loglik], rtol=1e-6)
 
 
 def test_profile_limits_match_the_closed_form():

@@ -106,3 +106,14 @@ def test_weights_count_copies(two_peaks):
 def test_refusals(call, message):
     with pytest.raises(lk.InputError, match=message):
         call()
+
+
+def test_the_search_for_df_goes_on_until_it_can_follow_a_cycle():
+    months, rng = np.arange(72.0), np.random.default_rng(0)
+    means = 50 * np.exp(np.cos(months * np.pi / 6) / 2)
+    assert np.corrcoef(lk.smooth_counts(months, rng.poisson(means)).fitted, means)[0, 1] > 0.95
+
+
+def test_a_few_events_are_not_chased():
+    counts = np.random.default_rng(3).poisson(0.1, 96)
+    assert lk.smooth_counts(np.arange(96.0), counts).fitted.min() > 1e-3

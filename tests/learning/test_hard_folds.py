@@ -1,5 +1,7 @@
 """Folds that are hard to make, and models that a fold leaves with no sound prediction."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -98,10 +100,10 @@ def test_a_stratified_holdout_of_groups_has_its_size_and_its_mix():
     for seed in range(5):
         assert tested(groups // 2, seed).sum() == 80
         assert np.bincount(groups[tested(groups % 4, seed)] % 4).tolist() == [20] * 4
-    for seed in range(20):
-        few = np.arange(8).repeat(10)
-        options = {"groups": few, "holdout": 0.25, "stratify": few % 2, "rng": seed}
-        held = lk.validate("y ~ 1", {"y": y[:80]}, **options).folds == 0
+    for seed, (count, share) in itertools.product(range(20), [(8, 0.2), (10, 0.24), (6, 0.25)]):
+        few = np.arange(count).repeat(10)
+        options = {"groups": few, "holdout": share, "stratify": few % 2, "rng": seed}
+        held = lk.validate("y ~ 1", {"y": y[: len(few)]}, **options).folds == 0
         assert np.bincount(few[held] % 2).tolist() == [10, 10]
     # A class of two groups is due two fifths of one.
     assert 8 <= sum(tested(groups < 2, seed)[:8].any() for seed in range(40)) <= 24

@@ -83,12 +83,12 @@ def _summed(law: Any, function: Function, tolerance: float, near: float | None) 
         left_out = np.array([law.cdf(x.min() - 1), law.sf(x.max())]) @ np.abs(function(x[ends]))
         if not left_out <= tolerance * size:
             continue
-        if near is None or np.ptp(x) < len(x):
+        if near is None or tolerance > _ACCEPTABLE or np.ptp(x) < len(x):
             return total
         # The rule skips counts. If the function is smooth, rules that skip others agree with it.
         rules = (law._atoms(negligible, near, shift=shift) for shift in (1, 1237))
         gaps = (abs((own * function(at)).sum() - total) for at, own in rules)
-        if max(gaps) <= max(_ACCEPTABLE / 100, tolerance) * size:
+        if np.ptp(x) > _MOST_SUMMED / 10 and max(gaps) <= _ACCEPTABLE / 100 * size:
             return total
         if np.ptp(x) > _MOST_SUMMED:
             break

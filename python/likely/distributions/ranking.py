@@ -52,7 +52,7 @@ def fit_distributions(
     Args:
         families: A list of classes, all discrete or all continuous; or "continuous" or "counts" for
             every usual one of that kind. By default, "counts" if `x` holds nothing else, unless
-            they seldom repeat and a continuous law, rounded, fits them far better.
+            they are well spread and a continuous law, rounded, fits them far better.
         fixed: For any family, the `fixed` of its fit.
     """
     return with_rows(partial(_rank, families, fixed), x, weights, censored, data, 0, progress)
@@ -110,9 +110,9 @@ def _other_than_counts(batch: Batch) -> int:
 
 
 def _is_thin(rows: Rows) -> bool:
-    """Whether no whole number holds more than a twentieth of the uncensored weight."""
+    """Whether no whole number holds more than a seventh of the uncensored weight."""
     weights = rows.total(_weights_by_remainder)
-    return bool(20 * weights.max() < weights.sum())
+    return bool(7 * weights.max() < weights.sum())
 
 
 def _weights_by_remainder(batch: Batch) -> Floats:

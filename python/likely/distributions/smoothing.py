@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 _BASES = ("spline", "poly")
 _MOST_DF = 100
-# The search for df ends here, or after this many sizes that do no better than a smaller one.
+# The search for df ends here, or after this many sizes that do no better than a plausible one.
 _MOST_TRIED, _PATIENCE = 30, 5
 
 
@@ -74,8 +74,10 @@ def regress(
     price = max(math.log(counts.sum()), 2.0)
     best: tuple[float, int, _Basis, GLMFit] | None = None
     tried: set[_Basis] = set()
-    for size, layout in itertools.product([df] if df else range(1, _MOST_TRIED + 1), layouts):
-        if best is not None and size > best[1] + _PATIENCE:
+    # With fewer than three events each, basis functions would chase single ones.
+    most = int(min(_MOST_TRIED, max(counts.sum() / 3, 2)))
+    for size, layout in itertools.product([df] if df else range(1, most + 1), layouts):
+        if best is not None and size > best[1] + _PATIENCE and _is_plausible(best[3]):
             break
         knots = np.unique(layout(np.linspace(0, 1, size + 1 if spline else 2)))
         basis = _Basis(tuple(knots.tolist()), len(knots) - 1 if spline else size, spline)
@@ -95,6 +97,11 @@ def regress(
             "Lower df, or give more data."
         )
     return best[2:]
+
+
+def _is_plausible(fit: GLMFit) -> bool:
+    """Whether chance explains what is left. If not, a cycle may need a far larger basis."""
+    return bool(fit.deviance < fit.df_resid + 3 * math.sqrt(2 * fit.df_resid))
 
 
 def _quiet_glm(columns: Floats, counts: Floats, family: str, exposure: Floats | None) -> GLMFit:

@@ -153,7 +153,7 @@ def _deal_groups(groups: Indices, count: int, strata: Indices | None, rng: Gener
 def _hold_out_groups(
     groups: Indices, share: float, strata: Indices | None, rng: Generator
 ) -> Indices:
-    """0 for each group that is tested: one whose turn comes when half of it or more is due."""
+    """0 for each group that is tested, and 1 for the rest."""
     sizes, wanted = np.bincount(groups), share * len(groups)
     order = _large_first(sizes, rng)
     # Large groups go first, so that the small ones can make up the difference.
@@ -163,14 +163,22 @@ def _hold_out_groups(
         # Like groups follow each other, from a random start, so each kind gives its share.
         kinds = (np.bincount(groups, strata) / sizes)[rest]
         rest = np.roll(rest[np.argsort(kinds, kind="stable")], rng.integers(len(rest)))
-    folds, tested, left = np.ones(len(sizes), dtype=np.intp), 0, len(groups)
-    for part in (order[large], rest):
-        own = sizes[part]
-        dues = tested + (wanted - tested) * own.cumsum() / max(left, 1)
-        for group, size, due in zip(part.tolist(), own.tolist(), dues.tolist(), strict=True):
-            if tested + size / 2 <= due:
-                folds[group], tested = 0, tested + size
-        left -= int(own.sum())
+    folds = np.ones(len(sizes), dtype=np.intp)
+    first = order[large][_due(sizes[order[large]], share)]
+    rate = (wanted - sizes[first].sum()) / max(sizes[rest].sum(), 1)
+    # At the rate that whole groups reach, the turns are spread evenly over the kinds.
+    rate = sizes[rest][_due(sizes[rest], rate)].sum() / max(sizes[rest].sum(), 1)
+    folds[first] = folds[rest[_due(sizes[rest], rate)]] = 0
     if (folds == folds[0]).all():
         folds[sizes.argmin()] = 1 - folds[0]
     return folds
+
+
+def _due(sizes: Indices, rate: float) -> list[int]:
+    """The places of a share of these groups: each whose turn comes when half of it is due."""
+    places, taken, dues = [], 0, (rate * sizes.cumsum()).tolist()
+    for place, (size, due) in enumerate(zip(sizes.tolist(), dues, strict=True)):
+        if taken + size / 2 <= due * (1 + 1e-12):
+            places.append(place)
+            taken += size
+    return places

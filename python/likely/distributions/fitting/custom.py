@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from likely._types import Floats
+from likely._types import Flags, Floats
 from likely.distributions.fitting.optimise import Summit, maximise
 from likely.distributions.fitting.result import (
     NoMaximumError,
@@ -24,6 +24,7 @@ Bounds = Mapping[str, tuple[float | None, float | None]]
 
 #: Each step takes about the square of this many evaluations.
 _MOST_PARAMETERS = 500
+_MOST_STAGES = 100
 
 
 def mle(
@@ -128,7 +129,10 @@ class _Objective:
         if math.isnan(value) and ((x == self.low) | (x == self.high)).any():
             # On a bound, 0 log 0 stands for its limit from inside.
             nudge = np.maximum(np.spacing(np.abs(x)), 1e-100)
-            value = self._total(x + nudge * (x == self.low) - nudge * (x == self.high))
+            nudge = nudge * (x == self.low) - nudge * (x == self.high)
+            value, further = self._total(x + nudge), self._total(x + 2 * nudge)
+            # A value that depends on the nudge is on its way to minus infinity.
+            value = value if abs(value - further) <= 1e-8 * (1 + abs(value)) else math.nan
         return value if value < math.inf else -math.inf
 
     def _total(self, x: Floats) -> float:
@@ -256,8 +260,25 @@ class CustomFit(RootedFit):
             predicted = np.where(free, np.clip(self.coef + shift, self._low, self._high), plain)
             start = max(predicted, plain, key=self._function)
             if self._function(start) == -math.inf:
-                return -math.inf
+                return self._walk(j, value, free) if free.any() else -math.inf
         return maximise(self._function, start, self._low, self._high, free).height
+
+    def _walk(self, j: int, value: float, free: Flags) -> float:
+        """Gets there by stages, as the others make room: the support may depend on them all."""
+        x, whole = self.coef, abs(value - self.coef[j])
+        step = whole / 2
+        for _ in range(_MOST_STAGES):
+            trial = x.copy()
+            trial[j] = min(max(value, x[j] - step), x[j] + step)
+            if self._function(trial) == -math.inf:
+                if (step := step / 2) < 1e-4 * whole:
+                    break
+                continue
+            summit = maximise(self._function, trial, self._low, self._high, free)
+            x, step = summit.x, 1.5 * step
+            if x[j] == value:
+                return summit.height
+        return -math.inf
 
     def _check_comparable(self, other: Fit) -> None:
         check_same_count(self, other)

@@ -118,7 +118,10 @@ def _differences(
 
 def bend_at(height: float, accurate: bool) -> float:
     """The second difference that steps are fitted to, which must stand clear of rounding."""
-    return max(1e-2, 1e-8 * abs(height)) if accurate else max(1e-5, 1e-10 * abs(height))
+    if not accurate:
+        return max(1e-5, 1e-10 * abs(height))
+    # A larger log-likelihood has more rounding, but is nearer to quadratic.
+    return max(1e-2, min(3e-5 * abs(height), 0.1), 1e-8 * abs(height))
 
 
 def survey(f: Function, x: Floats, height: float, guesses: Floats, accurate: bool) -> Surface:

@@ -19,7 +19,7 @@ except ImportError as error:
 
 from likely._types import Array, Floats
 from likely.data.arrays import require_finite
-from likely.data.columns import library_of, read_column
+from likely.data.columns import library_of, list_labels, read_column
 from likely.data.factors import Factor
 from likely.data.labels import as_classes, as_labels
 from likely.errors import InputError, SeparationWarning, warn
@@ -33,7 +33,7 @@ __all__ = ["GLMClassifier", "GLMRegressor", "KNNClassifier", "KNNRegressor"]
 def _names(X: Any) -> list[str] | None:
     """The columns of a frame, if they have names of their own. The models read it as it is."""
     columns = getattr(X, "column_names" if library_of(X) == "pyarrow" else "columns", [])
-    names = columns.tolist() if hasattr(columns, "tolist") else list(columns)
+    names = list_labels(columns)
     named = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
     return names if named else None
 

@@ -32,6 +32,13 @@ def library_of(values: object) -> str:
     return type(values).__module__.partition(".")[0]
 
 
+def list_labels(labels: Any) -> list[Any]:
+    """The column labels of a frame. pandas is slow to list those that it holds in Arrow."""
+    if getattr(getattr(labels, "dtype", None), "storage", "") == "pyarrow" and not labels.hasnans:
+        return labels.array.__arrow_array__().to_pylist()  # type: ignore[no-any-return]
+    return labels.tolist() if hasattr(labels, "tolist") else list(labels)
+
+
 def _by_keys(keys: Array, read: Callable[[Indices], Column]) -> Column | None:
     """A long column of few labels, from a key of each row and a reading of one row for each key."""
     codes, firsts = core.levels.number_keys(keys)

@@ -17,6 +17,7 @@ from likely.data.columns import (
     from_arrow,
     has_several,
     library_of,
+    list_labels,
     read_column,
     read_matrix,
 )
@@ -93,7 +94,7 @@ class Frame:
         if hasattr(data, "iloc") and hasattr(data, "columns"):
             self.rows, self._index = len(data), ("the frame", data.index)
             # The shallow copy keeps these columns if the caller adds or replaces some.
-            return data.copy(deep=False), data.columns.tolist()
+            return data.copy(deep=False), list_labels(data.columns)
         if library_of(data) == "polars" and hasattr(data, "height"):
             self.rows = data.height
             return data.clone(), data.columns

@@ -7,7 +7,7 @@ import numpy as np
 
 from likely._types import Array
 from likely.data.arrays import as_matrix, is_number, require_finite
-from likely.data.columns import library_of
+from likely.data.columns import library_of, list_labels
 from likely.data.frames import Frame, data_columns, is_frame
 from likely.errors import InputError, listing
 
@@ -18,8 +18,8 @@ def columns_of(data: Any, name: str) -> Columns:
     """The column names of a data frame, and None for anything else."""
     if isinstance(data, np.ndarray):
         return tuple(data.dtype.names) if data.dtype.names else None
-    if library := _library(data):
-        return tuple(map(str, data.columns.tolist() if library == "pandas" else data.columns))
+    if _library(data):
+        return tuple(map(str, list_labels(data.columns)))
     for method, kind in (("toarray", "sparse"), ("collect", "lazy"), ("compute", "lazy")):
         if hasattr(type(data), method):
             raise InputError(

@@ -221,16 +221,16 @@ def over_new_rows(
 ) -> Any:
     """`work` on new data: one result, or one for each batch of a stream, with `extra` columns."""
     formula, columns = model.encoder.formula, model.encoder.columns
-    written, passed = (
-        bool(formula and formula.offsets),
-        {r for r in OFFSETS if offsets[r] is not None},
-    )
-    if passed:
-        _refuse_doubling(passed, set(OFFSETS) & model.roles.places.keys(), written)
-    if formula and written and "offset" in passed - model.roles.places.keys():
-        model = replace(model, formula_offsets=False)
-        columns = tuple(dict.fromkeys(name for v in formula.variables for name in v.columns))
-    places, given, constants = dict[str, str | None](), dict[str, Any](), dict[str, Any]()
+    if offsets["offset"] is not None or offsets["exposure"] is not None:
+        passed = {role for role in OFFSETS if offsets[role] is not None}
+        fitted, written = model.roles.places.keys() & OFFSETS, bool(formula and formula.offsets)
+        _refuse_doubling(passed, fitted, written)
+        if formula and written and "offset" in passed - fitted:
+            model = replace(model, formula_offsets=False)
+            columns = tuple(dict.fromkeys(name for v in formula.variables for name in v.columns))
+    places: dict[str, str | None] = {}
+    given: dict[str, Any] = {}
+    constants: dict[str, Any] = {}
     for role in OFFSETS:
         value = offsets[role] if offsets[role] is not None else model.roles.places.get(role)
         if isinstance(value, str):

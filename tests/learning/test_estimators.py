@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import sklearn
 from pytest import approx  # noqa: PT013
 from sklearn import config_context, linear_model, metrics, neighbors
 from sklearn.compose import make_column_transformer
@@ -152,6 +153,8 @@ def test_a_search_scores_with_the_exposure(role, piped):
     frame = pd.DataFrame(X, columns=list("uvw"))
     search.fit(frame.assign(t=given), y, **{prefix + role: "t"})
     assert search.best_score_ == approx(want)
+    if piped and tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 8):
+        pytest.skip("The default scorer of this scikit-learn routes nothing through a pipeline.")
     with config_context(enable_metadata_routing=True):
         assert search.fit(frame, y, **{role: given}).best_score_ == approx(want)
     with pytest.raises(lk.InputError, match="column of X"):

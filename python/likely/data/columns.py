@@ -32,8 +32,11 @@ def library_of(values: object) -> str:
     return type(values).__module__.partition(".")[0]
 
 
-def list_labels(labels: Any) -> list[Any]:
-    """The column labels of a frame. pandas is slow to list those that it holds in Arrow."""
+def list_labels(data: Any) -> list[Any]:
+    """The column labels of a frame, and none for anything else."""
+    # The `columns` of an Arrow table are its data.
+    labels: Any = getattr(data, "column_names" if library_of(data) == "pyarrow" else "columns", ())
+    # pandas is slow to list those that it holds in Arrow.
     if getattr(getattr(labels, "dtype", None), "storage", "") == "pyarrow" and not labels.hasnans:
         return labels.array.__arrow_array__().to_pylist()  # type: ignore[no-any-return]
     return labels.tolist() if hasattr(labels, "tolist") else list(labels)

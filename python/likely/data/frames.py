@@ -94,7 +94,7 @@ class Frame:
         if hasattr(data, "iloc") and hasattr(data, "columns"):
             self.rows, self._index = len(data), ("the frame", data.index)
             # The shallow copy keeps these columns if the caller adds or replaces some.
-            return data.copy(deep=False), list_labels(data.columns)
+            return data.copy(deep=False), list_labels(data)
         if library_of(data) == "polars" and hasattr(data, "height"):
             self.rows = data.height
             return data.clone(), data.columns

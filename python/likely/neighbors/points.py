@@ -19,7 +19,7 @@ def columns_of(data: Any, name: str) -> Columns:
     if isinstance(data, np.ndarray):
         return tuple(data.dtype.names) if data.dtype.names else None
     if _library(data):
-        return tuple(map(str, list_labels(data.columns)))
+        return tuple(map(str, list_labels(data)))
     for method, kind in (("toarray", "sparse"), ("collect", "lazy"), ("compute", "lazy")):
         if hasattr(type(data), method):
             raise InputError(

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from likely.data.columns import library_of
+from likely.data.columns import list_labels
 from likely.errors import AliasWarning, InputError, SeparationWarning, warn
 from likely.regression.arguments import Prepared, given_roles, prepare
 from likely.regression.families import choose_family
@@ -115,15 +115,9 @@ def lm(
         fit = _announce(_fit(LinearFit, prepared))
         if not prepared.model.responses:
             return fit
-        names = prepared.model.responses
-        if not isinstance(formula, str):
-            # The `columns` of an Arrow table are its data.
-            names = getattr(
-                data, "column_names" if library_of(data) == "pyarrow" else "columns", names
-            )
-        return LinearFits(
-            fit, lambda k: _fit(LinearFit, prepared, response=k), list(map(str, names))
-        )
+        labels = [] if isinstance(formula, str) else list_labels(data)
+        names = list(map(str, labels or prepared.model.responses))
+        return LinearFits(fit, lambda k: _fit(LinearFit, prepared, response=k), names)
 
 
 def _fit(result: type[F], prepared: Prepared, firth: bool = False, response: int = 0) -> F:

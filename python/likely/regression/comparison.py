@@ -98,9 +98,8 @@ def _reproduces(fit: "GLMFit", target: Callable[[Batch], Floats], extra: Collect
     def work(batch: Batch, coef: Floats, weighting: str) -> tuple["core.glm.Sums", float]:
         used, y = used_flags(batch), np.zeros(batch.count)
         y[used] = target(batch)
-        columns = (y, None, None, None, *map(batch.columns.get, OFFSETS), used.view(np.uint8))
-        intercept = batch.model.encoder.intercept
-        rows = core.glm.Rows(batch.count, intercept, batch.blocks, columns, False)
+        offsets = {role: batch.columns[role] for role in OFFSETS if role in batch.columns}
+        rows = Batch(batch.model, batch.frame, batch.blocks, {"y": y, **offsets}, used).rows
         request = core.glm.Request(_LINEAR.native, core.glm.Basis(*parts), "basis", coef, weighting)
         return core.glm.evaluate(rows, request), float(y @ y)
 

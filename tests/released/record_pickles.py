@@ -1,13 +1,14 @@
 """Pickles one small result of every kind, with what each answers once it is opened.
 
-Run this once with each release installed: `python tests/released/record_pickles.py`. The inputs
-are arrays and dicts, because a pickle of a pandas object is tied to its version of pandas.
+Run this once with each release installed: `python tests/released/record_pickles.py 0.2.0`. The
+inputs are arrays and dicts, as a pickle of a pandas object is tied to its version of pandas.
 """
 
 import contextlib
 import inspect
 import lzma
 import pickle
+import sys
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -209,5 +210,5 @@ if __name__ == "__main__":
         # Use fills the caches of a result, which its pickle then holds.
         record[label] = {"fresh": fresh, "used": pickle.dumps(made), "answers": answered}
         record[label]["plots"] = plots(pickle.loads(fresh))
-    path = Path(__file__).with_name(f"{lk.__version__}.pickle.xz")
-    path.write_bytes(lzma.compress(pickle.dumps(record)))
+    with lzma.open(Path(__file__).with_name(f"{sys.argv[1]}.pickle.xz"), "xb") as file:
+        pickle.dump(record, file)

@@ -1,5 +1,6 @@
-"""What a release pickled opens, and answers as it did there."""
+"""What a release pickled or saved opens, and answers as it did there."""
 
+import json
 import lzma
 import pickle
 from pathlib import Path
@@ -16,6 +17,11 @@ RECORDS = {
     for path in sorted(Path(__file__).parent.glob("*.pickle.xz"))
     for label, record in pickle.loads(lzma.decompress(path.read_bytes())).items()
 }
+FILES = {
+    f"{path.name.removesuffix('.answers.json')}/{name}": answers
+    for path in sorted(Path(__file__).parent.glob("*.answers.json"))
+    for name, answers in json.loads(path.read_text()).items()
+}
 pytestmark = pytest.mark.filterwarnings("ignore::likely.SeparationWarning")
 
 
@@ -27,17 +33,25 @@ def leaves(value, path=""):
     return {k: v for key, each in pairs for k, v in leaves(each, f"{path}/{key}").items()}
 
 
+def assert_answers(result, expected):
+    assert leaves({name: answer(result, name) for name in expected}) == {
+        path: pytest.approx(leaf, nan_ok=True, rel=1e-9, abs=1e-12) if type(leaf) is float else leaf
+        for path, leaf in leaves(expected).items()
+    }
+
+
+@pytest.mark.filterwarnings("ignore::likely.AliasWarning")
+@pytest.mark.parametrize("name", FILES)
+def test_a_released_file_answers_as_it_did(name):
+    assert_answers(lk.load(Path(__file__).parent / name), FILES[name])
+
+
 @pytest.mark.parametrize("state", ["fresh", "used"])
 @pytest.mark.parametrize("label", RECORDS)
 def test_a_released_pickle_answers_as_it_did(label, state):
     opened, expected = pickle.loads(RECORDS[label][state]), RECORDS[label]["answers"]
     for result in (pickle.loads(pickle.dumps(opened)), opened):
-        assert leaves({name: answer(result, name) for name in expected}) == {
-            path: pytest.approx(leaf, nan_ok=True, rel=1e-9, abs=1e-12)
-            if type(leaf) is float
-            else leaf
-            for path, leaf in leaves(expected).items()
-        }
+        assert_answers(result, expected)
 
 
 @pytest.mark.parametrize("label", [label for label in RECORDS if RECORDS[label]["plots"]])

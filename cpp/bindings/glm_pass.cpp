@@ -135,7 +135,7 @@ void bind_request(py::module_& module) {
   const py::none none;
   py::class_<Request>(module, "Request", py::module_local())
       .def(py::init(&request_of), "family"_a, "basis"_a, "predictor"_a = "absent", "coef"_a = none,
-           "weighting"_a = "none", "rays"_a = none, "inverse"_a = none, "measure"_a = false)
+           "weighting"_a = "none", "separating"_a = none, "inverse"_a = none, "measure"_a = false)
       .def_readwrite("measure", &Request::measure)
       .def(py::pickle(
           [](const Request& r) {

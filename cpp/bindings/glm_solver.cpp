@@ -55,7 +55,7 @@ class WatchedSource final : public Source {
   py::handle watcher_;
 };
 
-constexpr const char* kStatuses[] = {"converged", "boundary",   "receding", "failed",
+constexpr const char* kStatuses[] = {"converged", "boundary",   "diverging", "failed",
                                      "failed",    "infeasible", "failed"};
 
 py::tuple tuple_of(Solution s) {

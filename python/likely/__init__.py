@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from likely import migrations as migrations
 from likely._native import VERSION
 from likely.config import set_threads, show_config
 from likely.distributions.base import Distribution
@@ -10,23 +11,23 @@ from likely.distributions.bayes import ConjugateModel, conjugate
 from likely.distributions.blocks import block_inverse, schur_complement
 from likely.distributions.density import smooth_density
 from likely.distributions.divergence import cross_entropy, deviance, kl_divergence
-from likely.distributions.fitting.custom import mle
-from likely.distributions.fitting.result import DistributionFit, NoMaximumError
-from likely.distributions.laws.beta import Beta
-from likely.distributions.laws.categories import Categorical, Multinomial
-from likely.distributions.laws.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
-from likely.distributions.laws.dirichlet import Dirichlet
-from likely.distributions.laws.empirical import Empirical
-from likely.distributions.laws.gamma import ChiSquared, Gamma, InverseGamma
-from likely.distributions.laws.location import Cauchy, Logistic, Normal, StudentT
-from likely.distributions.laws.multivariate_normal import MultivariateNormal
-from likely.distributions.laws.positive import Exponential, LogNormal, Weibull
-from likely.distributions.laws.predictive import (
+from likely.distributions.families.beta import Beta
+from likely.distributions.families.categories import Categorical, Multinomial
+from likely.distributions.families.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
+from likely.distributions.families.dirichlet import Dirichlet
+from likely.distributions.families.empirical import Empirical
+from likely.distributions.families.gamma import ChiSquared, Gamma, InverseGamma
+from likely.distributions.families.location import Cauchy, Logistic, Normal, StudentT
+from likely.distributions.families.multivariate_normal import MultivariateNormal
+from likely.distributions.families.positive import Exponential, LogNormal, Weibull
+from likely.distributions.families.predictive import (
     BetaBinomial,
     DirichletMultinomial,
     Lomax,
     NormalInverseGamma,
 )
+from likely.distributions.fitting.custom import mle
+from likely.distributions.fitting.result import DistributionFit, NoMaximumError
 from likely.distributions.monotone import MonotoneBinomial, monotone_binomial
 from likely.distributions.ranking import Ranking, fit_distributions
 from likely.distributions.smoothing import SmoothCounts, SmoothDensity, smooth_counts

@@ -19,12 +19,12 @@ except ImportError as error:
 
 from likely._types import Array, Floats
 from likely.data.columns import read_column
+from likely.data.design.model import OFFSETS
 from likely.data.factors import Factor
 from likely.data.labels import as_classes, as_labels
 from likely.errors import InputError, SeparationWarning, warn
 from likely.neighbors.knn import knn_classifier, knn_regressor
 from likely.regression.api import glm
-from likely.regression.model import OFFSETS
 
 __all__ = ["GLMClassifier", "GLMRegressor", "KNNClassifier", "KNNRegressor"]
 

@@ -117,7 +117,7 @@ def test_an_effect_is_the_prediction_at_typical_values(ax):
 )
 def test_every_input_of_every_kind_of_model_has_an_effect(fit):
     fit = fit()
-    for column in lk.regression.dose.inputs(fit):
+    for column in lk.regression.inference.dose.inputs(fit):
         ax = fit.plot("effect", column, ax=Figure().subplots())
         assert np.isfinite(ax.lines[0].get_ydata()).all()
 

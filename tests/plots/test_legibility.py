@@ -7,7 +7,7 @@ import pytest
 from pytest import approx  # noqa: PT013
 
 import likely as lk
-from likely.regression import profiles
+from likely.regression.inference import profiles
 
 RATES = {"x": [1, 1, 2, 2, 3, 3], "t": [10, 30, 5, 15, 20, 20], "y": [1, 3, 2, 2, 9, 11]}
 

@@ -9,8 +9,8 @@ import numpy as np
 from likely._types import Array, Floats
 from likely.data.alignment import require_aligned
 from likely.data.arrays import as_numbers, check_weights, first_cell, require_finite, to_numpy
-from likely.distributions.fitting.rows import Batch, Rows, as_batch, counted
-from likely.distributions.fitting.sources import is_plain, with_rows
+from likely.distributions.fitting.observations import is_plain, with_rows
+from likely.distributions.fitting.passes import Batch, Rows, as_batch, counted
 from likely.distributions.parameters import Derivatives, Domain, Size, Values
 from likely.distributions.shapes import expanded
 from likely.errors import InputError

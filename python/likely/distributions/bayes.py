@@ -12,22 +12,22 @@ from likely._types import Floats
 from likely.data.alignment import require_aligned
 from likely.data.arrays import as_numbers, as_vector, can_count, to_numpy
 from likely.distributions.base import Distribution
-from likely.distributions.fitting.result import check_fixed, int_if_whole
-from likely.distributions.fitting.rows import Batch, as_batch, counted
-from likely.distributions.fitting.scalar import DRIFT, GAP, WEIGHT, Summary
-from likely.distributions.laws.beta import Beta
-from likely.distributions.laws.categories import Categorical, Multinomial
-from likely.distributions.laws.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
-from likely.distributions.laws.dirichlet import Dirichlet
-from likely.distributions.laws.gamma import Gamma, InverseGamma
-from likely.distributions.laws.location import Normal, StudentT
-from likely.distributions.laws.positive import Exponential
-from likely.distributions.laws.predictive import (
+from likely.distributions.families.beta import Beta
+from likely.distributions.families.categories import Categorical, Multinomial
+from likely.distributions.families.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
+from likely.distributions.families.dirichlet import Dirichlet
+from likely.distributions.families.gamma import Gamma, InverseGamma
+from likely.distributions.families.location import Normal, StudentT
+from likely.distributions.families.positive import Exponential
+from likely.distributions.families.predictive import (
     BetaBinomial,
     DirichletMultinomial,
     Lomax,
     NormalInverseGamma,
 )
+from likely.distributions.fitting.passes import Batch, as_batch, counted
+from likely.distributions.fitting.result import check_fixed, int_if_whole
+from likely.distributions.fitting.scalar import DRIFT, GAP, WEIGHT, Summary
 from likely.distributions.parameters import COUNT, POSITIVE, REAL, Values
 from likely.distributions.vector import indexed
 from likely.errors import InputError, listing

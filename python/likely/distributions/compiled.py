@@ -9,7 +9,7 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats
-from likely.distributions.fitting.rows import Batch, Rows
+from likely.distributions.fitting.passes import Batch, Rows
 from likely.distributions.fitting.scalar import fit_scalar
 from likely.distributions.parameters import Derivatives, Values
 from likely.distributions.shapes import expanded

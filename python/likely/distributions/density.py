@@ -8,8 +8,8 @@ import numpy as np
 
 from likely._types import Array, Floats, Indices
 from likely.data.arrays import require_finite
+from likely.distributions.fitting.passes import as_batch
 from likely.distributions.fitting.result import NoMaximumError, int_if_whole, no_observations
-from likely.distributions.fitting.rows import as_batch
 from likely.distributions.parameters import REAL, Values
 from likely.distributions.smoothing import SmoothDensity, check_basis, regress
 from likely.errors import (

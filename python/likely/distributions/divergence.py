@@ -8,11 +8,11 @@ import numpy as np
 
 from likely.distributions.base import Distribution
 from likely.distributions.expectation import UnresolvedError, expectation
+from likely.distributions.families.empirical import Empirical
+from likely.distributions.families.gamma import ChiSquared, Gamma
+from likely.distributions.families.location import Normal, StudentT
+from likely.distributions.families.positive import Exponential, Weibull
 from likely.distributions.fitting.result import check_same_measure
-from likely.distributions.laws.empirical import Empirical
-from likely.distributions.laws.gamma import ChiSquared, Gamma
-from likely.distributions.laws.location import Normal, StudentT
-from likely.distributions.laws.positive import Exponential, Weibull
 from likely.distributions.parameters import Values
 from likely.distributions.univariate import Univariate
 from likely.errors import InputError

@@ -12,7 +12,7 @@ from likely._native import core
 from likely._types import Floats
 from likely.data.alignment import require_aligned
 from likely.data.arrays import as_numbers, as_vector, first_cell, require_finite
-from likely.distributions.laws.counts import Binomial
+from likely.distributions.families.counts import Binomial
 from likely.distributions.parameters import COUNT
 from likely.errors import InputError
 from likely.results.figures import plotted_by

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from likely._types import Floats
-from likely.distributions.laws.beta import Beta
-from likely.distributions.laws.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
-from likely.distributions.laws.gamma import ChiSquared, Gamma, InverseGamma
-from likely.distributions.laws.location import Logistic, Normal, StudentT
-from likely.distributions.laws.positive import Exponential, LogNormal, Weibull
-from likely.distributions.laws.predictive import Lomax
+from likely.distributions.families.beta import Beta
+from likely.distributions.families.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
+from likely.distributions.families.gamma import ChiSquared, Gamma, InverseGamma
+from likely.distributions.families.location import Logistic, Normal, StudentT
+from likely.distributions.families.positive import Exponential, LogNormal, Weibull
+from likely.distributions.families.predictive import Lomax
 from likely.distributions.parameters import Values
 
 

@@ -9,14 +9,14 @@ import numpy as np
 from likely._types import Floats
 from likely.data.streams import CHANGED
 from likely.distributions.base import Distribution
+from likely.distributions.families.beta import Beta
+from likely.distributions.families.counts import Bernoulli, NegativeBinomial, Poisson
+from likely.distributions.families.gamma import Gamma, InverseGamma
+from likely.distributions.families.location import Cauchy, Logistic, Normal, StudentT
+from likely.distributions.families.positive import Exponential, LogNormal, Weibull
+from likely.distributions.fitting.observations import with_rows
+from likely.distributions.fitting.passes import Batch, Rows
 from likely.distributions.fitting.result import DistributionFit, check_same_measure
-from likely.distributions.fitting.rows import Batch, Rows
-from likely.distributions.fitting.sources import with_rows
-from likely.distributions.laws.beta import Beta
-from likely.distributions.laws.counts import Bernoulli, NegativeBinomial, Poisson
-from likely.distributions.laws.gamma import Gamma, InverseGamma
-from likely.distributions.laws.location import Cauchy, Logistic, Normal, StudentT
-from likely.distributions.laws.positive import Exponential, LogNormal, Weibull
 from likely.distributions.parameters import COUNT
 from likely.distributions.univariate import Univariate
 from likely.errors import ConvergenceError, InputError, check_choice

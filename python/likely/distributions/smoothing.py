@@ -17,8 +17,8 @@ from likely._types import Floats
 from likely.data.alignment import require_aligned
 from likely.data.arrays import as_numbers, as_vector, first_cell
 from likely.data.bases import ns
+from likely.distributions.families.tabulated import Tabulated
 from likely.distributions.fitting.result import NoMaximumError, int_if_whole
-from likely.distributions.laws.tabulated import Tabulated
 from likely.distributions.parameters import NON_NEGATIVE, POSITIVE, REAL, Values
 from likely.errors import (
     AliasWarning,

@@ -20,7 +20,7 @@ from likely.data.labels import as_labels
 from likely.distributions.base import Distribution
 from likely.distributions.divergence import cross_entropy
 from likely.distributions.expectation import UnresolvedError, expectation
-from likely.distributions.laws.empirical import Empirical, rank_of
+from likely.distributions.families.empirical import Empirical, rank_of
 from likely.distributions.partial_moments import excess_above
 from likely.distributions.univariate import Univariate
 from likely.errors import InputError, listing

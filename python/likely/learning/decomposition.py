@@ -12,10 +12,10 @@ from likely._types import Floats, Indices
 from likely.arguments import as_count
 from likely.data.arrays import as_vector, require_finite
 from likely.distributions.base import Distribution
-from likely.distributions.laws.location import Normal
+from likely.distributions.families.location import Normal
 from likely.errors import InputError
-from likely.learning.rows import count_rows, indexable
-from likely.learning.stand_ins import StandIns
+from likely.learning.fallbacks import StandIns
+from likely.learning.subsets import count_rows, indexable
 from likely.learning.task import Learner, Task
 from likely.randomness import Generator, Seed, generator
 from likely.results.figures import plotted_by

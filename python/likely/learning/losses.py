@@ -120,7 +120,7 @@ class Loss(Result):
     def _losses(self, y: Any, prediction: Any) -> Any:
         if self.name == "log" and isinstance(prediction, Distribution):
             return -prediction.logpdf(y)
-        if self.name == "log" or (self._family and self._family.law == "multinomial"):
+        if self.name == "log" or (self._family and self._family.distribution == "multinomial"):
             return _log_loss(y, prediction) * (1 if self.name == "log" else 2)
         if self.name in ("zero_one", "cost"):
             y, prediction = _paired(to_numpy(y, "y"), to_numpy(prediction, "prediction"))
@@ -188,8 +188,8 @@ def positions(values: Array, labels: Array | None, count: int, name: str) -> Ind
 
 
 def range_of_means(family: Family) -> tuple[float, float]:
-    shares = family.law in ("binomial", "multinomial")
-    return -np.inf if family.law == "gaussian" else 0, 1 if shares else np.inf
+    shares = family.distribution in ("binomial", "multinomial")
+    return -np.inf if family.distribution == "gaussian" else 0, 1 if shares else np.inf
 
 
 def is_within(values: Floats, low: float, high: float) -> bool:
@@ -237,14 +237,14 @@ def _times_log(weight: Any, value: Any) -> Any:
 
 
 def _half_deviance(family: Family, y: Floats, mean: Floats) -> Any:
-    if family.law == "binomial":
+    if family.distribution == "binomial":
         return _divergence(y, mean) + _divergence(1 - y, 1 - mean)
-    if family.law == "negative_binomial":
+    if family.distribution == "negative_binomial":
         size = y + family.shape
         return _divergence(y, mean) - (
             size * np.log1p((y - mean) / (mean + family.shape)) - (y - mean)
         )
-    power = _POWERS.get(family.law, family.shape)
+    power = _POWERS.get(family.distribution, family.shape)
     if power == 0:
         return np.square(y - mean) / 2
     if power == 1:

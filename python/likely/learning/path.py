@@ -9,15 +9,15 @@ import numpy as np
 from likely._native import core
 from likely._types import Floats, Indices
 from likely.data.arrays import as_numbers
+from likely.data.design.model import Batch
 from likely.data.labels import as_labels
 from likely.errors import InputError, check_choice
 from likely.learning.folds import Folds, binned
 from likely.randomness import Seed, generator
-from likely.regression.arguments import given_roles, prepare
 from likely.regression.families import Family, choose_family
 from likely.regression.maximum import Maximum
-from likely.regression.model import Batch
 from likely.regression.penalised import PenalisedFit, check_l1_ratio, solve_path
+from likely.regression.preparation import given_roles, prepare
 from likely.regression.rows import MemoryRows, Rows
 from likely.results.figures import plotted_by
 from likely.results.report import Report, Result

@@ -13,8 +13,8 @@ from likely.arguments import as_count, takes_axis
 from likely.data.arrays import as_numbers
 from likely.data.memory import require_memory
 from likely.distributions.base import Distribution
+from likely.distributions.families.categories import Categorical
 from likely.distributions.fitting.result import DistributionFit
-from likely.distributions.laws.categories import Categorical
 from likely.distributions.vector import indexed
 from likely.errors import InputError, listing, suggestion
 from likely.randomness import Generator, Seed, generator

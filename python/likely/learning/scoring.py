@@ -11,6 +11,7 @@ from likely._types import Array, Floats, Indices
 from likely.data.arrays import as_numbers, to_numpy
 from likely.distributions.base import Distribution
 from likely.errors import InputError, listing
+from likely.learning.fallbacks import StandIns
 from likely.learning.losses import (
     Loss,
     LossLike,
@@ -20,7 +21,6 @@ from likely.learning.losses import (
     range_of_means,
     require_probabilities,
 )
-from likely.learning.stand_ins import StandIns
 from likely.learning.task import Task
 from likely.regression.base import RegressionFit
 
@@ -73,7 +73,10 @@ class Scorer:
     def __call__(self, model: Any, X: Any, rows: Indices, stand_ins: StandIns) -> Floats:
         loss, task = self.loss, self._task
         predict = partial(_predict, model, X, rows, stand_ins)
-        of_classes = loss._family is not None and loss._family.law in ("binomial", "multinomial")
+        of_classes = loss._family is not None and loss._family.distribution in (
+            "binomial",
+            "multinomial",
+        )
         if loss.name in ("zero_one", "log", "cost") or of_classes:
             losses = self._of_classes(model, X, rows, predict)
         else:
@@ -240,8 +243,8 @@ def _classes(model: Any) -> Any:
 
 def _own_loss(model: RegressionFit, as_deviance: bool) -> Loss:
     family = model._family
-    if not as_deviance and family.law in ("gaussian", "binomial", "multinomial"):
-        return Loss("squared" if family.law == "gaussian" else "log")
+    if not as_deviance and family.distribution in ("gaussian", "binomial", "multinomial"):
+        return Loss("squared" if family.distribution == "gaussian" else "log")
     if family.estimates_theta:
         # Each fold has its own theta, and deviances at different thetas do not compare.
         return Loss("deviance", family="poisson")

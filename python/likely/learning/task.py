@@ -12,6 +12,7 @@ from likely.data.alignment import require_aligned, require_same_length
 from likely.data.arrays import as_numbers, check_weights, require_finite, to_numpy
 from likely.data.bases import Columns
 from likely.data.columns import read_column
+from likely.data.design.model import OFFSETS, WEIGHTS, without_gaps
 from likely.data.encoding import value_of
 from likely.data.factors import Factor
 from likely.data.formula import Formula, has_dot, parse_formula
@@ -19,10 +20,9 @@ from likely.data.frames import Frame, data_columns, is_frame, numbers_of, requir
 from likely.data.functions import LEARNT
 from likely.data.labels import Labels, as_labels
 from likely.errors import InputError, suggestion
-from likely.learning.rows import count_rows, indexable, take, without
+from likely.learning.subsets import count_rows, indexable, take, without
 from likely.regression.api import glm
 from likely.regression.base import RegressionFit
-from likely.regression.model import OFFSETS, WEIGHTS, without_gaps
 
 #: A formula, a function `(X, y) -> model`, or a scikit-learn estimator.
 Learner: TypeAlias = Any

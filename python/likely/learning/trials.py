@@ -9,11 +9,11 @@ import numpy as np
 
 from likely._types import Floats, Indices
 from likely.data.labels import as_labels
+from likely.learning.fallbacks import StandIns
 from likely.learning.folds import Folds, binned
 from likely.learning.losses import LossLike
-from likely.learning.rows import take
 from likely.learning.scoring import Scorer
-from likely.learning.stand_ins import StandIns
+from likely.learning.subsets import take
 from likely.learning.task import Learner, Task
 from likely.randomness import Seed, generator
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from likely._types import Floats
 from likely.distributions.bayes import ConjugateModel
+from likely.distributions.families.empirical import Empirical
 from likely.distributions.fitting.result import DistributionFit
-from likely.distributions.laws.empirical import Empirical
 from likely.distributions.univariate import Univariate
 from likely.errors import check_choice
 from likely.plots.canvas import Axes, axes, label, panels, require, whole_ticks
-from likely.plots.crowds import bulk, histogram
 from likely.plots.quantiles import qq, sample_of, survival, tallied
+from likely.plots.thinning import bulk, histogram
 
 _POINTS = 400
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from likely._types import Floats, Indices
 from likely.plots.canvas import GUIDE, Axes, axes, label, panels
-from likely.plots.crowds import binned_means, blocks, pilot, scatter
 from likely.plots.fitted import FittedRows
 from likely.plots.quantiles import residual_qq
+from likely.plots.thinning import binned_means, blocks, pilot, scatter
 from likely.regression.fit import GLMFit
 
 

@@ -2,7 +2,7 @@
 
 from likely.neighbors.concentration import Concentration, ConcentrationCurve
 from likely.plots.canvas import Axes, axes, label, log_ticks, require
-from likely.plots.crowds import histogram
+from likely.plots.thinning import histogram
 
 
 def concentration(result: Concentration, *, ax: Axes | None = None) -> Axes:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from likely._types import Array, Floats
+from likely.data.design.model import OFFSETS, Batch
 from likely.data.encoding import FormulaEncoder, value_of
 from likely.data.factors import Factor, factorize
 from likely.data.frames import Frame
@@ -17,11 +18,10 @@ from likely.distributions.smoothing import SmoothCounts
 from likely.errors import InputError, check_choice
 from likely.plots import canvas
 from likely.plots.canvas import GUIDE, Axes, axes, label, require
-from likely.plots.crowds import FEW, binned_means, pilot
+from likely.plots.thinning import FEW, binned_means, pilot
 from likely.regression.base import RegressionFit
-from likely.regression.dose import batch_along, check_held, inputs, observed_range
 from likely.regression.fit import GLMFit
-from likely.regression.model import OFFSETS, Batch
+from likely.regression.inference.dose import batch_along, check_held, inputs, observed_range
 from likely.results.wald import Estimate, critical_value
 
 _MOST_CLASSES = 10
@@ -283,6 +283,6 @@ def _response_name(fit: RegressionFit, scale: str) -> str:
         return f"Linear predictor of {name}"
     if fit._family.classes:
         return f"Probability of each {name}"
-    if fit._family.law == "binomial":
+    if fit._family.distribution == "binomial":
         return f"Probability that {name} is {classes[1]}" if classes else "Probability"
     return f"Mean {name}"

@@ -10,9 +10,9 @@ from likely.data.labels import in_order
 from likely.distributions.fitting.result import LikelihoodFit
 from likely.errors import InputError, check_choice
 from likely.plots.canvas import GUIDE, Axes, axes, label, name_ticks, require
-from likely.regression import profiles
 from likely.regression.base import RegressionFit
 from likely.regression.fit import GLMFit
+from likely.regression.inference import profiles
 from likely.regression.linear import LinearFit
 from likely.regression.penalised import PenalisedFit
 from likely.results.fit import Fit

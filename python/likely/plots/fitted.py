@@ -5,13 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from likely._types import Array, Floats, Indices
-from likely.distributions.laws.location import Normal
+from likely.data.design.model import WEIGHTS, Batch
+from likely.distributions.families.location import Normal
 from likely.errors import InputError
 from likely.plots.canvas import require
-from likely.plots.crowds import blocks, chance, gathered, joined
+from likely.plots.thinning import blocks, chance, gathered, joined
 from likely.regression.fit import GLMFit
-from likely.regression.model import WEIGHTS, Batch
-from likely.regression.quantile_residuals import quantile_residuals
+from likely.regression.inference.quantile_residuals import quantile_residuals
 
 
 class FittedRows:

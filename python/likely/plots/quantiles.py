@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from likely._types import Array, Floats, Indices
+from likely.distributions.families.location import Normal
+from likely.distributions.fitting.passes import Batch
 from likely.distributions.fitting.result import DistributionFit
-from likely.distributions.fitting.rows import Batch
-from likely.distributions.laws.location import Normal
 from likely.distributions.univariate import Univariate
 from likely.errors import InputError
 from likely.plots.canvas import GUIDE, Axes, axes, label, require
-from likely.plots.crowds import FEW, gathered, joined, pilot
 from likely.plots.fitted import FittedRows
+from likely.plots.thinning import FEW, gathered, joined, pilot
 from likely.regression.fit import GLMFit
 
 #: The most extreme rows at each end, all of which are drawn.

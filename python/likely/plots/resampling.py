@@ -5,7 +5,7 @@ import numpy as np
 from likely.errors import check_choice
 from likely.learning.sampling import SamplingDistribution
 from likely.plots.canvas import GUIDE, Axes, axes, label, require
-from likely.plots.crowds import histogram
+from likely.plots.thinning import histogram
 from likely.results.permutation import PermutationResult
 
 

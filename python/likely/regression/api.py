@@ -9,12 +9,12 @@ import numpy as np
 
 from likely.data.columns import list_labels
 from likely.errors import AliasWarning, InputError, SeparationWarning, warn
-from likely.regression.arguments import Prepared, given_roles, prepare
 from likely.regression.families import choose_family
 from likely.regression.fit import GLMFit
 from likely.regression.linear import LinearFit, LinearFits
 from likely.regression.maximum import Problem, require_found
 from likely.regression.penalised import PenalisedFit, check_l1_ratio, solve_path
+from likely.regression.preparation import Prepared, given_roles, prepare
 from likely.regression.separation import maximise
 from likely.regression.summary import alias_note, separation_note
 

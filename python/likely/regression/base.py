@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from likely._types import Floats, Indices
+from likely.data.design.model import Batch, Model
 from likely.data.factors import Level
 from likely.errors import InputError, check_choice
 from likely.regression import storage
 from likely.regression.families import Family
 from likely.regression.maximum import Maximum
-from likely.regression.model import Batch, Model
 from likely.regression.predictor import Predictor, over_new_rows
 from likely.regression.rows import Rows
 from likely.results.fit import Fit
@@ -96,7 +96,7 @@ class RegressionFit(Fit):
         """The reference class or failure first. None unless the response is categorical."""
         if self._model.classes is not None:
             return list(self._model.classes)
-        return [0, 1] if self._family.law == "binomial" else None
+        return [0, 1] if self._family.distribution == "binomial" else None
 
     @property
     def rows(self) -> Indices:

@@ -47,14 +47,14 @@ class Family:
     classes: int = 0
 
     @functools.cached_property
-    def law(self) -> str:
+    def distribution(self) -> str:
         if self.name == "tweedie":
             return _TWEEDIE_LAWS.get(self.shape, "tweedie")
         return "poisson" if self.shape == math.inf else FAMILIES[self.name][0]
 
     @functools.cached_property
     def native(self) -> "core.glm.Family":
-        return core.glm.Family(self.law, self.link, self.shape, self.classes)
+        return core.glm.Family(self.distribution, self.link, self.shape, self.classes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Family, (self.name, self.link, self.shape, self.estimates_theta, self.classes)
@@ -69,7 +69,7 @@ class Family:
 
     @functools.cached_property
     def is_linear(self) -> bool:
-        return self.law == "gaussian" and self.link == "identity"
+        return self.distribution == "gaussian" and self.link == "identity"
 
     @functools.cached_property
     def extra_parameters(self) -> int:
@@ -85,13 +85,15 @@ class Family:
 
     def outside_range(self, y: Array, trials: Array | None) -> tuple[Flags | None, str]:
         """Which responses the law cannot give, and words for those that it can."""
-        if self.law == "binomial":
+        if self.distribution == "binomial":
             if trials is not None:
                 return (y < 0) | (y > trials), "successes from 0 to the trials"
             return (y < 0) | (y > 1), "values from 0 to 1 (or trials=, for counts of successes)"
-        if self.law in ("gamma", "inverse_gaussian") or (self.law == "tweedie" and self.shape > 2):
+        if self.distribution in ("gamma", "inverse_gaussian") or (
+            self.distribution == "tweedie" and self.shape > 2
+        ):
             return y <= 0, "values > 0"
-        if self.law in ("gaussian", "multinomial"):
+        if self.distribution in ("gaussian", "multinomial"):
             return None, ""
         return y < 0, "values >= 0" if self.name == "tweedie" else "counts >= 0"
 

@@ -8,8 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from likely._types import Floats
+from likely.data.design.model import Batch
 from likely.errors import InputError, check_choice
-from likely.regression import (
+from likely.regression import summary
+from likely.regression.base import RegressionFit
+from likely.regression.families import Family
+from likely.regression.inference import (
     comparison,
     deviances,
     diagnostics,
@@ -17,12 +21,8 @@ from likely.regression import (
     hypotheses,
     profiles,
     sandwich,
-    summary,
 )
-from likely.regression.base import RegressionFit
-from likely.regression.families import Family
 from likely.regression.maximum import Maximum
-from likely.regression.model import Batch
 from likely.regression.predictor import interval_table
 from likely.results.figures import plotted_by
 from likely.results.fit import Fit
@@ -151,7 +151,7 @@ class GLMFit(RegressionFit):
         check_choice("scale", scale, ("response", "link"))
         check_choice("kind", kind, ("mean", "observation"))
         if kind == "observation" and (
-            self._family.law != "gaussian" or (scale == "link" and self.link != "identity")
+            self._family.distribution != "gaussian" or (scale == "link" and self.link != "identity")
         ):
             raise InputError("kind='observation' needs the Gaussian family and the response scale.")
         predictor = replace(self._predictor(), covariance=self._covariance)

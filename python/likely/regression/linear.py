@@ -9,10 +9,10 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Floats
+from likely.data.design.model import Batch
 from likely.errors import InputError, suggestion
-from likely.regression.comparison import scale_among
 from likely.regression.fit import GLMFit
-from likely.regression.model import Batch
+from likely.regression.inference.comparison import scale_among
 from likely.results.fit import Fit
 from likely.results.report import Report, Result, show
 from likely.results.wald import two_sided_p

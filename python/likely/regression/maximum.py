@@ -43,7 +43,7 @@ class Maximum(NamedTuple):
     fingerprint: int
     passes: int
     #: Under separation: a direction that takes out the separated rows, and all such directions.
-    rays: Floats | None = None
+    separating: Floats | None = None
     cone: Cone | None = None
 
 
@@ -60,9 +60,12 @@ class Problem(NamedTuple):
     targets: Floats | None = None
 
     def solve(
-        self, start: Floats | None = None, rays: Floats | None = None, patient: bool = False
+        self,
+        start: Floats | None = None,
+        separating: Floats | None = None,
+        separation_ruled_out: bool = False,
     ) -> Maximum:
-        """`patient` says that the rows which the rays leave are known not to be separated."""
+        """The rows that the `separating` directions fit exactly are left out."""
         rows, family = self.rows, self.family
         try:
             answer = core.glm.solve(
@@ -71,11 +74,11 @@ class Problem(NamedTuple):
                 rows.watcher,
                 family.estimates_theta,
                 self.firth,
-                patient,
+                separation_ruled_out,
                 self.complete,
                 self.wanted,
                 start,
-                rays,
+                separating,
                 self.constraints,
                 self.targets,
             )

@@ -10,13 +10,13 @@ import numpy as np
 from likely._native import core
 from likely._types import Flags, Floats, Indices
 from likely.data.arrays import is_number, row_number
+from likely.data.design.model import OFFSETS, Batch, Model, Roles
 from likely.data.frames import Frame, is_frame
 from likely.data.sources import is_streamed, open_table
 from likely.errors import AliasWarning, DataWarning, InputError, SeparationWarning, warn
+from likely.regression.bad_values import check_prediction
 from likely.regression.cone import Cone
-from likely.regression.diagnosis import check_prediction
 from likely.regression.families import Family
-from likely.regression.model import OFFSETS, Batch, Model, Roles
 from likely.regression.separation import along
 
 if TYPE_CHECKING:
@@ -42,14 +42,20 @@ class Predictor:
     covariance: Floats | None = None
 
     def describe(
-        self, batch: Batch, quantity: str, rays: Floats | None = None, own: bool = True
+        self, batch: Batch, quantity: str, separating: Floats | None = None, own: bool = True
     ) -> Floats:
         """One of the core's quantities for each row. The fit's `own` rows are fingerprinted."""
         basis = core.glm.Basis(*self.basis)
         predictor = "compensated" if basis.refined else "basis"
         inverse = self.covariance if quantity in ("variance", "leverage", "influence") else None
         request = core.glm.Request(
-            self.family.native, basis, predictor, self.coef, rays=rays, inverse=inverse, measure=own
+            self.family.native,
+            basis,
+            predictor,
+            self.coef,
+            separating=separating,
+            inverse=inverse,
+            measure=own,
         )
         return batch.describe(request, quantity)
 
@@ -60,7 +66,7 @@ class Predictor:
             self._check(batch, values)
         if self.cone is not None:
             values = np.where(np.isnan(values), np.nan, self._in_the_limit(batch, values, scale))
-        if own and scale == "response" and self.family.law == "binomial":
+        if own and scale == "response" and self.family.distribution == "binomial":
             np.minimum(values, 1, out=values)
         return values if self.family.classes else values[:, 0]
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeVar
 
 from likely._native import core
+from likely.data.design.model import NO_ROWS, Batch, Model
 from likely.data.frames import Frame
 from likely.data.streams import CHANGED, Sample, Stream
 from likely.errors import InputError
-from likely.regression.diagnosis import diagnose, unexplained
+from likely.regression.bad_values import diagnose, unexplained
 from likely.regression.families import Family
-from likely.regression.model import NO_ROWS, Batch, Model
 
 T = TypeVar("T")
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Floats
+from likely.data.design.model import Batch
 from likely.regression.cone import Cone, distinct_rows, lean, unit_rows, widest_direction
 from likely.regression.families import Family
 from likely.regression.maximum import Maximum, Problem
-from likely.regression.model import Batch
 from likely.regression.rows import MemoryRows
 
 # Below this many rows, finding an empty level by fitting costs next to nothing.
@@ -24,28 +24,31 @@ _PROJECTED_CELLS = 4_000_000
 
 
 def maximise(problem: Problem, start: Floats | None = None) -> Maximum:
-    rays = _empty_levels(problem)
-    maximum, masked = problem.solve(start, rays), -1.0
-    while maximum.status == "receding" and maximum.drift is not None:
+    separating = _empty_levels(problem)
+    maximum, masked = problem.solve(start, separating), -1.0
+    while maximum.status == "diverging" and maximum.drift is not None:
         if maximum.masked == masked:
             # Rows too far gone to steer the last step are those that the coefficients fit.
-            assert rays is not None
-            if np.array_equal(rays[:, -2:-1], rays[:, -1:]):
+            assert separating is not None
+            if np.array_equal(separating[:, -2:-1], separating[:, -1:]):
                 break
             new = [maximum.coef / 10] * 2
         else:
             new = [maximum.drift]
-        rays, masked = np.column_stack(new if rays is None else [rays, *new]), maximum.masked
-        maximum = problem.solve(maximum.coef, rays)
-    if rays is None or maximum.status not in ("converged", "boundary", "receding"):
+        separating, masked = (
+            np.column_stack(new if separating is None else [separating, *new]),
+            maximum.masked,
+        )
+        maximum = problem.solve(maximum.coef, separating)
+    if separating is None or maximum.status not in ("converged", "boundary", "diverging"):
         return maximum
 
-    suspects = _Suspects.of(problem, maximum, rays)
+    suspects = _Suspects.of(problem, maximum, separating)
     direction, separated = widest_direction(suspects.facets, suspects.guess)
     if not separated.any():
         return _refit(problem, maximum, None)
     ray = suspects.ray(direction, separated)
-    if suspects.unmoved or not separated.all() or maximum.status == "receding":
+    if suspects.unmoved or not separated.all() or maximum.status == "diverging":
         maximum = _refit(problem, maximum, ray)
         if maximum.status not in ("converged", "boundary"):
             return maximum
@@ -57,14 +60,22 @@ def maximise(problem: Problem, start: Floats | None = None) -> Maximum:
         cone = Cone.of(suspects.directions, suspects.floors, direction, suspects.facets, own)
     dropped = [maximum.dropped[k] for k in suspects.aliased]
     return maximum._replace(
-        status="separated", rays=ray, cone=cone, dropped=dropped, null_space=suspects.null_space
+        status="separated",
+        separating=ray,
+        cone=cone,
+        dropped=dropped,
+        null_space=suspects.null_space,
     )
 
 
 def _refit(problem: Problem, last: Maximum, ray: Floats | None) -> Maximum:
     """A fit that is known to be finite. The last coefficients may misfit the rows that return."""
-    maximum = problem.solve(last.coef, ray, patient=True)
-    return problem.solve(None, ray, patient=True) if maximum.status == "failed" else maximum
+    maximum = problem.solve(last.coef, ray, separation_ruled_out=True)
+    return (
+        problem.solve(None, ray, separation_ruled_out=True)
+        if maximum.status == "failed"
+        else maximum
+    )
 
 
 def _empty_levels(problem: Problem) -> Floats | None:
@@ -108,7 +119,7 @@ def _empty_levels(problem: Problem) -> Floats | None:
 
 
 class _Suspects(NamedTuple):
-    """The rows that rays set aside, seen along the directions that move no other row."""
+    """The rows that were set aside, seen along the directions that move no other row."""
 
     directions: Floats
     floors: Floats
@@ -124,7 +135,7 @@ class _Suspects(NamedTuple):
     null_space: Floats
 
     @classmethod
-    def of(cls, problem: Problem, maximum: Maximum, rays: Floats) -> "_Suspects":
+    def of(cls, problem: Problem, maximum: Maximum, separating: Floats) -> "_Suspects":
         from scipy.linalg import lstsq
 
         free, family = maximum.null_space, problem.family
@@ -135,7 +146,7 @@ class _Suspects(NamedTuple):
         free = free / np.where(sizes > 0, sizes, 1)
         centre = problem.rows.source.centre
         rows, shortest = problem.rows.reduce(
-            lambda batch: _project(batch, family, centre, rays, free),
+            lambda batch: _project(batch, family, centre, separating, free),
             lambda a, b: (distinct_rows(np.concatenate([a[0], b[0]])), min(a[1], b[1])),
         )
         moved = rows.any(axis=1)
@@ -149,7 +160,7 @@ class _Suspects(NamedTuple):
         if problem.constraints is None:
             null_space /= null_space[[maximum.dropped[k] for k in aliased], range(len(aliased))]
         weighted = magnitudes[:, None] * np.column_stack([directions, null_space])
-        guess = lstsq(weighted, magnitudes * rays.sum(axis=1), lapack_driver="gelsy")[0][
+        guess = lstsq(weighted, magnitudes * separating.sum(axis=1), lapack_driver="gelsy")[0][
             : len(kept)
         ]
         return cls(
@@ -220,11 +231,13 @@ def along(batch: Batch, centre: list[float], directions: Floats) -> Floats:
 
 
 def _project(
-    batch: Batch, family: Family, centre: list[float], rays: Floats, free: Floats
+    batch: Batch, family: Family, centre: list[float], separating: Floats, free: Floats
 ) -> tuple[Floats, float]:
     """The distinct unit projections of one batch's suspects, and the least length among them."""
     basis = core.glm.Basis(centre, (), None)
-    request = core.glm.Request(family.native, basis, "basis", np.zeros(len(rays)), rays=rays)
+    request = core.glm.Request(
+        family.native, basis, "basis", np.zeros(len(separating)), separating=separating
+    )
     y, used = batch.columns["y"], batch.model.roles.used(batch.frame)
     if family.classes:
         rows, others = np.nonzero(batch.describe(request, "mean") == 0)

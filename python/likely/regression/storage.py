@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from likely._native import core
+from likely.data.design.model import Model, Roles
 from likely.data.encoding import Coding, FormulaEncoder, MatrixEncoder
 from likely.data.formula import MOST_PENALISED, formula_of_columns, parse_formula
 from likely.regression.cone import Cone, Part
 from likely.regression.families import Family
 from likely.regression.maximum import Maximum
-from likely.regression.model import Model, Roles
 
 _NUMBERS = (
     "deviance",

@@ -24,7 +24,7 @@ def ratio_name(family: Family) -> str:
         "binomial": "risk_ratio",
         "poisson": "rate_ratio",
         "negative_binomial": "rate_ratio",
-    }.get(family.law, "mean_ratio")
+    }.get(family.distribution, "mean_ratio")
 
 
 def model_facts(fit: RegressionFit) -> dict[str, object]:

@@ -9,15 +9,15 @@ import numpy as np
 from likely._types import Floats
 from likely.distributions.exponential_family import trigamma
 from likely.distributions.fitting import scalar
+from likely.distributions.fitting.passes import Batch, Rows
 from likely.distributions.fitting.result import NoMaximumError, no_observations, saved_array
-from likely.distributions.fitting.rows import Batch, Rows
 from likely.distributions.fitting.vector import VectorFit, ascend, fixed_entries, refuse_censoring
 from likely.distributions.parameters import POSITIVE
 from likely.distributions.vector import indexed
 from likely.errors import InputError
 
 if TYPE_CHECKING:
-    from likely.distributions.laws.dirichlet import Dirichlet
+    from likely.distributions.families.dirichlet import Dirichlet
 
 
 def _summarise(member: "Dirichlet", batch: Batch) -> scalar.Summary:

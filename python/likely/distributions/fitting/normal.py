@@ -12,6 +12,7 @@ import numpy as np
 from likely._native import core
 from likely._types import Floats
 from likely.distributions.blocks import eliminate
+from likely.distributions.fitting.passes import Batch, Rows
 from likely.distributions.fitting.result import (
     NoMaximumError,
     check_fixed,
@@ -19,7 +20,6 @@ from likely.distributions.fitting.result import (
     require_support,
     saved_array,
 )
-from likely.distributions.fitting.rows import Batch, Rows
 from likely.distributions.fitting.vector import (
     VectorFit,
     ascend,
@@ -32,7 +32,7 @@ from likely.distributions.vector import indexed
 from likely.errors import InputError
 
 if TYPE_CHECKING:
-    from likely.distributions.laws.multivariate_normal import MultivariateNormal
+    from likely.distributions.families.multivariate_normal import MultivariateNormal
 
 _SINGULAR = (
     "No positive definite covariance fits x under these fixed values. Check them, and that no "

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from likely._types import Flags, Floats
-from likely.distributions.fitting.surface import Function, Surface, bend_at, survey
+from likely.distributions.fitting.differences import Function, Surface, bend_at, survey
 
 _MOST_STEPS = 300
 

@@ -11,15 +11,15 @@ import numpy as np
 from likely._types import Floats
 from likely.data.arrays import first_cell
 from likely.distributions.fitting import scalar
+from likely.distributions.fitting.passes import Batch, Rows
 from likely.distributions.fitting.result import DistributionFit, no_observations, saved_array
-from likely.distributions.fitting.rows import Batch, Rows
 from likely.distributions.fitting.vector import VectorFit, fixed_entries, refuse_censoring
 from likely.distributions.parameters import COUNT, PROBABILITY
 from likely.distributions.vector import indexed
 from likely.errors import InputError
 
 if TYPE_CHECKING:
-    from likely.distributions.laws.categories import Categorical, Multinomial
+    from likely.distributions.families.categories import Categorical, Multinomial
 
 _MOST_CATEGORIES = 10**7
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy as np
 
 from likely._types import Floats
-from likely.distributions.fitting.rows import Batch, Rows
+from likely.distributions.fitting.passes import Batch, Rows
 from likely.distributions.parameters import POSITIVE
 from likely.errors import ConvergenceError, InputError, check_choice, listing, suggestion
 from likely.results.figures import plotted_by

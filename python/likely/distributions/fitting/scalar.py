@@ -11,6 +11,7 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Floats
+from likely.distributions.fitting.passes import Batch, Rows
 from likely.distributions.fitting.result import (
     DistributionFit,
     NoMaximumError,
@@ -21,7 +22,6 @@ from likely.distributions.fitting.result import (
     require_support,
     saved_array,
 )
-from likely.distributions.fitting.rows import Batch, Rows
 from likely.errors import InputError
 from likely.results.figures import plotted_by
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from likely._types import Flags, Floats
+from likely.distributions.fitting.passes import Batch
 from likely.distributions.fitting.result import DistributionFit, NoMaximumError, check_fixed
-from likely.distributions.fitting.rows import Batch
 from likely.distributions.parameters import Domain
 from likely.errors import InputError
 

@@ -15,11 +15,11 @@ from likely.distributions.exponential_family import (
     mean_log_gap,
     trigamma,
 )
+from likely.distributions.families.beta import Beta
+from likely.distributions.families.gamma import Gamma
 from likely.distributions.fitting.dirichlet import fit_dirichlet
+from likely.distributions.fitting.passes import Batch, Rows
 from likely.distributions.fitting.result import DistributionFit
-from likely.distributions.fitting.rows import Batch, Rows
-from likely.distributions.laws.beta import Beta
-from likely.distributions.laws.gamma import Gamma
 from likely.distributions.parameters import POSITIVE, Derivatives, Values
 from likely.distributions.vector import Vector, diagonal_matrices, indexed
 from likely.errors import InputError

@@ -7,11 +7,11 @@ import numpy as np
 
 from likely._types import Floats
 from likely.data.arrays import as_numbers
+from likely.data.design.model import Batch
 from likely.errors import InputError, check_choice
 from likely.randomness import generator
-from likely.regression.model import Batch
+from likely.regression.inference.quantile_residuals import quantile_residuals
 from likely.regression.predictor import Predictor, used_flags
-from likely.regression.quantile_residuals import quantile_residuals
 
 if TYPE_CHECKING:
     from likely.regression.fit import GLMFit
@@ -34,14 +34,14 @@ def new_weights(batch: Batch, weights: Any) -> Any:
 
 
 def residuals(fit: "GLMFit", kind: str, rng: Any) -> Any:
-    family, predictor, rays = fit._family, fit._predictor(), fit._maximum.rays
+    family, predictor, separating = fit._family, fit._predictor(), fit._maximum.separating
     kinds = ("deviance", "pearson", "response", "working", "quantile")
     check_choice("kind", kind, kinds[:3] if family.classes else kinds)
     seed, dispersion = int(generator(rng).integers(2**63)), fit.dispersion
 
     def work(batch: Batch) -> Floats:
         if family.classes:
-            by_class: Floats = batch.only_used(predictor.describe(batch, kind, rays))
+            by_class: Floats = batch.only_used(predictor.describe(batch, kind, separating))
             return by_class[:, 0] if kind == "deviance" else by_class
         if kind == "quantile":
             mean = batch.only_used(predictor.predict(batch, "response", True))
@@ -49,11 +49,11 @@ def residuals(fit: "GLMFit", kind: str, rng: Any) -> Any:
             # Each batch draws its own numbers, on whichever worker it runs.
             own = np.random.default_rng([seed, batch.fingerprint or 0])
             return quantile_residuals(family, columns, mean, dispersion, own)
-        values = batch.only_used(predictor.describe(batch, kind, rays)[:, 0])
+        values = batch.only_used(predictor.describe(batch, kind, separating)[:, 0])
         # A separated row is fitted exactly.
         return (
             values
-            if rays is None or kind == "working"
+            if separating is None or kind == "working"
             else np.nan_to_num(values, copy=False, posinf=np.inf, neginf=-np.inf)
         )
 
@@ -64,14 +64,14 @@ def residuals(fit: "GLMFit", kind: str, rng: Any) -> Any:
 
 def influence(fit: "GLMFit", quantity: str) -> Any:
     predictor = replace(fit._predictor(), covariance=fit._maximum.inverse)
-    rays, classes = fit._maximum.rays, fit._family.classes
+    separating, classes = fit._maximum.separating, fit._family.classes
     divisor = fit.dispersion * fit._rank if quantity == "influence" else 1.0
 
     def work(batch: Batch) -> Floats:
         if classes and quantity == "influence":
-            values = class_influence(predictor, batch, rays)[1]
+            values = class_influence(predictor, batch, separating)[1]
         else:
-            values = batch.only_used(predictor.describe(batch, quantity, rays)[:, 0])
+            values = batch.only_used(predictor.describe(batch, quantity, separating)[:, 0])
         with np.errstate(all="ignore"):
             return values if divisor == 1 else np.divide(values, divisor, out=values)
 
@@ -79,16 +79,16 @@ def influence(fit: "GLMFit", quantity: str) -> Any:
 
 
 def class_influence(
-    predictor: Predictor, batch: Batch, rays: Floats | None
+    predictor: Predictor, batch: Batch, separating: Floats | None
 ) -> tuple[Floats, Floats]:
     """For one unit of each row of a multinomial fit: its score at the fit that leaves it out, to
     first order, and the squared length of that move (Lesaffre and Albert 1989)."""
     unit = np.eye(predictor.family.predictors)
-    mean = batch.only_used(predictor.describe(batch, "mean", rays))[:, 1:]
+    mean = batch.only_used(predictor.describe(batch, "mean", separating))[:, 1:]
     weights = (
         batch.only_used(batch.columns["weights"])[:, None] if "weights" in batch.columns else 1
     )
-    scores = weights * batch.only_used(predictor.describe(batch, "response", rays))[:, 1:]
+    scores = weights * batch.only_used(predictor.describe(batch, "response", separating))[:, 1:]
     weighted, lengths = weights * mean, np.empty(len(mean))
     for run, covariance in predictor.class_covariances(batch, np.flatnonzero(used_flags(batch))):
         free = unit - weighted[run, :, None] * (unit - mean[run, None, :]) @ covariance

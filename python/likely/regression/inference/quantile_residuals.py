@@ -25,19 +25,19 @@ def quantile_residuals(
         raise InputError(f"family={family.name!r} has no distribution, so no quantile residuals.")
     if not dispersion > 0:
         return np.full(len(y), np.nan)
-    if family.law == "gaussian":
+    if family.distribution == "gaussian":
         return np.asarray((y - mean) * np.sqrt(weights / dispersion))
     spread, share = dispersion / weights, rng.random(len(y))
-    if family.law == "tweedie" and family.shape < 2:
+    if family.distribution == "tweedie" and family.shape < 2:
         below, above = _compound_poisson_tails(y, mean, spread, family.shape, share)
-    elif family.law in ("gamma", "inverse_gaussian"):
+    elif family.distribution in ("gamma", "inverse_gaussian"):
         law = (
             stats.gamma(1 / spread, scale=mean * spread)
-            if family.law == "gamma"
+            if family.distribution == "gamma"
             else stats.invgauss(mean * spread, scale=1 / spread)
         )
         below, above = law.cdf(y), law.sf(y)
-    elif family.law == "binomial" and "trials" not in columns and np.all(y * (1 - y) == 0):
+    elif family.distribution == "binomial" and "trials" not in columns and np.all(y * (1 - y) == 0):
         below = np.where(y == 0, share * (1 - mean), 1 - mean + share * mean)
         above = np.where(y == 0, mean + (1 - share) * (1 - mean), (1 - share) * mean)
     elif family.fixed_dispersion:
@@ -64,9 +64,9 @@ def _counts(
     counts = np.round(y * size)
     if not np.allclose(counts, y * size, rtol=1e-6, atol=1e-3):
         raise InputError(f"Quantile residuals of family={family.name!r} need whole counts.")
-    if family.law == "binomial":
+    if family.distribution == "binomial":
         return stats.binom(np.round(columns.get("trials", size)), mean), counts
-    if family.law == "poisson":
+    if family.distribution == "poisson":
         return stats.poisson(mean * size), counts
     return stats.nbinom(family.shape * size, family.shape / (family.shape + mean)), counts
 

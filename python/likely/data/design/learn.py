@@ -12,6 +12,7 @@ import numpy as np
 from likely._types import Flags, Floats
 from likely.data.arrays import require_finite, row_number
 from likely.data.bases import Columns
+from likely.data.design.model import NO_ROWS, Model, Roles, refuse_gap
 from likely.data.encoding import (
     PLAIN,
     Coding,
@@ -29,7 +30,6 @@ from likely.data.streams import Sample, Stream
 from likely.data.summaries import Counted, Seen, Values
 from likely.errors import DataWarning, InputError, listing, warn
 from likely.regression.families import Family
-from likely.regression.model import NO_ROWS, Model, Roles, refuse_gap
 
 # The values that a starting sample may hold.
 _SAMPLE_CELLS = 10_000_000
@@ -205,14 +205,19 @@ def _coding(variable: Variable, kind: Any, rows: int, most: int) -> Coding:
 
 
 def _classes(kind: Any, family: Family, name: str) -> list[Level] | None:
-    if not isinstance(kind, LevelSurvey) or family.law not in ("binomial", "multinomial"):
+    if not isinstance(kind, LevelSurvey) or family.distribution not in ("binomial", "multinomial"):
         return None
     levels = kind.levels(name)
-    if family.law == "binomial" and len(levels) < 2 and kind.kind.ordered and len(kind.occurs) == 2:
+    if (
+        family.distribution == "binomial"
+        and len(levels) < 2
+        and kind.kind.ordered
+        and len(kind.occurs) == 2
+    ):
         return kind.levels(name, unused=True)
     if len(levels) < 2:
         raise InputError(f"{name!r} needs two classes, but it has only {listing(levels)}.")
-    if family.law == "binomial" and len(levels) > 2:
+    if family.distribution == "binomial" and len(levels) > 2:
         raise InputError(
             f"family={family.name!r} needs two classes, but {name!r} has {listing(levels)}. "
             "Recode it, or choose family='multinomial'."
@@ -253,7 +258,7 @@ def learn_model(
     model.classes = _classes(response, family, model.response_label)
     if isinstance(response, int):
         _take_matrix_response(model, family, response)
-    if family.law == "multinomial":
+    if family.distribution == "multinomial":
         count = len(model.classes or ())
         refuse_if_wide(
             (count - 1) * len(encoder.names), most, lambda: f"The response has {count:,} classes."
@@ -263,7 +268,7 @@ def learn_model(
 
 def _take_matrix_response(model: Model, family: Family, width: int) -> None:
     response = model.encoder.formula and model.encoder.formula.response
-    if family.law == "binomial" and width == 2 and "trials" not in model.roles.places:
+    if family.distribution == "binomial" and width == 2 and "trials" not in model.roles.places:
         model.counts_failures = True
     elif not family.is_linear:
         raise InputError(
@@ -293,7 +298,7 @@ def _event_share(y: Any, family: Family) -> float:
     """The share of responses that are not 0, or of the rarer binary one. They inform the fit."""
     values = y.codes if isinstance(y, Factor) else y
     share = np.count_nonzero(values) / values.size
-    is_binary = family.law == "binomial" and values.max() == 1 and share < 1
+    is_binary = family.distribution == "binomial" and values.max() == 1 and share < 1
     return max(min(share, 1 - share) if is_binary else share, 1 / values.size)
 
 
@@ -331,7 +336,7 @@ def _surveyor(
             else roles.read("y", frame)
         )
         y = y.values if isinstance(y, Columns) else y
-        if family.law == "multinomial" and not isinstance(y, Factor) and y.ndim == 1:
+        if family.distribution == "multinomial" and not isinstance(y, Factor) and y.ndim == 1:
             own = factorize(y)
             y = Factor(own.codes, own.levels, declared=True)
         kinds["the response"] = _kind_of(y, used)

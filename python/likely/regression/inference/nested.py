@@ -40,10 +40,10 @@ def constrained(
         near = maximum.coef
     # Holding finite coefficients leaves the same rows separated, and adds none.
     if np.isfinite(fit.coef[rows.any(axis=0)]).all():
-        found = problem.solve(near, maximum.rays, patient=True)
+        found = problem.solve(near, maximum.separating, separation_ruled_out=True)
         if found.status != "failed":
             return found
-    return maximise(problem, near if maximum.rays is None else None)
+    return maximise(problem, near if maximum.separating is None else None)
 
 
 def likelihood_ratio(fit: "GLMFit", rise: float) -> float:

@@ -8,10 +8,10 @@ import numpy as np
 from likely._native import core
 from likely._types import Array, Floats
 from likely.data.arrays import row_number
+from likely.data.design.model import Batch
 from likely.data.factors import Factor, Level, factorize
 from likely.errors import InputError, check_choice
-from likely.regression.diagnostics import class_influence
-from likely.regression.model import Batch
+from likely.regression.inference.diagnostics import class_influence
 from likely.regression.predictor import Predictor, used_flags
 from likely.regression.rows import MemoryRows
 
@@ -47,10 +47,13 @@ def covariance(fit: "GLMFit", kind: str, cluster: Any) -> tuple[Floats, str]:
 def _row_meat(fit: "GLMFit", kind: str) -> Floats:
     maximum = fit._maximum
     if kind == "hc3" and fit._family.classes:
-        predictor, rays = replace(fit._predictor(), covariance=maximum.inverse), maximum.rays
+        predictor, separating = (
+            replace(fit._predictor(), covariance=maximum.inverse),
+            maximum.separating,
+        )
 
         def work(batch: Batch) -> tuple[Floats, int]:
-            scores = class_influence(predictor, batch, rays)[0]
+            scores = class_influence(predictor, batch, separating)[0]
             used, spread = used_flags(batch), np.zeros((batch.count, scores.shape[1]))
             units = (
                 batch.columns["frequencies"][used, None] if "frequencies" in batch.columns else 1
@@ -68,7 +71,7 @@ def _row_meat(fit: "GLMFit", kind: str) -> Floats:
         maximum.inverse if kind == "hc3" else None,
     )
     request = core.glm.Request(
-        fit._family.native, maximum.basis, "basis", coef, kind, maximum.rays, inverse
+        fit._family.native, maximum.basis, "basis", coef, kind, maximum.separating, inverse
     )
     return fit._data.sums(request).information
 
@@ -110,11 +113,11 @@ def _clusters(batch: Batch, cluster: Any) -> tuple[Factor, Array]:
 
 
 def _cluster_meat(fit: "GLMFit", cluster: Any) -> tuple[Floats, int]:
-    rows, predictor, rays = fit._data, fit._predictor(), fit._maximum.rays
+    rows, predictor, separating = fit._data, fit._predictor(), fit._maximum.separating
 
     def scores(batch: Batch) -> Floats:
-        values = predictor.describe(batch, "score", rays)
-        return values if rays is None else np.nan_to_num(values, copy=False)
+        values = predictor.describe(batch, "score", separating)
+        return values if separating is None else np.nan_to_num(values, copy=False)
 
     if isinstance(rows, MemoryRows):
         factor, present = _clusters(rows.batch, cluster)

@@ -14,7 +14,7 @@ from likely.data.frames import Frame, data_columns, is_frame, numbers_of, requir
 from likely.data.progress import Progress
 from likely.data.sources import is_streamed, open_table
 from likely.data.streams import BATCH_ROWS, CHANGED, Part, Sample, Stream
-from likely.distributions.fitting.rows import PILOT_ROWS, Batch, Piece, Rows, as_batch
+from likely.distributions.fitting.passes import PILOT_ROWS, Batch, Piece, Rows, as_batch
 from likely.errors import InputError, listing
 
 

@@ -11,8 +11,8 @@ from likely._types import Array, Floats
 from likely.arguments import as_count, takes_axis
 from likely.data.arrays import as_vector, is_number, require_finite
 from likely.distributions.finite import Finite
+from likely.distributions.fitting.passes import Rows
 from likely.distributions.fitting.result import DistributionFit
-from likely.distributions.fitting.rows import Rows
 from likely.distributions.parameters import REAL, Values
 from likely.errors import InputError, check_choice
 from likely.randomness import Generator, Seed, generator

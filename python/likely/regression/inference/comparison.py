@@ -9,8 +9,8 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Floats
+from likely.data.design.model import OFFSETS, Batch, Model
 from likely.regression.families import choose_family
-from likely.regression.model import OFFSETS, Batch, Model
 from likely.regression.predictor import Predictor, used_flags
 from likely.regression.rows import MemoryRows, StreamedRows
 

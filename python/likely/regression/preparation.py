@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from likely.data.design.learn import learn_model
+from likely.data.design.model import NO_ROWS, Model, Roles
 from likely.data.encoding import MatrixEncoder
 from likely.data.expressions import Variable
 from likely.data.formula import (
@@ -23,8 +25,6 @@ from likely.data.sources import is_streamed, open_table
 from likely.data.streams import Sample, Stream
 from likely.errors import InputError, check_choice
 from likely.regression.families import Family
-from likely.regression.learning import learn_model
-from likely.regression.model import NO_ROWS, Model, Roles
 from likely.regression.rows import MemoryRows, Rows, StreamedRows
 
 # Fits of fewer rows end before a progress bar would appear.
@@ -64,13 +64,15 @@ class Prepared:
 
 
 def _check_roles(family: Family, roles: Mapping[str, Any], formula: Formula | None) -> None:
-    if "trials" in roles and family.law != "binomial":
+    if "trials" in roles and family.distribution != "binomial":
         raise InputError(f"trials= belongs to the binomial families, but this is {family.name!r}.")
     if "exposure" in roles and family.link != "log":
         raise InputError(
             f"exposure= needs the log link, but the link is {family.link!r}. Use offset=."
         )
-    if family.law == "multinomial" and ("offset" in roles or (formula and formula.offsets)):
+    if family.distribution == "multinomial" and (
+        "offset" in roles or (formula and formula.offsets)
+    ):
         raise InputError(
             "The multinomial family takes no offset, as it has a predictor for each class."
         )
@@ -153,7 +155,7 @@ def prepare(
         )
         require_columns(named, table.names)
     _check_roles(family, roles, formula)
-    may_pair = family.law == "binomial" and "trials" not in places
+    may_pair = family.distribution == "binomial" and "trials" not in places
     own = Roles(
         places,
         named,
@@ -172,7 +174,7 @@ def prepare(
         formula is None
         and not own.drop
         and "trials" not in places
-        and family.law != "multinomial"
+        and family.distribution != "multinomial"
         and getattr(table.given["y"], "ndim", 0) == 1
     ):
         # A matrix and a numeric response leave nothing to learn.
@@ -186,6 +188,6 @@ def prepare(
         if watcher is not None:
             watcher.close()
         raise
-    if family.law == "multinomial":
+    if family.distribution == "multinomial":
         family = replace(family, classes=len(model.classes or ()))
     return Prepared(family, model, table, survey.dropped, survey.sample, watcher)

@@ -8,14 +8,14 @@ import numpy as np
 
 from likely._types import Flags, Floats, Indices
 from likely.errors import check_choice
-from likely.regression.maximum import require_found
-from likely.regression.nested import (
+from likely.regression.inference.nested import (
     constrained,
     is_interior,
     likelihood_ratio,
     objective,
     problem_of,
 )
+from likely.regression.maximum import require_found
 from likely.regression.separation import maximise
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from likely._types import Floats
 from likely.data.arrays import as_numbers, as_vector, require_finite
 from likely.data.formula import parse_formula
 from likely.errors import InputError, check_choice, listing, suggestion
-from likely.regression import nested
+from likely.regression.inference import nested
 from likely.regression.maximum import require_found
 from likely.results.report import Report, Result
 
@@ -135,7 +135,7 @@ def test(fit: "GLMFit", hypothesis: Any, value: Any, method: str) -> HypothesisT
         raise InputError("There is no score test for Firth's fit. Use method='lrt'.")
     coef = null.basis.from_centred(null.coef)
     sums = fit._data.sums(
-        core.glm.Request(fit._family.native, null.basis, "basis", coef, "expected", null.rays)
+        core.glm.Request(fit._family.native, null.basis, "basis", coef, "expected", null.separating)
     )
     statistic = np.divide(_quadratic(sums.score, sums.information, singular=True), fit.dispersion)
     return HypothesisTest(method, float(statistic), len(rows))
@@ -159,15 +159,15 @@ def derivatives(fit: "GLMFit", coef: Any, weighting: str) -> Floats:
     centre = maximum.basis.parts()[0]
     basis = core.glm.Basis(centre, (), None)
     if coef is None:
-        at, rays = maximum.coef, maximum.rays
+        at, separating = maximum.coef, maximum.separating
     else:
         given = as_vector(coef, "coef").copy()
         if len(given) != len(fit.coef):
             raise InputError(f"coef needs {len(fit.coef)} values, but it has {len(given)}.")
         given[[j for j in maximum.dropped if np.isnan(given[j])]] = 0
         require_finite(given, "coef", "Give finite coefficients.")
-        at, rays = basis.centre(given), None
-    sums = fit._data.sums(core.glm.Request(native, basis, "basis", at, weighting, rays))
+        at, separating = basis.centre(given), None
+    sums = fit._data.sums(core.glm.Request(native, basis, "basis", at, weighting, separating))
     if sums.eta[0] < native.domain[0] or sums.eta[1] > native.domain[1]:
         raise InputError("These coefficients give some rows a mean that the family does not allow.")
     # Each column is its centred self plus its centre times the intercept's.

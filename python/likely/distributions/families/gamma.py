@@ -7,7 +7,7 @@ import numpy as np
 
 from likely._types import Floats
 from likely.distributions.exponential_family import Anchor, mean_log_gap, trigamma
-from likely.distributions.laws.positive import Positive
+from likely.distributions.families.positive import Positive
 from likely.distributions.parameters import POSITIVE, Values
 from likely.distributions.shapes import stacked, symmetric
 from likely.randomness import Generator

@@ -9,7 +9,7 @@ import numpy as np
 from likely._types import Array, Floats
 from likely.distributions.compiled import Compiled
 from likely.distributions.exponential_family import Anchor, ExponentialFamily
-from likely.distributions.laws.location import LOG_ROOT_TWO_PI, Normal
+from likely.distributions.families.location import LOG_ROOT_TWO_PI, Normal
 from likely.distributions.parameters import NON_NEGATIVE, POSITIVE, REAL, Values
 from likely.distributions.shapes import stacked, symmetric
 from likely.randomness import Generator

@@ -8,14 +8,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from likely._types import Array, Floats
+from likely.distributions.families.beta import Beta
+from likely.distributions.families.categories import Multinomial
+from likely.distributions.families.counts import Binomial, NegativeBinomial
+from likely.distributions.families.dirichlet import Dirichlet
+from likely.distributions.families.gamma import InverseGamma
+from likely.distributions.families.location import LOG_ROOT_TWO_PI, Normal, StudentT
+from likely.distributions.families.positive import Exponential, cumulative_hazard
 from likely.distributions.finite import Finite
-from likely.distributions.laws.beta import Beta
-from likely.distributions.laws.categories import Multinomial
-from likely.distributions.laws.counts import Binomial, NegativeBinomial
-from likely.distributions.laws.dirichlet import Dirichlet
-from likely.distributions.laws.gamma import InverseGamma
-from likely.distributions.laws.location import LOG_ROOT_TWO_PI, Normal, StudentT
-from likely.distributions.laws.positive import Exponential, cumulative_hazard
 from likely.distributions.parameters import COUNT, POSITIVE, REAL, Values
 from likely.distributions.shapes import stacked
 from likely.distributions.univariate import CDF, LOGCDF, LOGPDF, LOGSF, PDF, SF, Univariate

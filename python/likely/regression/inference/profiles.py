@@ -8,8 +8,8 @@ import numpy as np
 
 from likely._types import Floats
 from likely.errors import ConvergenceError
+from likely.regression.inference.nested import constrained, is_interior, objective
 from likely.regression.maximum import require_found
-from likely.regression.nested import constrained, is_interior, objective
 from likely.results.profile import profile_limit
 from likely.results.wald import critical_value
 

@@ -12,10 +12,10 @@ from likely._types import Array, Floats
 from likely.data.arrays import first_cell
 from likely.distributions.blocks import eliminate, others
 from likely.distributions.exponential_family import Anchor, ExponentialFamily
+from likely.distributions.families.location import LOG_ROOT_TWO_PI, Normal
 from likely.distributions.fitting.normal import fit_normal, normal_derivatives, normal_names
+from likely.distributions.fitting.passes import Batch, Rows
 from likely.distributions.fitting.result import DistributionFit
-from likely.distributions.fitting.rows import Batch, Rows
-from likely.distributions.laws.location import LOG_ROOT_TWO_PI, Normal
 from likely.distributions.parameters import REAL, Derivatives, Values
 from likely.distributions.vector import Vector, as_indices
 from likely.errors import InputError

@@ -8,11 +8,11 @@ import numpy as np
 from likely._types import Array, Flags
 from likely.data.arrays import first_cell, row_number
 from likely.data.bases import Columns
+from likely.data.design.model import OFFSETS, WEIGHTS, Batch, refuse_gap, without_gaps
 from likely.data.encoding import FormulaEncoder, value_of
 from likely.data.factors import Factor
 from likely.errors import InputError
 from likely.regression.families import Family
-from likely.regression.model import OFFSETS, WEIGHTS, Batch, refuse_gap, without_gaps
 
 _LARGEST, _SMALLEST = 1e120, 1e-120
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from likely._types import Floats
+from likely.data.design.model import OFFSETS, Batch
 from likely.data.encoding import FormulaEncoder
 from likely.data.frames import Frame
 from likely.errors import InputError, listing, suggestion
 from likely.regression.base import RegressionFit
-from likely.regression.model import OFFSETS, Batch
 from likely.results.wald import Estimate, critical_value, derivative
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def effective_dose(
 ) -> Estimate:
     from scipy.optimize import brentq
 
-    if fit._family.law != "binomial":
+    if fit._family.distribution != "binomial":
         raise InputError(f"dose needs a binomial fit, but the family is {fit.family!r}.")
     if not (isinstance(p, Real) and 0 < p < 1):
         raise InputError(f"p must be one probability between 0 and 1, but it is {p!r}.")

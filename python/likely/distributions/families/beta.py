@@ -13,7 +13,7 @@ from likely.distributions.exponential_family import (
     mean_log_gap,
     trigamma,
 )
-from likely.distributions.laws.positive import cumulative_hazard
+from likely.distributions.families.positive import cumulative_hazard
 from likely.distributions.parameters import POSITIVE, Values
 from likely.distributions.shapes import stacked, symmetric
 from likely.distributions.univariate import CDF

@@ -10,11 +10,11 @@ from likely._native import core
 from likely._types import Array, Floats
 from likely.distributions.discrete import summation_rule
 from likely.distributions.exponential_family import ExponentialFamily
+from likely.distributions.families.counts import Binomial, Poisson
 from likely.distributions.finite import Finite
+from likely.distributions.fitting.passes import Batch, Rows
 from likely.distributions.fitting.proportions import fit_categorical, fit_multinomial
 from likely.distributions.fitting.result import DistributionFit
-from likely.distributions.fitting.rows import Batch, Rows
-from likely.distributions.laws.counts import Binomial, Poisson
 from likely.distributions.parameters import (
     COUNT,
     NON_NEGATIVE,

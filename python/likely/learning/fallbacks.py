@@ -12,7 +12,7 @@ from likely.data.expressions import Variable, column_variable
 from likely.data.factors import Factor, Level
 from likely.data.frames import Frame, is_frame
 from likely.errors import listing
-from likely.learning.rows import take, take_apart
+from likely.learning.subsets import take, take_apart
 from likely.learning.task import predictor_of
 from likely.regression.base import RegressionFit
 from likely.regression.fit import GLMFit
@@ -98,7 +98,7 @@ def _counted(rows: set[int]) -> str:
 
 def _firths_fit(fit: GLMFit) -> GLMFit | None:
     """From the fit's own rows, since a learner that is a function takes no `firth`."""
-    family = replace(fit._family, name=fit._family.law, estimates_theta=False)
+    family = replace(fit._family, name=fit._family.distribution, estimates_theta=False)
     if not family.fixed_dispersion or fit._rows is None:
         return None
     maximum = require_found(maximise(Problem(fit._rows, family, True)), family)

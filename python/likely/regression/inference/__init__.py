@@ -1,0 +1,1 @@
+"""What follows a fit: tests, intervals, residuals and effects."""

@@ -81,3 +81,12 @@ def test_infinite_losses_are_marked_on_a_learning_curve():
     ax = curve.plot()
     assert ax.lines[-1].get_xdata().tolist() == [6]
     assert curve.test_loss[1:].max() < ax.get_ylim()[1] < 1
+
+
+@pytest.mark.parametrize("term", ["C(pmin(x, 3))", "C(x %% 2)", "x + C(x * t > 20)"])
+def test_a_number_that_makes_a_factor_is_drawn_at_values_that_occur(ax, term):
+    data = {"x": np.arange(60) % 6, "t": np.arange(60) % 7 + 1, "y": np.arange(60) % 11}
+    fit = lk.glm(f"y ~ {term}", data, "poisson")
+    x, mean = fit.plot("effect", "x", ax=ax).lines[0].get_data()
+    assert x.tolist() == list(range(6))
+    assert mean == approx(fit.predict({"x": x, "t": 4}))

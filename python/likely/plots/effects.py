@@ -54,7 +54,7 @@ def effect(
     column, held, sample = _settle(fit, column, at)
     critical, values = critical_value(level, fit._df), sample.get(column)
     named = isinstance(values, Factor)
-    grid = _levels(fit, column, sample[column]) if named else _steps(fit, column)
+    grid = _levels(fit, column, sample[column]) if named else _steps(fit, column, sample)
     batch, predictor = batch_along(fit, column, grid, held), fit._predictor()
     if isinstance(fit, GLMFit):
         found = replace(predictor, covariance=fit._covariance).interval(
@@ -265,7 +265,14 @@ def _is_logged(fit: RegressionFit, column: str) -> bool:
     return bool(own) and all(any(f"{log}(" in text for log in _LOGS) for text in own)
 
 
-def _steps(fit: RegressionFit, column: str) -> Floats:
+def _steps(fit: RegressionFit, column: str, sample: Mapping[str, Any]) -> Floats:
+    encoder = fit._model.encoder
+    if isinstance(encoder, FormulaEncoder) and any(
+        column in v.columns and encoder.codings[v.key].levels for v in encoder.formula.variables
+    ):
+        # Only values that occur are sure to give a level that the fit knows.
+        seen = np.unique(sample[column])
+        return np.asarray(seen[np.unique(np.linspace(0, len(seen) - 1, 300).astype(int))])
     low, high = observed_range(fit, column)
     space = np.geomspace if low > 0 and _is_logged(fit, column) else np.linspace
     return np.asarray(space(low, high, 300))

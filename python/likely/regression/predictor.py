@@ -22,7 +22,7 @@ from likely.regression.separation import along
 if TYPE_CHECKING:
     import pandas as pd
 
-_RUN_CELLS = 2_000_000
+_RUN_CELLS = 1_000_000
 
 
 @dataclass
@@ -74,8 +74,10 @@ class Predictor:
         if np.isnan(values.min(initial=0)):
             check_prediction(batch, np.isnan(values[:, 0]))
         if self.aliases is not None:
-            moved = (np.abs(along(batch, self.basis[0], self.aliases)) > 1).any(axis=(1, 2))
-            if (moved := moved & ~np.isnan(values[:, 0])).any():
+            moved = np.zeros(batch.count, dtype=bool)
+            for part, moves in self._moves(batch, values, self.aliases, 1.0):
+                moved[part] = (np.abs(moves) > 1).any(axis=(1, 2))
+            if moved.any():
                 warn(
                     AliasWarning(
                         f"A dependence that the fitted columns had is broken in {_rows(moved)}. "
@@ -83,19 +85,25 @@ class Predictor:
                     )
                 )
 
+    def _moves(
+        self, batch: Batch, values: Floats, directions: Floats, floors: Floats | float
+    ) -> Iterator[tuple[Indices, Floats]]:
+        """Runs of the rows that some direction moves by more than its floor, with their moves."""
+        centre, count = self.basis[0], directions.shape[1]
+        # One arbitrary blend of the directions finds the rows that any of them moves.
+        blend = directions @ (np.sqrt(np.arange(count) + np.pi) / floors)
+        moved = (np.abs(along(batch, centre, blend[:, None])) > 0.1).any(axis=(1, 2))
+        moving = np.flatnonzero(moved & ~np.isnan(values[:, 0]))
+        run = _RUN_CELLS // (directions.size // len(centre)) + 1
+        for first in range(0, len(moving), run):
+            part = moving[first : first + run]
+            yield part, along(batch.take(part), centre, directions)
+
     def _limits(self, batch: Batch, values: Floats, pairs: list[tuple[int, int]]) -> Floats:
         """Where each row's predictor for one class less another's goes, a column for each pair."""
         assert self.cone is not None
-        cone, centre = self.cone, self.basis[0]
-        # One arbitrary blend of the directions finds the rows that any of them moves.
-        blend = cone.directions @ (np.sqrt(np.arange(len(cone.floors)) + np.pi) / cone.floors)
-        moved = (np.abs(along(batch, centre, blend[:, None])) > 0.1).any(axis=(1, 2))
-        moving = np.flatnonzero(moved & ~np.isnan(values[:, 0]))
-        run = 4_000_000 // (cone.directions.size // len(centre)) + 1
-        limits = np.zeros((batch.count, len(pairs)))
-        for first in range(0, len(moving), run):
-            part = moving[first : first + run]
-            moves = along(batch.take(part), centre, cone.directions)
+        cone, limits = self.cone, np.zeros((batch.count, len(pairs)))
+        for part, moves in self._moves(batch, values, cone.directions, cone.floors):
             for k, (a, b) in enumerate(pairs):
                 limits[part, k] = cone.limits(moves[:, a] - moves[:, b])
         if not cone.is_whole and np.isnan(limits).any():

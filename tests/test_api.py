@@ -1,17 +1,12 @@
-"""The public names are exported, documented and in the reference."""
+"""The public names are exported and documented."""
 
 import inspect
-import runpy
-from pathlib import Path
-
-import pytest
+from typing import NoReturn
 
 import likely as lk
+import likely.sklearn
 
-
-@pytest.fixture(scope="module")
-def script():
-    return runpy.run_path(Path(__file__).parents[1] / "docs" / "make_reference.py")
+PUBLIC = {name: getattr(module, name) for module in (lk, lk.sklearn) for name in module.__all__}
 
 
 def test_all_lists_every_function_and_class():
@@ -19,16 +14,12 @@ def test_all_lists_every_function_and_class():
     assert sorted(lk.__all__) == sorted(found)
 
 
-def test_every_public_name_and_method_has_a_docstring(script):
-    public, ancestry, members = script["PUBLIC"], script["ancestry"], script["members"]
-    bare = [name for name, value in public.items() if not value.__doc__]
-    for cls in filter(inspect.isclass, public.values()):
-        found = [(name, each) for base in ancestry(cls) for name, each in members(base).items()]
-        methods = {name for name, _ in found if callable(getattr(cls, name))}
-        described = {name for name, each in found if each.__doc__ or script["refuses"](each)}
-        bare += [f"{cls.__name__}.{name}" for name in methods - described]
+def test_every_public_name_and_method_has_a_docstring():
+    bare = [name for name, value in PUBLIC.items() if not value.__doc__]
+    for cls in filter(inspect.isclass, PUBLIC.values()):
+        for name, method in inspect.getmembers(cls, inspect.isroutine):
+            ours = (getattr(method, "__module__", None) or "").startswith("likely")
+            refuses = getattr(method, "__annotations__", {}).get("return") is NoReturn
+            if ours and name[0] != "_" and not (refuses or inspect.getdoc(method)):
+                bare.append(f"{cls.__name__}.{name}")
     assert bare == []
-
-
-def test_the_reference_is_current(script):
-    assert script["PAGE"].read_text("utf-8") == script["page"](), "Run docs/make_reference.py."

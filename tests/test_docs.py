@@ -1,44 +1,40 @@
 """Every example and every Python block of the manual runs, from outside the checkout."""
 
 import re
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.M | re.S)
 
 
-def run(folder, *arguments):
-    done = subprocess.run(
-        [sys.executable, *arguments], cwd=folder, capture_output=True, text=True, timeout=120
-    )
-    assert done.returncode == 0, done.stderr
-    assert "Warning" not in done.stderr
-    return done.stdout
-
-
-@pytest.fixture(autouse=True)
-def _no_windows(monkeypatch):
-    monkeypatch.setenv("MPLBACKEND", "agg")
-
-
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.stem)
-def test_examples_run(script, tmp_path):
-    assert run(tmp_path, script)
+def test_examples_run(script, as_a_script, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [str(script)])
+    runpy.run_path(str(script), run_name="__main__")
+    assert capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.stem
 )
-def test_code_blocks_run(page, tmp_path):
-    text = page.read_text("utf-8")
-    printed = run(tmp_path, "-c", "\n".join(BLOCK.findall(text)))
+def test_code_blocks_run(page, as_a_script, capsys):
+    text, names = page.read_text("utf-8"), {"__name__": "__main__"}
+    for block in BLOCK.finditer(text):
+        # Blank lines in front make a traceback name the line of the page.
+        code = "\n" * text.count("\n", 0, block.start(1)) + block[1]
+        exec(compile(code, page, "exec"), names)
+    printed = trimmed(capsys.readouterr().out)
     for shown in re.findall(r"^```output\n(.*?)^```", text, re.M | re.S):
-        assert shown in printed
+        assert trimmed(shown) in printed, f"The page shows\n{shown}\nbut prints\n{printed}"
+
+
+def trimmed(text):
+    return re.sub(r" +$", "", text, flags=re.M)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

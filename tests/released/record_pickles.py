@@ -30,6 +30,10 @@ SHARES = np.exp(np.column_stack([X, Y / 4]))
 SHARES /= SHARES.sum(axis=1, keepdims=True)
 
 
+#: How to make one of each class that no release has had yet, by a label.
+UNRELEASED = {}
+
+
 def laws():
     return [
         lk.Bernoulli(0.3),
@@ -92,6 +96,7 @@ def results():
         "smooth counts": lk.smooth_counts(STEPS, COUNTS, df=3),
         "smooth rates": lk.smooth_counts(STEPS, COUNTS, df=3, exposure=DATA["w"]),
         **designs(),
+        **{label: make() for label, make in UNRELEASED.items()},
         "fisher": lk.fisher_exact([[3, 1], [1, 4]]),
         "wide fisher": lk.fisher_exact([[3, 1, 2], [1, 4, 0]]),
         "drawn test": drawn,

@@ -6,9 +6,10 @@ import pickle
 from pathlib import Path
 
 import pytest
+from matching import changed_answers, differences
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from record_pickles import COUNTS, DATA, STEPS, answer, designs, plots
+from record_pickles import COUNTS, DATA, STEPS, UNRELEASED, designs, plots
 
 import likely as lk
 
@@ -25,25 +26,29 @@ FILES = {
 pytestmark = pytest.mark.filterwarnings("ignore::likely.SeparationWarning")
 
 
-def leaves(value, path=""):
-    """By their paths."""
-    if not isinstance(value, dict | list):
-        return {path: value}
-    pairs = value.items() if isinstance(value, dict) else enumerate(value)
-    return {k: v for key, each in pairs for k, v in leaves(each, f"{path}/{key}").items()}
+def assert_answers(label, result, recorded):
+    changed = changed_answers(label, result, recorded)
+    lines = [f"{key}    {what}" for key, what in changed.items()]
+    assert not lines, "\n".join(["If on purpose, list these in changes.py:", *lines[:20]])
 
 
-def assert_answers(result, expected):
-    assert leaves({name: answer(result, name) for name in expected}) == {
-        path: pytest.approx(leaf, nan_ok=True, rel=1e-9, abs=1e-12) if type(leaf) is float else leaf
-        for path, leaf in leaves(expected).items()
-    }
+def test_a_new_layout_or_column_matches_and_a_new_number_does_not():
+    def differ(old, new):
+        return bool(list(differences("fit :: summary", old, new)))
+
+    assert not differ("x1  0.1234\nn 1,200", "n = 1200, slope 0.123 (0.02)")
+    assert differ("x1  0.1234\nn 1,200", "n = 1200, slope 0.124, p = 0")
+    table = {"index": ["a"], "columns": ["se"], "data": [[0.5]]}
+    assert not differ(table, table | {"columns": ["df", "se"], "data": [[3, 0.5]]})
+    assert differ(table, table | {"columns": ["se", "df"], "data": [[3, 0.5]]})
+    assert differ([1.0], [1.0, 2.0])
+    assert differ({"a": None}, {})
 
 
 @pytest.mark.filterwarnings("ignore::likely.AliasWarning")
 @pytest.mark.parametrize("name", FILES)
 def test_a_released_file_answers_as_it_did(name):
-    assert_answers(lk.load(Path(__file__).parent / name), FILES[name])
+    assert_answers(name, lk.load(Path(__file__).parent / name), FILES[name])
 
 
 @pytest.mark.parametrize("state", ["fresh", "used"])
@@ -51,7 +56,7 @@ def test_a_released_file_answers_as_it_did(name):
 def test_a_released_pickle_answers_as_it_did(label, state):
     opened, expected = pickle.loads(RECORDS[label][state]), RECORDS[label]["answers"]
     for result in (pickle.loads(pickle.dumps(opened)), opened):
-        assert_answers(result, expected)
+        assert_answers(label, result, expected)
 
 
 @pytest.mark.parametrize("label", [label for label in RECORDS if RECORDS[label]["plots"]])
@@ -75,8 +80,9 @@ def test_a_design_redraws_by_its_scheme(label):
     assert_array_equal(opened.redraw(3), fresh.redraw(3))
 
 
-def test_every_public_class_is_recorded():
+def test_every_public_class_is_recorded_or_has_a_sample():
     recorded = {type(pickle.loads(record["fresh"])) for record in RECORDS.values()}
+    recorded |= {type(make()) for make in UNRELEASED.values()}
     classes = [each for name in lk.__all__ if isinstance(each := getattr(lk, name), type)]
     for each in set(classes) - {lk.set_threads}:
         assert issubclass(each, Exception) or any(issubclass(own, each) for own in recorded), each

@@ -18,7 +18,6 @@ import faiss
 import napf
 import numpy as np
 import pandas as pd
-import polars as pl
 import pykdtree.kdtree
 import pytest
 from scipy import spatial, stats
@@ -211,31 +210,6 @@ def test_one_query_a_call(race):
         },
         np.array_equal,
         floor=1.5,
-    )
-
-
-@pytest.mark.parametrize("form", ["array", "pandas", "polars"])
-def test_hundred_points(race, form):
-    points = sample("uniform", 100, 3)
-    given = {"array": points, "pandas": pd.DataFrame(points), "polars": pl.DataFrame(points)}[form]
-
-    def with_rows(search):
-        if form == "array":
-            return lambda: search(points)
-        if form == "polars":
-            return lambda: search(given.to_numpy(order="c"))
-        return lambda: search(np.ascontiguousarray(given.to_numpy()))
-
-    race(
-        f"Build 100 x 3 and query each, k = 5, {form}",
-        lambda: lk.KDTree(given).query(given, 5)[1],
-        {
-            "SciPy": with_rows(lambda x: spatial.cKDTree(x).query(x, 5)[1]),
-            "pykdtree": with_rows(lambda x: pykdtree.kdtree.KDTree(x).query(x, 5)[1]),
-            "napf": with_rows(lambda x: napf.KDT(x).knn_search(x, 5, nthread=1)[1]),
-        },
-        np.array_equal,
-        floor=1.5 if form == "array" else None,
     )
 
 

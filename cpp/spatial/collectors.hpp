@@ -135,8 +135,8 @@ class LongList {
   if (count < 8 || !(scale > 0 && scale < kInfinity)) return std::sort(pile_.begin(), pile_.end());
   const Index buckets = 2 * count;
   const auto bucket = [&](const Entry& entry) {
-    const double share = (entry.distance - least) * scale;
-    return static_cast<Index>(share * share * static_cast<double>(buckets - 1));
+    const double fraction = (entry.distance - least) * scale;
+    return static_cast<Index>(fraction * fraction * static_cast<double>(buckets - 1));
   };
   slots_.assign(buckets + 1, 0);
   std::uint32_t fullest = 0;
@@ -145,9 +145,10 @@ class LongList {
   spare_.resize(count);
   for (const Entry& entry : pile_) spare_[slots_[bucket(entry)]++] = entry;
   pile_.swap(spare_);
-  constexpr std::uint32_t crowded = 24;
-  for (Index b = 0, begin = 0; fullest > crowded && b < buckets; begin = slots_[b++]) {
-    if (slots_[b] - begin > crowded) std::sort(pile_.begin() + begin, pile_.begin() + slots_[b]);
+  constexpr std::uint32_t insertion_limit = 24;
+  for (Index b = 0, begin = 0; fullest > insertion_limit && b < buckets; begin = slots_[b++]) {
+    if (slots_[b] - begin > insertion_limit)
+      std::sort(pile_.begin() + begin, pile_.begin() + slots_[b]);
   }
   for (Index i = 1; i < count; ++i) {
     const Entry entry = pile_[i];

@@ -31,10 +31,10 @@ class Shifted {
         radii_(round_up(cloud_.size(), kSide)),
         sums_(radii_.size()) {
     const Cloud centre = central_point(cloud_);
-    const Distances spokes(centre, cloud_);
-    Tiling(spokes).run([&](const Tile& tile, Index, int) {
+    const SummedDistances from_centre(centre, cloud_);
+    Tiling(from_centre).run([&](const Tile& tile, Index, int) {
       TileValues values;
-      spokes.fill(tile, values);
+      from_centre.fill(tile, values);
       for (Index c = 0; c < tile.cols; ++c) radii_[tile.col + c] = values.at[0][c] * unit_;
     });
   }
@@ -64,7 +64,7 @@ class Shifted {
   Cloud cloud_;
 
  public:
-  const Distances matrix;
+  const SummedDistances matrix;
 
  private:
   double unit_;
@@ -136,8 +136,8 @@ class IndependenceTest {
         scale(tile, a, a_unit_);
         for (Index i = 0; i < width; ++i) {
           if (y_.dims() > 256) check_interrupt();
-          Distances(*copies[i], *copies[i]).fill(tile, b);
-          sums.add(i, tile.share() * dot(tile, a, b, b_unit_));
+          SummedDistances(*copies[i], *copies[i]).fill(tile, b);
+          sums.add(i, tile.weight() * dot(tile, a, b, b_unit_));
         }
       };
       const Sums products = Tiling(a_, 16 * width).sum(add, Sums(width));
@@ -150,7 +150,7 @@ class IndependenceTest {
     return count;
   }
 
-  Buffer<double> stored(const Distances& matrix, double unit) const {
+  Buffer<double> stored(const SummedDistances& matrix, double unit) const {
     auto result = long_buffer<double>(size_ * size_);
     Tiling(matrix, 0, true).run([&](const Tile& tile, Index, int) {
       TileValues values;
@@ -189,7 +189,7 @@ class IndependenceTest {
 
   const Points& y_points_;
   Cloud x_, y_;
-  Distances a_, b_;
+  SummedDistances a_, b_;
   Index size_;
   std::uint64_t seed_;
   double a_unit_, b_unit_;
@@ -249,7 +249,7 @@ Dependence distance_dependence(const Points& x, const Points& y, bool corrected)
   const auto add = [&](const Tile& tile, Sums& sums) {
     TileValues left, right;
     a.take(tile, left), b.take(tile, right);
-    const double twice = 2 * tile.share();
+    const double twice = 2 * tile.weight();
     sums.add(0, twice * dot(tile, left, right));
     sums.add(1, twice * dot(tile, left, left));
     sums.add(2, twice * dot(tile, right, right));

@@ -53,12 +53,12 @@ class Descent {
         collector_(collector),
         reach_(metric.reach(collector.limit())) {}
 
-  // Searches below the node. Work is counted in blocks read. Once it passes `budget`, `patience`
+  // Searches below the node. Work is counted in blocks read. Once it passes `budget`, `policy`
   // gives a new budget, and if that is spent too the search gives up and returns false.
-  template <class Patience>
-  [[gnu::flatten, gnu::noinline]] bool search(const Node& root, Index budget, Patience* patience) {
+  template <class Policy>
+  [[gnu::flatten, gnu::noinline]] bool search(const Node& root, Index budget, Policy* policy) {
     struct Frame {
-      Pack gaps[kParts];
+      Pack to_boxes[kParts];
       const Node* node;
       unsigned open;
     } stack[kDeepest];
@@ -66,17 +66,17 @@ class Descent {
     const auto enter = [&](const Node& node) {
       top->node = &node;
       top->open = (1u << node.children) - 1;
-      box_gaps(node, top->gaps);
+      box_distances(node, top->to_boxes);
     };
     enter(root);
     for (Index work = 0;;) {
-      const unsigned open = top->open & within(top->gaps, splat(reach_));
+      const unsigned open = top->open & within(top->to_boxes, splat(reach_));
       if (open == 0) {
         if (top == stack) return true;
         --top;
         continue;
       }
-      const int c = nearest(top->gaps, open);
+      const int c = nearest(top->to_boxes, open);
       top->open = open & ~(1u << c);
       const Node& node = *top->node;
       if (node.child[c]) {
@@ -84,31 +84,30 @@ class Descent {
         enter(*node.child[c]);
         work += 3;
       } else {
-        if (work > budget && work > (budget = patience->next_budget(work, *this, root)))
-          return false;
+        if (work > budget && work > (budget = policy->next_budget(work, *this, root))) return false;
         work += 1 + scan_leaf(node.edge[c], node.edge[c + 1]);
       }
     }
   }
 
   // The reduced distances to the boxes of the children.
-  [[gnu::flatten]] void box_gaps(const Node& node, Pack* gaps) const {
-    const auto gap = [&](Index j, int lane) {
+  [[gnu::flatten]] void box_distances(const Node& node, Pack* to_boxes) const {
+    const auto difference = [&](Index j, int lane) {
       const double* box = node.boxes() + 2 * j * kBlock + lane;
       const Pack x = splat(query_[j * kBlock]);
       return x - lesser(greater(x, load(box)), load(box + kBlock));
     };
     Pack totals[kParts];
-    metric_.reduce_block(dims(), gap, totals);
-    for (int p = 0; p < kParts; ++p) gaps[p] = totals[p];
+    metric_.reduce_block(dims(), difference, totals);
+    for (int p = 0; p < kParts; ++p) to_boxes[p] = totals[p];
   }
 
   // The points in regions that are still within reach.
   [[gnu::noinline]] Index points_in_reach(const Node& node) const {
-    Pack gaps[kParts];
-    box_gaps(node, gaps);
+    Pack to_boxes[kParts];
+    box_distances(node, to_boxes);
     Index total = 0;
-    const unsigned open = within(gaps, splat(reach_));
+    const unsigned open = within(to_boxes, splat(reach_));
     for (unsigned c = 0; c < node.children; ++c) {
       if (!(open >> c & 1)) continue;
       const Index size = node.edge[c + 1] - node.edge[c];
@@ -182,34 +181,35 @@ class Descent {
   }
 
  private:
-  // A node is at least one split, and a split earns one of at most 128 strikes or keeps at most 7/8
-  // of the points.
+  // A node is at least one split. At most 128 splits on a path are lopsided, and each of the others
+  // keeps at most 7/8 of the points.
   static constexpr int kDeepest = 300;
 
   LIKELY_INLINE Index dims() const { return Dims ? Dims : dims_; }
   LIKELY_INLINE Index stride() const { return (dims() + 1) * kBlock; }
 
   LIKELY_INLINE void reduce(const double* block, Pack* totals) const {
-    const auto gap = [&](Index j, int lane) {
+    const auto difference = [&](Index j, int lane) {
       return load(block + j * kBlock + lane) - query_[j * kBlock];
     };
-    metric_.reduce_block(dims(), gap, totals);
+    metric_.reduce_block(dims(), difference, totals);
   }
 
-  LIKELY_INLINE static unsigned within(const Pack* gaps, Pack reach) {
+  LIKELY_INLINE static unsigned within(const Pack* to_boxes, Pack reach) {
     unsigned set = 0;
-    for (int part = 0; part < kParts; ++part) set |= at_most(gaps[part], reach) << part * kLanes;
+    for (int part = 0; part < kParts; ++part)
+      set |= at_most(to_boxes[part], reach) << part * kLanes;
     return set;
   }
 
-  LIKELY_INLINE static int nearest(const Pack* gaps, unsigned open) {
-    const unsigned around = open & within(gaps, Pack{});
+  LIKELY_INLINE static int nearest(const Pack* to_boxes, unsigned open) {
+    const unsigned around = open & within(to_boxes, Pack{});
     if (around) return std::countr_zero(around);
     Pack least = splat(kInfinity);
     for (int part = 0; part < kParts; ++part) {
-      least = lesser(least, select(open >> part * kLanes, gaps[part], splat(kInfinity)));
+      least = lesser(least, select(open >> part * kLanes, to_boxes[part], splat(kInfinity)));
     }
-    return std::countr_zero(open & within(gaps, spread_least(least)));
+    return std::countr_zero(open & within(to_boxes, spread_least(least)));
   }
 
   const KDTree& tree_;

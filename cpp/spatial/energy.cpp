@@ -14,7 +14,7 @@ Rounded energy_of(double within_x, double between, double within_y, double n, do
   return {apart - together, apart + together};
 }
 
-double total_distance(const Distances& matrix, double unit) {
+double total_distance(const SummedDistances& matrix, double unit) {
   const Sum total = Tiling(matrix).sum<Sum>([&](const Tile& tile, Sum& part) {
     TileValues values;
     matrix.fill(tile, values);
@@ -23,22 +23,22 @@ double total_distance(const Distances& matrix, double unit) {
       for (int p = 0; p < kPacksAcross; ++p) sums[p] += load(&values.at[r][p * kLanes]) * unit;
     }
     for (int p = 1; p < kPacksAcross; ++p) sums[0] += sums[p];
-    part += tile.share() * sum(sums[0]);
+    part += tile.weight() * sum(sums[0]);
   });
   return (matrix.symmetric() ? 2 : 1) * total.value();
 }
 
-// Twice the integral of the squared gap between the distribution functions, which cannot cancel.
-// That gap is held as a whole number of steps of 1 / nm.
+// Twice the integral of the squared difference between the distribution functions, which cannot
+// cancel. That difference is held as a whole number of steps of 1 / nm.
 class Cramer {
  public:
   Cramer(Index n, Index m, double start, double end)
       : n_(n), m_(m), last_(start), unit_(unit_of_length(end - start)) {}
 
   void pass(double position, Index in_x) {
-    const double gap = gap_;
-    integral_ += gap * gap * ((position - last_) * unit_);
-    gap_ += in_x * (n_ + m_) - n_, last_ = position;
+    const double difference = difference_;
+    integral_ += difference * difference * ((position - last_) * unit_);
+    difference_ += in_x * (n_ + m_) - n_, last_ = position;
   }
 
   double value() const {
@@ -47,7 +47,7 @@ class Cramer {
   }
 
  private:
-  Index n_, m_, gap_ = 0;
+  Index n_, m_, difference_ = 0;
   double last_, unit_;
   Sum integral_;
 };
@@ -91,7 +91,8 @@ Index exceedances_on_line(const Line& line, const Divisions& divisions, Index dr
     return sweep.value();
   };
   const double seen = energy([&](Index i) { return divisions.observed(line.rows[i]); });
-  // Gaps between decimals that should be equal differ by the rounding of the values themselves.
+  // Differences between decimals that should be equal differ by the rounding of the values
+  // themselves.
   const double enough = seen * (1 - 1e-11);
   std::atomic<Index> count = 0;
   parallel_indices(draws, ceil_div(1 << 14, line.size), [&](Index number) {
@@ -173,7 +174,7 @@ class EnergyTest {
     const Index width = sums.size() / 2;
     const auto *rows = bits + tile.row / kSide * width, *columns = bits + tile.col / kSide * width;
     for (Index i = 0; i < width; ++i) {
-      sums.add(2 * i, 2 * tile.share() * marked_sum(values, rows[i], columns[i]));
+      sums.add(2 * i, 2 * tile.weight() * marked_sum(values, rows[i], columns[i]));
       for (auto left = tile.diagonal ? rows[i] : 0; left != 0; left &= left - 1) {
         sums.add(2 * i + 1, margins_[tile.row + std::countr_zero(left)]);
       }
@@ -181,7 +182,7 @@ class EnergyTest {
   }
 
   Cloud cloud_;
-  Distances matrix_;
+  SummedDistances matrix_;
   Divisions divisions_;
   double unit_;
   std::vector<double> margins_;
@@ -197,7 +198,7 @@ double energy_distance(const Points& x, const Points& y) {
   }
   const bool swap = rows_of(x) > rows_of(y);
   const Cloud a(swap ? y : x), b(swap ? x : y);
-  const double unit = Distances(a, b).unit();
+  const double unit = SummedDistances(a, b).unit();
   const Rounded energy = energy_of(total_distance({a, a}, unit), total_distance({a, b}, unit),
                                    total_distance({b, b}, unit), a.size(), b.size());
   return std::max(0.0, energy.cleaned()) / unit;

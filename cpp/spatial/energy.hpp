@@ -7,7 +7,7 @@
 
 namespace likely::spatial {
 
-// 2 E|X - Y| - E|X - X'| - E|Y - Y'| under the two empirical laws.
+// 2 E|X - Y| - E|X - X'| - E|Y - Y'| under the two empirical distributions.
 double energy_distance(const Points& x, const Points& y);
 
 // How many random divisions of the pooled points lie at least as far apart as its first `first`

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "spatial/descent.hpp"
-#include "spatial/patience.hpp"
+#include "spatial/visit_budget.hpp"
 
 namespace likely::spatial {
 
@@ -24,10 +24,10 @@ class Exhaustive {
  public:
   Exhaustive(const Batch& batch, const Metric& metric, const std::vector<Deferred>& deferred)
       : batch_(batch), metric_(metric), deferred_(deferred), collectors_(deferred.size()) {
-    // Narrow points cost no more to measure than to keep in suspense.
+    // Narrow points cost no more to measure than to keep as candidates.
     if (std::is_same_v<Metric, Euclidean> && !batch.tree.codes().empty() && !batch.request.radii &&
         batch.queries.dims() >= 160 && batch.request.k <= 256) {
-      suspects_.assign(deferred.size(), Suspects(batch.request.k));
+      candidates_.assign(deferred.size(), Candidates(batch.request.k));
     }
   }
 
@@ -36,10 +36,10 @@ class Exhaustive {
     for (Index i = 0; i < std::ssize(deferred_); ++i) {
       collectors_[i].reset(batch_.wanted(), deferred_[i].limit);
       all.push_back({i, batch_.queries.point(deferred_[i].query), 0,
-                     suspects_.empty() ? nullptr : &suspects_[i]});
+                     candidates_.empty() ? nullptr : &candidates_[i]});
     }
     visit(batch_.tree.root(), all);
-    verify_suspects();
+    verify_candidates();
     for (Index i = 0; i < std::ssize(deferred_); ++i) {
       if (i % 16 == 0) check_interrupt();
       batch_.sink(batch_.queries.row(deferred_[i].query), collectors_[i].finish(), worker);
@@ -61,14 +61,16 @@ class Exhaustive {
   }
 
   double limit_of(Index i) const {
-    return std::min(collectors_[i].limit(), suspects_.empty() ? kInfinity : suspects_[i].limit());
+    return std::min(collectors_[i].limit(),
+                    candidates_.empty() ? kInfinity : candidates_[i].limit());
   }
 
   // In the order of the points, so that each is read from memory once.
-  void verify_suspects() {
+  void verify_candidates() {
     std::vector<std::pair<Index, Index>> pairs;
-    for (Index i = 0; i < std::ssize(suspects_); ++i) {
-      for (const auto& entry : suspects_[i].within(limit_of(i))) pairs.emplace_back(entry.point, i);
+    for (Index i = 0; i < std::ssize(candidates_); ++i) {
+      for (const auto& entry : candidates_[i].within(limit_of(i)))
+        pairs.emplace_back(entry.point, i);
     }
     std::ranges::sort(pairs);
     for (Index done = 0; const auto& [point, i] : pairs) {
@@ -78,13 +80,13 @@ class Exhaustive {
   }
 
   void visit(const Node& node, const std::vector<Screen::Query>& queries) {
-    const Buffer<double> gaps(std::ssize(queries) * kBlock);
+    const Buffer<double> to_boxes(std::ssize(queries) * kBlock);
     double remoteness[kBlock] = {};
     for (Index q = 0; q < std::ssize(queries); ++q) {
       Pack packs[kParts];
-      descent(queries[q].id).box_gaps(node, packs);
-      std::memcpy(&gaps[q * kBlock], packs, sizeof packs);
-      for (int c = 0; c < kBlock; ++c) remoteness[c] += gaps[q * kBlock + c];
+      descent(queries[q].id).box_distances(node, packs);
+      std::memcpy(&to_boxes[q * kBlock], packs, sizeof packs);
+      for (int c = 0; c < kBlock; ++c) remoteness[c] += to_boxes[q * kBlock + c];
     }
     std::vector<Screen::Query> near;
     for (unsigned open = (1u << node.children) - 1; open != 0;) {
@@ -97,8 +99,8 @@ class Exhaustive {
       near.clear();
       for (Index q = 0; q < std::ssize(queries); ++q) {
         const double limit = limit_of(queries[q].id);
-        if (gaps[q * kBlock + c] > metric_.reach(limit)) continue;
-        near.push_back({queries[q].id, queries[q].point, limit, queries[q].suspects});
+        if (to_boxes[q * kBlock + c] > metric_.reach(limit)) continue;
+        near.push_back({queries[q].id, queries[q].point, limit, queries[q].candidates});
       }
       if (near.empty()) continue;
       check_interrupt();
@@ -107,11 +109,11 @@ class Exhaustive {
         visit(*node.child[c], near);
       } else if (holds_copies(batch_.tree, node, c)) {
         for (const auto& query : near) descent(query.id).scan_copies(begin, end);
-      } else if (batch_.tree.sketch() && std::ssize(near) < kCrowd) {
+      } else if (batch_.tree.sketch() && std::ssize(near) < kMinBatch) {
         for (const auto& query : near) read_sketch(query, begin, end);
-      } else if (node.child[c] && std::ssize(near) < kCrowd && batch_.tree.codes().empty() &&
+      } else if (node.child[c] && std::ssize(near) < kMinBatch && batch_.tree.codes().empty() &&
                  batch_.request.route != Route::exhaustive) {
-        Patience* endless = nullptr;
+        VisitBudget* endless = nullptr;
         for (const auto& query : near)
           descent(query.id).search(*node.child[c], PTRDIFF_MAX, endless);
       } else {
@@ -134,7 +136,7 @@ class Exhaustive {
   const Metric& metric_;
   const std::vector<Deferred>& deferred_;
   std::vector<Collector> collectors_;
-  std::vector<Suspects> suspects_;
+  std::vector<Candidates> candidates_;
   std::optional<Screen> screen_;
 };
 

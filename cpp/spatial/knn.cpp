@@ -7,8 +7,8 @@
 namespace likely::spatial {
 namespace {
 
-// Distances this close are tied. Gaps between decimals, or between standardised whole numbers, are
-// equal only up to rounding.
+// Distances this close are tied. Differences between decimals, or between standardised whole
+// numbers, are equal only up to rounding.
 constexpr double kTied = 1 + 1e-11;
 
 // Neighbours at one distance: their places in the list, their rows, and the weight of each row.

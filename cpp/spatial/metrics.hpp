@@ -1,5 +1,6 @@
-// The metrics. Each reduces the gaps between coordinates to a number that rises with the distance,
-// turns that number into the distance, and says how large it can be within a given distance.
+// The metrics. Each reduces the differences between coordinates to a number that rises with the
+// distance, turns that number into the distance, and says how large it can be within a given
+// distance.
 #pragma once
 
 #include <cfloat>
@@ -10,27 +11,28 @@
 
 namespace likely::spatial {
 
-// Metrics that fold over the coordinates in order. Rounding is monotone, so the gaps to a box never
-// reduce to more than the gaps to a point in it.
+// Metrics that fold over the coordinates in order. Rounding is monotone, so the differences to a
+// box never reduce to more than the differences to a point in it.
 template <class Metric>
 struct Folded {
-  template <class Gap>
-  LIKELY_INLINE Pack reduce(Index dims, Gap gap) const {
-    Pack total = Metric::term(gap(0));
-    for (Index j = 1; j < dims; ++j) total = Metric::add(total, Metric::term(gap(j)));
+  template <class Difference>
+  LIKELY_INLINE Pack reduce(Index dims, Difference difference) const {
+    Pack total = Metric::term(difference(0));
+    for (Index j = 1; j < dims; ++j) total = Metric::add(total, Metric::term(difference(j)));
     return total;
   }
-  // The same for each pack of a block, side by side. gap(j, lane) starts at that lane of the block.
-  template <class Gap>
-  LIKELY_INLINE void reduce_block(Index dims, Gap gap, Pack* totals) const {
-    for (int p = 0; p < kParts; ++p) totals[p] = Metric::term(gap(0, p * kLanes));
+  // The same for each pack of a block, side by side. difference(j, lane) starts at that lane of the
+  // block.
+  template <class Difference>
+  LIKELY_INLINE void reduce_block(Index dims, Difference difference, Pack* totals) const {
+    for (int p = 0; p < kParts; ++p) totals[p] = Metric::term(difference(0, p * kLanes));
     for (Index j = 1; j < dims; ++j) {
       for (int p = 0; p < kParts; ++p) {
-        totals[p] = Metric::add(totals[p], Metric::term(gap(j, p * kLanes)));
+        totals[p] = Metric::add(totals[p], Metric::term(difference(j, p * kLanes)));
       }
     }
   }
-  LIKELY_INLINE static Pack term(Pack gap) { return abs(gap); }
+  LIKELY_INLINE static Pack term(Pack difference) { return abs(difference); }
   LIKELY_INLINE static Pack add(Pack total, Pack term) { return total + term; }
   template <class T>
   LIKELY_INLINE static T finish(T reduced) {
@@ -48,30 +50,31 @@ struct Chebyshev : Folded<Chebyshev> {
 };
 
 struct Euclidean : Folded<Euclidean> {
-  LIKELY_INLINE static Pack term(Pack gap) { return rounded(gap * gap); }
+  LIKELY_INLINE static Pack term(Pack difference) { return rounded(difference * difference); }
   LIKELY_INLINE static Pack finish(Pack reduced) { return sqrt(reduced); }
   LIKELY_INLINE static double finish(double reduced) { return std::sqrt(reduced); }
   LIKELY_INLINE static double reach(double distance) { return widen(distance * distance); }
   LIKELY_INLINE static double widen(double reduced) { return reduced * (1 + 4 * kEpsilon); }
 };
 
-// For all pairs. Up to this dimension the square root sets the pace, so products may as well round
-// as in the tree.
+// Rounds differently, so it serves only sums of many distances: a distance that a user can see must
+// have the same bits by every route. Up to this dimension the square root sets the pace anyway.
 inline constexpr Index kMostRounded = 5;
 struct FusedEuclidean : Euclidean {
 #if defined(__FMA__) || defined(__aarch64__)
-  // Spelled out, because a compiler may fuse in one loop and not in another, and a histogram must
-  // see the very distances that gave its range.
-  LIKELY_INLINE static Pack term(Pack gap) { return gap; }
-  LIKELY_INLINE static Pack add(Pack total, Pack gap) { return fused(gap, gap, total); }
+  // Spelled out, because a compiler may fuse in one loop and not in another.
+  LIKELY_INLINE static Pack term(Pack difference) { return difference; }
+  LIKELY_INLINE static Pack add(Pack total, Pack difference) {
+    return fused(difference, difference, total);
+  }
 #endif
 };
 
 // Outside these, a Euclidean distance may have lost a square to underflow or overflow.
 inline constexpr double kShortestSum = 1e-140, kLongestSum = 1e150;
 
-// Any power at any scale. Gaps are taken relative to the largest, except that whole powers of
-// moderate gaps are left as they are, which keeps ties on a lattice exact.
+// Any power at any scale. Differences are taken relative to the largest, except that whole powers
+// of moderate differences are left as they are, which keeps ties on a lattice exact.
 class Minkowski {
  public:
   explicit Minkowski(double p)
@@ -79,30 +82,33 @@ class Minkowski {
         whole_(p <= 64 && p == std::floor(p) ? static_cast<int>(p) : 0),
         moderate_(whole_ ? std::exp2(965 / p) : 0) {}
 
-  template <class Gap>
-  LIKELY_INLINE Pack reduce(Index dims, Gap gap) const {
+  template <class Difference>
+  LIKELY_INLINE Pack reduce(Index dims, Difference difference) const {
     if (whole_ == 2) {
       // A few extreme values among the points seldom reach the sum.
-      const Pack squares = Euclidean{}.reduce(dims, gap);
+      const Pack squares = Euclidean{}.reduce(dims, difference);
       if (!any((squares < 1e-270) | (squares > 1e285))) return sqrt(squares);
     }
-    const Pack largest = Chebyshev{}.reduce(dims, gap);
+    const Pack largest = Chebyshev{}.reduce(dims, difference);
     const Mask plain = (largest < moderate_) & (largest * moderate_ > 1);
     const Mask trivial = (largest == 0) | (largest > DBL_MAX);
-    const Pack unit = plain | trivial ? splat(1) : largest;
+    // A power of two scales exactly, so a Euclidean distance keeps the bits of the plain sum.
+    const Pack binade = std::bit_cast<Pack>(std::bit_cast<Mask>(largest) & (0x7ffll << 52));
+    const Pack scale = whole_ == 2 ? greater(binade, splat(DBL_MIN)) : largest;
+    const Pack unit = plain | trivial ? splat(1) : scale;
     const bool scaled = any(unit != 1);
     Pack total{};
     for (Index j = 0; j < dims; ++j) {
-      const Pack size = trivial ? splat(1) : abs(gap(j));
+      const Pack size = trivial ? splat(1) : abs(difference(j));
       total += rounded(power(scaled ? size / unit : size));
     }
     return trivial ? largest : root(total) * unit;
   }
-  template <class Gap>
-  LIKELY_INLINE void reduce_block(Index dims, Gap gap, Pack* totals) const {
+  template <class Difference>
+  LIKELY_INLINE void reduce_block(Index dims, Difference difference, Pack* totals) const {
 #pragma GCC unroll 1
     for (int p = 0; p < kParts; ++p) {
-      totals[p] = reduce(dims, [&](Index j) { return gap(j, p * kLanes); });
+      totals[p] = reduce(dims, [&](Index j) { return difference(j, p * kLanes); });
     }
   }
   template <class T>

@@ -12,17 +12,17 @@ namespace likely::spatial {
 struct Moments {
   double count = 0, mean = 0, squares = 0, least = kInfinity, most = 0;
 
-  // From the sum of the gaps to a guess at the mean, and the sum of their squares.
-  static Moments about(double guess, double count, double gaps, double squared_gaps) {
-    const double shift = gaps / count;
-    return {count, guess + shift, std::max(0.0, squared_gaps - gaps * shift)};
+  // From the sum of the deviations to a guess at the mean, and the sum of their squares.
+  static Moments about(double guess, double count, double deviations, double squared_deviations) {
+    const double shift = deviations / count;
+    return {count, guess + shift, std::max(0.0, squared_deviations - deviations * shift)};
   }
 
   Moments& operator+=(const Moments& other) {
     if (other.count == 0) return *this;
-    const double gap = other.mean - mean, share = other.count / (count + other.count);
-    squares += other.squares + gap * gap * count * share;
-    mean += gap * share;
+    const double deviation = other.mean - mean, fraction = other.count / (count + other.count);
+    squares += other.squares + deviation * deviation * count * fraction;
+    mean += deviation * fraction;
     count += other.count;
     least = std::min(least, other.least), most = std::max(most, other.most);
     return *this;
@@ -33,25 +33,25 @@ struct Moments {
 // the result is merged with as many distances that do have that mean.
 struct Tally {
   double unit, guess;
-  Pack gaps{}, squares{}, least = splat(kInfinity), most{};
+  Pack deviations{}, squares{}, least = splat(kInfinity), most{};
 
   // `keep` is as in each_pack.
   template <class Keep>
   LIKELY_INLINE void add(Pack distances, Keep keep) {
-    const Pack gap = keep(distances * unit - guess, 0);
-    gaps += gap, squares += gap * gap;
+    const Pack deviation = keep(distances * unit - guess, 0);
+    deviations += deviation, squares += deviation * deviation;
     least = lesser(least, keep(distances, kInfinity)), most = greater(most, keep(distances, 0));
   }
   LIKELY_INLINE void add(Pack distances) {
     add(distances, [](Pack value, double) { return value; });
   }
   LIKELY_INLINE void add(const Tally& other) {
-    gaps += other.gaps, squares += other.squares;
+    deviations += other.deviations, squares += other.squares;
     least = lesser(least, other.least), most = greater(most, other.most);
   }
 
   Moments moments(double count) const {
-    Moments result = Moments::about(guess, count, sum(gaps), sum(squares));
+    Moments result = Moments::about(guess, count, sum(deviations), sum(squares));
     result.least = lowest(least), result.most = highest(most);
     result.mean = std::clamp(result.mean, result.least * unit, result.most * unit);
     return result;

@@ -1,8 +1,8 @@
 #include "spatial/pairs.hpp"
 
 #include "spatial/lanes.hpp"
+#include "spatial/one_to_many.hpp"
 #include "spatial/products.hpp"
-#include "spatial/spokes.hpp"
 
 namespace likely::spatial {
 namespace {
@@ -131,7 +131,7 @@ void distance_matrix(const Pairs& pairs, double* result) {
     double* to = result + begin * (tall ? width : 1);
     bool done = few.size() <= 3;
     for (Index i = 0; done && i < few.size(); ++i) {
-      done = fill_spokes(few, i, some, pairs.p, to + i * (tall ? 1 : width), tall ? width : 1);
+      done = fill_one_to_many(few, i, some, pairs.p, to + i * (tall ? 1 : width), tall ? width : 1);
     }
     if (!done) fill_matrix({tall ? some : pairs.x, tall ? *pairs.y : some, pairs.p}, to, width);
   });

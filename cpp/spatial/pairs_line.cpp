@@ -12,8 +12,8 @@ class Passed {
 
   void add(double position) {
     if (count > 0) {
-      const double gap = mean_distance(position);
-      squares += gap * gap * (count / (count + 1));
+      const double deviation = mean_distance(position);
+      squares += deviation * deviation * (count / (count + 1));
       total_ += count * ((position - last_) * unit_);
     }
     last_ = position, ++count;
@@ -79,8 +79,8 @@ Summary summarize(const Line& x, const Line* y) {
   });
   const double mean = std::clamp(total.value() / count, least * unit, most * unit);
   each_point([&](double position, double, const Passed& passed) {
-    const double gap = passed.mean_distance(position) - mean;
-    squares += passed.squares.value() + passed.count * gap * gap;
+    const double deviation = passed.mean_distance(position) - mean;
+    squares += passed.squares.value() + passed.count * deviation * deviation;
   });
   return {mean / unit, std::sqrt(squares.value() / count) / unit, std::abs(least), std::abs(most)};
 }

@@ -96,10 +96,10 @@ class Products {
     // Each patch leaves its sums for the next to finish, as for differences. They are halves of
     // squares, so the roots are in units of the root of 2.
     const double guess = total.mean / std::numbers::sqrt2;
-    Pack left[kPatch] = {}, gaps[kPatch] = {}, squares[kPatch] = {};
+    Pack left[kPatch] = {}, deviations[kPatch] = {}, squares[kPatch] = {};
     const auto finish = [&](int i) __attribute__((always_inline)) {
-      const Pack gap = sqrt(left[i]) - guess;
-      gaps[i] += gap, squares[i] += gap * gap;
+      const Pack deviation = sqrt(left[i]) - guess;
+      deviations[i] += deviation, squares[i] += deviation * deviation;
     };
     // The root of a square is exact, so this adds nothing.
     const auto leave_nothing = [&] { std::fill_n(left, kPatch, splat(guess * guess)); };
@@ -130,9 +130,9 @@ class Products {
       }
     }
     for (int i = 0; i < kPatch; ++i) finish(i);
-    for (int i = 1; i < kPatch; ++i) gaps[0] += gaps[i], squares[0] += squares[i];
+    for (int i = 1; i < kPatch; ++i) deviations[0] += deviations[i], squares[0] += squares[i];
     total += Moments::about(guess * std::numbers::sqrt2, kSide * kSide - doubts * kPatch * kLanes,
-                            sum(gaps[0]) * std::numbers::sqrt2, 2 * sum(squares[0]));
+                            sum(deviations[0]) * std::numbers::sqrt2, 2 * sum(squares[0]));
     for (Index i = 0; i < doubts; ++i) matrix_.add_moments(doubtful[i], unit_, total);
     return true;
   }

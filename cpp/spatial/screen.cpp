@@ -6,8 +6,8 @@ namespace likely::spatial {
 
 double Screen::speedup(double p, Index dims) {
   // Comparing a score with its threshold costs as much as a few coordinates.
-  const double share = (dims + 2.0) / (dims + 7);
-  return share * (p == 1 || p == kInfinity ? 4 : p == 2 ? 12 : 24);
+  const double fraction = (dims + 2.0) / (dims + 7);
+  return fraction * (p == 1 || p == kInfinity ? 4 : p == 2 ? 12 : 24);
 }
 
 Screen::Screen(const KDTree& tree)
@@ -47,9 +47,9 @@ float Screen::threshold(Index query, double limit) const {
 }
 
 // A score falls short of the truth by at most twice the point's rounding and once the query's.
-[[gnu::noinline]] double Screen::suspect(const Query& query, Index i, Index start,
-                                         std::uint32_t set, const float* scores,
-                                         const Codes* panel) const {
+[[gnu::noinline]] double Screen::add_candidates(const Query& query, Index i, Index start,
+                                                std::uint32_t set, const float* scores,
+                                                const Codes* panel) const {
   const double size = sizes_[i];
   for (; set != 0; set &= set - 1) {
     const int place = std::countr_zero(set);
@@ -57,11 +57,11 @@ float Screen::threshold(Index query, double limit) const {
     const double length = 1.001 * kCodeLength * steps[place % kFloats];
     const double square = 2.0 * scores[place] + size, doubt = 2 * rounding_ * size + 4 * kUnderflow;
     const double most = square + doubt + 4 * rounding_ * length * length;
-    query.suspects->add(start + place,
-                        std::sqrt(std::max(0.0, square - doubt)) / proxy_.stretch / unit_,
-                        std::sqrt(most) * proxy_.stretch / unit_);
+    query.candidates->add(start + place,
+                          std::sqrt(std::max(0.0, square - doubt)) / proxy_.stretch / unit_,
+                          std::sqrt(most) * proxy_.stretch / unit_);
   }
-  return std::min(query.limit, query.suspects->limit());
+  return std::min(query.limit, query.candidates->limit());
 }
 
 template <Norm N, int Rows>
@@ -180,7 +180,7 @@ LIKELY_INLINE void Screen::score(Index first, Scores<Rows>& scores) const {
     for (int r = 0; r < Rows; ++r) {
       for (int h = 0; h < 2; ++h) {
         Floats& total = scores[r][h];
-        total = N == Norm::two ? total - x[h] * q[r] : add_gap<N>(total, x[h] - q[r]);
+        total = N == Norm::two ? total - x[h] * q[r] : add_difference<N>(total, x[h] - q[r]);
       }
     }
     q += Rows;
@@ -244,9 +244,9 @@ void Screen::sweep(Index begin, Index end, std::span<const Query> queries, const
       for (Index r = 0, i = first; r < Rows && i < count; ++r, ++i) {
         if ((sets[r] & inside) == 0) continue;
         const Query& query = queries[i];
-        const bool bounded = query.suspects && !query.suspects->full() && sizes_[i] < kInfinity;
+        const bool bounded = query.candidates && !query.candidates->full() && sizes_[i] < kInfinity;
         const double limit =
-            bounded ? suspect(query, i, start, sets[r] & inside, row_scores[r], coded_ + at)
+            bounded ? add_candidates(query, i, start, sets[r] & inside, row_scores[r], coded_ + at)
                     : verify(query.id, start / kBlock, sets[r] & inside);
         thresholds_[i] = std::min(thresholds_[i], threshold<N>(i, limit));
       }

@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
+#include "spatial/candidates.hpp"
 #include "spatial/kdtree.hpp"
 #include "spatial/single.hpp"
-#include "spatial/suspects.hpp"
 
 namespace likely::spatial {
 
@@ -21,7 +21,7 @@ class Screen {
     const double* point;
     double limit;
     // If given, coded Euclidean points go here instead of being verified.
-    Suspects* suspects;
+    Candidates* candidates;
   };
 
   explicit Screen(const KDTree& tree);
@@ -76,8 +76,8 @@ class Screen {
   void score_codes(const Codes* x, Index first, Scores<Rows>& scores) const;
   template <Norm N>
   float threshold(Index query, double limit) const;
-  double suspect(const Query& query, Index i, Index start, std::uint32_t set, const float* scores,
-                 const Codes* panel) const;
+  double add_candidates(const Query& query, Index i, Index start, std::uint32_t set,
+                        const float* scores, const Codes* panel) const;
 
   const Cloud& cloud_;
   const std::vector<CodedRegion>& regions_;

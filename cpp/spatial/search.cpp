@@ -8,15 +8,15 @@ namespace {
 template <class Metric, class Collector, int Dims>
 void search_piece(const Batch& batch, const Metric& metric, Index begin, Index end, int worker) {
   Collector collector;
-  Patience patience(batch, end - begin);
+  VisitBudget policy(batch, end - begin);
   std::vector<Deferred> deferred;
   const Node& root = batch.tree.root();
   for (Index q = begin, reported = 0; q < end; ++q) {
     collector.reset(batch.wanted(), batch.radius(q));
     Descent<Metric, Collector, Dims> walk(batch.tree, metric, batch.queries.point(q), collector);
-    const Index budget = patience.first_budget();
-    const bool finished = budget >= 0 && walk.search(root, budget, &patience);
-    patience.record(finished);
+    const Index budget = policy.first_budget();
+    const bool finished = budget >= 0 && walk.search(root, budget, &policy);
+    policy.record(finished);
     if (!finished) {
       deferred.push_back({q, collector.limit()});
       continue;

@@ -69,9 +69,10 @@ enum class Norm { one, two, max };
 
 // Takes one more coordinate into a norm, which for the 2-norm stays squared.
 template <Norm N>
-LIKELY_INLINE Floats add_gap(Floats score, Floats gap) {
-  if constexpr (N == Norm::two) return score + gap * gap;
-  const auto size = std::bit_cast<Floats>(std::bit_cast<PackOf<std::int32_t>>(gap) & INT32_MAX);
+LIKELY_INLINE Floats add_difference(Floats score, Floats difference) {
+  if constexpr (N == Norm::two) return score + difference * difference;
+  const auto size =
+      std::bit_cast<Floats>(std::bit_cast<PackOf<std::int32_t>>(difference) & INT32_MAX);
   return N == Norm::one ? score + size : score > size ? score : size;
 }
 

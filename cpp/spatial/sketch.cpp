@@ -72,7 +72,7 @@ std::uint64_t Sketch::below(Index run, const double* query, float threshold) con
       __builtin_prefetch(codes + 32 * kRun);
       const auto x = static_cast<float>((query[j * kBlock] - centre[j]) * steps);
       for (int p = 0; p < packs; ++p) {
-        scores[p] = add_gap<N>(scores[p], decode(codes + p * kFloats) - x);
+        scores[p] = add_difference<N>(scores[p], decode(codes + p * kFloats) - x);
       }
     }
     for (int p = 0; p < packs; ++p) {

@@ -12,7 +12,7 @@ namespace {
 
 // Midpoints give the fattest boxes and cut outliers off, but can peel one point at a time. Medians
 // halve anything but ties. Halving by position always works, and so bounds the depth.
-constexpr int kStrikesForMedian = 64, kStrikesForPosition = 128;
+constexpr int kUnbalancedForMedian = 64, kUnbalancedForPosition = 128;
 
 // Points at or below the value go first.
 struct Plane {
@@ -77,23 +77,24 @@ class Partition {
   // Lists misplaced points from both ends and swaps them in batches, with no branch on the data
   // (Edelkamp and Weiss's BlockQuicksort). Returns where the second part begins.
   Index operator()(Index begin, Index end) {
-    Strays left, right;
+    Misplaced left, right;
     Index low = begin, high = end;
     const Index batch = std::clamp<Index>((1 << 14) / cloud_.stride(), 4, kBatch) * kBlock;
     for (Index turn = 1; low < high; ++turn) {
-      const Index share = std::min(batch, round_up(ceil_div(high - low, 2), kBlock));
+      const Index chunk = std::min(batch, round_up(ceil_div(high - low, 2), kBlock));
       if (left.empty()) {
-        const Index stop = std::min(high, (low & -kBlock) + share);
+        const Index stop = std::min(high, (low & -kBlock) + chunk);
         list(left, std::exchange(low, stop), stop, 0xff);
       }
       if (right.empty() && low < high) {
-        const Index start = std::max(low, round_up(high, kBlock) - share);
+        const Index start = std::max(low, round_up(high, kBlock) - chunk);
         list(right, start, std::exchange(high, start), 0);
       }
       exchange(left, right);
       if (turn % 1024 == 0) check_interrupt();
     }
-    // Strays remain on at most one side. They change places with the points next to the border.
+    // Misplaced points remain on at most one side. They change places with the points next to the
+    // border.
     const auto swap_points = [&](double* a, double* b) {
       for (Index j = 0; j < cloud_.stride(); j += kBlock) std::swap(a[j], b[j]);
     };
@@ -107,7 +108,7 @@ class Partition {
  private:
   static constexpr Index kBatch = 32;
 
-  struct Strays {
+  struct Misplaced {
     double* base;
     Index first = 0, last = 0;
     std::uint32_t offset[(kBatch + 1) * kBlock];
@@ -115,10 +116,10 @@ class Partition {
     bool empty() const { return first == last; }
   };
 
-  LIKELY_INLINE void list(Strays& strays, Index begin, Index end, unsigned flip) const {
+  LIKELY_INLINE void list(Misplaced& misplaced, Index begin, Index end, unsigned flip) const {
     const Index blocks = (end - 1) / kBlock - begin / kBlock + 1, stride = cloud_.stride();
-    strays.base = cloud_.block(begin / kBlock);
-    const double* keys = strays.base + plane_.axis * kBlock;
+    misplaced.base = cloud_.block(begin / kBlock);
+    const double* keys = misplaced.base + plane_.axis * kBlock;
     const Pack value = splat(plane_.value);
     unsigned inside = 0xff & 0xff << (begin & 7);
     Index count = 0;
@@ -133,14 +134,14 @@ class Partition {
       PackOf<std::uint32_t, kBlock> offsets;
       std::memcpy(&offsets, &kMembers[set], sizeof offsets);
       offsets += static_cast<std::uint32_t>(b * stride);
-      std::memcpy(strays.offset + count, &offsets, sizeof offsets);
+      std::memcpy(misplaced.offset + count, &offsets, sizeof offsets);
       count += std::popcount(set);
     }
-    strays.first = 0, strays.last = count;
+    misplaced.first = 0, misplaced.last = count;
   }
 
-  // Takes the strays farthest from the border first.
-  LIKELY_INLINE void exchange(Strays& left, Strays& right) const {
+  // Takes the misplaced points farthest from the border first.
+  LIKELY_INLINE void exchange(Misplaced& left, Misplaced& right) const {
     const Index count = std::min(left.last - left.first, right.last - right.first);
     right.last -= count;
     const std::uint32_t *a = left.offset + left.first, *b = right.offset + right.last;
@@ -167,16 +168,17 @@ class Partition {
 
 Run split(const Cloud& cloud, Run& run, const double* low, const double* high) {
   Index middle = run.begin + run.size() / 2;
-  if (run.strikes < kStrikesForPosition) {
-    const Plane plane = run.strikes < kStrikesForMedian ? midpoint(cloud.dims(), low, high)
-                                                        : sample_median(cloud, run, low, high);
+  if (run.unbalanced < kUnbalancedForPosition) {
+    const Plane plane = run.unbalanced < kUnbalancedForMedian
+                            ? midpoint(cloud.dims(), low, high)
+                            : sample_median(cloud, run, low, high);
     middle = Partition(cloud, plane)(run.begin, run.end);
   }
   // A lopsided split of wide points wastes more, and a tree of them is less likely to pay.
   if (8 * std::min(middle - run.begin, run.end - middle) < run.size()) {
-    run.strikes += cloud.dims() > 32 ? 8 : cloud.dims() > 16 ? 2 : 1;
+    run.unbalanced += cloud.dims() > 32 ? 8 : cloud.dims() > 16 ? 2 : 1;
   }
-  return {middle, std::exchange(run.end, middle), run.strikes};
+  return {middle, std::exchange(run.end, middle), run.unbalanced};
 }
 
 }  // namespace likely::spatial

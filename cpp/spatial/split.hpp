@@ -7,8 +7,8 @@ namespace likely::spatial {
 
 struct Run {
   Index begin, end;
-  // The lopsided splits above this run. They decide how carefully it is split.
-  int strikes;
+  // A weighted count of the lopsided splits above this run. It decides how carefully it is split.
+  int unbalanced;
 
   Index size() const { return end - begin; }
 };

@@ -44,8 +44,8 @@ Use fill_patches(const Cloud& rows, const Cloud& columns, const Tile& tile, Use 
       const auto add_coordinate = [&]() __attribute__((always_inline)) {
 #pragma GCC unroll 16
         for (int i = 0; i < kPatch; ++i) {
-          const Pack gap = load(y[i % kPatchPacks] + j) - x[j + i / kPatchPacks];
-          totals[i] = Metric::add(totals[i], Metric::term(gap));
+          const Pack difference = load(y[i % kPatchPacks] + j) - x[j + i / kPatchPacks];
+          totals[i] = Metric::add(totals[i], Metric::term(difference));
         }
         j += kBlock;
       };
@@ -68,10 +68,11 @@ Use fill_patches(const Cloud& rows, const Cloud& columns, const Tile& tile, Use 
 
 // For the powers 1, 2 and infinity.
 template <class Use>
-Use fold(const Cloud& rows, const Cloud& columns, double p, const Tile& tile, Use use) {
+Use fold(const Cloud& rows, const Cloud& columns, double p, bool fuse, const Tile& tile, Use use) {
   if (p == kInfinity || rows.dims() == 1) return fill_patches<Chebyshev>(rows, columns, tile, use);
   if (p == 1) return fill_patches<Manhattan>(rows, columns, tile, use);
-  if (rows.dims() <= kMostRounded) return fill_patches<Euclidean>(rows, columns, tile, use);
+  if (!fuse || rows.dims() <= kMostRounded)
+    return fill_patches<Euclidean>(rows, columns, tile, use);
   return fill_patches<FusedEuclidean>(rows, columns, tile, use);
 }
 
@@ -88,8 +89,8 @@ void fill_powers(const Cloud& rows, const Cloud& columns, double power, bool rep
       const Mask wanted = (old < kShortestSum) | (old > kLongestSum);
       if (!any(wanted)) continue;
       const double* y = pack_at(columns, tile.col + c);
-      const auto gap = [&](Index j) { return load(y + j * kBlock) - x[j * kBlock]; };
-      store(to, wanted ? metric.reduce(rows.dims(), gap) : old);
+      const auto difference = [&](Index j) { return load(y + j * kBlock) - x[j * kBlock]; };
+      store(to, wanted ? metric.reduce(rows.dims(), difference) : old);
     }
   }
 }
@@ -113,7 +114,7 @@ double Distances::unit() const {
 }
 
 void Distances::fill(const Tile& tile, TileValues& values) const {
-  if (folds() || p_ == 2) fold(rows_, columns_, p_, tile, Keep{values});
+  if (folds() || p_ == 2) fold(rows_, columns_, p_, fuse_, tile, Keep{values});
   if (!folds()) fill_powers(rows_, columns_, p_, p_ == 2, tile, values);
   values.pad(tile, 0);
 }
@@ -134,8 +135,8 @@ void Distances::add_moments(const Tile& tile, double unit, Moments& total) const
   const Index count = tile.rows * tile.cols;
   const bool whole = tile.rows % kPatchRows == 0 && tile.cols % (kPatchPacks * kLanes) == 0;
   if (folds() && whole && !tile.diagonal && total.count >= count) {
-    total +=
-        fold(rows_, columns_, p_, tile, Count{values, {unit, total.mean}}).tally.moments(count);
+    total += fold(rows_, columns_, p_, fuse_, tile, Count{values, {unit, total.mean}})
+                 .tally.moments(count);
   } else {
     total += moments_of(list(tile, values), unit, total.mean);
   }

@@ -22,8 +22,8 @@ struct Tile {
   // On the diagonal of a symmetric matrix, where a tile holds each of its pairs twice.
   bool diagonal;
 
-  // The share of the tile's sum that belongs to the pairs i < j.
-  double share() const { return diagonal ? 0.5 : 1; }
+  // The part of the tile's sum that belongs to the pairs i < j.
+  double weight() const { return diagonal ? 0.5 : 1; }
 };
 
 struct alignas(64) TileValues {
@@ -36,7 +36,8 @@ struct alignas(64) TileValues {
   }
 };
 
-// Distances come from differences of coordinates, so nothing cancels.
+// Distances come from differences of coordinates, so nothing cancels. Each has the same bits as a
+// search of the tree gives.
 class Distances {
  public:
   // With one cloud twice the matrix is symmetric, and only tiles on or above its diagonal are seen.
@@ -61,12 +62,23 @@ class Distances {
   std::span<const double> list(const Tile& tile, TileValues& values) const;
   void add_moments(const Tile& tile, double unit, Moments& total) const;
 
+ protected:
+  bool fuse_ = false;
+
  private:
   // Whether one plain loop over the coordinates gives a distance.
   bool folds() const { return plainly_euclidean() || p_ == 1 || p_ == kInfinity || dims() == 1; }
 
   const Cloud &rows_, &columns_;
   double p_;
+};
+
+// Euclidean distances of which only sums are seen. They are quicker, and may differ in the last
+// bit.
+struct SummedDistances : Distances {
+  SummedDistances(const Cloud& rows, const Cloud& columns) : Distances(rows, columns) {
+    fuse_ = true;
+  }
 };
 
 // Cuts a matrix into pieces by its shape alone.

@@ -21,8 +21,8 @@ struct Lattice {
   double distance(Index i, const Lattice& other, Index j) const {
     double squares = 0;
     for (Index c = 0; c < view.cols; ++c) {
-      const double gap = view(i, c) - other.view(j, c);
-      squares += gap * gap;
+      const double difference = view(i, c) - other.view(j, c);
+      squares += difference * difference;
     }
     return std::sqrt(squares);
   }
@@ -73,9 +73,10 @@ const Case pairs("tiles and lines cover every pair", [] {
     std::vector<double> matrix(n * n), nearest(n), farthest(n);
     distance_matrix({x.view, std::nullopt}, matrix.data());
     extremes(x.view, 2, nearest.data(), farthest.data());
-    std::vector<double> spokes(n);
-    distance_matrix({MatrixView<double>{x.values.data(), 1, dims, dims, 1}, x.view}, spokes.data());
-    CHECK(std::equal(spokes.begin(), spokes.end(), matrix.begin()));
+    std::vector<double> first_row(n);
+    distance_matrix({MatrixView<double>{x.values.data(), 1, dims, dims, 1}, x.view},
+                    first_row.data());
+    CHECK(std::equal(first_row.begin(), first_row.end(), matrix.begin()));
     double total = 0;
     Index close = 0;
     for (Index i = 0; i < n; ++i) {

@@ -31,8 +31,8 @@ def matrix(x, y=None, p=2, dtype=float):
     y = x if y is None else np.asarray(y, dtype=dtype).reshape(len(y), -1)
     total = np.zeros((len(x), len(y)), dtype=dtype)
     for a, b in zip(x.T, y.T, strict=True):
-        gap = np.abs(a[:, None] - b)
-        total = np.maximum(total, gap) if p == np.inf else total + gap**p
+        difference = np.abs(a[:, None] - b)
+        total = np.maximum(total, difference) if p == np.inf else total + difference**p
     return total if p == np.inf else np.sqrt(total) if p == 2 else total ** (1 / p)
 
 

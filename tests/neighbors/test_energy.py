@@ -108,12 +108,14 @@ def test_a_million_decimals_on_a_line_keep_their_digits():
     i, j = rng.integers(0, 6, size=(2, n))
     # On six levels the statistics are short sums of fractions.
     shares = np.bincount(6 * i + j).reshape(6, 6).astype(object) * Fraction(1, n)
-    gaps = np.array([[abs(Fraction(a) - Fraction(b)) for a in levels] for b in levels])
+    differences = np.array([[abs(Fraction(a) - Fraction(b)) for a in levels] for b in levels])
     excess = shares - np.outer(shares.sum(axis=1), shares.sum(axis=0))
-    squared = (excess * (gaps @ excess @ gaps)).sum()
+    squared = (excess * (differences @ excess @ differences)).sum()
     assert_allclose(lk.distance_covariance(levels[i], levels[j]) ** 2, float(squared), rtol=1e-9)
     shift = shares.sum(axis=1) - shares.sum(axis=0)
-    assert_allclose(lk.energy_distance(levels[i], levels[j]), float(-shift @ gaps @ shift), 1e-13)
+    assert_allclose(
+        lk.energy_distance(levels[i], levels[j]), float(-shift @ differences @ shift), 1e-13
+    )
 
 
 def assert_near(result, p_value, draws=np.inf):

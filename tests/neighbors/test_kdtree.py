@@ -179,7 +179,7 @@ def test_lone_queries_among_wide_points(options, p, shape, scale):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("d", [20, 33, 301])
-def test_crowds_of_queries_among_wide_points(shape, d):
+def test_batches_of_queries_among_wide_points(shape, d):
     rng = np.random.default_rng(d)
     points = SHAPES[shape](rng, 700, d)
     points[::50] *= np.logspace(-30, 30, 14)[:, None]

@@ -147,7 +147,7 @@ def test_one_point_gives_the_bits_of_a_whole_matrix(options, p, d):
         lk.pairwise_distances(many[5:6], many, **options)
 
 
-def test_tiny_and_huge_gaps_in_one_matrix():
+def test_tiny_and_huge_differences_in_one_matrix():
     summary = lk.distance_summary([[0, 0], [3e-200, 4e-200], [3e200, 4e200]])
     assert_allclose([summary.min, summary.max], [5e-200, 5e200], rtol=1e-15)
 

@@ -9,7 +9,7 @@ from likely._native import core
 from likely._types import Array, Floats, Indices
 from likely.arguments import as_count
 from likely.data.arrays import as_vector, first_cell, to_numpy
-from likely.data.memory import SMALL, require_memory
+from likely.data.memory import require_memory
 from likely.errors import InputError
 from likely.neighbors.metrics import in_range, metric_name, power_of
 from likely.neighbors.points import as_points, as_two_samples
@@ -26,35 +26,18 @@ def _as_sets(X: Any, Y: Any, least: int) -> tuple[Array, Array | None]:
     return (as_points(X, "X", least=least), None) if Y is None else as_two_samples(X, Y, "XY")
 
 
-def _are_plain(x: Any, y: Any) -> bool:
-    """Whether both are matrices of one width, with few enough distances to fit in any memory."""
-    return (
-        type(x) is type(y) is np.ndarray
-        and x.ndim == y.ndim == 2
-        and x.shape[1] == y.shape[1] > 0
-        and 0 < len(x) * len(y) <= SMALL // 8
-    )
-
-
 def pairwise_distances(
     X: Any, Y: Any = None, *, metric: str = "euclidean", p: float | None = None
 ) -> Floats:
     """The distance from each row of `X` to each row of `Y`, or of `X` itself."""
     power = power_of(metric, p)
-    if _are_plain(X, X if Y is None else Y):
-        # The core checks as it copies, so sound arrays need no second look.
-        try:
-            return core.spatial.distance_matrix(X, Y, power)
-        except (TypeError, ValueError):
-            pass
     x, y = _as_sets(X, Y, least=1)
     rows, columns = len(x), len(x if y is None else y)
-    if rows * columns > SMALL // 8:
-        require_memory(
-            8 * rows * columns,
-            f"A matrix of {rows:,} by {columns:,} distances",
-            "Pass X in batches, or use distance_summary or KDTree, which store no matrix.",
-        )
+    require_memory(
+        8 * rows * columns,
+        f"A matrix of {rows:,} by {columns:,} distances",
+        "Pass X in batches, or use distance_summary or KDTree, which store no matrix.",
+    )
     return core.spatial.distance_matrix(x, y, power)
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from likely._types import Array
 from likely.data.arrays import as_matrix, is_number, require_finite
-from likely.data.columns import library_of, list_labels
 from likely.data.frames import Frame, data_columns, is_frame
 from likely.errors import InputError, listing
 
@@ -18,31 +17,12 @@ def columns_of(data: Any, name: str) -> Columns:
     """The column names of a data frame, and None for anything else."""
     if isinstance(data, np.ndarray):
         return tuple(data.dtype.names) if data.dtype.names else None
-    if _library(data):
-        return tuple(map(str, list_labels(data)))
     for method, kind in (("toarray", "sparse"), ("collect", "lazy"), ("compute", "lazy")):
         if hasattr(type(data), method):
             raise InputError(
                 f"{name} is {kind}, but points must be dense and in memory. Pass {name}.{method}()."
             )
     return tuple(data_columns(Frame(data))) if is_frame(data) else None
-
-
-def _library(data: Any) -> str | None:
-    """The library of a pandas or polars frame, which have quicker ways than `Frame`."""
-    library = library_of(data) if type(data).__name__ == "DataFrame" else None
-    return library if library in ("pandas", "polars") else None
-
-
-def unchecked(data: Any) -> tuple[Any, Columns]:
-    """All the columns as one array, or None if that is not cheap, for a caller that checks it."""
-    if type(data) is np.ndarray:
-        return data, None
-    return (
-        (_all_at_once(data, names), names)
-        if _library(data) and (names := columns_of(data, ""))
-        else (None, None)
-    )
 
 
 def as_points(data: Any, name: str, columns: Columns = None, *, least: int = 1) -> Array:
@@ -53,7 +33,7 @@ def as_points(data: Any, name: str, columns: Columns = None, *, least: int = 1) 
 def read_points(
     data: Any, name: str, names: Columns, columns: Columns = None, least: int = 1
 ) -> Array:
-    """As `as_points`, given the `names` of all the columns, which frames are slow to list."""
+    """As `as_points`, given the `names` of all the columns."""
     if names is None:
         columns, points = None, as_matrix(data, name)
     else:
@@ -73,47 +53,21 @@ def read_points(
 
 
 def _from_frame(data: Any, name: str, names: Sequence[str], wanted: Sequence[str]) -> Array:
-    places = {column: place for place, column in enumerate(names)}
-    if wanted != names and (missing := [column for column in wanted if column not in places]):
+    known = set(names)
+    if missing := [column for column in wanted if column not in known]:
         raise InputError(
-            f"{name} has no column {listing(missing)}. Its columns are {listing(places)}. "
+            f"{name} has no column {listing(missing)}. Its columns are {listing(names)}. "
             "Rename them, or pass an array to match columns by position."
         )
-    chosen = None if wanted == names else [places[column] for column in wanted]
-    if wanted and (whole := _all_at_once(data, names, chosen)) is not None:
-        return whole
     frame = Frame(data)
     if not wanted or frame.rows == 0:
         return np.empty((frame.rows or 0, len(wanted)))
+    frame.read(wanted)
     return np.array([frame.numbers(column) for column in wanted], dtype=np.float64).T
-
-
-def _all_at_once(data: Any, names: Sequence[str], places: list[int] | None = None) -> Array | None:
-    """Columns as one array where that is cheap, since frames are slow to hand them out singly."""
-    library = _library(data)
-    if not library or len(set(names)) < len(names):
-        return None
-    block = data if places is None else getattr(data, "iloc", data)[:, places]
-    small = len(block) * len(places or names) < 5000
-    if library == "polars":
-        cheap = all(type_.is_float() for type_ in block.dtypes)
-        # By column, polars would wake its threads however small the frame.
-        layout = {"order": "c"} if small else {}
-    else:
-        layout = {}
-        # Asking for the types costs more than a small array of objects would.
-        cheap = small or all(
-            type_.kind in "iuf" and isinstance(type_, np.dtype)
-            for type_ in set(block.dtypes.tolist())
-        )
-    whole = block.to_numpy(**layout) if cheap else None
-    return as_matrix(whole, "") if whole is not None and whole.dtype.kind in "biuf" else None
 
 
 def _row_as_frame(data: Any, columns: tuple[str, ...]) -> Any:
     """One row of a frame, as a pandas Series or a dict of numbers, is one point and not a line."""
-    if _library(data):
-        return data
     if isinstance(data, Mapping):
         is_row = all(map(is_number, data.values()))
     else:

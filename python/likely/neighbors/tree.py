@@ -1,5 +1,6 @@
 """Exact nearest-neighbour and radius queries."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from likely.data.arrays import as_numbers, first_cell
 from likely.data.memory import SMALL, recently_available_bytes, require_memory
 from likely.errors import InputError, check_choice
 from likely.neighbors.metrics import metric_name, power_of
-from likely.neighbors.points import Columns, as_points_like, columns_of, read_points, unchecked
+from likely.neighbors.points import Columns, as_points_like, columns_of, read_points
 from likely.results.report import Report, Result
 
 _ROUTES = ("auto", "tree", "exhaustive")
@@ -19,8 +20,6 @@ _MOST_POINTS = 2**31 - 1
 # A distance and an index.
 _NEIGHBOUR_BYTES = 16
 _FEW_NEIGHBOURS = SMALL // _NEIGHBOUR_BYTES
-
-_build, _query = core.spatial.build, core.spatial.query
 
 
 def as_k(k: object, points: int, name: str = "k") -> int:
@@ -34,9 +33,8 @@ def as_k(k: object, points: int, name: str = "k") -> int:
 
 
 def _require_room(points: Array) -> None:
-    if points.size > SMALL // 8:
-        size = 11 * (points.size + len(points))
-        require_memory(size, "The tree's copy of the points", "Use fewer points or columns.")
+    size = 11 * (points.size + len(points))
+    require_memory(size, "The tree's copy of the points", "Use fewer points or columns.")
 
 
 class KDTree(Result):
@@ -69,22 +67,19 @@ class KDTree(Result):
         power = power_of(metric, p)
         leaf = 0 if leaf_size is None else min(as_count(leaf_size, "leaf_size"), _MOST_POINTS)
         check_choice("search", search, _ROUTES)
-        tree, (array, columns) = None, unchecked(points)
-        if array is not None:
-            _require_room(array)
-            # The core checks as it copies, so sound points need no second look.
-            try:  # noqa: SIM105
-                tree = _build(array, power, leaf)
-            except (TypeError, ValueError):
-                pass
+        tree, array, columns = None, points, columns_of(points, "points")
+        if type(points) is np.ndarray and points.ndim:
+            _require_room(points)
+            # The core checks as it copies, on all threads. Python looks only to name the fault.
+            with suppress(TypeError, ValueError):
+                tree = core.spatial.build(points, power, leaf)
         if tree is None:
-            columns = columns_of(points, "points")
             array = read_points(points, "points", columns)
             if len(array) > _MOST_POINTS:
                 raise InputError(f"A tree holds at most {_MOST_POINTS:,} points. Split them up.")
             _require_room(array)
-            tree = _build(array, power, leaf)
-        self.__dict__.update(
+            tree = core.spatial.build(array, power, leaf)
+        self._set(
             shape=array.shape if array.ndim == 2 else (len(array), 1),
             columns=columns,
             _tree=tree,
@@ -95,20 +90,20 @@ class KDTree(Result):
 
     def query(self, queries: Any, k: int = 5) -> tuple[Floats, Indices]:
         """The distances to the `k` nearest points and their rows: a row a query, nearest first."""
-        try:
-            if type(k) is int and k * len(queries) < _FEW_NEIGHBOURS:
-                array, names = unchecked(queries)
-                if array is not None and (names is None or names == self.columns):
-                    return _query(self._tree, array, k, self._route)
-        except (TypeError, ValueError):
-            pass
-        points, k = self._as_queries(queries), as_k(k, len(self))
-        require_memory(
-            _NEIGHBOUR_BYTES * k * len(points),
-            f"{k:,} neighbours of {len(points):,} queries",
-            "Lower k, or pass the queries in batches.",
-        )
-        return _query(self._tree, points, k, self._route)
+        k = as_k(k, len(self))
+        if type(queries) is np.ndarray:
+            with suppress(TypeError, ValueError):
+                return self._nearest(queries, k)
+        return self._nearest(self._as_queries(queries), k)
+
+    def _nearest(self, points: Array, k: int) -> tuple[Floats, Indices]:
+        if k * len(points) > _FEW_NEIGHBOURS:
+            require_memory(
+                _NEIGHBOUR_BYTES * k * len(points),
+                f"{k:,} neighbours of {len(points):,} queries",
+                "Lower k, or pass the queries in batches.",
+            )
+        return core.spatial.query(self._tree, points, k, self._route)
 
     def query_radius(self, queries: Any, r: Any) -> tuple[list[Floats], list[Indices]]:
         """The distances to all points within `r`, inclusive, and their rows, nearest first.
@@ -148,15 +143,13 @@ class KDTree(Result):
         return {**self.__dict__, "_tree": self.points}
 
     def __setstate__(self, members: dict[str, Any]) -> None:
-        tree = _build(
+        tree = core.spatial.build(
             np.require(members["_tree"], requirements="A"), members["_power"], members["_leaf_size"]
         )
         self._set(**{**members, "_tree": tree})
 
 
 def _as_radii(r: Any, queries: int) -> Floats:
-    if isinstance(r, float) and r >= 0:
-        return np.full(queries, r)
     radii = as_numbers(r, "r")
     if radii.shape not in ((), (queries,)):
         raise InputError(

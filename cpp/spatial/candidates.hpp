@@ -9,14 +9,14 @@
 
 namespace likely::spatial {
 
-class Suspects {
+class Candidates {
  public:
   struct Entry {
     Index point;
     double least;
   };
 
-  explicit Suspects(Index k) : k_(k) {}
+  explicit Candidates(Index k) : k_(k) {}
 
   // At least k points are known to lie within it.
   double limit() const { return std::ssize(highs_) < k_ ? kInfinity : highs_.front(); }

@@ -7,7 +7,7 @@ namespace likely::spatial {
 
 // Writes them `step` apart, with the same bits as a tile has. Returns false, and leaves the job to
 // tiles, for other powers than 1 and 2 and wherever a sum may have left the range of double.
-bool fill_spokes(const Cloud& few, Index point, const Points& many, double p, double* to,
-                 Index step);
+bool fill_one_to_many(const Cloud& few, Index point, const Points& many, double p, double* to,
+                      Index step);
 
 }  // namespace likely::spatial

@@ -1,4 +1,4 @@
-#include "spatial/spokes.hpp"
+#include "spatial/one_to_many.hpp"
 
 #include "spatial/metrics.hpp"
 
@@ -6,7 +6,7 @@ namespace likely::spatial {
 namespace {
 
 template <class Metric, class T>
-bool fill(const double* hub, const MatrixView<T>& many, double* to, Index step) {
+bool fill(const double* origin, const MatrixView<T>& many, double* to, Index step) {
   Mask sound = splat(0) == 0;
   for (Index first = 0; first < many.rows; first += kBlock) {
     const T* from[kBlock];
@@ -17,7 +17,7 @@ bool fill(const double* hub, const MatrixView<T>& many, double* to, Index step) 
       for (int p = 0; p < kParts; ++p) {
         Pack x;
         for (int lane = 0; lane < kLanes; ++lane) x[lane] = from[p * kLanes + lane][at];
-        totals[p] = Metric::add(totals[p], Metric::term(x - hub[j * kBlock]));
+        totals[p] = Metric::add(totals[p], Metric::term(x - origin[j * kBlock]));
       }
     }
     alignas(64) double distances[kBlock];
@@ -39,14 +39,13 @@ bool fill(const double* hub, const MatrixView<T>& many, double* to, Index step) 
 
 }  // namespace
 
-bool fill_spokes(const Cloud& few, Index point, const Points& many, double p, double* to,
-                 Index step) {
-  const double* hub = few.point(point);
+bool fill_one_to_many(const Cloud& few, Index point, const Points& many, double p, double* to,
+                      Index step) {
+  const double* origin = few.point(point);
   return std::visit(
       [&](const auto& view) {
-        if (p != 2) return p == 1 && fill<Manhattan>(hub, view, to, step);
-        if (view.cols <= kMostRounded) return fill<Euclidean>(hub, view, to, step);
-        return fill<FusedEuclidean>(hub, view, to, step);
+        if (p != 2) return p == 1 && fill<Manhattan>(origin, view, to, step);
+        return fill<Euclidean>(origin, view, to, step);
       },
       many);
 }

@@ -7,7 +7,7 @@
 namespace likely::spatial {
 
 // From this many queries, preparing points for the screen costs less than other ways.
-inline constexpr Index kCrowd = 8;
+inline constexpr Index kMinBatch = 8;
 
 inline bool has_narrow_copy(const KDTree& tree) { return tree.sketch() || !tree.codes().empty(); }
 
@@ -24,9 +24,9 @@ struct Batch {
 // Decides how long a query may stay in the tree: for as long as the exhaustive search would take,
 // so that a wrong guess costs a factor of two at most, and only briefly while the tree keeps
 // losing.
-class Patience {
+class VisitBudget {
  public:
-  Patience(const Batch& batch, Index queries)
+  VisitBudget(const Batch& batch, Index queries)
       : route_(batch.request.route),
         dims_(batch.queries.dims()),
         // Enough to find k near points, whose distance then prunes the exhaustive search.
@@ -34,10 +34,10 @@ class Patience {
                   ? 0
                   : (lone(batch, queries) || dims_ >= 32 ? 8 : 32) + batch.request.k / 2),
         // A lone query has no others to learn from, so it leaves a tree that has ruled little out.
-        hopeless_(batch.tree.cloud().size() * (lone(batch, queries) ? 0.75 : 1)),
+        most_in_reach_(batch.tree.cloud().size() * (lone(batch, queries) ? 0.75 : 1)),
         usual_(seed_) {
     // The queries share the cost of preparing the points.
-    const Index sharing = has_narrow_copy(batch.tree) ? std::max(queries, kCrowd) : queries;
+    const Index sharing = has_narrow_copy(batch.tree) ? std::max(queries, kMinBatch) : queries;
     blocks_a_point_ = (1 / Screen::speedup(batch.tree.p(), dims_) + 1.5 / sharing) / kBlock;
     if (route_ == Route::automatic && (dims_ < 5 || sharing < 3)) route_ = Route::tree;
   }
@@ -57,7 +57,7 @@ class Patience {
     if (route_ == Route::exhaustive || trust_ <= 0 || std::exchange(asked_, true)) return 0;
     const Index points = walk.points_in_reach(root);
     all_in_reach_ = points > 0.9 * root.edge[root.children];
-    if (points > hopeless_) return 0;
+    if (points > most_in_reach_) return 0;
     return usual_ = 2 * seed_ + static_cast<Index>(points * blocks_a_point_);
   }
 
@@ -67,11 +67,11 @@ class Patience {
 
  private:
   static bool lone(const Batch& batch, Index queries) {
-    return has_narrow_copy(batch.tree) && queries < 4 * kCrowd;
+    return has_narrow_copy(batch.tree) && queries < 4 * kMinBatch;
   }
 
   Route route_;
-  Index dims_, seed_, hopeless_, usual_;
+  Index dims_, seed_, most_in_reach_, usual_;
   double blocks_a_point_;
   int trust_ = 3, skipped_ = 0;
   bool asked_ = false, all_in_reach_ = false;

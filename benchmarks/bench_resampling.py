@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from scipy import stats
 
-import conftest
 import likely as lk
 
 RESAMPLES = 9999
@@ -215,20 +214,3 @@ def test_memory_does_not_grow_with_resamples():
         return most
 
     assert peak(300_000) < 1.1 * peak(3000)
-
-
-@pytest.mark.parametrize("block_size", [None, 4])
-@pytest.mark.parametrize("units", [100, 1_000_000])
-def test_randomize(race, monkeypatch, units, block_size):
-    monkeypatch.setattr(conftest, "SECONDS", 0.1)
-
-    def shuffled():
-        arms = np.tile([0, 1], units // 2).reshape(-1, block_size or units)
-        return np.random.default_rng(0).permuted(arms, axis=1, out=arms).ravel()
-
-    race(
-        f"randomize, {units:,} units{f' in blocks of {block_size}' if block_size else ''}",
-        lambda: lk.randomize(units, block_size=block_size, rng=0).assignment,
-        {"NumPy's shuffle alone": shuffled},
-        lambda ours, theirs: ours.sum() == theirs.sum(),
-    )

@@ -75,30 +75,31 @@ void bind_designs(py::module_& module) {
     without_gil([&, to = codes.mutable_data()] { deal_codes(counts, source, to); });
     return codes;
   });
-  module.def("assign_blocks", [](const py::array& members, const py::array& sizes, Index least,
-                                 const py::list& listed, const py::capsule& bits) {
-    const Blocks blocks{span_of<Index>(members), span_of<Index>(sizes), least};
-    const auto cuts = vector_of<double>(listed);
-    const BitSource& source = *bits.get_pointer<BitSource>();
-    py::array_t<Index> codes(std::reduce(blocks.members.begin(), blocks.members.end()));
-    py::array_t<Index> filled(count_blocks(blocks));
-    without_gil([&, to = codes.mutable_data(), units = filled.mutable_data()] {
-      assign_blocks(blocks, cuts, source, to, units);
-    });
-    return py::make_tuple(std::move(codes), std::move(filled));
-  });
+}
+
+// A row of four counts for each stratum.
+std::vector<Fourfold> tables_of(const py::array& counts) {
+  const auto view = view_of<Index>(counts);
+  std::vector<Fourfold> tables;
+  for (Index i = 0; i < view.rows; ++i) {
+    tables.push_back({view(i, 0), view(i, 1), view(i, 2), view(i, 3)});
+  }
+  return tables;
 }
 
 void bind_tables(py::module_& module) {
-  module.def("fisher_tails", [](Index a, Index b, Index c, Index d) {
-    const FisherTails tails = without_gil([&] { return fisher_tails({a, b, c, d}); });
+  module.def("fourfold_tails", [](const py::array& counts) {
+    const auto tables = tables_of(counts);
+    const FisherTails tails = without_gil([&] { return fourfold_tails(tables); });
     return py::make_tuple(tails.less, tails.greater, tails.two_sided);
   });
-  module.def("conditional_odds_ratio", [](Index a, Index b, Index c, Index d) {
-    return without_gil([&] { return conditional_odds_ratio({a, b, c, d}); });
+  module.def("conditional_odds_ratio", [](const py::array& counts) {
+    const auto tables = tables_of(counts);
+    return without_gil([&] { return conditional_odds_ratio(tables); });
   });
-  module.def("lower_odds_limit", [](Index a, Index b, Index c, Index d, double tail) {
-    return without_gil([&] { return lower_odds_limit({a, b, c, d}, tail); });
+  module.def("lower_odds_limit", [](const py::array& counts, double tail) {
+    const auto tables = tables_of(counts);
+    return without_gil([&] { return lower_odds_limit(tables, tail); });
   });
   module.def("network_p_value", [](const py::array& counts, Index steps, Index stored) {
     const auto table = view_of<Index>(counts);

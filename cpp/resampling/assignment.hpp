@@ -20,18 +20,4 @@ struct BitSource {
 // Writes 0, 1, ... in a random order, each as often as `counts` says.
 void deal_codes(std::span<const Index> counts, const BitSource& source, Index* codes);
 
-// Strata cut into blocks. With no `sizes` a stratum is one block, and one size serves every block.
-// Of more, each stratum has as many as blocks of the `least` size would need.
-struct Blocks {
-  std::span<const Index> members, sizes;
-  Index least;
-};
-
-Index count_blocks(const Blocks& blocks);
-
-// Writes the arm of each unit, stratum by stratum, and the units in each block. The arms divide the
-// unit interval at `cuts`.
-void assign_blocks(const Blocks& blocks, std::span<const double> cuts, const BitSource& source,
-                   Index* arms, Index* filled);
-
 }  // namespace likely::resampling

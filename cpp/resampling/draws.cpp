@@ -94,10 +94,10 @@ void SubsetSampler::choose_coin(Plan& plan) {
   for (int tosses = 0; tosses <= 10; ++tosses) {
     const int nearest = static_cast<int>(std::ldexp(share, tosses));
     for (int heads = std::max(nearest - 1, 0); heads <= nearest + 1; ++heads) {
-      const double p = std::ldexp(heads, -tosses), gap = plan.drawn - size * p;
-      const double miss = std::sqrt(gap * gap + 0.64 * size * p * (1 - p));
+      const double p = std::ldexp(heads, -tosses), deviation = plan.drawn - size * p;
+      const double miss = std::sqrt(deviation * deviation + 0.64 * size * p * (1 - p));
       const double cost =
-          tosses * size / kWordBits + (miss + gap) / (1 - share) + (miss - gap) / share;
+          tosses * size / kWordBits + (miss + deviation) / (1 - share) + (miss - deviation) / share;
       if (p < 1 && cost < least) least = cost, plan.tosses = tosses, plan.heads = heads;
     }
   }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "base/types.hpp"
@@ -14,19 +15,23 @@ struct Fourfold {
   Index a, b, c, d;
 };
 
+// One table or several with a common odds ratio, none with an empty margin. The statistic is the
+// total A of their first cells.
+using Strata = std::span<const Fourfold>;
+
 struct FisherTails {
   double probability, less, greater, two_sided;
 };
 
-FisherTails fisher_tails(const Fourfold& table);
+FisherTails fourfold_tails(Strata strata);
 
-// The conditional maximum likelihood estimate, for a table with no empty margin.
-double conditional_odds_ratio(const Fourfold& table);
+// The conditional maximum likelihood estimate.
+double conditional_odds_ratio(Strata strata);
 
 // The odds ratio at which P(A >= a) is `tail`.
-double lower_odds_limit(const Fourfold& table, double tail);
+double lower_odds_limit(Strata strata, double tail);
 
-// The rest take tables with no empty margin. As in R, probabilities this near count as equal.
+// The rest take a table with no empty margin. As in R, probabilities this near count as equal.
 inline constexpr double kTableTie = 1e-7;
 
 struct Margins {

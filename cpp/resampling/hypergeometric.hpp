@@ -11,7 +11,7 @@
 namespace likely::resampling {
 
 // The marked items among `drawn` that are taken from `marked` + `others`. With `odds` other than 1
-// it is Fisher's noncentral law.
+// it is Fisher's noncentral distribution.
 struct Hypergeometric {
   Index marked, others, drawn;
   double odds = 1;
@@ -19,9 +19,9 @@ struct Hypergeometric {
   Index lowest() const { return std::max<Index>(0, drawn - others); }
   Index highest() const { return std::min(marked, drawn); }
 
-  // P(x + 1) / P(x) is rise(x) / fall(x).
-  double rise(double x) const { return (marked - x) * (drawn - x) * odds; }
-  double fall(double x) const { return (x + 1) * (x + (others - drawn + 1)); }
+  // P(x + 1) / P(x) is ratio_numerator(x) / ratio_denominator(x).
+  double ratio_numerator(double x) const { return (marked - x) * (drawn - x) * odds; }
+  double ratio_denominator(double x) const { return (x + 1) * (x + (others - drawn + 1)); }
 
   Index mode() const {
     if (odds == 1) {
@@ -31,7 +31,7 @@ struct Hypergeometric {
     Index low = lowest(), high = highest();
     while (low < high) {
       const Index middle = low + (high - low) / 2;
-      rise(middle) > fall(middle) ? low = middle + 1 : high = middle;
+      ratio_numerator(middle) > ratio_denominator(middle) ? low = middle + 1 : high = middle;
     }
     return low;
   }
@@ -45,12 +45,14 @@ struct Hypergeometric {
     };
     double weight = 1;
     visit(peak, weight);
-    for (Index x = peak - 1; x >= low && (weight *= fall(x) / rise(x)) > floor; --x) {
+    for (Index x = peak - 1;
+         x >= low && (weight *= ratio_denominator(x) / ratio_numerator(x)) > floor; --x) {
       visit(x, weight);
       poll(x);
     }
     weight = 1;
-    for (Index x = peak; x < high && (weight *= rise(x) / fall(x)) > floor; ++x) {
+    for (Index x = peak; x < high && (weight *= ratio_numerator(x) / ratio_denominator(x)) > floor;
+         ++x) {
       visit(x + 1, weight);
       poll(x);
     }
@@ -66,15 +68,16 @@ struct Masses {
   double at(Index x) const { return x >= start && x < end() ? values[x - start] : 0; }
 };
 
-inline Masses masses_of(const Hypergeometric& law, double floor) {
-  Masses masses{law.mode(), {}};
+inline Masses masses_of(const Hypergeometric& distribution, double floor) {
+  Masses masses{distribution.mode(), {}};
   double total = 0;
-  law.walk(floor, [&](Index x, double weight) {
+  distribution.walk(floor, [&](Index x, double weight) {
     masses.start = std::min(masses.start, x);
     masses.values.push_back(weight);
     total += weight;
   });
-  std::reverse(masses.values.begin(), masses.values.begin() + (law.mode() - masses.start + 1));
+  std::reverse(masses.values.begin(),
+               masses.values.begin() + (distribution.mode() - masses.start + 1));
   for (double& value : masses.values) value /= total;
   return masses;
 }

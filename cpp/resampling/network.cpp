@@ -314,7 +314,7 @@ double probability_of(MatrixView<Index> table, Margins margins) {
       const Index own = margins.rows[i], count = table(i, j);
       room -= own;
       const Fourfold cell{count, own - count, wanted - count, room - (wanted - count)};
-      probability *= fisher_tails(cell).probability;
+      probability *= fourfold_tails({&cell, 1}).probability;
       margins.rows[i] -= count;
       wanted -= count;
     }

@@ -30,10 +30,10 @@ class LogFactorial {
 };
 
 // Inverts the distribution function, outwards from the mode on alternate sides.
-Index draw(const Hypergeometric& law, const LogFactorial& f, Random& random) {
-  const auto [marked, others, drawn, odds] = law;
-  const Index peak = law.mode(), all = marked + others;
-  if (law.lowest() == law.highest()) return peak;
+Index draw(const Hypergeometric& distribution, const LogFactorial& f, Random& random) {
+  const auto [marked, others, drawn, odds] = distribution;
+  const Index peak = distribution.mode(), all = marked + others;
+  if (distribution.lowest() == distribution.highest()) return peak;
   const double top = std::exp(f(marked) - f(peak) - f(marked - peak) + f(others) - f(drawn - peak) -
                               f(others - drawn + peak) - f(all) + f(drawn) + f(all - drawn));
   for (;;) {
@@ -41,9 +41,12 @@ Index draw(const Hypergeometric& law, const LogFactorial& f, Random& random) {
     if (rest < 0) return peak;
     // Each side's mass turns 0 where the support ends. If rounding leaves a rest, draw again.
     for (Index step = 0; up + down > 1e-20; ++step) {
-      if ((rest -= up *= law.rise(peak + step) / law.fall(peak + step)) < 0) return peak + step + 1;
+      if ((rest -= up *= distribution.ratio_numerator(peak + step) /
+                         distribution.ratio_denominator(peak + step)) < 0)
+        return peak + step + 1;
       const Index x = peak - step - 1;
-      if ((rest -= down *= law.fall(x) / law.rise(x)) < 0) return x;
+      if ((rest -= down *= distribution.ratio_denominator(x) / distribution.ratio_numerator(x)) < 0)
+        return x;
     }
   }
 }

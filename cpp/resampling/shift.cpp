@@ -2,8 +2,6 @@
 
 #include <numeric>
 
-#include "resampling/hypergeometric.hpp"
-
 namespace likely::resampling {
 namespace {
 
@@ -65,9 +63,9 @@ struct Window {
   }
 }
 
-// The law of the excess of a sum of `chosen` of the sorted `values` over the least such sum. Equal
-// values enter together. A row holds the chances that so many have been chosen so far and that the
-// sum, if completed with the next values in line, has each excess.
+// The distribution of the excess of a sum of `chosen` of the sorted `values` over the least such
+// sum. Equal values enter together. A row holds the chances that so many have been chosen so far
+// and that the sum, if completed with the next values in line, has each excess.
 Masses subset_excess(std::span<const Index> values, Index chosen, Window window) {
   const Index size = std::ssize(values);
   std::vector<Index> sums(size + 1);
@@ -148,14 +146,23 @@ Masses total_excess(const Layout& layout, std::span<const Index> values,
 
 }  // namespace
 
+Masses convolve(const Masses& a, const Masses& b, double floor) {
+  std::vector<Shifted> terms;
+  for (Index x = b.start; x < b.end(); ++x) terms.push_back({&a, x, b.at(x)});
+  Masses total;
+  mix(terms, {a.end() + b.end(), floor}, total);
+  return total;
+}
+
 LowerTail sum_tail(const Layout& layout, std::span<const Index> values,
                    std::span<const Index> order, Index excess) {
   // What is dropped stays below the last digits of the tail. A smaller tail takes another round.
   constexpr double kMargin = 1e-21, kLowest = 1e-320;
   for (double floor = 1e-30;;) {
-    const Masses law = total_excess(layout, values, order, {excess, floor});
-    LowerTail tail{0, law.at(excess)};
-    for (Index x = law.start; x < std::min(law.end(), excess); ++x) tail.below += law.at(x);
+    const Masses distribution = total_excess(layout, values, order, {excess, floor});
+    LowerTail tail{0, distribution.at(excess)};
+    for (Index x = distribution.start; x < std::min(distribution.end(), excess); ++x)
+      tail.below += distribution.at(x);
     const double needed = (tail.below + tail.equal) * kMargin;
     if (floor <= needed || floor == kLowest) return tail;
     floor = std::max(needed > 0 ? needed / 2 : floor * floor * floor, kLowest);

@@ -35,6 +35,7 @@ from likely.errors import AliasWarning, ConvergenceError, DataWarning, InputErro
 from likely.inference.design import Design, randomize
 from likely.inference.fisher import FisherResult, fisher_exact
 from likely.inference.permutation import correlation_test, k_sample_test, permutation_test
+from likely.inference.stratified import MantelHaenszelResult, mantel_haenszel
 from likely.learning.curves import LearningCurve, learning_curve
 from likely.learning.decisions import bayes_estimate, decide, expected_loss
 from likely.learning.decomposition import BiasVariance, bias_variance
@@ -115,6 +116,7 @@ __all__ = [
     "Logistic",
     "Lomax",
     "Loss",
+    "MantelHaenszelResult",
     "MonotoneBinomial",
     "Multinomial",
     "MultivariateNormal",
@@ -166,6 +168,7 @@ __all__ = [
     "learning_curve",
     "lm",
     "load",
+    "mantel_haenszel",
     "mle",
     "monotone_binomial",
     "pairwise_distances",

@@ -17,11 +17,11 @@ def median_difference(x, y):
 
 def welch_t(x, y):
     """The signed square of t."""
-    gap = mean_difference(x, y)
+    difference = mean_difference(x, y)
     variance = statistics.variance(x) / len(x) + statistics.variance(y) / len(y)
     if variance == 0:
-        return math.copysign(math.inf, gap) if gap else 0
-    return gap * abs(gap) / variance
+        return math.copysign(math.inf, difference) if difference else 0
+    return difference * abs(difference) / variance
 
 
 def ranks(values):
@@ -33,8 +33,12 @@ def rank_sum(x, y):
 
 
 def signed_rank(x, y):
-    gaps = [a - b for a, b in zip(x, y, strict=True) if a != b]
-    return sum(r for r, gap in zip(ranks([abs(g) for g in gaps]), gaps, strict=True) if gap > 0)
+    differences = [a - b for a, b in zip(x, y, strict=True) if a != b]
+    return sum(
+        r
+        for r, difference in zip(ranks([abs(g) for g in differences]), differences, strict=True)
+        if difference > 0
+    )
 
 
 def relabellings(labels, strata):

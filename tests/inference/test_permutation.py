@@ -155,12 +155,12 @@ def test_every_subset_is_equally_likely(size, chosen):
 
 
 @pytest.mark.parametrize("sizes", [(500, 500), (130, 870), (900, 333), (5000, 200)])
-def test_large_draws_follow_the_hypergeometric_law(sizes):
+def test_large_draws_follow_the_hypergeometric_distribution(sizes):
     rng = np.random.default_rng(sizes)
     # Sorted data would expose a sampler that favours some positions.
     x, y = (np.sort(rng.random(n) < 0.3) for n in sizes)
-    law = stats.hypergeom(sum(sizes), x.sum() + y.sum(), len(x))
-    want = law.cdf(x.sum()), law.sf(x.sum() - 1)
+    null = stats.hypergeom(sum(sizes), x.sum() + y.sum(), len(x))
+    want = null.cdf(x.sum()), null.sf(x.sum() - 1)
     assert tails(lk.permutation_test, x, y) == approx(want, rel=1e-10)
     assert tails(lk.permutation_test, x, y, resamples=200_000, rng=1) == approx(want, abs=0.004)
 
@@ -171,18 +171,18 @@ def test_convolution_counts_every_subset(seed):
     strata = 1 + seed % 3
     x = [rng.integers(-5, 25, rng.integers(1, 25)) + 4 * seed for _ in range(strata)]
     y = [rng.integers(-5, 25, rng.integers(20, 30)) for _ in range(strata)]
-    law = Counter({0: 1})
+    null = Counter({0: 1})
     for first, second in zip(x, y, strict=True):
-        part, before, law = (
+        part, before, null = (
             oracles.sum_counts([*map(int, [*first, *second])], len(first)),
-            law,
+            null,
             Counter(),
         )
         for (s, m), (t, n) in itertools.product(before.items(), part.items()):
-            law[s + t] += m * n
+            null[s + t] += m * n
     observed = sum(map(sum, x))
-    less = sum(n for s, n in law.items() if s <= observed) / law.total()
-    greater = sum(n for s, n in law.items() if s >= observed) / law.total()
+    less = sum(n for s, n in null.items() if s <= observed) / null.total()
+    greater = sum(n for s, n in null.items() if s >= observed) / null.total()
     labels = tuple(np.arange(strata).repeat([*map(len, sample)]) for sample in (x, y))
     got = tails(
         lk.permutation_test, np.concatenate(x) / 100, np.concatenate(y) / 100, strata=labels
@@ -250,7 +250,7 @@ def test_sibling_forms_match_exact_arithmetic(denominator, offset, strata):
         assert tails(*data, strata=strata, resamples=9999, rng=0) == approx(want, abs=0.02)
 
 
-def test_long_shuffles_follow_the_classical_laws():
+def test_long_shuffles_follow_the_classical_distributions():
     rng = np.random.default_rng(2)
     x, y = rng.normal(size=(2, 20_001))
     groups = rng.integers(0, 4, len(x))

@@ -66,8 +66,8 @@ def test_the_balance_table(frame):
     table = design.balance(frame({"age": age, "sex": sex}))
     assert list(table.index) == ["age", "age[missing]", "sex[f]", "sex[m]"]
     by_arm = pd.Series(age).groupby(design.assignment)
-    gap = by_arm.mean().diff().iloc[1] / np.sqrt(by_arm.var().mean())
-    assert table.loc["age"].tolist() == approx([*by_arm.mean(), gap])
+    difference = by_arm.mean().diff().iloc[1] / np.sqrt(by_arm.var().mean())
+    assert table.loc["age"].tolist() == approx([*by_arm.mean(), difference])
     assert table.loc["sex[f]", "treated"] == approx((sex[design == "treated"] == "f").mean())
 
 

@@ -31,7 +31,9 @@ SHARES /= SHARES.sum(axis=1, keepdims=True)
 
 
 #: How to make one of each class that no release has had yet, by a label.
-UNRELEASED = {}
+UNRELEASED = {
+    "mantel haenszel": lambda: lk.mantel_haenszel([[[8, 2], [4, 6]], [[5, 5], [2, 8]]]),
+}
 
 
 def laws():

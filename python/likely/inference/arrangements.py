@@ -10,7 +10,7 @@ from likely.data.arrays import order_of
 
 
 class Arrangements:
-    """Units, sorted into runs by stratum and then by group. Codes count from 0 with no gaps.
+    """Units, sorted into runs by stratum and then by group. Codes count from 0 and skip none.
 
     Attributes:
         order: The row of the data that each unit comes from.

@@ -22,9 +22,11 @@ def balance_table(covariates: object, codes: Indices, arms: Sequence[object]) ->
     names, rows = [], []
     for column, values in columns_of(covariates, "covariates").items():
         for name, means, variances, unit in _moments(column, values, codes, len(arms)):
-            gap = means[1] - means[0] if len(arms) == 2 else means.max() - means.min()
+            difference = means[1] - means[0] if len(arms) == 2 else means.max() - means.min()
             with np.errstate(divide="ignore", invalid="ignore"):
-                rows.append([*means * unit, gap / np.sqrt(variances.mean()) if gap else 0.0])
+                rows.append(
+                    [*means * unit, difference / np.sqrt(variances.mean()) if difference else 0.0]
+                )
             names.append(name)
     return pd.DataFrame(rows, index=names, columns=[*arms, "std_difference"])
 
@@ -48,8 +50,8 @@ def _moments(
         counts = np.bincount(rows, minlength=arms) - less
         return np.asarray(np.bincount(rows, terms, arms) / np.where(counts > 0, counts, np.nan))
 
-    gaps = missing_rows(column)
-    known = slice(None) if gaps is None else ~gaps
+    missing = missing_rows(column)
+    known = slice(None) if missing is None else ~missing
     present = codes[known]
     if isinstance(column, Factor):
         level_of, levels = encode(column[known])
@@ -59,12 +61,12 @@ def _moments(
         for level, share in zip(levels, shares, strict=True):
             yield f"{name}[{level}]", share, share * (1 - share), 1.0
     else:
-        require_finite(column if gaps is None else np.where(gaps, 0, column), name)
+        require_finite(column if missing is None else np.where(missing, 0, column), name)
         # In units of a power of two, squares neither overflow nor vanish.
         unit = np.ldexp(0.5, np.frexp(float(np.abs(column[known], dtype=float).max(initial=0)))[1])
         values = np.divide(column[known], unit, dtype=float)
         means = average(values, present)
         yield name, means, average(np.square(values - means[present]), present, less=1), unit
-    if gaps is not None:
-        share = average(gaps.astype(float), codes)
+    if missing is not None:
+        share = average(missing.astype(float), codes)
         yield f"{name}[missing]", share, share * (1 - share), 1.0

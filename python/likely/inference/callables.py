@@ -72,8 +72,8 @@ class UserStatistic:
     def _tie_width(self, pilot: Floats) -> float:
         if not np.isfinite(self.observed):
             return 0.0
-        gaps = np.sort(np.abs(pilot[np.isfinite(pilot)] - self.observed))
-        spread = float(gaps[len(gaps) * 9 // 10]) if len(gaps) else 0.0
+        deviations = np.sort(np.abs(pilot[np.isfinite(pilot)] - self.observed))
+        spread = float(deviations[len(deviations) * 9 // 10]) if len(deviations) else 0.0
         return spread * min(max(self._blur, 1e-11), 1e-3) + 16 * EPSILON * abs(self.observed)
 
     def _evaluate(self, places: Indices, source: str) -> Floats:

@@ -37,7 +37,7 @@ class WholeSum:
     def tails(self) -> tuple[float, float]:
         """P(sum <= observed) and P(sum >= observed)."""
         units = self._units
-        # Narrow strata go first, so that the law of the running total stays short for longest.
+        # Narrow strata go first, so that the running total keeps a short range for longest.
         order = np.argsort(self._values[units.starts + units.sizes - 1], kind="stable")
         below, equal = core.resampling.sum_tail(units.runs, self._values, order, self._excess)
         return (1 - below, below + equal) if self._mirrored else (below + equal, 1 - below)
@@ -75,7 +75,7 @@ class WholeSum:
         steps = ((terms * (width_before + 100) + rows * width) * tabled).sum()
         cells = ((rows * width + 3 * terms) * tabled).max()
 
-        # The laws of the strata are then convolved, one into the total of those before it.
+        # The distributions of the strata are then convolved, one into the total of those before it.
         closes = seen == size
         total = np.sqrt((variance * free)[closes].sum()) * _KEPT + width.max()
         total = min(total, self._excess + 1)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from likely._types import Array, Floats, Indices
+from likely._types import Array, Flags, Floats, Indices
 from likely.arguments import as_count
 from likely.data.alignment import require_same_index
 from likely.data.arrays import is_number
@@ -54,10 +54,8 @@ class Design(Result):
 
     def __init__(self, plan: Plan, rng: Seed) -> None:
         codes, filled = draw(plan, generator(rng))
-        kinds = set(map(type, plan.arms))
-        assignment = codes
-        if kinds != {int} or plan.arms != tuple(range(len(plan.arms))):
-            assignment = np.array(plan.arms, dtype=None if len(kinds) == 1 else object)[codes]
+        alike = len(set(map(type, plan.arms))) == 1
+        assignment = np.array(plan.arms, dtype=None if alike else object)[codes]
         self._set(assignment=assignment, _codes=codes, _filled=filled, _plan=plan)
 
     def __setstate__(self, members: dict[str, Any]) -> None:
@@ -186,11 +184,11 @@ class Design(Result):
     def __getitem__(self, rows: Any) -> Any:
         return self.assignment[rows]
 
-    def __eq__(self, other: object) -> Any:
-        return self.assignment == other
+    def __eq__(self, other: object) -> Flags:  # type: ignore[override]
+        return np.asarray(self.assignment == other)
 
-    def __ne__(self, other: object) -> Any:
-        return self.assignment != other
+    def __ne__(self, other: object) -> Flags:  # type: ignore[override]
+        return np.asarray(self.assignment != other)
 
 
 def randomize(
@@ -217,7 +215,7 @@ def randomize(
     names, ratios = _read_arms(arms)
     codes = None if strata is None else as_labels(strata, "strata", n).codes
     members, total = np.array([n]) if codes is None else np.bincount(codes), sum(ratios)
-    shares = tuple([ratio / total for ratio in ratios])
+    shares = tuple(ratio / total for ratio in ratios)
     sizes = () if block_size is None else _read_block_sizes(block_size, shares)
     if len(members) == n > 1:
         warn(DataWarning("Each unit is its own stratum, so nothing is balanced. Merge strata."))
@@ -250,12 +248,12 @@ def _read_arms(arms: Any) -> tuple[tuple[object, ...], list[float]]:
 
 
 def _read_block_sizes(block_size: Any, shares: Sequence[float]) -> tuple[int, ...]:
-    given = [block_size] if type(block_size) is int else np.ravel(in_order(block_size)).tolist()
+    given = np.ravel(in_order(block_size)).tolist()
     sizes = tuple(as_count(size, "block_size", least=2) for size in given)
     if not sizes:
         raise InputError("block_size is empty. Pass a size, a list of sizes or None.")
     for size in sizes:
-        require_memory(24 * size, f"A block of {size:,}", "Lower block_size.")
+        require_memory(48 * size, f"A block of {size:,}", "Lower block_size.")
         if any(abs(math.remainder(size * share, 1)) > 1e-9 for share in shares):
             step = math.lcm(*(Fraction(share).limit_denominator().denominator for share in shares))
             raise InputError(

@@ -8,15 +8,20 @@ from numpy.typing import ArrayLike
 
 from likely._native import core
 from likely._types import Floats, Indices
-from likely.data.arrays import as_numbers, first_cell
+from likely.data.arrays import as_numbers
 from likely.errors import InputError, check_choice
+from likely.inference.fourfold import (
+    conditional_odds_ratio,
+    exact_limits,
+    exact_p_value,
+    informative,
+    whole_counts,
+)
 from likely.inference.tails import Resamples, draws_of
 from likely.randomness import Seed, core_seed
-from likely.results.permutation import ALTERNATIVES, PermutationResult, tail_p_value
+from likely.results.permutation import ALTERNATIVES, PermutationResult
 from likely.results.report import Report, Result
-from likely.results.wald import check_level
 
-MOST_COUNTS = 10**14
 #: For tables larger than 2 x 2: probabilities worked out, and held at once.
 MOST_STEPS = 2_000_000_000
 MOST_STORED = 20_000_000
@@ -50,21 +55,11 @@ class FisherResult(Result):
     @cached_property
     def odds_ratio(self) -> float:
         """The conditional maximum likelihood estimate, of a 2 x 2 table. NaN if a margin is 0."""
-        a, b, c, d = self._fourfold()
-        if 0 in (a + b, c + d, a + c, b + d):
-            return math.nan
-        return core.resampling.conditional_odds_ratio(a, b, c, d)
+        return conditional_odds_ratio(self._fourfold())
 
     def confint(self, level: float = 0.95) -> Floats:
         """Exact limits for the odds ratio. They are one-sided if the test is."""
-        check_level(level)
-        a, b, c, d = self._fourfold()
-        tail = (1 - level) / (2 if self.alternative == "two-sided" else 1)
-        limit = core.resampling.lower_odds_limit
-        lower = 0.0 if self.alternative == "less" else limit(a, b, c, d, tail)
-        # Swapping the columns inverts the odds ratio.
-        inverse = 0.0 if self.alternative == "greater" else limit(b, a, d, c, tail)
-        return np.array([lower, 1 / inverse if inverse else math.inf])
+        return exact_limits(self._fourfold(), level, self.alternative)
 
     def summary(self) -> Report:
         facts: dict[str, object] = {"alternative": self.alternative, "p_value": self.p_value}
@@ -77,12 +72,12 @@ class FisherResult(Result):
         kind = "exact" if self.exact else "Monte Carlo"
         return Report(f"Fisher's {kind} test of a {rows} x {columns} table", facts)
 
-    def _fourfold(self) -> list[int]:
+    def _fourfold(self) -> Indices:
         if self.table.shape != (2, 2):
             raise _NoOddsRatio(
                 f"Only a 2 x 2 table has an odds ratio, but this has shape {self.table.shape}."
             )
-        return [int(count) for count in self.table.flat]
+        return informative(self.table)
 
 
 class _NoOddsRatio(InputError, AttributeError):
@@ -118,9 +113,7 @@ def fisher_exact(
     if min(used.shape) < 2:
         return FisherResult(counts, 1.0, alternative)
     if used.shape == (2, 2):
-        less, greater, both = core.resampling.fisher_tails(*used.ravel().tolist())
-        p_value = both if alternative == "two-sided" else tail_p_value(less, greater, alternative)
-        return FisherResult(counts, p_value, alternative)
+        return FisherResult(counts, exact_p_value(informative(used), alternative), alternative)
     if draws:
         rarer = core.resampling.count_rarer_tables(used, draws, core_seed(rng))
         drawn = PermutationResult.from_draws("", math.nan, resamples=draws, at_least=rarer)
@@ -135,18 +128,7 @@ def _as_counts(table: object) -> Indices:
             f"table needs two rows and two columns at least, but its shape is {numbers.shape}. "
             "To count pairs of labels, use pandas.crosstab."
         )
-    good = (numbers >= 0) & (numbers == np.floor(numbers)) & (numbers < math.inf)
-    if not good.all():
-        raise InputError(
-            f"table needs whole counts >= 0, but {first_cell('table', numbers, ~good)}. "
-            "Pass counts, not shares or weights."
-        )
-    if numbers.max() > MOST_COUNTS or numbers.sum() > MOST_COUNTS:
-        raise InputError(
-            f"table may hold {MOST_COUNTS:.0e} counts in all, but it holds more. "
-            "At that size a chi-squared test is as good."
-        )
-    return numbers.astype(np.intp)
+    return whole_counts(numbers, "table")
 
 
 def _network_p_value(table: Indices) -> float:

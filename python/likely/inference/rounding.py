@@ -76,7 +76,7 @@ def doubled_ranks(values: Floats, error: Floats | float) -> Floats:
 
     bounds = edges(np.maximum(slack[1:], slack[:-1]))
     first, last = bounds[:-1], bounds[1:] - 1
-    # Values that crowd their own precision would chain into one long tie.
+    # Values as close as their rounding errors would chain into one long tie.
     if (ordered[last] - ordered[first] > 2 * np.maximum(slack[first], slack[last])).any():
         bounds = edges(0.0)
     ranks = np.empty(len(values))

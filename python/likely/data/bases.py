@@ -38,10 +38,10 @@ def _middle(x: Values) -> tuple[float, float]:
 
 
 def learn_scale(x: Values) -> dict[str, Any]:
-    middle, count = _middle(x)[0], x.extent[0]
+    middle, count = sum(x.extent[1:]) / 2, x.extent[0]
     mean = middle + x.total(lambda v: v - middle) / count
     squares = x.total(lambda v: (v - mean) ** 2)
-    return {"mean": mean, "spread": math.sqrt(squares / (count - 1))}
+    return {"mean": mean, "spread": math.sqrt(squares / (count - 1)) if squares else 1.0}
 
 
 def scale(x: Floats, *, mean: float, spread: float) -> Floats:
@@ -102,36 +102,62 @@ def _powers(count: int, most: int) -> list[tuple[int, ...]]:
     return [(*rest, last) for last in range(most + 1) for rest in _powers(count - 1, most - last)]
 
 
-def poly(*columns: Floats, degree: int, axes: list[Any]) -> Columns:
-    tables = [
-        np.array(list(itertools.accumulate([np.ones_like(x)] + [x] * degree, np.multiply)))
-        if axis is None
-        else _recur(x - axis["origin"], axis["centres"], axis["lengths"])
-        for x, axis in zip(columns, axes, strict=True)
-    ]
+def _polynomials(x: Floats, degree: int, axis: dict[str, Any] | None, nu: bool) -> Floats:
+    """The polynomials of one column from degree 0 up, or with `nu` their derivatives."""
+    if axis is None:
+        rows = np.array(list(itertools.accumulate([np.ones_like(x)] + [x] * degree, np.multiply)))
+        return np.roll(rows, 1, axis=0) * np.arange(degree + 1)[:, None] if nu else rows
+    x, centres, lengths = x - axis["origin"], axis["centres"], axis["lengths"]
+    rows = _recur(x, centres, lengths)
+    if not nu:
+        return rows
+    slopes = np.zeros_like(rows)
+    for k in range(1, degree + 1):
+        earlier = lengths[k - 1] * slopes[k - 2] if k > 1 else 0
+        slopes[k] = (rows[k - 1] + (x - centres[k - 1]) * slopes[k - 1] - earlier) / lengths[k]
+    return slopes
+
+
+def poly(*columns: Floats, degree: int, axes: list[Any], along: int | None = None) -> Columns:
+    """With `along`, the derivatives with respect to that column."""
+    tables = [_polynomials(x, degree, axes[j], j == along) for j, x in enumerate(columns)]
     if len(tables) == 1:
         return Columns(tables[0][1:].T)
     powers = _powers(len(tables), degree)[1:]
     products = [
-        functools.reduce(np.multiply, [t[k] for t, k in zip(tables, power, strict=True) if k])
-        for power in powers
+        functools.reduce(np.multiply, [tables[j][k] for j, k in enumerate(p) if k or j == along])
+        for p in powers
     ]
     return Columns(np.array(products).T, [".".join(map(str, power)) for power in powers])
 
 
-def _knots(x: Values, inner: Any, count: int, ends: Any) -> list[float]:
-    """Both ends and the knots between, which are at quantiles unless given."""
-    if ends is not None:
-        low, high = map(float, ends)
-        x = x.within(low, high)
-    else:
+def _ends(x: Values, both: Any, lower: Any = None, upper: Any = None) -> tuple[float, float]:
+    if both is not None:
+        lower, upper = sorted(both)
+    if lower is None or upper is None:
         _middle(x)
-        _, low, high = x.extent
-    if inner is None:
-        inner = x.quantiles(np.linspace(0, 1, count + 2)[1:-1])
+    return (
+        x.extent[1] if lower is None else float(lower),
+        x.extent[2] if upper is None else float(upper),
+    )
+
+
+def _within(x: Values, low: float, high: float) -> Values:
+    return x if low <= x.extent[1] and x.extent[2] <= high else x.within(low, high)
+
+
+def _knots(inner: Any, low: float, high: float) -> list[float]:
     knots = [low, *sorted(np.atleast_1d(inner).astype(float).tolist()), high]
     if knots != sorted(knots) or not low < high:
         raise ValueError(f"its knots must lie between {low:g} and {high:g}")
+    return knots
+
+
+def _quantile_knots(x: Values, count: int, low: float, high: float) -> Floats:
+    """Those that ties put on an end move an eighth of the way to the next knot, as in R."""
+    knots = _within(x, low, high).quantiles(np.linspace(0, 1, count + 2)[1:-1])
+    knots[knots == low] += (knots[knots > low].min(initial=high) - low) / 8
+    knots[knots == high] -= (high - knots[knots < high].max(initial=low)) / 8
     return knots
 
 
@@ -143,14 +169,14 @@ def learn_bs(
     intercept: bool = False,
     Boundary_knots: Any = None,
     include_intercept: bool = False,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
 ) -> dict[str, Any]:
     degree, constant = _whole(degree, "degree", 0), bool(intercept or include_intercept)
     count = 0 if df is None else _whole(df, "df", degree + constant) - degree - constant
-    return {
-        "knots": _knots(x, knots, count, Boundary_knots),
-        "degree": degree,
-        "constant": constant,
-    }
+    ends = _ends(x, Boundary_knots, lower_bound, upper_bound)
+    inner = _quantile_knots(x, count, *ends) if knots is None else knots
+    return {"knots": _knots(inner, *ends), "degree": degree, "constant": constant}
 
 
 # Every batch asks for the same splines.
@@ -166,51 +192,100 @@ def _b_splines(knots: tuple[float, ...], degree: int) -> Any:
     )
 
 
-def bs(x: Floats, *, knots: list[float], degree: int, constant: bool) -> Columns:
+def bs(x: Floats, *, knots: list[float], degree: int, constant: bool, nu: int = 0) -> Columns:
     """B-splines. Beyond the ends the outer pieces continue, as in R."""
-    return Columns(_b_splines(tuple(knots), degree)(x)[:, 0 if constant else 1 :])
+    values = _b_splines(tuple(knots), degree)(x, nu=nu)
+    return Columns(values[:, 0 if constant else 1 :])
 
 
-def _linear_outside(spline: Any, x: Floats, knots: list[float]) -> Floats:
+def _linear_outside(spline: Any, x: Floats, knots: list[float], nu: int) -> Floats:
     inside = np.clip(x, knots[0], knots[-1])
-    values: Floats = spline(inside)
-    beyond = np.flatnonzero(inside != x)
-    values[beyond] += (x - inside)[beyond, None] * spline(inside[beyond], nu=1)
+    values: Floats = spline(inside, nu=nu)
+    if not nu:
+        beyond = np.flatnonzero(inside != x)
+        values[beyond] += (x - inside)[beyond, None] * spline(inside[beyond], nu=1)
     return values
 
 
 def learn_ns(
-    x: Values, df: float | None = None, knots: Any = None, Boundary_knots: Any = None
+    x: Values,
+    df: float | None = None,
+    knots: Any = None,
+    intercept: bool = False,
+    Boundary_knots: Any = None,
 ) -> dict[str, Any]:
-    return {"knots": _knots(x, knots, 0 if df is None else _whole(df, "df", 1) - 1, Boundary_knots)}
+    constant, ends = bool(intercept), _ends(x, Boundary_knots)
+    count = 0 if df is None else _whole(df, "df", 1 + constant) - 1 - constant
+    inner = _quantile_knots(x, count, *ends) if knots is None else knots
+    return {"knots": _knots(inner, *ends), "constant": constant}
+
+
+def _null_space(constraints: Floats) -> Floats:
+    """Householder's basis for the combinations that these rows send to 0."""
+    return np.linalg.qr(constraints.T, "complete")[0][:, len(constraints) :]
 
 
 @functools.lru_cache(maxsize=32)
-def _natural_splines(knots: tuple[float, ...]) -> Any:
-    cubic = _b_splines(knots, 3)
-    curvature = cubic([knots[0], knots[-1]], nu=2)[:, 1:]
-    combinations = np.linalg.qr(curvature.T, "complete")[0][:, 2:]
-    return type(cubic)(cubic.t, cubic.c[:, 1:] @ combinations, 3)
+def _natural_splines(knots: tuple[float, ...], constant: bool) -> Any:
+    cubic, kept = _b_splines(knots, 3), slice(0 if constant else 1, None)
+    combinations = _null_space(cubic([knots[0], knots[-1]], nu=2)[:, kept])
+    return type(cubic)(cubic.t, cubic.c[:, kept] @ combinations, 3)
 
 
-def ns(x: Floats, *, knots: list[float]) -> Columns:
+def ns(x: Floats, *, knots: list[float], constant: bool = False, nu: int = 0) -> Columns:
     """The combinations of cubic B-splines that have no curvature at the ends."""
-    return Columns(_linear_outside(_natural_splines(tuple(knots)), x, knots))
+    return Columns(_linear_outside(_natural_splines(tuple(knots), constant), x, knots, nu))
 
 
-def learn_cr(x: Values, df: float | None = None, knots: Any = None) -> dict[str, Any]:
+def learn_cr(
+    cyclic: bool,
+    x: Values,
+    /,
+    df: float | None = None,
+    knots: Any = None,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+    constraints: str | None = None,
+) -> dict[str, Any]:
     if (df is None) == (knots is None):
         raise TypeError("it needs either df or knots")
+    if constraints not in (None, "center"):
+        raise ValueError("constraints can only be 'center'")
+    ends, spare = _ends(x, None, lower_bound, upper_bound), cyclic + (constraints is not None)
     if df is not None:
-        shares = np.linspace(0, 1, _whole(df, "df", 2))[1:-1]
-        distinct = x.distinct(100_000)
-        knots = x.quantiles(shares) if distinct is None else np.quantile(distinct, shares)
-    return {"knots": sorted(set(_knots(x, knots, 0, None)))}
+        shares = np.linspace(0, 1, _whole(df, "df", max(2 - spare, 1)) + spare)[1:-1]
+        inside = _within(x, *ends)
+        distinct = inside.distinct(100_000)
+        knots = inside.quantiles(shares) if distinct is None else np.quantile(distinct, shares)
+    state: dict[str, Any] = {"knots": sorted(set(_knots(knots, *ends))), "cyclic": cyclic}
+    if constraints is None:
+        return state
+
+    def sums(part: Counted) -> Floats:
+        counts = np.ones(len(part.x)) if part.counts is None else part.counts
+        return np.asarray(counts @ cr(part.x, **state).values)
+
+    return state | {"means": (x.reduce(sums) / x.extent[0]).tolist()}
 
 
-def cr(x: Floats, *, knots: list[float]) -> Columns:
-    """Natural cubic splines, each 1 at one knot and 0 at the others (Wood 2017)."""
+def cr(
+    x: Floats,
+    *,
+    knots: list[float],
+    cyclic: bool = False,
+    means: list[float] | None = None,
+    nu: int = 0,
+) -> Columns:
+    """Natural or cyclic cubic splines, each 1 at one knot and 0 at the others (Wood 2017).
+
+    Given their `means`, the combinations of them that have mean 0.
+    """
     from scipy.interpolate import CubicSpline
 
-    spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
-    return Columns(_linear_outside(spline, x, knots), spans_constant=True)
+    heights = np.eye(len(knots) - cyclic)
+    heights = heights if means is None else _null_space(np.array([means]))
+    if cyclic:
+        values = CubicSpline(knots, [*heights, heights[0]], bc_type="periodic")(x, nu=nu)
+    else:
+        values = _linear_outside(CubicSpline(knots, heights, bc_type="natural"), x, knots, nu)
+    return Columns(values, spans_constant=means is None)

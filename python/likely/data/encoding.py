@@ -3,15 +3,17 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from likely._types import Array, Flags
 from likely.data.bases import Columns
 from likely.data.columns import Dates
+from likely.data.contrasts import SCHEMES
+from likely.data.evaluation import differentiate
 from likely.data.expressions import Variable, evaluate
 from likely.data.factors import Factor, Level, factorize, quoted
 from likely.data.formula import MOST_PENALISED, Formula, Term
@@ -23,18 +25,78 @@ _ROW_VALUES = (np.ndarray, Factor, Columns)
 
 @dataclass(frozen=True)
 class Coding:
-    """The columns of one variable: one for each level, several labelled ones, or just one."""
+    """The columns of one variable: one for each level, several labelled ones, or just one.
+
+    A variable that `spans_constant` has one column fewer where it is `reduced`, which is where the
+    rest of its term is in the model too.
+
+    Attributes:
+        rounded: The levels are integers that were learnt as their nearest floats.
+        contrast: A key of `SCHEMES`, or None for differences from the first level.
+        keeps_contrast: Where it is not reduced, a constant joins the contrasts, as in patsy.
+            Otherwise there is one indicator a level, as in R.
+        order: The positions of the levels in the order that the columns take them, if that is not
+            their own: for the indicators of a treatment coding, or for the rows of a scheme.
+        scores: The spacing of the levels for polynomial contrasts, if it is not even.
+    """
 
     levels: Sequence[Level] | None = None
     labels: Sequence[str] | None = None
     spans_constant: bool = False
-    #: The levels are integers that were learnt as their nearest floats.
     rounded: bool = False
+    contrast: str | None = None
+    keeps_contrast: bool = False
+    order: Sequence[int] | None = None
+    scores: Sequence[float] | None = None
 
-    @property
-    def suffixes(self) -> list[str]:
-        parts = self.labels if self.levels is None else self.levels
-        return [""] if parts is None else [f"[{part}]" for part in parts]
+    def width(self, reduced: bool = False) -> int:
+        return len(self.levels or self.labels or [""]) - reduced
+
+    def is_indicators(self, reduced: bool) -> bool:
+        return self.contrast is None or not (reduced or self.keeps_contrast)
+
+    def suffixes(self, reduced: bool) -> list[str]:
+        if self.levels is None:
+            return [""] if self.labels is None else [f"[{x}]" for x in self.labels[reduced:]]
+        ordered = [self.levels[k] for k in self.order] if self.order else self.levels
+        if self.is_indicators(reduced):
+            return [f"[{level}]" for level in (self.levels[1:] if reduced else ordered)]
+        scheme = SCHEMES[self.contrast or ""]
+        return [f"[{label}]" for label in [scheme.constant, *scheme.labels(ordered)][reduced:]]
+
+    def places(self, reduced: bool) -> Array:
+        """The indicator of each level, or -1 for none."""
+        if self.order and not reduced:
+            return np.argsort(self.order)
+        return np.arange(self.width()) - reduced
+
+    def matrix(self, reduced: bool) -> Array:
+        """The contrasts, with a row for each level."""
+        scores = np.array(self.scores or range(self.width()), dtype=float)
+        matrix = SCHEMES[self.contrast or ""].matrix(scores)
+        matrix = matrix[np.argsort(self.order)] if self.order else matrix
+        return matrix if reduced else np.insert(matrix, 0, 1, axis=1)
+
+
+class Derivative(NamedTuple):
+    """The derivative of a design with respect to one column of the data.
+
+    Attributes:
+        blocks: A narrow design with no intercept, of the terms that vary smoothly with the column.
+        columns: The coefficient that each of its columns belongs to. All others have derivative 0.
+        offset: The derivative of the sum of the formula's offsets, or None for 0.
+    """
+
+    blocks: list[Any]
+    columns: list[int]
+    offset: Array | None
+
+
+class _Codes(NamedTuple):
+    """A factor's rows, and for each of its own levels a place, or -1 for none."""
+
+    codes: Array
+    places: Array
 
 
 #: Of a variable that is one column of numbers.
@@ -79,75 +141,96 @@ class FormulaEncoder:
         self._coded_variables = [v for v in formula.variables if codings[v.key].levels is not None]
         # Frames may have thousands of columns, which need none of the work of the other terms.
         self._plain = [len(term) == 1 and codings[term[0].key] == PLAIN for term in formula.terms]
-        self._skips = self._choose_contrasts()
-        widths = {term: math.prod(self._widths(term)) for term in self._skips}
+        self._reduced = self._choose_contrasts()
+        widths = {term: math.prod(self._widths(term)) for term in self._reduced}
         count = sum(widths.values()) + sum(self._plain) + self.intercept
         refuse_if_wide(count, most, lambda: _widest(widths))
 
         labels = [variable.label for variable in formula.variables]
         distinct = len(set(labels)) == len(labels)
-        self.terms: dict[str, range] = {}
+        self._spans: list[tuple[str, range]] = []
         names = ["Intercept"] if self.intercept else []
         for term, plain in zip(formula.terms, self._plain, strict=True):
             own = [v.label if distinct else v.text for v in term]
             if plain:
-                self.terms[own[0]] = range(len(names), len(names) + 1)
+                self._spans.append((own[0], range(len(names), len(names) + 1)))
                 names += own
                 continue
             parts = [
-                [label + suffix for suffix in codings[v.key].suffixes[skip:]]
-                for v, label, skip in zip(term, own, self._skips[term], strict=True)
+                [label + suffix for suffix in codings[v.key].suffixes(reduced)]
+                for v, label, reduced in zip(term, own, self._reduced[term], strict=True)
             ]
             first = len(names)
             names += [":".join(each[::-1]) for each in itertools.product(*parts[::-1])]
-            self.terms[":".join(own)] = range(first, len(names))
-        self.names = tuple(names)
+            self._spans.append((":".join(own), range(first, len(names))))
+        self.names, self.terms = tuple(names), dict(self._spans)
 
-    def _choose_contrasts(self) -> dict[Term, list[int]]:
-        """A factor skips its first level where the rest of its term is already in the model."""
-        skips: dict[Term, list[int]] = {}
+    def _choose_contrasts(self) -> dict[Term, list[bool]]:
+        """A factor is reduced where the rest of its term is already in the model."""
+        choices: dict[Term, list[bool]] = {}
         holders: dict[str, set[int]] = {}
         has_constant = self.intercept
         for number, term in enumerate(self.formula.terms):
             if self._plain[number]:
                 holders.setdefault(term[0].key, set()).add(number)
                 continue
-            skips[term] = []
+            choices[term] = []
             for variable in term:
-                skip = self.codings[variable.key].spans_constant
-                if skip:
+                reduced = self.codings[variable.key].spans_constant
+                if reduced:
                     rest = [holders.get(other.key, set()) for other in term if other != variable]
-                    skip = has_constant and (not rest or bool(set.intersection(*rest)))
+                    reduced = has_constant and (not rest or bool(set.intersection(*rest)))
                     has_constant = True
-                skips[term].append(int(skip))
+                choices[term].append(reduced)
             for variable in term:
                 holders.setdefault(variable.key, set()).add(number)
-        return skips
+        return choices
 
     def _widths(self, term: Term) -> list[int]:
-        codings = [self.codings[variable.key] for variable in term]
-        sizes = [len(coding.levels or coding.labels or [""]) for coding in codings]
-        return [size - skip for size, skip in zip(sizes, self._skips[term], strict=True)]
+        pairs = zip(term, self._reduced[term], strict=True)
+        return [self.codings[variable.key].width(reduced) for variable, reduced in pairs]
 
-    def blocks(self, frame: Frame, keep: Flags | None) -> list[Any]:
-        """The design as the core takes it. The kept rows may hold only known levels."""
-        values = {v.key: self._coded(v, frame, keep) for v in self.formula.variables}
+    def blocks(
+        self, frame: Frame, keep: Flags | None, only: Collection[str] | None = None
+    ) -> list[Any]:
+        """The design as the core takes it. The kept rows may hold only known levels.
+
+        With `only`, it is the design of the terms with those labels, and has no intercept. A row
+        that is not kept has 0 in the columns of a factor whose level is missing or unknown.
+        """
+        value = functools.cache(functools.partial(self._value, frame, keep))
         blocks: list[Any] = []
-        first = int(self.intercept)
-        for term, plain in zip(self.formula.terms, self._plain, strict=True):
-            if plain:
-                blocks.append(values[term[0].key])
-                first += 1
+        first = int(self.intercept and only is None)
+        for (label, own), term, plain in zip(
+            self._spans, self.formula.terms, self._plain, strict=True
+        ):
+            if only is not None and label not in only:
                 continue
-            widths = self._widths(term)
-            # The first variable varies fastest.
-            places = first + np.arange(math.prod(widths)).reshape(widths, order="F")
-            first += places.size
-            if places.size:
-                blocks += self._term_blocks(
-                    [values[v.key] for v in term], self._skips[term], places
-                )
+            if plain:
+                blocks.append(self._value(frame, keep, term[0]))
+            elif own:
+                blocks += self._term_blocks(term, [list(map(value, term))], first)
+            first += len(own)
         return blocks
+
+    def derivative_blocks(self, frame: Frame, column: str, keep: Flags | None = None) -> Derivative:
+        """The exact derivative of the design and the offsets with respect to a numeric column.
+
+        Steps, such as `cut(x, 3)` and `x > 3`, have derivative 0. A kink has the mean of its sides.
+        """
+        value = functools.cache(functools.partial(self._value, frame, keep))
+        slope = functools.cache(lambda v: differentiate(v.tree, frame, self.states, column))
+        blocks: list[Any] = []
+        columns: list[int] = []
+        for (_, own), term, plain in zip(self._spans, self.formula.terms, self._plain, strict=True):
+            smooth = [v for v in term if self.codings[v.key].levels is None]
+            if own and (moving := [v for v in smooth if slope(v) is not None]):
+                # The product rule.
+                products = [[slope(v) if v == one else value(v) for v in term] for one in moving]
+                blocks += products[0] if plain else self._term_blocks(term, products, len(columns))
+                columns += own
+        offsets = [each for each in map(slope, self.formula.offsets) if each is not None]
+        return Derivative(blocks, columns, functools.reduce(np.add, offsets) if offsets else None)
 
     def factors(self, frame: Frame) -> list[tuple[str, Factor]]:
         return [(v.label, self._factor(v, frame)) for v in self._coded_variables]
@@ -156,35 +239,48 @@ class FormulaEncoder:
         value = value_of(variable, frame, self.states)
         return value if isinstance(value, Factor) else factorize(value)
 
-    def _coded(self, variable: Variable, frame: Frame, keep: Flags | None) -> Any:
+    def _value(self, frame: Frame, keep: Flags | None, variable: Variable) -> Any:
         """Numbers, or codes with the place of each among the known levels."""
         coding = self.codings[variable.key]
         if coding.levels is not None:
             factor = self._factor(variable, frame)
             factor = factor.rounded() if coding.rounded else factor
-            return factor.codes, factor.positions(variable.label, coding.levels, keep)
+            return _Codes(factor.codes, factor.positions(variable.label, coding.levels, keep))
         value = value_of(variable, frame, self.states)
         return value.values if isinstance(value, Columns) else numbers_of(value, variable.text)
 
-    @staticmethod
-    def _term_blocks(values: list[Any], skips: list[int], places: Array) -> list[Any]:
-        factors, numeric, axes, stride = [], [], [], 1
-        for axis, (value, skip) in enumerate(zip(values, skips, strict=True)):
-            if isinstance(value, tuple):
-                codes, known = value
-                shifts = np.hstack([np.where(known < skip, -1, (known - skip) * stride), -1])
-                factors.append((codes, shifts.astype(np.int32)))
-                stride *= places.shape[axis]
+    def _columns(self, variable: Variable, reduced: bool, value: Any) -> Any:
+        """A variable's part in a term: a matrix, or codes with the indicator of each."""
+        coding = self.codings[variable.key]
+        if not isinstance(value, _Codes):
+            return (value if value.ndim == 2 else value[:, None])[:, int(reduced) :]
+        # The last entry of each table serves what is missing or unknown.
+        known = np.append(value.places, -1)
+        if coding.is_indicators(reduced):
+            return _Codes(value.codes, np.append(coding.places(reduced), -1)[known])
+        table = np.pad(coding.matrix(reduced), [(0, 1), (0, 0)])[known]
+        return table.T.take(value.codes, axis=1).T
+
+    def _term_blocks(self, term: Term, products: list[list[Any]], first: int) -> list[Any]:
+        """A sum of products of the term's variables, which differ only in the numeric ones."""
+        widths = self._widths(term)
+        # The first variable varies fastest.
+        places = first + np.arange(math.prod(widths)).reshape(widths, order="F")
+        parts = [list(map(self._columns, term, self._reduced[term], each)) for each in products]
+        factors, axes, stride = [], [], 1
+        for axis, part in enumerate(parts[0]):
+            if isinstance(part, _Codes):
+                shifts = np.where(part.places < 0, -1, part.places * stride)
+                factors.append((part.codes, shifts.astype(np.int32)))
+                stride *= widths[axis]
             else:
-                numeric.append((value if value.ndim == 2 else value[:, None])[:, skip:])
                 axes.append(axis)
-        if not factors and len(numeric) == 1:
-            return numeric
+        if len(term) == len(axes) == 1:
+            return parts[0]
         blocks: list[Any] = []
-        for backwards in itertools.product(*(range(each.shape[1]) for each in numeric[::-1])):
+        for backwards in itertools.product(*(range(widths[axis]) for axis in axes[::-1])):
             chosen = dict(zip(axes, backwards[::-1], strict=True))
-            parts = [matrix[:, j] for matrix, j in zip(numeric, chosen.values(), strict=True)]
-            product = functools.reduce(_multiply, parts) if parts else None
+            product = _sum_of_products([[p[a][:, j] for a, j in chosen.items()] for p in parts])
             own = places[tuple(chosen.get(axis, slice(None)) for axis in range(places.ndim))]
             blocks.append((factors, product, own.ravel("F").tolist()) if factors else product)
         return blocks
@@ -200,9 +296,12 @@ def _widest(widths: Mapping[Term, int]) -> str:
     )
 
 
-def _multiply(a: Array, b: Array) -> Array:
+def _sum_of_products(products: list[list[Array]]) -> Array | None:
+    if not products[0]:
+        return None
+    multiply = functools.partial(np.multiply, dtype=np.float64)
     with np.errstate(all="ignore"):
-        return np.multiply(a, b, dtype=np.float64)
+        return functools.reduce(np.add, [functools.reduce(multiply, each) for each in products])
 
 
 class MatrixEncoder:
@@ -220,18 +319,27 @@ class MatrixEncoder:
     def terms(self) -> dict[str, range]:
         return {name: range(j, j + 1) for j, name in enumerate(self.names) if j >= self.intercept}
 
-    def blocks(self, frame: Frame, keep: Flags | None) -> list[Any]:
+    def derivative_blocks(self, frame: Frame, column: str, keep: Flags | None = None) -> Derivative:
+        """`column` is the name of a coefficient, such as "x0"."""
+        own = list(self.terms.get(column, ()))
+        return Derivative([np.ones(frame.rows or 0) for _ in own], own, None)
+
+    def blocks(
+        self, frame: Frame, keep: Flags | None, only: Collection[str] | None = None
+    ) -> list[Any]:
         matrix = frame.given["X"]
         if matrix.shape[1] != self.width:
             raise InputError(
                 f"X has {matrix.shape[1]} columns, but the fit has {self.width}. Give one row for "
                 "each case, with the same columns."
             )
+        if only is not None:
+            matrix = matrix[:, [j for j, name in enumerate(self.terms) if name in only]]
         if isinstance(matrix, np.ndarray):
-            return [matrix] if self.width else []
+            return [matrix] if matrix.shape[1] else []
         indices = np.ascontiguousarray(matrix.indices, dtype=np.int32)
         values = np.ascontiguousarray(matrix.data, dtype=np.float64)
-        return [(np.asarray(matrix.indptr, dtype=np.int64), indices, values, self.width)]
+        return [(np.asarray(matrix.indptr, dtype=np.int64), indices, values, matrix.shape[1])]
 
 
 @functools.lru_cache(maxsize=16)

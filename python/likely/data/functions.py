@@ -185,7 +185,7 @@ LEARNT = {
     "poly": Learnt(bases.learn_poly, bases.poly),
     "bs": Learnt(bases.learn_bs, bases.bs),
     "ns": Learnt(bases.learn_ns, bases.ns),
-    "cr": Learnt(bases.learn_cr, bases.cr),
+    "cr": Learnt(lambda *a, **k: bases.learn_cr(False, *a, **k), bases.cr),
     "scale": Learnt(bases.learn_scale, bases.scale),
     "center": Learnt(lambda x: bases.learn_scale(x) | {"spread": 1.0}, bases.scale),
 }

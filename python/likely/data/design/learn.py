@@ -287,7 +287,7 @@ def _width(formula: Formula | None, kinds: Mapping[str, Any]) -> int:
     def width(kind: Any) -> int:
         if isinstance(kind, LevelSurvey):
             return len(kind.occurs)
-        return len(kind.suffixes) if isinstance(kind, Coding) else kind or 1
+        return kind.width() if isinstance(kind, Coding) else kind or 1
 
     terms = [[v.key for v in term] for term in formula.terms] if formula else [["X"]]
     columns = 1 + sum(math.prod(width(kinds[key]) for key in term) for term in terms)

@@ -13,7 +13,7 @@ ROOT = Path(lk.__file__).parent
 MODULES = [
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__")
     for path in sorted(ROOT.rglob("*.py"))
-    if ">>>" in path.read_text("utf-8")
+    if ">>>" in path.read_text("utf-8") or path == ROOT / "__init__.py"
 ]
 OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
@@ -27,6 +27,5 @@ def test_docstring_examples(name):
     runner = doctest.DocTestRunner(verbose=False, optionflags=OPTIONS)
     for example in examples:
         runner.run(example, out=report.append)
-    assert runner.tries
     if report:
         pytest.fail("".join(report), pytrace=False)

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from likely import migrations as migrations
+from likely import migrations
 from likely._native import VERSION
 from likely.config import set_threads, show_config
 from likely.distributions.base import Distribution
@@ -65,14 +65,14 @@ from likely.neighbors.knn import (
 )
 from likely.neighbors.pairwise import DistanceSummary, distance_summary, pairwise_distances
 from likely.neighbors.tree import KDTree
+from likely.pickling import restore
 from likely.regression.api import glm, lm
 from likely.regression.fit import GLMFit
 from likely.regression.linear import LinearFit, LinearFits
 from likely.regression.penalised import PenalisedFit
 from likely.results.compare import compare
-from likely.results.fit import Fit
+from likely.results.fit import Fit, load
 from likely.results.permutation import PermutationResult
-from likely.results.saving import load
 from likely.results.wald import Estimate
 
 __version__ = VERSION
@@ -174,6 +174,7 @@ __all__ = [
     "pairwise_distances",
     "permutation_test",
     "randomize",
+    "restore",
     "sampling_distribution",
     "schur_complement",
     "select",
@@ -183,6 +184,8 @@ __all__ = [
     "smooth_density",
     "validate",
 ]
+
+migrations.answer_for_old_modules()
 
 # These two need extras, so they load on first use and `import *` leaves them out.
 if TYPE_CHECKING:

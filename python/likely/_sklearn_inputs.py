@@ -8,6 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
+from likely import pickling
 from likely._types import Array
 from likely.data.arrays import require_finite
 from likely.data.columns import list_labels
@@ -31,6 +32,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     model_: Any
     n_features_in_: int
     _sparse: str | bool = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return pickling.versioned(super().__getstate__())
+
+    def __setstate__(self, members: dict[str, Any]) -> None:
+        super().__setstate__(pickling.upgraded(type(self), members))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "model_" in self.__dict__

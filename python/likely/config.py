@@ -7,10 +7,12 @@ from pathlib import Path
 
 from likely._native import LEVEL, LEVELS, VERSION, core
 from likely.errors import InputError
+from likely.pickling import stored
 
 _MOST_THREADS = 1024
 
 
+@stored
 class set_threads:
     """Limit the threads that the library uses, from now on or within a `with` block.
 

@@ -6,23 +6,30 @@ import warnings
 from collections.abc import Collection, Iterable
 from types import FrameType
 
+from likely.pickling import stored
 
+
+@stored
 class InputError(ValueError):
     """An argument or the data cannot be used. The message names the cause and the remedy."""
 
 
+@stored
 class ConvergenceError(RuntimeError):
     """A fit found no maximum, so there are no numbers to return."""
 
 
+@stored
 class AliasWarning(UserWarning):
     """Some columns depend on earlier ones, so their coefficients are NaN."""
 
 
+@stored
 class SeparationWarning(UserWarning):
     """The likelihood has no finite maximum, so some coefficients are infinite."""
 
 
+@stored
 class DataWarning(UserWarning):
     """The data can be used, but may not mean what they were meant to."""
 

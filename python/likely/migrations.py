@@ -1,34 +1,122 @@
-"""What lets the pickles of earlier releases open."""
+"""Every change to what is stored, so that the files and pickles of earlier releases open.
+
+A module that moves needs nothing here. A class or a member that is renamed needs one line. Anything
+else is a step: a function that edits the state of one class and its subclasses. The state of a fit
+is that of its saved file, and the state of any other object is its members by name.
+"""
 
 import importlib
 import sys
-from importlib.machinery import ModuleSpec
+from collections.abc import Callable
 from types import ModuleType
+from typing import Any
 
-#: The modules that those pickles name, and where their contents are now.
-_MOVED = {
-    "likely.distributions.laws": "likely.distributions.families",
-    "likely.regression.hypotheses": "likely.regression.inference.hypotheses",
-}
+import numpy as np
 
+from likely import pickling
+from likely.pickling import State
 
-class _MovedModules:
-    """An import hook that answers for a moved module with the members of its successor."""
+Step = Callable[[State], None]
 
-    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        for old, new in _MOVED.items():
-            if f"{name}.".startswith(f"{old}."):
-                successor = name.replace(old, new, 1)
-                return ModuleSpec(name, self, loader_state=successor, is_package=True)  # type: ignore[arg-type]
-        return None
+#: `"Old": "New"`, where the new name is today's.
+pickling.RENAMED_CLASSES |= {}
 
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, module: ModuleType) -> None:
-        assert module.__spec__ is not None
-        members = vars(importlib.import_module(module.__spec__.loader_state))
-        vars(module).update({k: v for k, v in members.items() if not k.startswith("__")})
+#: `"Class": {"old": "new"}`, by today's name of the class. An old name must never return.
+pickling.RENAMED_MEMBERS |= {}
 
 
-sys.meta_path.append(_MovedModules())
+def step(version: int, name: str) -> Callable[[Step], Step]:
+    """Run the function on each state of the class that is older than `version`, after renaming."""
+
+    def add(function: Step) -> Step:
+        pickling.STEPS.append((version, name, function))
+        pickling.STEPS.sort(key=lambda each: each[0])
+        return function
+
+    return add
+
+
+# To version 2, of release 0.2.0. Its pickles pass through these steps too, and must not change.
+
+
+@step(2, "RegressionFit")
+def _say_whether_levels_were_rounded(state: State) -> None:
+    """Version 1 could round huge integers, but then every level is a float."""
+    for coding in state["model"].get("codings", ()):
+        if levels := coding["levels"]:
+            floats = all(type(level) is int and level == float(level) for level in levels)
+            coding.setdefault("rounded", floats and max(map(abs, levels)) >= 2**53)
+
+
+@pickling.stored
+class _Plan(tuple[Any, ...]):
+    """The scheme of a design in version 1: its arms, shares, strata and block sizes."""
+
+    def __new__(cls, *fields: Any) -> "_Plan":
+        return super().__new__(cls, fields)
+
+
+@step(2, "Design")
+def _count_strata_and_blocks(state: State) -> None:
+    if isinstance(state["_plan"], _Plan):
+        arms, shares, strata, block_sizes = state["_plan"]
+        sizes = np.bincount(strata)
+        fields = arms, tuple(shares.tolist()), strata if len(sizes) > 1 else None, sizes
+        state["_plan"] = pickling.find("Plan")(*fields, block_sizes)
+        state["_filled"] = np.bincount(state["blocks"])
+
+
+@step(2, "SmoothCounts")
+def _recover_exposure(state: State) -> None:
+    """Version 1 kept it only as the ratio of the fitted counts to their rates."""
+    if "_exposure" not in state:
+        curve = pickling.restore("SmoothCounts", pickling.versioned(state | {"_exposure": None}, 2))
+        rates, fitted = curve.predict(), state["fitted"]
+        sizes = np.divide(fitted, rates, out=np.ones(len(rates)), where=fitted > 0)
+        state["_exposure"] = None if np.allclose(sizes, 1, rtol=1e-9, atol=0) else sizes
+
+
+# To version 3, of release 0.3.0.
+
+
+# The pickles of versions 1 and 2 name a class or function by its module. This list is final.
+_OLD_MODULES = """
+    distributions.base distributions.bayes distributions.blocks distributions.density
+    distributions.divergence distributions.fitting.custom distributions.fitting.dirichlet
+    distributions.fitting.normal distributions.fitting.proportions distributions.fitting.result
+    distributions.fitting.scalar distributions.laws.beta distributions.laws.categories
+    distributions.laws.counts distributions.laws.dirichlet distributions.laws.empirical
+    distributions.laws.gamma distributions.laws.location distributions.laws.multivariate_normal
+    distributions.laws.positive distributions.laws.predictive distributions.monotone
+    distributions.ranking distributions.smoothing errors inference.assignment inference.design
+    inference.fisher inference.permutation learning.curves learning.decisions
+    learning.decomposition learning.losses learning.path learning.sampling learning.selection
+    learning.validation neighbors.concentration neighbors.energy neighbors.knn neighbors.pairwise
+    neighbors.points neighbors.training neighbors.tree regression.api regression.families
+    regression.fit regression.hypotheses regression.linear regression.penalised results.compare
+    results.fit results.permutation results.report results.saving results.wald
+"""
+
+
+def _moved_member(name: str) -> object:
+    package = sys.modules["likely"]
+    return getattr(package, name) if name in package.__all__ else pickling.find(name)
+
+
+def _module(name: str) -> ModuleType:
+    """The module, or an empty one in its place if it has gone."""
+    if name not in sys.modules:
+        _module(name.rpartition(".")[0])
+        try:
+            importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            if error.name != name:
+                raise
+            sys.modules[name] = ModuleType(name)
+    return sys.modules[name]
+
+
+def answer_for_old_modules() -> None:
+    """Let each find what it once held, wherever that is now."""
+    for name in _OLD_MODULES.split():
+        vars(_module(f"likely.{name}"))["__getattr__"] = _moved_member

@@ -69,7 +69,7 @@ def test_damaged_and_newer_files_are_refused(tmp_path):
     for changed, message in [
         (text[:200], "cut short"),
         ("[]", "not a fit"),
-        (text.replace('"version": 1', '"version": 3'), "version 3.*Upgrade"),
+        (text.replace('"version": 1', '"version": 99'), "version 99.*Upgrade"),
         (text.replace("Group + ", ""), "damaged"),
         (text.replace("Group", "__import__('os')"), "damaged"),
         (text.replace('"kind": "glm"', '"kind": "os:system"'), "damaged"),

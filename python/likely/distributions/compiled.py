@@ -37,6 +37,7 @@ class Compiled(Univariate):
     _given: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         names = getattr(cls, "_domains", ())
         cls._estimable = tuple(name for name in names if name not in cls._given)
         cls._all_free = (math.nan,) * len(cls._estimable)

@@ -27,6 +27,7 @@ from likely.errors import (
     SeparationWarning,
     check_choice,
 )
+from likely.pickling import stored
 from likely.regression.api import glm
 from likely.regression.fit import GLMFit
 from likely.results.figures import plotted_by
@@ -41,6 +42,7 @@ _MOST_DF = 100
 _MOST_TRIED, _PATIENCE = 30, 5
 
 
+@stored
 @dataclass(frozen=True)
 class _Basis:
     """Natural cubic splines with these knots, or polynomials between the two that there are."""
@@ -184,14 +186,6 @@ class SmoothCounts(Result):
     ) -> None:
         self._set(x=x, counts=counts, fitted=fit.predict(), df=basis.df, fit=fit)
         self._set(_basis=basis, _exposure=exposure)
-
-    def __setstate__(self, members: dict[str, Any]) -> None:
-        self._set(**members)
-        if "_exposure" not in members:
-            # Release 0.1.0 kept it only as the ratio of the fitted counts to their rates.
-            rates = self.predict()
-            sizes = np.divide(self.fitted, rates, out=np.ones(len(rates)), where=self.fitted > 0)
-            self._set(_exposure=None if np.allclose(sizes, 1, rtol=1e-9, atol=0) else sizes)
 
     def predict(self, x: object = None) -> Floats:
         """The curve at `x`, by default at the bins: the mean count for one unit of exposure."""

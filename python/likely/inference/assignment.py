@@ -8,9 +8,11 @@ import numpy as np
 
 from likely._types import Indices
 from likely.data.arrays import order_of
+from likely.pickling import stored
 from likely.randomness import Generator, dealt
 
 
+@stored
 class Plan(NamedTuple):
     """A scheme of assignment. `strata` has a code a unit, and `members` the size of each."""
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from likely._types import Array, Flags, Floats, Indices
+from likely._types import Array, Flags, Indices
 from likely.arguments import as_count
 from likely.data.alignment import require_same_index
 from likely.data.arrays import is_number
@@ -31,15 +31,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class _Plan(NamedTuple):
-    """The scheme as the pickles of release 0.1.0 name and hold it."""
-
-    arms: tuple[object, ...]
-    shares: Floats
-    strata: Indices
-    block_sizes: tuple[int, ...]
-
-
 class Design(Result):
     """An assignment, with the scheme that drew it. It reads as the array `assignment`.
 
@@ -57,14 +48,6 @@ class Design(Result):
         alike = len(set(map(type, plan.arms))) == 1
         assignment = np.array(plan.arms, dtype=None if alike else object)[codes]
         self._set(assignment=assignment, _codes=codes, _filled=filled, _plan=plan)
-
-    def __setstate__(self, members: dict[str, Any]) -> None:
-        if isinstance(old := members["_plan"], _Plan):
-            sizes = np.bincount(old.strata)
-            strata = old.strata if len(sizes) > 1 else None
-            plan = Plan(old.arms, tuple(old.shares.tolist()), strata, sizes, old.block_sizes)
-            members = {**members, "_plan": plan, "_filled": np.bincount(members["blocks"])}
-        self._set(**members)
 
     @cached_property
     def blocks(self) -> Indices:

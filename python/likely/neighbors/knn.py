@@ -81,10 +81,11 @@ class _NeighborModel(Result):
         return core.spatial.predict(self._index._tree, self._tallies, points, self.k, classes)
 
     def __setstate__(self, members: dict[str, Any]) -> None:
+        super().__setstate__(members)
         # Buffers sent beside a pickle, as Dask sends them, may arrive at any address.
-        *arrays, width, by_distance = members["_tallies"]
+        *arrays, width, by_distance = self._tallies
         aligned = [np.require(array, requirements="A") for array in arrays]
-        self._set(**{**members, "_tallies": Tallies._make([*aligned, width, by_distance])})
+        self._set(_tallies=Tallies._make([*aligned, width, by_distance]))
 
     def table(self) -> "pd.DataFrame":
         """The leave-one-out curve: the `loss` of each `k`."""

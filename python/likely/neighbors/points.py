@@ -9,6 +9,7 @@ from likely._types import Array
 from likely.data.arrays import as_matrix, is_number, require_finite
 from likely.data.frames import Frame, data_columns, is_frame
 from likely.errors import InputError, listing
+from likely.pickling import stored
 
 Columns: TypeAlias = tuple[str, ...] | None
 
@@ -108,6 +109,7 @@ def as_two_samples(x: Any, y: Any, names: Sequence[str]) -> tuple[Array, Array]:
     return points, as_points_like(y, second, first, points.shape[1], columns)
 
 
+@stored
 class Standardizer:
     """Gives each column a standard deviation of 1, and leaves a constant one at its scale."""
 

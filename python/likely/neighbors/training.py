@@ -6,8 +6,10 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats, Indices
+from likely.pickling import stored
 
 
+@stored
 class Tallies(NamedTuple):
     """The rows at each point, and the sums of their responses as a compressed sparse matrix."""
 

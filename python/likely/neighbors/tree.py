@@ -143,10 +143,9 @@ class KDTree(Result):
         return {**self.__dict__, "_tree": self.points}
 
     def __setstate__(self, members: dict[str, Any]) -> None:
-        tree = core.spatial.build(
-            np.require(members["_tree"], requirements="A"), members["_power"], members["_leaf_size"]
-        )
-        self._set(**{**members, "_tree": tree})
+        super().__setstate__(members)
+        points = np.require(vars(self)["_tree"], requirements="A")
+        self._set(_tree=core.spatial.build(points, self._power, self._leaf_size))
 
 
 def _as_radii(r: Any, queries: int) -> Floats:

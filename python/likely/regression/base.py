@@ -1,6 +1,5 @@
 """What plain and penalised GLM fits share: the model, its predictions, and saving."""
 
-import copy
 import functools
 from collections.abc import Callable, Collection
 from dataclasses import astuple
@@ -8,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from likely import pickling
 from likely._types import Floats, Indices
 from likely.data.design.model import Batch, Model
 from likely.data.factors import Level
@@ -192,16 +192,7 @@ class RegressionFit(Fit):
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
+        state = pickling.upgraded(cls, state)
         family, model = Family(**state["family"]), storage.model_from(state["model"])
         maximum = storage.maximum_from(state["maximum"], len(model.encoder.names), family)
         return cls(family, model, maximum, None, state["n_dropped"], **state["settings"])
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._from_state, (self._state(),)
-
-    # A fit is immutable, and a copy should keep its rows.
-    def __copy__(self) -> Self:
-        return self
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return copy.copy(self)

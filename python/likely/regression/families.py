@@ -9,6 +9,7 @@ from typing import Any
 from likely._native import core
 from likely._types import Array, Flags
 from likely.errors import InputError, check_choice
+from likely.pickling import stored
 
 #: The law that the core fits, and the default link.
 FAMILIES = {
@@ -37,6 +38,7 @@ LINKS = (
 _TWEEDIE_LAWS = {0.0: "gaussian", 1.0: "poisson", 2.0: "gamma", 3.0: "inverse_gaussian"}
 
 
+@stored
 @dataclass(frozen=True)
 class Family:
     name: str
@@ -55,9 +57,6 @@ class Family:
     @functools.cached_property
     def native(self) -> "core.glm.Family":
         return core.glm.Family(self.distribution, self.link, self.shape, self.classes)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Family, (self.name, self.link, self.shape, self.estimates_theta, self.classes)
 
     @functools.cached_property
     def predictors(self) -> int:

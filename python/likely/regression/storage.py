@@ -60,7 +60,7 @@ def model_from(state: dict[str, Any]) -> Model:
             formula = parse_formula(state["formula"], columns)
         pairs = zip(formula.variables, state["codings"], strict=True)
         states = {each["call"]: each["learnt"] for each in state["bases"]}
-        codings = {v.key: _coding_from(coding) for v, coding in pairs}
+        codings = {v.key: Coding(**coding) for v, coding in pairs}
         encoder = FormulaEncoder(formula, states, codings, MOST_PENALISED)
     roles = Roles(dict(state["roles"]), (), False)
     return Model(
@@ -71,15 +71,6 @@ def model_from(state: dict[str, Any]) -> Model:
         state["responses"],
         state["chosen"],
     )
-
-
-def _coding_from(state: dict[str, Any]) -> Coding:
-    if "rounded" in state or not state["levels"]:
-        return Coding(**state)
-    # Version 1 does not say whether huge integers had been rounded, but then all are floats.
-    levels = state["levels"]
-    floats = all(type(level) is int and level == float(level) for level in levels)
-    return Coding(**state, rounded=floats and max(map(abs, levels)) >= 2**53)
 
 
 def maximum_state(maximum: Maximum) -> dict[str, Any]:

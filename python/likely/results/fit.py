@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
+from likely import pickling
 from likely._types import Floats
 from likely.errors import InputError, check_choice, suggestion
 from likely.results import saving
@@ -38,7 +39,7 @@ class Fit(Result):
     _parameters: int
     #: Degrees of freedom of the t reference for Wald statistics; infinite means normal.
     _df: float = math.inf
-    #: Its name in saved files, which `saving` maps back to the class.
+    #: Its name in saved files, which `load` maps back to the class.
     _kind: ClassVar[str]
 
     @property
@@ -99,12 +100,21 @@ class Fit(Result):
         """Write the fit as JSON, without its rows. `lk.load` reads it back."""
         saving.save(path, self._kind, self._state())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds what a saved file does, and so no rows."""
+        return pickling.reduced(self, self._state())
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """It is immutable, and a copy by way of a pickle would lose the rows."""
+        return self
+
     def _state(self) -> dict[str, Any]:
         """Plain values, lists, dicts and float arrays from which `_from_state` rebuilds the fit."""
         raise NotImplementedError
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
+        """Old pickles call this by name, so it starts with `pickling.upgraded(cls, state)`."""
         raise NotImplementedError
 
     def _statistics(self) -> Floats:
@@ -152,6 +162,38 @@ class Fit(Result):
         from scipy.special import chdtrc
 
         return ratio, float(chdtrc(df, max(ratio, 0.0)))
+
+
+def load(path: str | PathLike[str]) -> Fit:
+    """Read a fit that `save` wrote, in this release or an earlier one.
+
+    Reading runs no code. The fit has no rows, so it predicts only for data given to it.
+
+    Args:
+        path: The JSON file.
+
+    Returns:
+        A fit of the class that was saved.
+
+    Raises:
+        InputError: If the file is damaged, or comes from a later release.
+
+    Examples:
+        >>> lk.lm("y ~ x", {"x": [0, 1, 2, 3], "y": [1, 3, 4, 8]}).save("line.json")
+        >>> lk.load("line.json").predict({"x": [4]}).round(2)
+        array([9.5])
+    """
+    return saving.read(path, _rebuild)
+
+
+def _rebuild(kind: str, state: dict[str, Any]) -> Fit:
+    # A file chooses among the classes of this library that declare a kind, and nothing else.
+    fits = [cls for cls in pickling.CLASSES.values() if issubclass(cls, Fit)]
+    cls = {each._kind: each for each in fits if "_kind" in vars(each)}[kind]
+    fit: Fit = pickling.restore(cls, state)
+    # Printing reads most of the members, so damage shows now.
+    repr(fit)
+    return fit
 
 
 class NamedValues(Mapping[str, float]):

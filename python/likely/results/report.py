@@ -5,9 +5,11 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
+
+from likely import pickling
 
 
 def show(value: object) -> str:
@@ -21,6 +23,7 @@ def show(value: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
 
 
+@pickling.stored
 @dataclass(frozen=True, repr=False)
 class Report:
     """A title, labelled facts, a table and notes. `str` gives the text."""
@@ -85,8 +88,18 @@ class Result:
                 value.setflags(write=False)
         self.__dict__.update(members)
 
-    def __setstate__(self, members: dict[str, object]) -> None:
-        self._set(**members)
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        pickling.register(cls)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickling.reduced(self, pickling.by_public_names(self.__getstate__() or {}))
+
+    def __setstate__(self, members: dict[str, Any]) -> None:
+        self._set(**pickling.upgraded(type(self), members))
+
+    def __copy__(self) -> Self:
+        return self
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"Results are immutable, so {name!r} cannot be set.")

@@ -109,6 +109,10 @@ class MultivariateNormal(Vector, ExponentialFamily):
         spread = self.std()
         return multivariate_normal(cov=self.cov / np.outer(spread, spread)), spread
 
+    def __getstate__(self) -> dict[str, Any]:
+        # SciPy's object names private paths, which its later releases need not have.
+        return {name: value for name, value in vars(self).items() if name != "_standard"}
+
     @cached_property
     def _whitener(self) -> Floats:
         from scipy.linalg import lapack

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
+from likely import pickling
 from likely._types import Floats
 from likely.distributions.fitting.passes import Batch, Rows
 from likely.distributions.parameters import POSITIVE
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from likely.distributions.base import Distribution
 
 
+@pickling.stored
 class NoMaximumError(ConvergenceError, InputError):
     """The fit found no single maximum, because with this model and data there is none."""
 
@@ -50,24 +52,13 @@ class LikelihoodFit(Fit):
             )
         return Report(self._title(), {**facts, **self._more_facts()}, self._names, shown, notes)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds what a saved file does, and so no rows."""
-        return self._from_state, (self._state(),)
-
-    def __copy__(self) -> Self:
-        return self
-
-    def __deepcopy__(self, memo: object) -> Self:
-        """It is immutable, and a copy by way of a pickle would lose the rows."""
-        return self
-
     def _state(self) -> dict[str, Any]:
         results = {name: getattr(self, name) for name in ("names", "coef", "se", "loglik", "nobs")}
         return {**results, "status": self.status, **self._more_state()}
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
-        fit = object.__new__(cls)
+        fit, state = object.__new__(cls), pickling.upgraded(cls, state)
         check_choice("status", state["status"], ("converged", "boundary"))
         fit._set(loglik=float(state["loglik"]), status=state["status"])
         coef, se = (saved_array(state, name, len(state["names"])) for name in ("coef", "se"))

@@ -28,11 +28,18 @@ MOST_STORED = 20_000_000
 
 
 class FisherResult(Result):
-    """Fisher's test of a table.
+    """The result of `fisher_exact`.
 
     Attributes:
+        table: The counts.
+        p_value: Of the hypothesis that rows and columns are independent.
+        alternative: "two-sided", "less" or "greater".
         exact: False if the p-value comes from random tables.
-        mc_error: The standard error of `p_value` due to drawing at random; 0 if exact.
+        mc_error: The Monte Carlo standard error of `p_value`; 0 if exact.
+
+    Examples:
+        >>> round(lk.fisher_exact([[86, 29], [44, 30]]).odds_ratio, 2)
+        2.01
     """
 
     table: Indices
@@ -58,7 +65,18 @@ class FisherResult(Result):
         return conditional_odds_ratio(self._fourfold())
 
     def confint(self, level: float = 0.95) -> Floats:
-        """Exact limits for the odds ratio. They are one-sided if the test is."""
+        """Exact confidence limits for the odds ratio of a 2 x 2 table.
+
+        Args:
+            level: The confidence level.
+
+        Returns:
+            The lower and the upper limit. They are one-sided if the test is.
+
+        Examples:
+            >>> lk.fisher_exact([[86, 29], [44, 30]]).confint().round(2)
+            array([1.03, 3.96])
+        """
         return exact_limits(self._fourfold(), level, self.alternative)
 
     def summary(self) -> Report:
@@ -93,12 +111,22 @@ def fisher_exact(
 ) -> FisherResult:
     """Test that the rows and columns of a table of counts are independent.
 
-    The two-sided p-value is the chance, given the margins, of a table no more probable than this.
+    The two-sided p-value is the probability, given the margins, of a table no more probable than
+    this one.
 
     Args:
-        alternative: For a 2 x 2 table, "less" and "greater" refer to the odds ratio.
+        table: Counts, with at least two rows and two columns.
+        alternative: "two-sided" or, for the odds ratio of a 2 x 2 table, "less" or "greater".
         resamples: A number of random tables, for a table too large to test exactly. A 2 x 2 table
             is always tested exactly.
+        rng: A seed or a NumPy generator.
+
+    Returns:
+        The test, with `p_value` and, for a 2 x 2 table, `odds_ratio` and `confint()`.
+
+    Examples:
+        >>> round(lk.fisher_exact([[86, 29], [44, 30]]).p_value, 3)
+        0.036
     """
     check_choice("alternative", alternative, ALTERNATIVES)
     draws, counts = draws_of(resamples), _as_counts(table)

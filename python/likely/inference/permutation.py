@@ -42,7 +42,9 @@ def permutation_test(
     """Test that `x` and `y` come from one distribution, by moving values between them.
 
     Args:
-        statistic: "mean_difference", "median_difference" or "welch_t", each of x less y;
+        x: The first sample.
+        y: The second sample.
+        statistic: "mean_difference", "median_difference" or "welch_t", each of x minus y;
             "rank_sum", of x; "signed_rank", for pairs; or a function `(x, y) -> number`. A function
             that takes `axis` is called on many arrangements at once.
         alternative: "greater" or "less" for the tail of the statistic. "two-sided" doubles the
@@ -50,6 +52,15 @@ def permutation_test(
         paired: Swap values only within the pairs `(x[i], y[i])`.
         strata: The labels of `x` and those of `y`. Values move only within a label.
         resamples: The number of random arrangements, or "exact" for all of them.
+        rng: A seed or a NumPy generator.
+
+    Returns:
+        The test, with `statistic`, `p_value` and `mc_error`.
+
+    Examples:
+        >>> test = lk.permutation_test([5, 6, 7], [1, 2, 3], resamples="exact")
+        >>> test.statistic, round(test.p_value, 3)
+        (4.0, 0.1)
     """
     method = Method(alternative, resamples, rng)
     if not isinstance(paired, bool | np.bool_):
@@ -92,10 +103,21 @@ def k_sample_test(
     """Test that the `values` have one distribution in all `groups`. Large statistics reject.
 
     Args:
+        values: One number a row.
+        groups: A label for each value.
         statistic: "f", the ratio of the analysis of variance; "kruskal_wallis"; or a function of
             the samples, one argument a group in sorted order.
         strata: A label for each value. Values move only within a label.
         resamples: The number of random arrangements, or "exact" for all of them.
+        rng: A seed or a NumPy generator.
+
+    Returns:
+        The test, with `statistic`, `p_value` and `mc_error`.
+
+    Examples:
+        >>> test = lk.k_sample_test([1, 2, 4, 5, 8, 9], list("aabbcc"), resamples="exact")
+        >>> round(test.p_value, 3)
+        0.067
     """
     method = Method("greater", resamples, rng)
     sample = read_sample(values, "values", statistic)
@@ -121,13 +143,24 @@ def correlation_test(
     resamples: Resamples = 9999,
     rng: Seed = None,
 ) -> PermutationResult:
-    """Test that `x` and `y` are independent, by pairing their values anew.
+    """Test that `x` and `y` are independent, by permuting one against the other.
 
     Args:
+        x: One number a row.
+        y: The same number of rows.
         statistic: "pearson", "spearman", or a function `(x, y) -> number`.
         alternative: "greater" for a positive association, "less" or "two-sided".
-        strata: A label for each pair. Values are paired anew only within a label.
+        strata: A label for each pair. Values move only within a label.
         resamples: The number of random arrangements, or "exact" for all of them.
+        rng: A seed or a NumPy generator.
+
+    Returns:
+        The test, with `statistic`, `p_value` and `mc_error`.
+
+    Examples:
+        >>> test = lk.correlation_test([1, 2, 3, 4, 5], [2, 1, 3, 4, 5], resamples="exact")
+        >>> round(test.statistic, 2), round(test.p_value, 3)
+        (0.9, 0.083)
     """
     method = Method(alternative, resamples, rng)
     samples = read_sample(x, "x", statistic), read_sample(y, "y", statistic)

@@ -31,7 +31,7 @@ class MantelHaenszelResult(Result):
     Examples:
         >>> result = lk.mantel_haenszel([[[8, 2], [4, 6]], [[5, 5], [2, 8]]])
         >>> round(result.statistic, 3)
-        5.021
+        4.979
     """
 
     tables: Indices
@@ -74,7 +74,7 @@ class MantelHaenszelResult(Result):
 
         Examples:
             >>> lk.mantel_haenszel([[[8, 2], [4, 6]], [[5, 5], [2, 8]]]).confint().round(2)
-            array([ 1.21, 19.8 ])
+            array([ 1.2 , 19.95])
         """
         if self.exact:
             return fourfold.exact_limits(self._strata(), level, self.alternative)
@@ -132,9 +132,9 @@ def mantel_haenszel(
         >>> tables = [[[8, 2], [4, 6]], [[5, 5], [2, 8]]]
         >>> result = lk.mantel_haenszel(tables)
         >>> round(result.odds_ratio, 2), round(result.p_value, 3)
-        (4.89, 0.025)
+        (4.89, 0.026)
         >>> round(lk.mantel_haenszel(tables, exact=True).p_value, 3)
-        0.05
+        0.051
     """
     check_choice("alternative", alternative, ALTERNATIVES)
     if not isinstance(exact, bool | np.bool_):

@@ -29,7 +29,15 @@ _READING = "Near 1, the nearest point is hardly nearer than the farthest."
 class Concentration(Result):
     """Each point's distance to the nearest and to the farthest of the others.
 
-    `ratio` is nearest / farthest, and NaN where all the points coincide.
+    Attributes:
+        nearest: The distance to the nearest other point.
+        farthest: The distance to the farthest point.
+        ratio: nearest / farthest, and NaN if all the points coincide.
+        metric: The name of the metric.
+
+    Examples:
+        >>> lk.distance_concentration([0, 1, 5]).farthest
+        array([5., 4., 5.])
     """
 
     nearest: Floats
@@ -71,13 +79,34 @@ class Concentration(Result):
 def distance_concentration(
     X: Any, *, metric: str = "euclidean", p: float | None = None
 ) -> Concentration:
-    """For each row, the distances to the nearest and farthest other rows, and their ratio."""
+    """Compare each point's nearest neighbour with its farthest.
+
+    Args:
+        X: One point a row.
+        metric: "euclidean", "manhattan", "chebyshev" or "minkowski".
+        p: The power of "minkowski", at least 1.
+
+    Returns:
+        The `nearest` and `farthest` distance of each row, and their `ratio`.
+
+    Examples:
+        >>> lk.distance_concentration([0, 1, 5]).ratio
+        array([0.2 , 0.25, 0.8 ])
+    """
     power = power_of(metric, p)
     return Concentration(as_points(X, "X", least=2), power)
 
 
 class ConcentrationCurve(Result):
-    """The mean ratio of nearest to farthest distance against dimension."""
+    """The mean ratio of nearest to farthest distance, from `curse_of_dimensionality`.
+
+    Attributes:
+        dimensions: The numbers of columns that were tried.
+
+    Examples:
+        >>> list(lk.curse_of_dimensionality(dimensions=[2, 10], rng=0).ratios)
+        ['euclidean', 'manhattan']
+    """
 
     dimensions: Indices
     _metrics: list[str]
@@ -137,10 +166,20 @@ def curse_of_dimensionality(
     Args:
         X: Your points. Dimension d takes the first d columns. None simulates points.
         dimensions: The numbers of columns to try. By default 1, 2, 3, 5, 10, 20, 50 and so on.
-        metrics: The metrics to compare. `p` is the power of "minkowski".
+        metrics: The metrics to compare.
+        p: The power of "minkowski", at least 1.
         standardize: Whether to divide each column by its standard deviation.
         n: How many points to simulate.
         distribution: Of the simulated coordinates: "uniform" or "normal".
+        rng: A seed or a NumPy generator.
+
+    Returns:
+        The `ratios` of each metric. Near 1, the nearest point is hardly nearer than the farthest.
+
+    Examples:
+        >>> curve = lk.curse_of_dimensionality(dimensions=[2, 1000], rng=0)
+        >>> curve.ratios["euclidean"].round(1)
+        array([0. , 0.9])
     """
     names = (
         list(in_order(metrics))

@@ -16,9 +16,20 @@ from likely.results.permutation import Null, PermutationResult, null_size
 
 
 def energy_distance(x: Any, y: Any) -> float:
-    """2 E|X - Y| - E|X - X'| - E|Y - Y'| between two samples, each with one observation a row.
+    """The energy distance between two samples: 2 E|X - Y| - E|X - X'| - E|Y - Y'|.
 
     The means run over all ordered pairs (the V-statistic), and no square root is taken.
+
+    Args:
+        x: The first sample, one observation a row.
+        y: The second sample, with the same columns.
+
+    Returns:
+        The distance, which is 0 if the samples have the same empirical distribution.
+
+    Examples:
+        >>> round(lk.energy_distance([0, 1], [2, 3]), 2)
+        3.0
     """
     return in_range(core.spatial.energy_distance, *as_two_samples(x, y, "xy"))
 
@@ -26,7 +37,19 @@ def energy_distance(x: Any, y: Any) -> float:
 def energy_test(x: Any, y: Any, *, resamples: int = 999, rng: Seed = None) -> PermutationResult:
     """Test whether two samples come from one distribution, against any difference.
 
-    The statistic is the energy distance times nm / (n + m), for samples of n and m rows.
+    Args:
+        x: The first sample, one observation a row.
+        y: The second sample, with the same columns.
+        resamples: The number of random permutations.
+        rng: A seed or a NumPy generator.
+
+    Returns:
+        The test. For n and m rows, its statistic is the energy distance times nm / (n + m).
+
+    Examples:
+        >>> x = np.linspace(-1, 1, 50)
+        >>> lk.energy_test(x, 4 * x, rng=0).p_value
+        0.001
     """
     first, second = as_two_samples(x, y, "xy")
     draws, seed = as_count(resamples, "resamples"), core_seed(rng)
@@ -71,15 +94,40 @@ def _dependence(x: Any, y: Any, bias_corrected: bool) -> tuple[float, float]:
 
 
 def distance_covariance(x: Any, y: Any, bias_corrected: bool = False) -> float:
-    """The square root of the V-statistic or, if `bias_corrected`, the unbiased squared estimate."""
+    """The distance covariance of paired rows.
+
+    Args:
+        x: One observation a row.
+        y: The same number of rows, with any number of columns.
+        bias_corrected: Whether to use the unbiased estimate, which needs 4 rows.
+
+    Returns:
+        The square root of the V-statistic. The unbiased estimate is of the squared covariance, and
+        can be negative.
+
+    Examples:
+        >>> round(lk.distance_covariance([0, 1], [0, 4]), 2)
+        1.0
+    """
     return _dependence(x, y, bias_corrected)[0]
 
 
 def distance_correlation(x: Any, y: Any, bias_corrected: bool = False) -> float:
-    """Dependence of any form between paired rows, from 0 to 1. It is 0 if `x` or `y` is constant.
+    """The distance correlation of paired rows, which measures dependence of any form.
 
-    The widths of `x` and `y` may differ. The bias-corrected version needs 4 rows, stays on the
-    squared scale and can be negative.
+    Args:
+        x: One observation a row.
+        y: The same number of rows, with any number of columns.
+        bias_corrected: Whether to use unbiased covariances, which need 4 rows.
+
+    Returns:
+        A number from 0 to 1, and 0 if `x` or `y` is constant. The bias-corrected version stays on
+        the squared scale and can be negative.
+
+    Examples:
+        >>> x = np.linspace(-1, 1, 200)
+        >>> round(lk.distance_correlation(x, x**2), 2)
+        0.49
     """
     return _dependence(x, y, bias_corrected)[1]
 
@@ -87,7 +135,22 @@ def distance_correlation(x: Any, y: Any, bias_corrected: bool = False) -> float:
 def independence_test(
     x: Any, y: Any, *, resamples: int = 999, rng: Seed = None
 ) -> PermutationResult:
-    """Test whether paired rows are independent. The statistic is their distance correlation."""
+    """Test whether paired rows are independent, against any form of dependence.
+
+    Args:
+        x: One observation a row.
+        y: The same number of rows, with any number of columns.
+        resamples: The number of random permutations.
+        rng: A seed or a NumPy generator.
+
+    Returns:
+        The test. Its statistic is the distance correlation.
+
+    Examples:
+        >>> x = np.linspace(-1, 1, 200)
+        >>> lk.independence_test(x, x**2, rng=0).p_value
+        0.001
+    """
     first, second = _as_paired(x, y, least=2)
     draws, seed = as_count(resamples, "resamples"), core_seed(rng)
     covariance, correlation = in_range(core.spatial.dependence, first, second, False)

@@ -29,7 +29,22 @@ def _as_sets(X: Any, Y: Any, least: int) -> tuple[Array, Array | None]:
 def pairwise_distances(
     X: Any, Y: Any = None, *, metric: str = "euclidean", p: float | None = None
 ) -> Floats:
-    """The distance from each row of `X` to each row of `Y`, or of `X` itself."""
+    """The matrix of distances between two sets of points, or within one.
+
+    Args:
+        X: One point a row.
+        Y: Other points with the same columns. By default, `X` itself.
+        metric: "euclidean", "manhattan", "chebyshev" or "minkowski".
+        p: The power of "minkowski", at least 1.
+
+    Returns:
+        An array with a row for each row of `X` and a column for each row of `Y`.
+
+    Examples:
+        >>> lk.pairwise_distances([[0, 0], [3, 4]])
+        array([[0., 5.],
+               [5., 0.]])
+    """
     power = power_of(metric, p)
     x, y = _as_sets(X, Y, least=1)
     rows, columns = len(x), len(x if y is None else y)
@@ -42,11 +57,21 @@ def pairwise_distances(
 
 
 class DistanceSummary(Result):
-    """The distribution of pairwise distances.
+    """The distribution of pairwise distances, from `distance_summary`.
 
     Attributes:
+        count: The number of pairs.
+        mean: The mean distance.
         std: The standard deviation, with divisor `count`.
-        histogram: The number of pairs between each two `edges`, or None without bins.
+        min: The least distance.
+        max: The greatest distance.
+        histogram: The number of pairs in each bin, or None without bins.
+        edges: The edges of the bins, or None.
+        metric: The name of the metric.
+
+    Examples:
+        >>> lk.distance_summary([0, 1, 3], bins=2).histogram
+        array([1, 2])
     """
 
     count: int
@@ -104,10 +129,22 @@ def _as_bins(bins: Any) -> int | Floats:
 def distance_summary(
     X: Any, Y: Any = None, bins: Any = None, *, metric: str = "euclidean", p: float | None = None
 ) -> DistanceSummary:
-    """Summarise the distances between rows i < j of `X`, or between `X` and `Y`, storing none.
+    """Summarise all pairwise distances without storing them.
 
-    `bins` adds a histogram, as in `numpy.histogram`: a number of equal bins from the least distance
-    to the greatest, or their edges.
+    Args:
+        X: One point a row. Alone, each pair of its rows counts once.
+        Y: Other points. Each is then paired with each row of `X`.
+        bins: Adds a histogram, as in `numpy.histogram`: a number of equal bins, or their edges.
+        metric: "euclidean", "manhattan", "chebyshev" or "minkowski".
+        p: The power of "minkowski", at least 1.
+
+    Returns:
+        The `count`, `mean`, `std`, `min` and `max` of the distances, and any `histogram`.
+
+    Examples:
+        >>> summary = lk.distance_summary([[0, 0], [3, 4], [6, 8]])
+        >>> summary.count, round(summary.mean, 2), summary.max
+        (3, 6.67, 10.0)
     """
     power = power_of(metric, p)
     x, y = _as_sets(X, Y, least=2)

@@ -38,9 +38,17 @@ class PermutationResult(Result):
     """A test whose null distribution comes from rearranging the data.
 
     Attributes:
+        statistic: The observed value of the statistic.
+        p_value: The probability under the null of a statistic at least as extreme.
+        alternative: "two-sided", "less" or "greater".
         exact: Whether every arrangement was counted.
-        mc_error: The standard error of `p_value` due to drawing at random; 0 if exact.
+        mc_error: The Monte Carlo standard error of `p_value`; 0 if exact.
         resamples: The number of random draws, or of all arrangements if exact.
+
+    Examples:
+        >>> test = lk.permutation_test([5, 6, 7], [1, 2, 3], resamples="exact")
+        >>> test.exact, int(test.resamples)
+        (True, 20)
     """
 
     statistic: float

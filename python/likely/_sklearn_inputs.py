@@ -1,17 +1,21 @@
 """The base of the estimators, which reads X and y by scikit-learn's conventions."""
 
+import inspect
+import traceback
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from likely import pickling
-from likely._types import Array
-from likely.data.arrays import require_finite
+from likely._types import Array, Floats
+from likely.data.arrays import check_weights, require_finite
 from likely.data.columns import list_labels
+from likely.data.factors import Factor
+from likely.data.frames import Frame, is_frame
 from likely.errors import InputError
 
 
@@ -20,6 +24,55 @@ def _names(X: Any) -> list[str] | None:
     names = list_labels(X)
     named = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
     return names if named else None
+
+
+def with_flags_as_numbers(X: Any) -> Any:
+    """Boolean columns are 0 and 1, as in scikit-learn, so a fold needs neither value."""
+    if not is_frame(X):
+        return X
+    frame = Frame(X)
+    frame.read(frame.names)
+    columns = {name: frame.column(name) for name in frame.names}
+    for name, column in columns.items():
+        if isinstance(column, Factor) and column.is_logical:
+            columns[name] = column.look_up(np.array(column.levels, dtype=float), np.nan)
+    return columns
+
+
+def as_weights(sample_weight: Any, X: Any) -> Floats | None:
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(X.shape[0], sample_weight)
+    weights: Floats = check_array(
+        sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight"
+    )
+    if weights.shape != X.shape[:1]:
+        raise InputError(
+            f"sample_weight needs one value a row of X, but its shape is {weights.shape}."
+        )
+    check_weights(weights, "sample_weight")
+    if not weights.any():
+        raise InputError("Every sample_weight is zero. Give at least one row some weight.")
+    return weights
+
+
+def is_scored_without_arrays() -> bool:
+    """Whether a search or cross-validation is fitting, whose scorer will pass on X and y alone.
+
+    It turns any error of the scorer into a score of NaN and then picks the first candidate, so only
+    an error in `fit` can stop it. No public hook tells `fit` who will score it.
+    """
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code.co_name == "_fit_and_score":
+            scorer = frame.f_locals.get("scorer")
+            routed = get_config()["enable_metadata_routing"]
+            return any(
+                type(each).__module__.startswith("sklearn.")
+                and (not routed or hasattr(each, "_score_func"))
+                for each in getattr(scorer, "_scorers", {"": scorer}).values()
+            )
+    return False
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -43,26 +96,28 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return "model_" in self.__dict__
 
     def _features(self, X: Any, *, reset: bool) -> Any:
-        known = self.__dict__
-        if not (reset or "model_" in known):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
-        if plain and "feature_names_in_" not in known:
-            if reset:
-                self.n_features_in_ = X.shape[1]
-            if X.shape[1] == self.n_features_in_:
-                return X
+        if not reset:
+            check_is_fitted(self)
         if (names := _names(X)) and len(X):
             if reset:
                 self.n_features_in_ = len(names)
                 self.feature_names_in_ = np.array(names, dtype=object)
-            if "feature_names_in_" in known:
+            if hasattr(self, "feature_names_in_"):
                 if names != self.feature_names_in_.tolist():
                     validate_data(self, X, reset=False, skip_check_array=True)
                 return X
+        if names is None and hasattr(X, "iloc") and len(X) and self._takes_categories(X, reset):
+            # Such labels are not feature names, so the columns count by position.
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            own = getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])])
+            return X.set_axis(own, axis=1)
         return validate_data(
             self, X, reset=reset, accept_sparse=self._sparse, ensure_all_finite=False
         )
+
+    def _takes_categories(self, X: Any, reset: bool) -> bool:
+        """Whether a frame without names must stay a frame, since an array would lose its types."""
+        return False
 
     def _response(self, y: Any, *, numeric: bool, several: bool = False) -> Array:
         if (

@@ -1,6 +1,7 @@
 """The models as scikit-learn estimators, for pipelines and searches. Needs scikit-learn."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,24 +10,44 @@ import numpy as np
 try:
     from sklearn.base import ClassifierMixin, RegressorMixin
     from sklearn.metrics import r2_score
-    from sklearn.utils.validation import check_array
 
-    from likely._sklearn_inputs import Estimator
+    from likely._sklearn_inputs import (
+        Estimator,
+        as_weights,
+        is_scored_without_arrays,
+        with_flags_as_numbers,
+    )
 except ImportError as error:
     raise ImportError(
-        "likely.sklearn needs scikit-learn 1.6 or later: pip install 'likely[sklearn]'"
+        "likely.sklearn needs scikit-learn 1.6 or later: pip install scikit-learn"
     ) from error
 
-from likely._types import Array, Floats
+from likely._types import Array, Floats, Indices
+from likely.data.alignment import require_aligned
+from likely.data.arrays import as_numbers, check_weights
 from likely.data.columns import read_column
 from likely.data.design.model import OFFSETS
 from likely.data.factors import Factor
 from likely.data.labels import as_classes, as_labels
-from likely.errors import InputError, SeparationWarning, warn
+from likely.errors import InputError, SeparationWarning, listing, warn
 from likely.neighbors.knn import knn_classifier, knn_regressor
 from likely.regression.api import glm
 
 __all__ = ["GLMClassifier", "GLMRegressor", "KNNClassifier", "KNNRegressor"]
+
+#: For links that are not 0 at a probability of one half: their value there, and their direction.
+_EVEN_ODDS = {
+    "cloglog": (math.log(math.log(2)), 1),
+    "log": (math.log(0.5), 1),
+    "identity": (0.5, 1),
+    "sqrt": (math.sqrt(0.5), 1),
+    "inverse": (2.0, -1),
+    "inverse_squared": (4.0, -1),
+}
+_ARRAY_ADVICE = (
+    "For a search or a pipeline, make it a column of X and fit with {role}='its name'. With the "
+    "default scorer, sklearn.set_config(enable_metadata_routing=True) also works."
+)
 
 
 class _GLM(Estimator):
@@ -47,9 +68,15 @@ class _GLM(Estimator):
         tags.input_tags.sparse = True
         return tags
 
+    def _takes_categories(self, X: Any, reset: bool) -> bool:
+        if not reset:
+            return self.model_._model.encoder.formula is not None
+        return any(dtype.kind not in "biuf" for dtype in X.dtypes)
+
     def _glm(self, X: Any, y: Array, family: str, **options: Any) -> Any:
+        require_aligned(X=X, **options)
         return glm(
-            X,
+            with_flags_as_numbers(X),
             y,
             family,
             self.link,
@@ -69,28 +96,29 @@ class _GLM(Estimator):
     def _predict(self, X: Any, scale: str = "response", **offsets: Any) -> Floats:
         features = self._features(X, reset=False)
         values: Floats = self.model_.predict(features, scale, **offsets)
-        # Any NaN is where argmax points.
-        if math.isnan(values.item(values.argmax())):
+        if np.isnan(values).any():
             row = np.isnan(values).reshape(len(values), -1).any(axis=1).argmax()
             raise InputError(f"Row {row} of X has no prediction. Look for a NaN in it.")
         return values
 
 
-def _weights(sample_weight: Any, X: Any) -> Any:
-    if sample_weight is None:
-        return None
-    weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
-    if weights.shape != X.shape[:1]:
-        raise InputError(
-            f"sample_weight needs one value a row of X, but its shape is {weights.shape}."
-        )
-    if not weights.any():
-        raise InputError("Every sample_weight is zero. Give at least one row some weight.")
-    return weights
+def _is_whole(values: Floats) -> bool:
+    return bool((values == np.rint(values)).all())
 
 
 class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
-    """A generalised linear model of a numeric response. The parameters are those of `glm`."""
+    """A generalised linear model of a numeric response.
+
+    Args:
+        family, link, penalty, l1_ratio, power, theta: As in `glm`. There is no penalty by default.
+        fit_intercept: Whether the model has an intercept.
+
+    Examples:
+        >>> from likely.sklearn import GLMRegressor
+        >>> model = GLMRegressor("poisson").fit([[0], [0], [1], [1]], [1, 3, 5, 7])
+        >>> model.predict([[0], [1]]).round(2)
+        array([2., 6.])
+    """
 
     # Under metadata routing these arrive unasked, since a model is wrong without them.
     __metadata_request__fit = __metadata_request__predict = __metadata_request__score = (
@@ -119,10 +147,23 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
     ) -> Self:
-        """Fit the model. `sample_weight` gives `glm` its prior `weights`.
+        """Fit the model.
 
-        `offset` and `exposure` are arrays, or name a column of X, which is then no feature.
+        Args:
+            X: An array, a sparse matrix, or a frame, which may hold categories.
+            y: The response.
+            sample_weight: The prior `weights` of `glm`.
+            offset, exposure: An array; or the name of a column of X, which is then no feature.
+
+        Returns:
+            The estimator itself.
         """
+        for role, value in (("offset", offset), ("exposure", exposure)):
+            if not isinstance(value, str | None) and is_scored_without_arrays():
+                raise InputError(
+                    f"{role}= is an array, which scikit-learn will not pass to the scorer, so "
+                    f"every score would be NaN. {_ARRAY_ADVICE.format(role=role)}"
+                )
         if self.family == "multinomial":
             raise InputError("family='multinomial' predicts classes. Use GLMClassifier.")
         X = self._features(X, reset=True)
@@ -130,7 +171,7 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
             X,
             self._response(y, numeric=True),
             self.family,
-            weights=_weights(sample_weight, X),
+            weights=as_weights(sample_weight, X),
             offset=offset,
             exposure=exposure,
             power=self.power,
@@ -145,9 +186,8 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
         for role, value in offsets.items():
             if value is None and places.get(role, "") is None:
                 raise InputError(
-                    f"The fit had {role}= as an array, so predict and score need it too. For a "
-                    f"search or a pipeline, make it a column of X and fit with {role}='its name', "
-                    "or call sklearn.set_config(enable_metadata_routing=True)."
+                    f"The fit had {role}= as an array, so predict and score need it too. "
+                    + _ARRAY_ADVICE.format(role=role)
                 )
         return self._predict(X, **offsets)
 
@@ -173,9 +213,22 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
 
     Classes that the features separate have no finite estimate, and some rows would have no
     prediction. The estimator then warns and takes Firth's estimate, which is always finite.
+
+    Args:
+        link, penalty, l1_ratio, firth: As in `glm`. There is no penalty by default.
+        fit_intercept: Whether the model has an intercept.
+        class_weight: A dict of weights by class, which multiply those of the rows; or "balanced",
+            to give every class the same total weight.
+
+    Examples:
+        >>> from likely.sklearn import GLMClassifier
+        >>> X, y = [[0]] * 4 + [[1]] * 4, ["a", "a", "a", "b", "a", "b", "b", "b"]
+        >>> GLMClassifier().fit(X, y).predict_proba([[1]]).round(2)
+        array([[0.25, 0.75]])
     """
 
     classes_: Array
+    class_weight: Mapping[Any, float] | str | None = None
 
     def __init__(
         self,
@@ -185,16 +238,33 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         l1_ratio: float = 0.0,
         firth: bool = False,
         fit_intercept: bool = True,
+        class_weight: Mapping[Any, float] | str | None = None,
     ) -> None:
-        self.link, self.firth = link, firth
+        self.link, self.firth, self.class_weight = link, firth, class_weight
         self.penalty, self.l1_ratio, self.fit_intercept = penalty, l1_ratio, fit_intercept
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model. `sample_weight` gives `glm` its `frequencies`."""
+        """Fit the model.
+
+        Args:
+            X: An array, a sparse matrix, or a frame, which may hold categories.
+            y: The class of each row.
+            sample_weight: Whole numbers count as repeated rows. Other weights are relative: they
+                are scaled to a mean of 1, which matters to Firth's estimate and to the standard
+                errors of `model_`.
+
+        Returns:
+            The estimator itself.
+        """
         X = self._features(X, reset=True)
-        weights = _weights(sample_weight, X)
+        weights = as_weights(sample_weight, X)
+        if weights is not None and not _is_whole(weights):
+            weights = weights / weights[weights > 0].mean()
         classes, codes = self._encode(y)
-        seen = classes if weights is None else classes[np.bincount(codes.astype(int), weights) != 0]
+        if self.class_weight is not None:
+            own = self._class_weights(classes, np.bincount(codes, weights))[codes]
+            weights = own if weights is None else own * weights
+        seen = classes if weights is None else classes[np.bincount(codes, weights) != 0]
         if len(seen) < 2:
             raise InputError(f"y needs two classes with weight, but it has one class: {seen}.")
         family = "binomial" if len(classes) == 2 else "multinomial"
@@ -205,22 +275,33 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         self.model_, self.classes_ = model, classes
         return self
 
-    def _encode(self, y: Any) -> tuple[Array, Array]:
+    def _class_weights(self, classes: Array, totals: Floats) -> Floats:
+        """One for each class. Unless they are whole numbers, they keep the total weight."""
+        given = self.class_weight
+        if isinstance(given, str) and given == "balanced":
+            weights = 1 / np.where(totals > 0, totals, np.inf)
+            return np.asarray(weights * totals.sum() / np.count_nonzero(totals))
+        if not isinstance(given, Mapping):
+            raise InputError(f"class_weight must be 'balanced' or a dict, but it is {given!r:.60}.")
+        labels = classes.tolist()
+        # A fold may lack a class, but a key that leaves a class of y unnamed is a slip.
+        if (strange := [key for key in given if key not in labels]) and {*labels} - {*given}:
+            raise InputError(
+                f"class_weight names {listing(strange)}, but the classes are {listing(labels)}."
+            )
+        weights = as_numbers([given.get(label, 1) for label in labels], "class_weight")
+        check_weights(weights, "class_weight")
+        if _is_whole(weights) or not weights @ totals:
+            return weights
+        return np.asarray(weights * totals.sum() / (weights @ totals))
+
+    def _encode(self, y: Any) -> tuple[Array, Indices]:
         if type(y) is not np.ndarray and len(getattr(y, "shape", ())) == 1:
             column = read_column(y, "y")
             if isinstance(column, Factor) and all(isinstance(v, str) for v in column.levels):
                 codes, classes = as_labels(replace(column, ordered=False), "y")
                 return classes, codes
-        labels = self._response(y, numeric=False)
-        # Zeros and ones are their own codes, and need no sorting.
-        kind = labels.dtype.kind
-        if kind in "biuf" and len(labels):
-            ends = labels.item(labels.argmin()), labels.item(labels.argmax())
-            if ends == (0, 1) and (kind != "f" or not np.any(labels != np.rint(labels))):
-                return np.array(ends, labels.dtype), labels.view(
-                    np.uint8
-                ) if kind == "b" else labels
-        codes, classes = as_classes(self._labels(labels))
+        codes, classes = as_classes(self._labels(y))
         return classes, codes
 
     def predict_proba(self, X: Any) -> Floats:
@@ -228,17 +309,21 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         p = self._predict(X)
         if p.ndim == 2:
             return self._for_all_classes(p, 0.0)
-        both = np.empty((2, len(p)))
-        np.subtract(1.0, p, out=both[0])
-        both[1] = p
-        return both.T
+        # Under a link such as the log, a new row's mean may pass 0 or 1.
+        p = np.clip(p, 0, 1)
+        return np.array([1 - p, p]).T
 
     def decision_function(self, X: Any) -> Floats:
-        """The linear predictor: of the second class, or of each against the first."""
+        """The linear predictor: of the second class, or of each against the first.
+
+        With two classes it is shifted, if the link needs it, to be positive just where the second
+        class is the more probable.
+        """
         link = self._predict(X, "link")
         if link.ndim == 2:
             return self._for_all_classes(np.pad(link, [(0, 0), (1, 0)]), -np.inf)
-        return link
+        even, direction = _EVEN_ODDS.get(self.model_.link, (0.0, 1))
+        return direction * (link - even)
 
     def predict(self, X: Any) -> Array:
         """The most probable class."""
@@ -309,7 +394,16 @@ class _KNN(Estimator):
 
 
 class KNNRegressor(RegressorMixin, _KNN):  # type: ignore[misc]
-    """Nearest-neighbour regression, as by `knn_regressor`. `k_` is the k that was used."""
+    """Nearest-neighbour regression, with the parameters of `knn_regressor`.
+
+    Attributes:
+        k_: The k that was used. With `k=None`, leave-one-out chooses it.
+
+    Examples:
+        >>> from likely.sklearn import KNNRegressor
+        >>> KNNRegressor(k=2).fit([[0], [1], [5]], [1, 2, 9]).predict([[0.4]])
+        array([1.5])
+    """
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -323,7 +417,16 @@ class KNNRegressor(RegressorMixin, _KNN):  # type: ignore[misc]
 
 
 class KNNClassifier(ClassifierMixin, _KNN):  # type: ignore[misc]
-    """Nearest-neighbour classification, as by `knn_classifier`. `k_` is the k that was used."""
+    """Nearest-neighbour classification, with the parameters of `knn_classifier`.
+
+    Attributes:
+        k_: The k that was used. With `k=None`, leave-one-out chooses it.
+
+    Examples:
+        >>> from likely.sklearn import KNNClassifier
+        >>> KNNClassifier(k=1).fit([[0], [5]], ["near", "far"]).predict([[1]]).tolist()
+        ['near']
+    """
 
     def fit(self, X: Any, y: Any) -> Self:
         """Index the rows, and choose k if it was not given."""

@@ -1,10 +1,13 @@
 import math
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from pytest import approx  # noqa: PT013
 from scipy import special
+from sklearn.datasets import load_wine
 
 import likely as lk
 
@@ -166,3 +169,62 @@ def test_samples_may_lack_the_last_categories():
     shares = (law.sample((200, 4), rng=0)[..., None] == [0, 1]).mean(axis=1)
     assert result.estimates == pytest.approx(shares)
     assert result.cramer_rao == pytest.approx([0.06, 0.0525])
+
+
+def test_the_error_of_a_classifier_is_its_misclassification_whatever_the_labels():
+    X, y = load_wine(return_X_y=True)
+    learner = partial(lk.knn_classifier, k=5)
+    results = [
+        lk.bias_variance(learner, X, np.array(labels)[y], repeats=30, rng=0)
+        for labels in ([0, 1, 2], [0, 1, 100], ["a", "b", "c"])
+    ]
+    for other in results[1:]:
+        assert (other.total, other.variance) == approx((results[0].total, results[0].variance))
+    rng, wrong, tested = np.random.default_rng(0), np.zeros(len(y)), np.zeros(len(y))
+    for _ in range(30):
+        drawn = np.sort(rng.integers(len(y), size=len(y)))
+        out = np.setdiff1d(np.arange(len(y)), drawn)
+        wrong[out] += learner(X[drawn], y[drawn]).predict(X[out]) != y[out]
+        tested[out] += 1
+    assert results[0].total == approx(np.mean(wrong / tested))
+
+
+def test_the_error_of_predicted_probabilities_is_half_the_brier_score():
+    data = {"y": np.repeat(["a", "b", "c"], [200, 100, 100])}
+    parts = lk.bias_variance("y ~ 1", data, family="multinomial", repeats=30, rng=0)
+    assert parts.total == approx((1 - 1 / 4 - 2 / 16) / 2, rel=0.02)
+
+
+def test_the_plot_shows_the_underfit_learners():
+    frame = {"x": np.linspace(-2, 2, 80)}
+    options = {"truth": lambda rows: rows["x"] ** 3 - 2 * rows["x"], "noise": 0.6, "repeats": 10}
+    parts = {
+        degree: lk.bias_variance(f"y ~ poly(x, {degree})", frame, rng=0, **options)
+        for degree in (1, 2, 3, 8, 14)
+    }
+    assert lk.plots.bias_variance(parts, ax=Figure().subplots()).get_ylim()[1] >= parts[1].total
+
+
+def test_the_risk_of_james_and_stein():
+    """At mean 0 in 10 dimensions it is 2, against 10 for the mean (Stein 1981)."""
+
+    def shrunk(x):
+        return (1 - 8 / (x[0] @ x[0])) * x[0]
+
+    normal = lk.MultivariateNormal(np.zeros(10), np.eye(10))
+    result = lk.sampling_distribution(shrunk, normal, 1, "loc", known="cov", repeats=4000, rng=0)
+    assert result.mse.sum() == approx(2, rel=0.15)
+    assert result.cramer_rao == approx(np.ones(10))
+
+
+def test_a_whole_vector_or_matrix_can_be_the_target():
+    p = np.array([0.5, 0.4, 0.1])
+    shares = lk.sampling_distribution(
+        lk.Categorical.fit, lk.Categorical(p), 30, "p", repeats=100, rng=0
+    )
+    assert (shares.truth, shares.cramer_rao) == (approx(p), approx(p * (1 - p) / 30))
+    cov = np.array([[2.0, 1], [1, 3]])
+    result = lk.sampling_distribution(
+        lambda x: np.cov(x.T), lk.MultivariateNormal([0, 0], cov), 20, "cov", repeats=9, rng=0
+    )
+    assert result.cramer_rao == approx((cov**2 + np.outer([2, 3], [2, 3])).ravel() / 20)

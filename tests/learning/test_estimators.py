@@ -38,6 +38,7 @@ COUNTS = RNG.poisson(np.exp(X @ [0.5, -0.3, 0]))
         GLMRegressor("poisson", penalty=0.01, l1_ratio=0.5),
         GLMClassifier(),
         GLMClassifier(penalty=0.01),
+        GLMClassifier(class_weight="balanced"),
         KNNRegressor(),
         KNNClassifier(),
     ],

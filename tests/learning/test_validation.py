@@ -215,7 +215,7 @@ def test_selection_marks_each_side_of_the_best():
     learners = {degree: f"y ~ poly(x, {degree})" for degree in (14, 1, 3, 2, 9)}
     chosen = lk.select(learners, cubic(60), rng=0)
     assert chosen.best == chosen.ranking[0] == 3
-    assert chosen.verdicts == {1: "underfit", 2: "underfit", 3: "best", 9: "overfit", 14: "overfit"}
+    assert chosen.verdicts == {1: "underfit", 2: "underfit", 3: "best", 9: "tied", 14: "overfit"}
     assert chosen.table()["test_loss"].is_monotonic_increasing
     assert chosen[9].losses == approx(lk.validate(learners[9], cubic(60), rng=0).losses)
     assert chosen.model.nobs == 60

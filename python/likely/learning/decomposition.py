@@ -10,14 +10,19 @@ import numpy as np
 
 from likely._types import Floats, Indices
 from likely.arguments import as_count
-from likely.data.arrays import as_vector, require_finite
+from likely.data.arrays import as_numbers, as_vector, require_finite, to_numpy
+from likely.data.design.model import OFFSETS, WEIGHTS
 from likely.distributions.base import Distribution
 from likely.distributions.families.location import Normal
 from likely.errors import InputError
-from likely.learning.fallbacks import StandIns
-from likely.learning.subsets import count_rows, indexable
+from likely.learning.fallbacks import Fallbacks
+from likely.learning.losses import positions
+from likely.learning.observations import Part
+from likely.learning.scoring import classes_of
+from likely.learning.subsets import count_rows, indexable, take, without
 from likely.learning.task import Learner, Task
 from likely.randomness import Generator, Seed, generator
+from likely.regression.base import RegressionFit
 from likely.results.figures import plotted_by
 from likely.results.report import Report, Result
 
@@ -32,16 +37,18 @@ _LARGEST = 1e140
 
 
 class _Errors:
-    """By batch and point: the count, sum and sum of squares of the prediction errors."""
+    """By batch, point and class: the count, sum and sum of squares of the prediction errors."""
 
-    def __init__(self, points: int) -> None:
-        self._sums = np.zeros((min(max(_MOST_SUMS // max(points, 1), 4), _BATCHES), 3, points))
+    def __init__(self, points: int, width: int = 1) -> None:
+        batches = min(max(_MOST_SUMS // max(points * width, 1), 4), _BATCHES)
+        self._sums = np.zeros((batches, 3, points, width))
         self._repeats = 0
 
     def add(self, errors: Floats, points: Indices | slice = slice(None)) -> None:
         if not np.abs(errors).max(initial=0) < _LARGEST:
             raise InputError("A prediction is off by more than 1e140. Rescale the response.")
         count, total, squares = self._sums[self._repeats % len(self._sums)]
+        errors = errors.reshape(len(errors), count.shape[1])
         count[points] += 1
         total[points] += errors
         squares[points] += errors * errors
@@ -54,7 +61,7 @@ class _Errors:
         )
         count = np.where(count > 1, count, np.nan)
         variance = np.maximum(squares - total * total / count, 0) / (count - 1)
-        return np.square(total / count) - variance / count, variance
+        return (np.square(total / count) - variance / count).sum(axis=1), variance.sum(axis=1)
 
     def close(self) -> list[int]:
         """Ends the adding, and gives the batches that were used."""
@@ -70,6 +77,11 @@ class BiasVariance(Result):
             slightly below it. NaN if it cannot be told from the noise.
         total: The expected squared error against a new response.
         identifiable: The names of the parts that are known.
+
+    Examples:
+        >>> data = {"x": np.arange(40.0), "y": np.cos(np.arange(40))}
+        >>> lk.bias_variance("y ~ x", data, repeats=20, rng=0).identifiable
+        ('variance', 'total', 'bias_and_noise')
     """
 
     squared_bias: float
@@ -161,7 +173,9 @@ def bias_variance(
 
     With `truth`, each repeat draws new responses from that process, and every part is known.
     Without it, each repeat fits a bootstrap sample and predicts the rows left out. Data alone
-    cannot tell bias from noise, so those come as one sum unless `noise` is given.
+    cannot tell bias from noise, so those come as one sum unless `noise` is given. The error
+    of a classifier is half the squared distance between class indicators, so the total for one
+    that predicts labels is its misclassification rate.
 
     Args:
         learner: As for `validate`, with `y` and the `options`.
@@ -171,6 +185,17 @@ def bias_variance(
             a distribution of errors, or a function from the means to a distribution of the
             responses, such as `lk.Poisson`.
         at: With `truth`, the features at which to predict. By default, `X` or one draw of it.
+        repeats: How many training sets to fit.
+        rng: A seed or a generator.
+
+    Returns:
+        The parts, averaged over the points, with their Monte Carlo errors.
+
+    Examples:
+        >>> x = np.linspace(-1, 1, 50)
+        >>> parts = lk.bias_variance(lk.lm, x, truth=np.square, noise=0.5, rng=0)
+        >>> print(f"{parts.squared_bias:.2f} {parts.variance:.2f} {parts.noise:.2f}")
+        0.10 0.01 0.25
     """
     source, repeats = generator(rng), as_count(repeats, "repeats", least=2)
     if truth is not None:
@@ -213,23 +238,23 @@ class _Process:
 
     def moments(self, X: Any) -> tuple[Floats, Floats]:
         """The mean and the variance of the response."""
-        shift, law = self._law(X)
-        if np.isnan(law.mean()).any():
-            raise InputError(f"noise has no mean, so there is no bias to measure: {law!r}.")
-        return shift + self._size * law.mean(), self._size**2 * law.var() + 0 * shift
+        shift, errors = self._distribution(X)
+        if np.isnan(errors.mean()).any():
+            raise InputError(f"noise has no mean, so there is no bias to measure: {errors!r}.")
+        return shift + self._size * errors.mean(), self._size**2 * errors.var() + 0 * shift
 
     def draw(self, X: Any, rng: Generator) -> Floats:
-        shift, law = self._law(X)
-        return np.asarray(shift + self._size * law.sample(len(shift), rng))
+        shift, errors = self._distribution(X)
+        return np.asarray(shift + self._size * errors.sample(len(shift), rng))
 
-    def _law(self, X: Any) -> tuple[Floats, Distribution]:
+    def _distribution(self, X: Any) -> tuple[Floats, Distribution]:
         means = _per_row(self._truth(X), count_rows(X, "X"), "truth(X)")
         if isinstance(self._noise, Distribution):
             return means, self._noise
-        law = self._noise(means)
-        if not isinstance(law, Distribution):
-            raise InputError(f"noise(means) must give a distribution, but it gave {law!r:.60}.")
-        return 0 * means, law
+        given = self._noise(means)
+        if not isinstance(given, Distribution):
+            raise InputError(f"noise(means) must give a distribution, but it gave {given!r:.60}.")
+        return 0 * means, given
 
 
 def _simulate(
@@ -244,42 +269,108 @@ def _simulate(
     def features() -> Any:
         return indexable(X(rng) if callable(X) else X, "X")
 
+    own = at is None
     at = features() if at is None else indexable(at, "at")
     means, noise = process.moments(at)
-    errors, stand_ins, points = _Errors(len(means)), StandIns(), np.arange(len(means))
+    errors, fallbacks, points = _Errors(len(means)), Fallbacks(), np.arange(len(means))
     for _ in range(repeats):
-        drawn = features()
-        model = Task([learner], drawn, process.draw(drawn, rng), options).fit(learner)
+        drawn, settings = _repeated(learner, features(), options)
+        model = Task([learner], drawn, process.draw(drawn, rng), settings).fit(learner)
         errors.add(
-            _per_row(stand_ins.predict(model, at, points), len(means), "The prediction") - means
+            _per_row(fallbacks.predict(model, at, points), len(means), "The prediction") - means
         )
-    return BiasVariance(errors, noise, True, stand_ins.notes())
+    weights = None
+    if own and options.get("frequencies") is not None:
+        task = Task([learner], at, means, options)
+        weights = np.bincount(task.kept, task.copies, len(means))
+    return BiasVariance(errors, noise, True, fallbacks.notes(), weights)
+
+
+def _repeated(learner: Learner, X: Any, options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The features and options with a row for each observation, since each draws its own noise."""
+    settings = dict(options)
+    if options.get("frequencies") is None:
+        return X, settings
+    task = Task([learner], X, np.zeros(count_rows(X, "X")), options)
+    rows = task.kept[task.repeated(Part(np.arange(len(task)), task.copies), "with truth=")]
+    for role in (*WEIGHTS, *OFFSETS):
+        if not isinstance(settings.get(role), str | None):
+            settings[role] = to_numpy(settings[role], role)[rows]
+    if isinstance(name := settings.pop("frequencies"), str):
+        X = without(X, [name])
+    return take(X, rows), settings
+
+
+def _resample(task: Task, rng: Generator) -> tuple[Part, Indices]:
+    """A bootstrap sample of the observations, and the rows that it leaves out."""
+    rows, copies = len(task), task.copies
+    if copies is None:
+        times = np.bincount(rng.integers(rows, size=rows), minlength=rows)
+        return Part(np.arange(rows).repeat(times)), np.flatnonzero(times == 0)
+    times = rng.multinomial(copies.sum(), copies / copies.sum())
+    # The copies of a row are alike, so it is enough to follow the first of them.
+    return Part.counted(times), np.flatnonzero(rng.binomial(times, 1 / copies) == 0)
+
+
+def _errors_of(task: Task, model: Any, prediction: Any, rows: Indices) -> Floats:
+    """The prediction less the response. For a classifier, both are rows of class probabilities."""
+    classes, glm = classes_of(model), isinstance(model, RegressionFit)
+    labelled = classes is not None or (task.is_categorical and not glm)
+    predicted = to_numpy(prediction, "The prediction")
+    # One number a row is a regression's mean, or the probability of the second of two classes.
+    if not labelled or (
+        predicted.ndim == 1 and (glm or (classes is None and predicted.dtype.kind == "f"))
+    ):
+        y = as_vector(task.numbers_for(model), "y")
+        return _per_row(prediction, len(rows), "The prediction") - y[rows]
+    codes, levels = task.labels
+    errors, each = np.zeros((len(rows), len(levels))), np.arange(len(rows))
+    if predicted.ndim == 2:
+        known = levels if classes is None else np.array(list(classes), dtype=object)
+        errors[:, positions(known, levels, 0, "The class")] = as_numbers(predicted, "p")
+        require_finite(errors, "The prediction")
+    else:
+        errors[each, positions(predicted, levels, 0, "The prediction")] = 1
+    errors[each, codes[rows]] -= 1
+    return errors / math.sqrt(2)
 
 
 def _bootstrap(
     learner: Learner, task: Task, noise: float, repeats: int, rng: Generator
 ) -> BiasVariance:
     rows, X = len(task), task.inputs(learner)
-    if rows < 2:
+    everything = Part(np.arange(rows), task.copies)
+    if everything.size < 2:
         raise InputError(f"The bootstrap needs two rows at least, but X has {rows}.")
-    errors, stand_ins = _Errors(rows), StandIns()
+    errors, fallbacks, width = None, Fallbacks(), 1
     for _ in range(repeats):
-        times = np.bincount(rng.integers(rows, size=rows), minlength=rows)
-        train, test = np.arange(rows).repeat(times), np.flatnonzero(times == 0)
+        train, test = _resample(task, rng)
         if not len(test):
             continue
         try:
             model = task.fit(learner, train)
-            predict = partial(stand_ins.predict, model, rows=test)
-            prediction = stand_ins.apply(predict, model, X, train, test)
+            predict = partial(fallbacks.predict, model, rows=test)
+            prediction = fallbacks.apply(predict, model, X, train, test)
         except Exception as error:
             raise task.blame(learner, error, "in a bootstrap sample") from error.__cause__
-        y = as_vector(task.numbers_for(model), "y")
-        errors.add(_per_row(prediction, len(test), "The prediction") - y[test], test)
-    note = (
+        found = _errors_of(task, model, prediction, test)
+        width = found.size // len(test)
+        errors = errors or _Errors(rows, width)
+        errors.add(found, test)
+    notes = [
         "Only the variance and the sum of squared bias and noise are identifiable from data. "
         "If the standard deviation of the noise is known, noise= splits the sum."
         if math.isnan(noise)
         else "The squared bias is what remains of the error after the variance and the given noise."
+    ]
+    if width > 1:
+        notes.append(
+            "The error is half the squared distance between class indicators: 1 for a wrong label."
+        )
+    return BiasVariance(
+        errors or _Errors(rows),
+        noise,
+        False,
+        notes + fallbacks.notes(),
+        task.weights_of(everything),
     )
-    return BiasVariance(errors, noise, False, [note, *stand_ins.notes()], task.weights)

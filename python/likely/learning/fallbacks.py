@@ -12,6 +12,7 @@ from likely.data.expressions import Variable, column_variable
 from likely.data.factors import Factor, Level
 from likely.data.frames import Frame, is_frame
 from likely.errors import listing
+from likely.learning.observations import Part
 from likely.learning.subsets import take, take_apart
 from likely.learning.task import predictor_of
 from likely.regression.base import RegressionFit
@@ -22,7 +23,7 @@ from likely.regression.separation import maximise
 T = TypeVar("T")
 
 
-class StandIns:
+class Fallbacks:
     """Predicts rows with an unseen level or with no limit under separation, and keeps the record.
 
     Leaving the rows out instead would flatter the models that use the variable.
@@ -43,12 +44,12 @@ class StandIns:
             named = "; ".join(f"{name}: {listing(own, 5)}" for name, own in self._levels.items())
             notes.append(
                 f"{_counted(self._rows)} had a level that the training rows lacked ({named}). The "
-                "commonest training level stood in for it."
+                "commonest training level was used in its place."
             )
         if self._by_firth:
             notes.append(
                 f"{_counted(self._by_firth)} had no limiting prediction, as the training rows were "
-                "separated. Firth's fit to the same rows stood in."
+                "separated. Firth's fit to the same rows was used there."
             )
         return notes
 
@@ -62,28 +63,26 @@ class StandIns:
                 self._by_firth.update(rows[undecided].tolist())
         return prediction
 
-    def apply(
-        self, work: Callable[[Any], T], model: Any, X: Any, train: Indices, test: Indices
-    ) -> T:
+    def apply(self, work: Callable[[Any], T], model: Any, X: Any, train: Part, test: Indices) -> T:
         """`work` on the test rows of X. They are changed only if the model refuses them."""
         try:
             return work(take(X, test))
         except ValueError:
-            if not (is_frame(X) and (sources := self._stand_ins(model, X, train, test))):
+            if not (is_frame(X) and (sources := self._donors(model, X, train, test))):
                 raise
         return work(take_apart(X, test, sources))
 
-    def _stand_ins(self, model: Any, X: Any, train: Indices, test: Indices) -> dict[str, Indices]:
+    def _donors(self, model: Any, X: Any, train: Part, test: Indices) -> dict[str, Indices]:
         """For the columns that need it, the row that each test row should take its value from."""
         sources: dict[str, Indices] = {}
         for variable, factor in _factors(model, Frame(X)):
             # Missing values are counted in the last place.
             codes = np.where(factor.codes < 0, len(factor.levels), factor.codes.astype(np.intp))
-            counts = np.bincount(codes[train], minlength=len(factor.levels) + 1)
+            counts = np.bincount(codes[train.rows], train.copies, len(factor.levels) + 1)
             unseen = (counts[codes[test]] == 0) & (factor.codes[test] >= 0)
             if not unseen.any():
                 continue
-            typical = train[np.argmax(codes[train] == counts[:-1].argmax())]
+            typical = train.rows[np.argmax(codes[train.rows] == counts[:-1].argmax())]
             for name in variable.columns:
                 sources[name] = np.where(unseen, typical, sources.get(name, test))
             found = [factor.levels[code] for code in np.unique(codes[test][unseen])]

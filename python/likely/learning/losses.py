@@ -18,7 +18,7 @@ from likely.results.report import Report, Result
 
 LossLike: TypeAlias = Any
 
-_NAMES = ("squared", "absolute", "quantile", "zero_one", "log", "deviance")
+LOSS_NAMES = ("squared", "absolute", "quantile", "zero_one", "log", "deviance")
 _RUN = 1 << 14
 _POWERS = {"gaussian": 0.0, "poisson": 1.0, "gamma": 2.0, "inverse_gaussian": 3.0}
 
@@ -55,7 +55,7 @@ class Loss(Result):
     ) -> None:
         if isinstance(kind, str):
             name = kind.replace("-", "_")
-            check_choice("loss", name, _NAMES)
+            check_choice("loss", name, LOSS_NAMES)
             self._set(name=name)
         elif callable(kind):
             self._set(name="function", _function=kind)

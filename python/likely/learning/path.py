@@ -1,6 +1,7 @@
 """Penalised GLMs along a path of strengths, and the choice among them by cross-validation."""
 
 import math
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +11,11 @@ from likely._native import core
 from likely._types import Floats, Indices
 from likely.data.arrays import as_numbers
 from likely.data.design.model import Batch
-from likely.data.labels import as_labels
 from likely.errors import InputError, check_choice
-from likely.learning.folds import Folds, binned
-from likely.randomness import Seed, generator
+from likely.learning.assignment import binned
+from likely.learning.folds import Folds, Population
+from likely.learning.observations import Part, copies_of
+from likely.randomness import Generator, Seed, generator
 from likely.regression.families import Family, choose_family
 from likely.regression.maximum import Maximum
 from likely.regression.penalised import PenalisedFit, check_l1_ratio, solve_path
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 MOST_PENALTIES = 10_000
 # How far a linear predictor may be from its exact value: on the path, and in a fold.
 _TOLERANCE, _FOLD_TOLERANCE = 1e-6, 1e-4
-_SHOWN = 12
+_SHOWN, _BLOCKS = 12, 20
 
 
 class PenaltyPath(Result):
@@ -65,7 +67,7 @@ class PenaltyPath(Result):
                     "At every penalty some held-out row has a mean that the family does not allow. "
                     "Choose a link that allows any predictor, such as log, or stronger penalties."
                 )
-            margin = se[lowest] if rule == "one_se" else 0
+            margin = np.nan_to_num(se[lowest]) if rule == "one_se" else 0
             chosen = int(np.argmax(loss <= loss[lowest] + margin))
         self._set(
             penalties=np.array([fit.penalty for fit in fits]),
@@ -167,7 +169,8 @@ def glm_path(
             from the least that leaves only the intercept.
         weakest: The last of those as a share of the first: by default 1e-4, or 1e-2 if there are
             more coefficients than rows.
-        folds: To cross-validate: their number, or each row's fold as a column's name or an array.
+        folds: To cross-validate, as in `validate`: their number, each row's fold, a mask of test
+            rows, or a scikit-learn splitter.
         rule: "min" chooses the lowest test loss, and "one_se" the strongest penalty within a
             standard error of it.
         stratify: Whether each fold gets its share of each range of the response.
@@ -198,18 +201,19 @@ def glm_path(
         if folds is None:
             return PenaltyPath(fits, None, rule)
         assert isinstance(rows, MemoryRows)
-        used = fits[0].rows
-        split = _split(rows.batch, used, folds, stratify, groups, rng)
+        source = generator(rng)
+        split = Folds(_population(rows.batch, fits[0].rows, stratify, groups), folds, None, source)
         # One theta judges every fit, since deviances under different ones do not compare.
-        judge, totals = found[-1][0], []
-        for number, (train, test) in enumerate(split):
-            _require_variety(rows.batch, chosen, used[train], number)
-            part = MemoryRows(rows.batch.without(used[test]))
+        judge, totals, own = found[-1][0], [], split.population
+        for number, (train, test, _) in enumerate(split):
+            _require_variety(rows.batch, chosen, own.kept[train.rows], number)
+            part = MemoryRows(_training_batch(rows.batch, own, train))
             part.watcher = rows.watcher
             _, trained = solve_path(part, chosen, strengths, l1_ratio, False, _FOLD_TOLERANCE)
-            tested = rows.model.batch(rows.batch.frame.take(used[test]))
-            deviances = _judge(tested, judge, [maximum for _, maximum in trained])
-            totals.append([(deviance, tested.weight) for deviance in deviances])
+            for block in [test] if split.count > 1 else _blocks(own, test, source):
+                tested = _test_batch(rows.batch, own, block)
+                deviances = _judge(tested, judge, [maximum for _, maximum in trained])
+                totals.append([(deviance, tested.weight) for deviance in deviances])
         return PenaltyPath(fits, (*_mean_losses(np.array(totals)), split.description), rule)
 
 
@@ -230,19 +234,58 @@ def _strengths(penalties: Any, weakest: Any, count: int | None, rows: Rows) -> t
     return np.sort(given)[::-1].copy(), False
 
 
-def _split(
-    batch: Batch, used: Indices, folds: Any, stratify: bool, groups: Any, rng: Seed
-) -> Folds:
-    def codes(values: Any, name: str) -> Indices:
+def _population(batch: Batch, used: Indices, stratify: bool, groups: Any) -> Population:
+    def column(values: Any, name: str) -> Any:
         frame = batch.frame
-        column = frame.column(values) if isinstance(values, str) else frame.beside(name, values)
-        return as_labels(column[used], name).codes
+        return (frame.column(values) if isinstance(values, str) else frame.beside(name, values))[
+            used
+        ]
 
-    if isinstance(folds, str) or np.ndim(folds):
-        folds = codes(folds, "folds")
-    strata = binned(batch.columns["y"][used]) if stratify else None
-    grouped = None if groups is None else codes(groups, "groups")
-    return Folds(len(used), folds, None, strata, grouped, generator(rng))
+    own = Population(used, batch.count, column, y=batch.columns["y"][used])
+    if "frequencies" in batch.columns:
+        own.copies, _ = copies_of(batch.columns["frequencies"][used].astype(float))
+    if stratify:
+        own.strata = binned(own.y, own.copies)
+    if groups is not None:
+        own.groups = own.labels(groups, "groups").codes
+    return own
+
+
+def _frequencies(batch: Batch, own: Population, part: Part) -> Floats:
+    """Of the rows of `part`, which has only some of their copies."""
+    assert part.copies is not None
+    each = batch.columns["frequencies"][own.kept[part.rows]] / own.counts[part.rows]
+    return np.asarray(each * part.copies)
+
+
+def _training_batch(batch: Batch, own: Population, train: Part) -> Batch:
+    """The whole design without a copy, of which only these observations count."""
+    keep, columns = np.zeros(batch.count, dtype=bool), dict(batch.columns)
+    keep[own.kept[train.rows]] = True
+    if train.copies is not None:
+        columns["frequencies"] = np.zeros(batch.count)
+        columns["frequencies"][keep] = _frequencies(batch, own, train)
+    return Batch(batch.model, batch.frame, batch.blocks, columns, keep)
+
+
+def _test_batch(batch: Batch, own: Population, test: Part) -> Batch:
+    part = batch.model.batch(batch.frame.take(own.kept[test.rows]))
+    if test.copies is None:
+        return part
+    columns = part.columns | {"frequencies": _frequencies(batch, own, test)}
+    return Batch(part.model, part.frame, part.blocks, columns, part.keep)
+
+
+def _blocks(own: Population, test: Part, rng: Generator) -> list[Part]:
+    """A single test set in random blocks, whose spread gives the standard error."""
+    groups = own.groups
+    groups = None if groups is None else np.unique(groups[test.rows], return_inverse=True)[1]
+    units = test.size if groups is None else int(groups.max()) + 1
+    if units < 2:
+        return [test]
+    tested = replace(own, kept=test.rows, copies=test.copies, groups=groups)
+    blocks = Folds(tested, min(units, _BLOCKS), None, rng)
+    return [Part(test.rows[block.rows], block.copies) for _, block, _ in blocks]
 
 
 def _require_variety(batch: Batch, family: Family, train: Indices, fold: int) -> None:
@@ -290,4 +333,4 @@ def _mean_losses(totals: Floats) -> tuple[Floats, Floats]:
     loss = deviances.sum(axis=0) / weights.sum(axis=0)
     with np.errstate(invalid="ignore"):
         spread = np.average(np.square(deviances / weights - loss), axis=0, weights=weights)
-    return loss, np.sqrt(spread / (len(totals) - 1))
+        return loss, np.sqrt(spread / (len(totals) - 1))

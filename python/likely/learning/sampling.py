@@ -39,6 +39,11 @@ class SamplingDistribution(Result):
         cramer_rao: The least variance that an unbiased estimator can have. NaN where the target is
             a plain number or the distribution has no Fisher information.
         efficiency: `cramer_rao / variance`. It can pass 1 for a biased estimator.
+
+    Examples:
+        >>> mean = lk.sampling_distribution(np.mean, lk.Poisson(3), 10, repeats=500, rng=0)
+        >>> mean.estimates.shape, round(mean.cramer_rao, 2)
+        ((500,), 0.3)
     """
 
     names: tuple[str, ...]
@@ -111,9 +116,22 @@ def sampling_distribution(
     Args:
         estimator: A function of a sample that returns a number, an array or a fit, such as
             `np.median` or `lk.Gamma.fit`. One that takes `axis` gets many samples at once.
+        distribution: What the samples are drawn from.
+        n: The size of each sample.
         target: What it estimates: a parameter's name, a function `g({name: value})`, or just a
-            number. By default, the parameters in order. Another family's have no truth.
+            number. A vector or matrix is named whole, as "loc", or by entry, as "loc[0]". By
+            default, the parameters in order. Another family's have no truth.
         known: The parameters that the estimator is told, which lowers the bound.
+        repeats: How many samples to draw.
+        rng: A seed or a generator.
+
+    Returns:
+        The estimates, with their bias, variance, mean squared error and Cramér-Rao bound.
+
+    Examples:
+        >>> median = lk.sampling_distribution(np.median, lk.Normal(0, 1), 101, "loc", rng=0)
+        >>> round(median.efficiency, 1)
+        0.6
     """
     if not isinstance(distribution, Distribution):
         raise InputError(f"distribution must be one such as lk.Normal(0, 1), not {distribution!r}.")
@@ -126,19 +144,22 @@ def sampling_distribution(
     if not (isinstance(target, str | Real | None) or callable(target)):
         raise InputError(f"target must be a name, a number or a function, not {target!r:.60}.")
     known = [known] if isinstance(known, str) or not isinstance(known, Iterable) else list(known)
+    allowed = [*values, *distribution.params]
     for name in [*known, *([target] if isinstance(target, str) else [])]:
-        if not (isinstance(name, str) and name in values):
+        if not (isinstance(name, str) and name in allowed):
             raise InputError(
-                f"{distribution!r} has no parameter {name!r}. {suggestion(name, values)}"
+                f"{distribution!r} has no parameter {name!r}. {suggestion(name, allowed)}"
             )
 
     estimates, fit = _simulate(estimator, distribution, n, repeats, generator(rng), target)
     fitted = [] if fit is None else list(_estimates_of(fit, distribution))
     foreign = _is_foreign(fit, distribution)
-    free = [name for name in distribution.free_parameters if name not in known]
+    free = [name for name in distribution.free_parameters if not {name, _whole(name)} & {*known}]
     free = [name for name in free if name in fitted] if fitted and not foreign else free
     covariance = _inverse_information(distribution, free) / n
-    if target is None or isinstance(target, str):
+    if isinstance(target, str) and target not in values:
+        names, truth, gradients = _entries(distribution, target, free)
+    elif target is None or isinstance(target, str):
         names = [target] if target else fitted or free
         shared = {} if foreign and target is None else values
         truth = np.array([shared.get(name, math.nan) for name in names])
@@ -173,6 +194,32 @@ def _parameter_values(distribution: Distribution) -> dict[str, float]:
             whole, _, place = name.partition("[")
             values[name] = float(params[whole][tuple(map(int, re.findall(r"\d+", place)))])
     return values
+
+
+def _whole(name: str) -> str:
+    """The parameter that holds an entry such as `loc[0]`."""
+    return name.partition("[")[0]
+
+
+def _entries(
+    distribution: Distribution, parameter: str, free: list[str]
+) -> tuple[list[str], Floats, Floats]:
+    """Of a vector or matrix: the entries' names, values, and gradients in the free parameters."""
+    value = np.asarray(distribution.params[parameter], dtype=float)
+    places = {
+        tuple(map(int, re.findall(r"\d+", name.partition("[")[2]))): name
+        for name in distribution.free_parameters
+        if _whole(name) == parameter
+    }
+    names, gradients = [], []
+    for index in np.ndindex(value.shape):
+        names.append(places.get(index, f"{parameter}[{','.join(map(str, index))}]"))
+        if own := places.get(index) or places.get(index[::-1]):
+            gradients.append([float(name == own) for name in free])
+        else:
+            # The last of some probabilities is 1 less the others.
+            gradients.append([-float(_whole(name) == parameter) for name in free])
+    return names, value.ravel(), np.array(gradients)
 
 
 def _inverse_information(distribution: Distribution, free: list[str]) -> Floats:
@@ -225,6 +272,10 @@ def _simulate(
             return list(found.values())
         found |= getattr(fit, "fixed", {})
         if isinstance(target, str):
+            if target not in truth and isinstance(fit, DistributionFit):
+                whole = np.ravel(NamedValues(fit.dist.params)[target])
+                # A fit knows nothing of last categories that its sample lacks.
+                return np.pad(whole, (0, max(np.size(distribution.params[target]) - len(whole), 0)))
             return NamedValues(found)[target]
         # Another family's fit must supply every value itself.
         known = {} if _is_foreign(fit, distribution) else truth

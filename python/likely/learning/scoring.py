@@ -10,9 +10,11 @@ from likely._native import core
 from likely._types import Array, Floats, Indices
 from likely.data.arrays import as_numbers, to_numpy
 from likely.distributions.base import Distribution
-from likely.errors import InputError, listing
-from likely.learning.fallbacks import StandIns
+from likely.errors import InputError, check_choice, listing
+from likely.learning.auc import auc_losses
+from likely.learning.fallbacks import Fallbacks
 from likely.learning.losses import (
+    LOSS_NAMES,
     Loss,
     LossLike,
     as_loss,
@@ -21,11 +23,15 @@ from likely.learning.losses import (
     range_of_means,
     require_probabilities,
 )
+from likely.learning.observations import Part
 from likely.learning.task import Task
 from likely.regression.base import RegressionFit
 
 #: A mean that lies on the edge of its range may be computed this far past it.
 _ROUNDING = 1e-9
+#: Scores, and the loss that reads a model's predictions as each does.
+_SCORES = {"accuracy": "zero_one", "r2": "squared", "auc": "log"}
+AUC_LOSS = "1 - AUC"
 
 
 class LossChanged(Exception):
@@ -37,8 +43,13 @@ class Scorer:
 
     def __init__(self, task: Task, loss: LossLike) -> None:
         self._task = task
-        accuracy = isinstance(loss, str) and loss == "accuracy"
-        self._given = None if loss is None else as_loss("zero_one" if accuracy else loss)
+        if isinstance(loss, str):
+            check_choice("loss", loss.replace("-", "_"), (*LOSS_NAMES, *_SCORES))
+        self._auc = isinstance(loss, str) and loss == "auc"
+        loss = _SCORES.get(loss, loss) if isinstance(loss, str) else loss
+        self._given = None if loss is None else as_loss(loss)
+        #: The response as the last numeric loss read it.
+        self.numbers: Floats | None = None
         self._loss = self._given
         self._defaults: dict[str, Loss] = {}
 
@@ -46,6 +57,10 @@ class Scorer:
     def loss(self) -> Loss:
         assert self._loss is not None
         return self._loss
+
+    @property
+    def label(self) -> str:
+        return AUC_LOSS if self._auc else self.loss.label
 
     def settle(self, model: Any) -> None:
         """Models whose own losses differ are judged by a plain one, whichever came first."""
@@ -55,7 +70,7 @@ class Scorer:
         if isinstance(model, RegressionFit):
             own = _own_loss(model, as_deviance=given is not None)
         else:
-            classifies = _classes(model) is not None or categorical
+            classifies = classes_of(model) is not None or categorical
             own = given or Loss("zero_one" if classifies else "squared")
         before = self._loss if self._defaults else None
         self._defaults[f"{own.label} {own._family and own._family.shape}"] = self._loss = own
@@ -70,14 +85,16 @@ class Scorer:
         if before is not None and before.label != self.loss.label:
             raise LossChanged
 
-    def __call__(self, model: Any, X: Any, rows: Indices, stand_ins: StandIns) -> Floats:
-        loss, task = self.loss, self._task
-        predict = partial(_predict, model, X, rows, stand_ins)
+    def __call__(self, model: Any, X: Any, part: Part, fallbacks: Fallbacks) -> Floats:
+        loss, task, rows = self.loss, self._task, part.rows
+        predict = partial(_predict, model, X, rows, fallbacks)
         of_classes = loss._family is not None and loss._family.distribution in (
             "binomial",
             "multinomial",
         )
-        if loss.name in ("zero_one", "log", "cost") or of_classes:
+        if self._auc:
+            losses = self._of_ranks(model, X, part, predict)
+        elif loss.name in ("zero_one", "log", "cost") or of_classes:
             losses = self._of_classes(model, X, rows, predict)
         else:
             losses = self._of_numbers(model, predict(), rows)
@@ -104,7 +121,7 @@ class Scorer:
         """Why the loss of these test rows is infinite, and what to do about it."""
         task, fit = self._task, _glm_of(model)
         shares = _of_zeros_and_ones(model) and not task.is_binary
-        if _classes(model) is not None and not shares:
+        if classes_of(model) is not None and not shares:
             codes = task.labels.codes
             if not np.isin(codes[lost], codes[train]).all():
                 return (
@@ -125,7 +142,23 @@ class Scorer:
             return np.asarray(self.loss(task.values[rows], prediction))
         if isinstance(prediction, Distribution):
             prediction = prediction.mean()
-        return np.asarray(self.loss(task.numbers_for(model)[rows], prediction))
+        self.numbers = task.numbers_for(model)
+        return np.asarray(self.loss(self.numbers[rows], prediction))
+
+    def _of_ranks(self, model: Any, X: Any, part: Part, predict: Callable[[], Any]) -> Floats:
+        task, classes = self._task, classes_of(model)
+        if _of_zeros_and_ones(model) and classes is not None:
+            y = task.numbers[part.rows]
+        else:
+            codes, levels = task.labels
+            if len(levels) != 2:
+                raise InputError(f"The AUC needs two classes, but y has {len(levels):,} values.")
+            positive = levels[-1] if classes is None else classes[-1]
+            y = (levels == positive)[codes[part.rows]].astype(float)
+        method = getattr(model, "predict_proba", None) or getattr(model, "decision_function", None)
+        scores = as_numbers(method(X) if method else predict(), "The score for the AUC")
+        scores = scores[:, -1] if scores.ndim == 2 else scores
+        return np.where(np.isnan(scores), np.nan, auc_losses(scores, y, task.weights_of(part)))
 
     def _of_classes(self, model: Any, X: Any, rows: Indices, predict: Callable[[], Any]) -> Floats:
         loss, task = self.loss, self._task
@@ -186,7 +219,7 @@ class Scorer:
                 losses = (1 - y) * both[0] + y * both[1]
         else:
             codes, levels = self._task.labels
-            classes = _classes(model)
+            classes = classes_of(model)
             known = levels if classes is None else np.array(list(classes), dtype=object)
             if p.shape[1] != len(known):
                 raise InputError(
@@ -237,7 +270,7 @@ def _glm_of(model: Any) -> RegressionFit | None:
     return fit if isinstance(fit, RegressionFit) else None
 
 
-def _classes(model: Any) -> Any:
+def classes_of(model: Any) -> Any:
     return getattr(model, "classes_", getattr(model, "classes", None))
 
 
@@ -252,8 +285,8 @@ def _own_loss(model: RegressionFit, as_deviance: bool) -> Loss:
     return Loss("deviance", family=family.name, **({shape: family.shape} if shape else {}))
 
 
-def _predict(model: Any, X: Any, rows: Indices, stand_ins: StandIns) -> Any:
-    prediction = stand_ins.predict(model, X, rows)
+def _predict(model: Any, X: Any, rows: Indices, fallbacks: Fallbacks) -> Any:
+    prediction = fallbacks.predict(model, X, rows)
     if isinstance(prediction, Distribution):
         return prediction
     array = to_numpy(prediction, "The prediction")
@@ -274,4 +307,4 @@ def _no_prediction(model: Any, row: int) -> str:
             f"The training rows of a fold are separated, which leaves row {row} with no prediction."
             " Fit with a penalty."
         )
-    return f"The loss of row {row} is NaN. Look for a gap in that row, or in its prediction."
+    return f"The loss of row {row} is NaN. Look for a missing value there, or in its prediction."

@@ -10,6 +10,7 @@ from likely.data.arrays import to_numpy
 from likely.data.columns import library_of
 from likely.data.factors import Factor
 from likely.data.frames import Frame
+from likely.data.sources import is_streamed
 from likely.errors import InputError
 
 
@@ -22,6 +23,10 @@ def indexable(data: Any, name: str) -> Any:
     own = isinstance(data, Factor) or library_of(data) in ("pandas", "polars", "pyarrow")
     if hasattr(data, "__len__") and (own or hasattr(data, "iloc")):
         return data
+    if hasattr(data, "__arrow_c_stream__") and not is_streamed(data):
+        import pyarrow as pa
+
+        return pa.table(data)
     array = to_numpy(data, name) if hasattr(data, "__len__") else np.empty(())
     if array.ndim == 0:
         raise InputError(

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from likely._types import Array, Floats, Indices
+from likely._types import Array, Flags, Floats, Indices
 from likely.data.alignment import require_aligned, require_same_length
 from likely.data.arrays import as_numbers, check_weights, require_finite, to_numpy
 from likely.data.bases import Columns
@@ -20,6 +20,7 @@ from likely.data.frames import Frame, data_columns, is_frame, numbers_of, requir
 from likely.data.functions import LEARNT
 from likely.data.labels import Labels, as_labels
 from likely.errors import InputError, suggestion
+from likely.learning.observations import Part, copies_of
 from likely.learning.subsets import count_rows, indexable, take, without
 from likely.regression.api import glm
 from likely.regression.base import RegressionFit
@@ -27,13 +28,18 @@ from likely.regression.base import RegressionFit
 #: A formula, a function `(X, y) -> model`, or a scikit-learn estimator.
 Learner: TypeAlias = Any
 
+# Each fit gets its own share of the frequencies, so they are kept apart from the user's column.
+_FREQUENCIES = "(frequencies)"
+
 
 class Task:
     """Data that learners can be fitted to, on any of its rows.
 
     Attributes:
         kept: The positions in the user's data of the rows, which leave out those that were dropped.
-        weights: Of each row in a mean loss, or None if all are equal.
+        copies: How many observations each row stands for, or None without frequencies.
+        weights: Of each observation in a mean loss, or None if all are equal.
+        response_name: The name of the response's column, if it has one.
     """
 
     def __init__(
@@ -49,21 +55,32 @@ class Task:
             _check_learner(learner)
         formulas = [learner for learner in learners if isinstance(learner, str)]
         _check_options(options, bool(formulas))
-        self._source = indexable(X, "X")
-        self.given_rows = count_rows(self._source, "X")
+        self.source = indexable(X, "X")
+        self.given_rows = count_rows(self.source, "X")
         columns = X.items() if isinstance(X, Mapping) else ()
         self._paired = {"X": X} | {f"X[{key!r}]": column for key, column in columns}
         require_aligned(**self._paired)
         self._options, self._columns = dict(options), dict[str, Any]()
         self._formulas: dict[str, Formula] = {}
         self.weights: Floats | None = None
+        self.copies: Indices | None = None
+        name = y if isinstance(y, str) else getattr(y, "name", None)
+        self.response_name = name if isinstance(name, str) else ""
         self.kept = np.arange(self.given_rows)
         self.n_dropped = 0
         if y is not None and not isinstance(y, str):
             y = self.beside(y, "y")
+        frequencies = self._options.pop("frequencies", None)
+        if isinstance(frequencies, str):
+            reserved = {**reserved, "frequencies": frequencies}
         hidden = list(reserved.values())
         for name, column in reserved.items():
             self.beside(column, name)
+        if frequencies is not None:
+            self._columns[_FREQUENCIES] = read_column(
+                self.beside(frequencies, "frequencies"), "frequencies"
+            )
+            self._options["frequencies"] = _FREQUENCIES
         if formulas:
             hidden += self._read_formulas(formulas, y, reserved.values())
         elif y is None:
@@ -71,23 +88,37 @@ class Task:
         else:
             self._y = self._response = self.beside(y, "y")
             hidden += [y] if isinstance(y, str) else []
-        self._X = without(self._source, hidden) if len(formulas) < len(learners) else {}
+            if frequencies is not None:
+                self.kept = np.flatnonzero(self._weights_in("frequencies", True))
+        self._X = without(self.source, hidden) if len(formulas) < len(learners) else {}
         if len(self.kept) < self.given_rows:
             self._X, self._y, self._response, self._columns = (
                 take(part, self.kept) for part in (self._X, self._y, self._response, self._columns)
             )
             self.weights = None if self.weights is None else self.weights[self.kept]
+        if frequencies is not None:
+            self.copies, self._each = copies_of(self._weights_in("frequencies", True))
+            self.weights = self._each if self.weights is None else self.weights * self._each
 
     def __len__(self) -> int:
         return len(self.kept)
 
+    def weights_of(self, part: Part) -> Floats | None:
+        """Of each of its rows in a mean loss, with all its copies."""
+        if self.weights is None:
+            return None
+        return self.weights[part.rows] * (1 if part.copies is None else part.copies)
+
+    def average(self, values: Floats, part: Part) -> float:
+        return float(np.average(values, weights=self.weights_of(part)))
+
     def beside(self, values: Any, name: str) -> Any:
         """A column of X by its name, or an array with a value for each row that the user gave."""
         if isinstance(values, str):
-            if not is_frame(self._source):
+            if not is_frame(self.source):
                 raise InputError(f"{name}={values!r} names a column, but X is not a data frame.")
-            require_columns([values], Frame(self._source).names)
-            return self._source[values]
+            require_columns([values], Frame(self.source).names)
+            return self.source[values]
         values = indexable(values, name)
         require_same_length("X", self.given_rows, name, count_rows(values, name))
         self._paired[name] = values
@@ -96,11 +127,11 @@ class Task:
 
     def _read_formulas(self, texts: list[str], y: Any, reserved: Collection[str]) -> list[str]:
         """Reads each column once, for all folds. Returns those that the response uses."""
-        if not is_frame(self._source):
+        if not is_frame(self.source):
             raise InputError("A formula needs X to be a data frame or a dict of columns.")
-        frame = Frame(self._source)
+        frame = Frame(self.source)
         for role in (*WEIGHTS, *OFFSETS):
-            if (value := self._options.get(role)) is not None:
+            if role != "frequencies" and (value := self._options.get(role)) is not None:
                 name = self._options[role] = value if isinstance(value, str) else f"({role})"
                 self._columns[name] = read_column(self.beside(value, role), name)
         others = tuple(
@@ -123,24 +154,30 @@ class Task:
             for name in (*response.columns, *formula.predictors):
                 if name not in self._columns:
                     self._columns[name] = frame.column(name)
+        self.response_name = response.text
         self._read_response(value_of(response, Frame(self._columns), {}))
         return list(response.columns)
 
-    def _read_response(self, value: Any) -> None:
-        def role(name: str) -> Array:
-            # No fit sees the rows that are held out, so no fit would refuse them.
-            values = numbers_of(self._columns[self._options[name]], name).astype(float)
-            check_weights(np.where(used, values, 0), name)
-            return values
+    def _weights_in(self, role: str, used: Flags | bool) -> Floats:
+        # No fit sees the rows that are held out, so no fit would refuse them.
+        values = numbers_of(self._columns[self._options[role]], role).astype(float)
+        check_weights(np.where(used, values, 0), role)
+        return values
 
+    def _read_response(self, value: Any) -> None:
         used = np.ones(self.given_rows, dtype=bool)
         if self._options.get("missing") == "drop":
             complete = without_gaps(self._columns.values())
             used = used if complete is None else complete
             self.n_dropped = int((~used).sum())
-        factors = [role(name) for name in WEIGHTS if self._options.get(name) is not None]
+        given = {
+            role: self._weights_in(role, used)
+            for role in WEIGHTS
+            if self._options.get(role) is not None
+        }
+        used = used & (given.pop("frequencies", 1) != 0)
+        factors, trials = list(given.values()), given.get("trials")
         value = value.values if isinstance(value, Columns) else value
-        trials = role("trials") if self._options.get("trials") is not None else None
         if not isinstance(value, Factor) and value.shape[1:] == (2,):
             value, trials = value[:, 0], value.sum(axis=1)
             factors.append(trials)
@@ -195,12 +232,16 @@ class Task:
         wanted = {*formula.response.columns, *formula.predictors, *roles}
         return {name: column for name, column in self._columns.items() if name in wanted}
 
-    def fit(self, learner: Learner, rows: Indices | None = None) -> Any:
-        """The learner's model of these rows, or of all."""
-        rows = np.arange(len(self)) if rows is None else rows
-        X = take(self.inputs(learner), rows)
+    def fit(self, learner: Learner, part: Part | None = None) -> Any:
+        """The learner's model of these observations, or of all."""
+        rows, copies = part = part or Part(np.arange(len(self)), self.copies)
         if isinstance(learner, str):
+            X = take(self.inputs(learner), rows)
+            if copies is not None:
+                X[_FREQUENCIES] = copies * self._each[rows]
             return glm(learner, X, **{"progress": False, **self._options})
+        rows = self.repeated(part, "for a learner that is not a formula")
+        X = take(self.inputs(learner), rows)
         if _is_estimator(learner):
             from sklearn.base import clone
 
@@ -213,6 +254,14 @@ class Task:
                 f"learner must return a model with a predict method, but it gave {model!r:.60}."
             )
         return model
+
+    def repeated(self, part: Part, why: str) -> Indices:
+        if part.copies is not None and (fractions := self._each != 1).any():
+            raise InputError(
+                f"frequencies must be whole numbers {why}, but that of row "
+                f"{self.kept[fractions.argmax()]} is not."
+            )
+        return part.repeated(why)
 
     def blame(self, learner: Learner, error: Exception, where: str) -> Exception:
         """What to raise for an error on some rows.
@@ -248,7 +297,7 @@ def _check_learner(learner: Learner) -> None:
 
 def _check_options(options: Mapping[str, Any], formulas: bool) -> None:
     for name in options:
-        if not formulas:
+        if not formulas and name != "frequencies":
             raise InputError(
                 f"{name}= is not known here. The options of glm apply only to a learner that is "
                 "a formula; give any other learner its own."

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from likely._types import Floats, Indices
-from likely.data.labels import as_labels
-from likely.learning.fallbacks import StandIns
-from likely.learning.folds import Folds, binned
+from likely._types import Floats
+from likely.learning.assignment import binned
+from likely.learning.fallbacks import Fallbacks
+from likely.learning.folds import Folds, Population
 from likely.learning.losses import LossLike
+from likely.learning.observations import Part
 from likely.learning.scoring import Scorer
 from likely.learning.subsets import take
 from likely.learning.task import Learner, Task
@@ -22,26 +23,34 @@ class Mean(NamedTuple):
     value: float
     se: float
 
+    @property
+    def is_positive(self) -> bool:
+        """By more than two standard errors."""
+        return self.value > 2 * self.se
+
 
 class Losses(NamedTuple):
-    """Each row's loss: when tested, and on average when trained on. NaN where it never was."""
+    """What one learner lost."""
 
+    #: The observations that were ever trained on, and their mean loss when they were.
+    trained: Part
     train: Floats
+    #: Of each row that the folds list, or NaN where it is never tested.
     test: Floats
-    #: The training rows, the test rows, and the mean loss of each, in each fold.
+    #: The training size, the test size, and the mean loss of each, in each fold.
     by_fold: list[tuple[int, int, float, float]]
-    stand_ins: StandIns
+    fallbacks: Fallbacks
     #: On the causes of infinite losses.
     advice: list[str]
 
     def notes(self) -> list[str]:
         if not self.advice:
-            return self.stand_ins.notes()
+            return self.fallbacks.notes()
         infinite = (
             f"The loss is infinite on {np.isinf(self.test).sum():,} of the test rows, whose "
             f"outcome the model held impossible. {' '.join(self.advice)}"
         )
-        return [*self.stand_ins.notes(), infinite]
+        return [*self.fallbacks.notes(), infinite]
 
 
 class Trials:
@@ -65,77 +74,93 @@ class Trials:
         self.scorer = Scorer(task, loss)
         self.rng = generator(rng)
 
-        def codes(values: Any, name: str) -> Indices:
-            return as_labels(take(task.beside(values, name), task.kept), name).codes
+        def column(values: Any, name: str) -> Any:
+            return take(task.beside(values, name), task.kept)
 
-        strata = None
+        self.population = own = Population(
+            task.kept, task.given_rows, column, task.copies, X=task.source, y=task.values
+        )
         if isinstance(stratify, bool | np.bool_):
             if stratify:
-                strata = task.labels.codes if task.is_categorical else binned(task.numbers)
+                categorical = task.is_categorical
+                own.strata = task.labels.codes if categorical else binned(task.numbers, task.copies)
         elif stratify is not None:
-            strata = codes(stratify, "stratify")
-        folds = codes(folds, "folds") if isinstance(folds, str) or np.ndim(folds) else folds
-        grouped = None if groups is None else codes(groups, "groups")
-        self.folds = Folds(len(task), folds, holdout, strata, grouped, self.rng)
+            own.strata = own.labels(stratify, "stratify").codes
+        if groups is not None:
+            own.groups = own.labels(groups, "groups").codes
+        self.folds = Folds(own, folds, holdout, self.rng)
 
-    def run(self, learner: Learner, samples: Iterator[Indices] | None = None) -> Losses:
-        """`samples` gives the rows to train on in each fold, among those that it allows."""
-        task, X, stand_ins = self.task, self.task.inputs(learner), StandIns()
-        totals, times, tested = np.zeros(len(task)), np.zeros(len(task)), np.full(len(task), np.nan)
-        by_fold, advice = [], []
-        for number, (allowed, test) in enumerate(self.folds):
+    def run(self, learner: Learner, samples: Iterator[Part] | None = None) -> Losses:
+        """`samples` gives what to train on in each fold, among the observations that it allows."""
+        task, X, fallbacks = self.task, self.task.inputs(learner), Fallbacks()
+        totals, times = np.zeros(len(task)), np.zeros(len(task), np.intp)
+        tested, by_fold, advice = np.full(len(self.folds.of_row), np.nan), [], []
+        for number, (allowed, test, places) in enumerate(self.folds):
             train = allowed if samples is None else next(samples)
             try:
                 model = task.fit(learner, train)
                 if number == 0:
                     self.scorer.settle(model)
-                score = partial(self.scorer, model, stand_ins=stand_ins)
-                own = score(take(X, train), train)
-                tested[test] = stand_ins.apply(partial(score, rows=test), model, X, train, test)
+                score = partial(self.scorer, model, fallbacks=fallbacks)
+                own = score(take(X, train.rows), train)
+                new = fallbacks.apply(partial(score, part=test), model, X, train, test.rows)
             except Exception as error:
-                where = f"in fold {number}, with {len(train):,} training rows"
+                where = f"in fold {number}, with {train.size:,} training rows"
                 raise task.blame(learner, error, where) from error.__cause__
-            if len(lost := test[np.isinf(tested[test])]):
-                advice.append(self.scorer.advice(model, train, lost))
+            if len(lost := test.rows[np.isinf(new)]):
+                advice.append(self.scorer.advice(model, train.rows, lost))
             # It may be large, and the next fold fits another.
             del model, score
-            totals[train] += own
-            times[train] += 1
-            means = self._average(own, train), self._average(tested[test], test)
-            by_fold.append((len(train), len(test), *means))
-        trained = totals / np.where(times > 0, times, np.nan)
-        return Losses(trained, tested, by_fold, stand_ins, list(dict.fromkeys(advice)))
+            tested[places] = new
+            totals[train.rows] += own if train.copies is None else own * train.copies
+            times[train.rows] += 1 if train.copies is None else train.copies
+            means = task.average(own, train), task.average(new, test)
+            by_fold.append((train.size, test.size, *means))
+        trained = self.population.part(np.minimum(times, self.population.counts))
+        means_of_rows = totals[trained.rows] / times[trained.rows]
+        return Losses(
+            trained, means_of_rows, tested, by_fold, fallbacks, list(dict.fromkeys(advice))
+        )
 
-    def _average(self, losses: Floats, rows: Indices) -> float:
-        weights = self.task.weights
-        return float(np.average(losses, weights=None if weights is None else weights[rows]))
+    def mean(self, losses: Floats, part: Part | None = None) -> Mean:
+        """Of the losses of `part`, or else of the listed rows that were tested.
 
-    def mean(self, losses: Floats) -> Mean:
-        """Over the rows that have a loss. The error takes rows, or else groups, as independent."""
-        rows = np.flatnonzero(~np.isnan(losses))
-        if not len(rows):
-            return Mean(math.nan, math.nan)
-        weights, groups = self.task.weights, self.folds.groups
-        shares = np.ones(len(rows)) if weights is None else weights[rows]
+        The standard error takes observations, or else groups, as independent.
+        """
+        if part is None:
+            losses, part = self.tested(losses)
+        rows, copies = part.rows, np.ones(len(losses)) if part.copies is None else part.copies
+        weights, groups = self.task.weights_of(part), self.population.groups
+        weights = copies if weights is None else weights
         with np.errstate(all="ignore"):
-            value = self._average(losses[rows], rows)
-            pulls = (losses[rows] - value) * (shares / shares.sum())
+            value = self.task.average(losses, part)
+            terms = (losses - value) * (weights / weights.sum())
             if groups is not None:
-                pulls = np.bincount(groups[rows], pulls)[np.bincount(groups[rows]) > 0]
-            count = len(pulls)
-            variance = np.square(pulls).sum() * count / (count - 1) if count > 1 else math.nan
-        return Mean(value, math.sqrt(variance))
+                terms = np.bincount(groups[rows], terms)[np.bincount(groups[rows]) > 0]
+                squares, count = np.square(terms).sum(), float(len(terms))
+            else:
+                # An observation that several splits test is still one observation.
+                times = np.bincount(rows, copies, len(self.task)) / self.population.counts
+                distinct = copies / np.maximum(times[rows], 1)
+                squares, count = (np.square(terms) / distinct).sum(), distinct.sum()
+        return Mean(value, math.sqrt(squares * count / (count - 1)) if count > 1 else math.nan)
 
-    def gap(self, train: Floats, test: Floats) -> Mean:
-        """The test loss less the training loss, row by row if each row has both."""
-        if self.folds.count > 1:
-            with np.errstate(invalid="ignore"):
-                return self.mean(test - train)
-        tested, trained = self.mean(test), self.mean(train)
-        return Mean(tested.value - trained.value, math.hypot(tested.se, trained.se))
+    def tested(self, values: Floats) -> tuple[Floats, Part]:
+        """Of values for the listed rows, those of rows that are tested; and these observations."""
+        (rows, copies), tested = self.folds.listed, self.folds.of_row >= 0
+        if tested.all():
+            return values, self.folds.listed
+        return values[tested], Part(rows[tested], None if copies is None else copies[tested])
+
+    def quantile(self, losses: Floats, level: float) -> float:
+        """Of the test losses."""
+        values, part = self.tested(losses)
+        return float(np.quantile(values, level, weights=part.copies, method="inverted_cdf"))
 
     def facts(self) -> dict[str, object]:
         facts: dict[str, object] = {"rows": len(self.task)}
+        if self.task.copies is not None:
+            facts["observations"] = self.population.all.size
         if self.task.n_dropped:
-            facts["dropped for a gap"] = self.task.n_dropped
-        return facts | {"split": self.folds.description, "loss": self.scorer.loss.label}
+            facts["dropped for a missing value"] = self.task.n_dropped
+        return facts | {"split": self.folds.description, "loss": self.scorer.label}

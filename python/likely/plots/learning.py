@@ -38,7 +38,7 @@ def validation_curve(selection: Selection, *, ax: Axes | None = None) -> Axes:
     legend = _losses(ax, x, *columns)
     legend.append((ax.axvline(x[names.index(selection.best)], **GUIDE), "best"))
     _finish(ax, x, columns[::2])
-    return label(ax, "Learner", _loss_name(selection._facts), "Model selection", legend)
+    return label(ax, "Learner", _loss_name(selection[selection.best]), "Model selection", legend)
 
 
 def learning_curve(curve: LearningCurve, *, ax: Axes | None = None) -> Axes:
@@ -47,7 +47,7 @@ def learning_curve(curve: LearningCurve, *, ax: Axes | None = None) -> Axes:
     ax = axes(ax)
     legend = _losses(ax, curve.sizes, *curve._columns().values())
     _finish(ax, curve.sizes, np.array([curve.train_loss, curve.test_loss]))
-    return label(ax, "Training rows", _loss_name(curve._facts), "Learning curve", legend)
+    return label(ax, "Training rows", _loss_name(curve), "Learning curve", legend)
 
 
 def fold_losses(validation: Validation, *, ax: Axes | None = None) -> Axes:
@@ -64,7 +64,7 @@ def fold_losses(validation: Validation, *, ax: Axes | None = None) -> Axes:
         legend.append((dots, name))
     canvas.whole_ticks(ax.xaxis)
     title = f"Validation: {validation.verdict}"
-    return label(ax, "Fold", _loss_name(validation._facts), title, legend)
+    return label(ax, "Fold", _loss_name(validation), title, legend)
 
 
 def neighbor_curve(
@@ -76,7 +76,7 @@ def neighbor_curve(
     ax.plot(losses.index, losses.to_numpy(), ".-")
     canvas.whole_ticks(ax.xaxis)
     legend = [(ax.axvline(model.k, **GUIDE), f"k = {model.k}")]
-    return label(ax, "k", _loss_name({"loss": model.loss}), "Leave-one-out", legend)
+    return label(ax, "k", f"Mean loss ({model.loss})", "Leave-one-out", legend)
 
 
 def bias_variance(
@@ -105,8 +105,10 @@ def bias_variance(
         )
     _finish(ax, x, np.array([]))
     totals = np.array([result.total for result in results])
-    # One wild learner must not flatten the rest.
-    ax.set_ylim(0, min(ax.get_ylim()[1], 3 * np.median(totals) or np.inf))
+    # One learner of wild variance must not flatten the rest, but the biased ones all show.
+    biased = [result.total for result in results if result.variance <= result.total / 2]
+    top = max(3 * np.median(totals), 1.05 * max(biased, default=0))
+    ax.set_ylim(0, min(ax.get_ylim()[1], top or np.inf))
     return label(ax, "Learner", "Squared error", "Bias and variance", legend)
 
 
@@ -145,5 +147,6 @@ def _finish(ax: Axes, x: Any, losses: Any) -> None:
         canvas.log_ticks(ax.yaxis)
 
 
-def _loss_name(facts: Mapping[str, object]) -> str:
-    return f"Mean loss ({facts['loss']})"
+def _loss_name(result: Validation | LearningCurve) -> str:
+    of = f" on {result._response}" if result._response else ""
+    return f"Mean loss{of} ({result._facts['loss']})"

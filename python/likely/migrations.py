@@ -79,6 +79,26 @@ def _recover_exposure(state: State) -> None:
 # To version 3, of release 0.3.0.
 
 
+@step(3, "Validation")
+def _validate_whole_rows(state: State) -> None:
+    state.update(frequencies=None, _variances=None, _response="")
+
+
+@step(3, "LearningCurve")
+def _leave_the_response_unnamed(state: State) -> None:
+    state["_response"] = ""
+
+
+@step(3, "Selection")
+def _cap_no_losses(state: State) -> None:
+    state["_notes"] = ()
+
+
+@step(3, "GLMClassifier")
+def _weigh_classes_equally(state: State) -> None:
+    state["class_weight"] = None
+
+
 # The pickles of versions 1 and 2 name a class or function by its module. This list is final.
 _OLD_MODULES = """
     distributions.base distributions.bayes distributions.blocks distributions.density

@@ -228,7 +228,6 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
     """
 
     classes_: Array
-    class_weight: Mapping[Any, float] | str | None = None
 
     def __init__(
         self,
@@ -262,7 +261,7 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
             weights = weights / weights[weights > 0].mean()
         classes, codes = self._encode(y)
         if self.class_weight is not None:
-            own = self._class_weights(classes, np.bincount(codes, weights))[codes]
+            own = self._class_weights(classes, np.bincount(codes, weights).astype(float))[codes]
             weights = own if weights is None else own * weights
         seen = classes if weights is None else classes[np.bincount(codes, weights) != 0]
         if len(seen) < 2:

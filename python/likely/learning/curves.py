@@ -44,7 +44,7 @@ class LearningCurve(Result):
     test_se: Floats
     _facts: dict[str, object]
     _notes: list[str]
-    _response: str = ""
+    _response: str
 
     plot = plotted_by("learning_curve")
 

@@ -282,7 +282,7 @@ def _simulate(
     weights = None
     if own and options.get("frequencies") is not None:
         task = Task([learner], at, means, options)
-        weights = np.bincount(task.kept, task.copies, len(means))
+        weights = np.bincount(task.kept, task.copies, len(means)).astype(float)
     return BiasVariance(errors, noise, True, fallbacks.notes(), weights)
 
 

@@ -127,7 +127,7 @@ class Folds:
             left[test.rows] = False
             return Part(np.flatnonzero(left))
         counts = self.population.copies.copy()
-        counts[test.rows] -= test.copies
+        counts[test.rows] -= test.counts
         return Part.counted(counts)
 
     def _held_out(self) -> str:
@@ -192,7 +192,7 @@ class Folds:
         own, self.count = self.population, len(tests)
         left = own.counts.copy()
         for test in tests:
-            left[test.rows] -= 1 if test.copies is None else test.copies
+            left[test.rows] -= test.counts
         parts = [*tests, own.part(np.maximum(left, 0))]
         rows = np.concatenate([part.rows for part in parts])
         order = np.argsort(rows, kind="stable")

@@ -22,6 +22,10 @@ class Part(NamedTuple):
         return cls(rows, copies[rows])
 
     @property
+    def counts(self) -> Indices:
+        return np.ones(len(self.rows), np.intp) if self.copies is None else self.copies
+
+    @property
     def size(self) -> int:
         return len(self.rows) if self.copies is None else int(self.copies.sum())
 

@@ -41,7 +41,7 @@ class Selection(Result):
     _results: dict[Any, Validation]
     _columns: dict[str, list[Any]]
     _facts: dict[str, object]
-    _notes: tuple[str, ...] = ()
+    _notes: tuple[str, ...]
 
     plot = plotted_by("validation_curve")
 

@@ -129,7 +129,7 @@ class Trials:
         """
         if part is None:
             losses, part = self.tested(losses)
-        rows, copies = part.rows, np.ones(len(losses)) if part.copies is None else part.copies
+        rows, copies = part.rows, part.counts.astype(float)
         weights, groups = self.task.weights_of(part), self.population.groups
         weights = copies if weights is None else weights
         with np.errstate(all="ignore"):

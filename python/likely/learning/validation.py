@@ -58,11 +58,11 @@ class Validation(Result):
     rows: Indices
     folds: Indices
     losses: Floats
-    frequencies: Indices | None = None
+    frequencies: Indices | None
     n_dropped: int
     #: Of the response, on the training and the test rows, under the squared loss.
-    _variances: tuple[float, float] | None = None
-    _response: str = ""
+    _variances: tuple[float, float] | None
+    _response: str
     _unseen: dict[str, list[Level]]
     _by_fold: list[tuple[int, int, float, float]]
     _facts: dict[str, object]

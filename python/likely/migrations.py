@@ -99,6 +99,12 @@ def _weigh_classes_equally(state: State) -> None:
     state["class_weight"] = None
 
 
+@step(3, "NeighborClassifier")
+def _name_misclassification_as_validation_does(state: State) -> None:
+    if state["loss"] == "error":
+        state["loss"] = "zero_one"
+
+
 # The pickles of versions 1 and 2 name a class or function by its module. This list is final.
 _OLD_MODULES = """
     distributions.base distributions.bayes distributions.blocks distributions.density

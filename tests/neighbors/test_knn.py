@@ -48,14 +48,14 @@ def test_leave_one_out_curves_match_brute_force(weights, shape, n, d):
     y = x[:, :1] + rng.normal(size=(n, 2))
     labels = np.digitize(y[:, 0], np.quantile(y[:, 0], [0.3, 0.6]))
     indicators = labels[:, None] == np.unique(labels)
-    curves = {"squared": [], "error": [], "brier": []}
+    curves = {"squared": [], "zero_one": [], "brier": []}
     for k in range(1, min(n - 1, 50) + 1):
         curves["squared"].append(np.mean((oracles.left_out_means(x, y, k, weights) - y) ** 2))
         votes = oracles.left_out_means(x, indicators, k, weights)
-        curves["error"].append(np.mean(np.unique(labels)[first_largest(votes)] != labels))
+        curves["zero_one"].append(np.mean(np.unique(labels)[first_largest(votes)] != labels))
         curves["brier"].append(((votes - indicators) ** 2).sum(axis=1).mean())
     models = [
-        lk.knn_classifier(x, labels, weights=weights, loss=loss) for loss in ("error", "brier")
+        lk.knn_classifier(x, labels, weights=weights, loss=loss) for loss in ("zero_one", "brier")
     ]
     for model in (lk.knn_regressor(x, y, weights=weights), *models):
         curve = np.array(curves[model.loss])

@@ -16,4 +16,5 @@ CHANGED: dict[str, str] = {
     # Validation and scikit-learn.
     #
     # Neighbours and exact tests.
+    "*knn* :: loss": "Misclassification is named zero_one, as in validation.",
 }

@@ -32,10 +32,17 @@ if TYPE_CHECKING:
 
 
 class Design(Result):
-    """An assignment, with the scheme that drew it. It reads as the array `assignment`.
+    """A random assignment and the scheme that drew it, from `randomize`.
+
+    It reads as the array `assignment`.
 
     Attributes:
         assignment: The arm of each unit.
+
+    Examples:
+        >>> design = lk.randomize(6, ["placebo", "drug"], rng=0)
+        >>> int((design == "drug").sum())
+        3
     """
 
     assignment: Array
@@ -67,14 +74,37 @@ class Design(Result):
         return list(self._plan.arms)
 
     def redraw(self, rng: Seed = None) -> "Design":
-        """Another assignment by the same scheme."""
+        """Draw another assignment by the same scheme.
+
+        Args:
+            rng: A seed or a NumPy generator.
+
+        Returns:
+            A new design.
+
+        Examples:
+            >>> lk.randomize(9, [2, 1], rng=0).redraw(rng=1).counts
+            array([6, 3])
+        """
         return Design(self._plan, rng)
 
     def balance(self, covariates: object) -> "pd.DataFrame":
-        """Each covariate's mean in each arm, and the standardised difference between arms.
+        """Compare the arms on their covariates.
 
-        A column of labels gives a row for each level. The difference is the second arm less the
-        first, or among more arms the highest less the lowest, over the pooled standard deviation.
+        Args:
+            covariates: A data frame, a dict of columns or an array, with a row for each unit.
+
+        Returns:
+            A row for each covariate, or for each level of a categorical one, with its mean in each
+            arm. `std_difference` is the second arm minus the first, over the pooled standard
+            deviation. With more arms it takes the highest minus the lowest.
+
+        Examples:
+            >>> site = ["north"] * 4 + ["south"] * 4
+            >>> lk.randomize(8, strata=site, rng=0).balance({"site": site})
+                           0    1  std_difference
+            site[north]  0.5  0.5             0.0
+            site[south]  0.5  0.5             0.0
         """
         self._require_own_index("covariates", covariates)
         return balance_table(covariates, self._codes, self._plan.arms)
@@ -90,11 +120,25 @@ class Design(Result):
     ) -> PermutationResult:
         """Test that no unit's outcome depends on its arm, by redrawing the assignment.
 
-        Each block keeps the arm sizes that it had. Two arms are compared as by `permutation_test`,
-        with the second arm as x. More are compared as by `k_sample_test`.
+        Each block keeps its arm sizes. Two arms are compared as by `permutation_test`, with the
+        second arm as x. More are compared as by `k_sample_test`.
 
         Args:
+            outcome: One value for each unit.
+            statistic: By default "mean_difference" for two arms, and "f" for more.
+            alternative: For two arms, "two-sided" (the default), "less" or "greater".
             arms: The arms to compare, the baseline first. By default, all of them.
+            resamples: The number of random assignments, or "exact" for all of them.
+            rng: A seed or a NumPy generator.
+
+        Returns:
+            The test, with `statistic`, `p_value` and `mc_error`.
+
+        Examples:
+            >>> design = lk.randomize(8, rng=0)
+            >>> test = design.test(10 + 2 * design.assignment, resamples="exact")
+            >>> test.statistic, round(test.p_value, 3)
+            (2.0, 0.029)
         """
         chosen = self._chosen(arms)
         two = len(chosen) == 2
@@ -181,17 +225,27 @@ def randomize(
     block_size: int | Sequence[int] | None = None,
     rng: Seed = None,
 ) -> Design:
-    """Assign `n` units to arms at random, in fixed shares.
+    """Assign `n` units to arms at random, in fixed proportions.
 
-    Where a share is not a whole number of units, chance rounds it up or down so that every unit
-    has exactly that probability of the arm.
+    Where an arm's proportion is not a whole number of units, it is rounded up or down at random,
+    so that every unit has exactly that probability of the arm.
 
     Args:
-        arms: A count of equal arms, 0, 1, ...; a list of their names; a list of ratios such as
-            `[2, 1]`; or a dict from name to ratio.
-        strata: A label for each unit, or several columns of them. Each stratum gets the shares.
-        block_size: Each run of this many units of a stratum gets the shares. From a list of
-            sizes, each block takes one at random.
+        n: The number of units.
+        arms: A number of equal arms, named 0, 1, ...; a list of their names; a list of ratios such
+            as `[2, 1]`; or a dict from name to ratio.
+        strata: A label for each unit, or several columns of them. Each stratum gets the ratio.
+        block_size: Each run of this many units in a stratum gets the ratio. From a list of sizes,
+            each block takes one at random.
+        rng: A seed or a NumPy generator.
+
+    Returns:
+        The design, with `assignment`, `balance()` and `test()`.
+
+    Examples:
+        >>> design = lk.randomize(12, {"placebo": 1, "drug": 2}, block_size=6, rng=0)
+        >>> design.arms, design.counts.tolist()
+        (['placebo', 'drug'], [4, 8])
     """
     n = as_count(n, "n")
     require_memory(64 * n, f"A design of {n:,} units", "Assign them in parts.")

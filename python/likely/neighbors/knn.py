@@ -21,7 +21,11 @@ from likely.results.report import Report, Result
 if TYPE_CHECKING:
     import pandas as pd
 
-_LOSSES = {"squared": "mean squared error", "error": "error rate", "brier": "Brier score"}
+_LOSSES = {
+    "squared": "mean squared error",
+    "zero_one": "misclassification rate",
+    "brier": "Brier score",
+}
 
 
 class _NeighborModel(Result):
@@ -115,14 +119,36 @@ class _NeighborModel(Result):
 
 
 class NeighborRegressor(_NeighborModel):
-    """Predicts the mean response of the k nearest training rows. See `knn_regressor`."""
+    """Predicts the mean response of the k nearest training rows. `knn_regressor` fits it.
+
+    Attributes:
+        k: The number of neighbours.
+        losses: The leave-one-out mean squared error of k = 1, 2, ..., or None if k was given.
+        nobs: The number of training rows.
+        columns: The names of the features, if they came in a data frame.
+
+    Examples:
+        >>> lk.knn_regressor([1, 2, 4, 8], [10, 20, 40, 80]).losses.round(1)
+        array([ 550. ,  887.5, 1277.8])
+    """
 
     _title = "Nearest-neighbour regression"
     _unit: float
     _vector: bool
 
     def predict(self, X: Any) -> Floats:
-        """One value a row or, if y was a matrix, one row of outputs."""
+        """Predict the response of new rows.
+
+        Args:
+            X: The features. The columns of a data frame are matched by name.
+
+        Returns:
+            One value a row or, if `y` was a matrix, one row of outputs.
+
+        Examples:
+            >>> lk.knn_regressor([1, 2, 4, 8], [10, 20, 40, 80], k=2).predict([1.2, 7])
+            array([15., 60.])
+        """
         means = self._predict(X)
         if self._unit != 1:
             means *= self._unit
@@ -130,18 +156,52 @@ class NeighborRegressor(_NeighborModel):
 
 
 class NeighborClassifier(_NeighborModel):
-    """Predicts by the vote of the k nearest training rows. See `knn_classifier`."""
+    """Predicts by the vote of the k nearest training rows. `knn_classifier` fits it.
+
+    Attributes:
+        k: The number of neighbours.
+        classes: The labels, sorted.
+        losses: The mean leave-one-out loss of k = 1, 2, ..., or None if k was given.
+        nobs: The number of training rows.
+        columns: The names of the features, if they came in a data frame.
+
+    Examples:
+        >>> lk.knn_classifier([1, 2, 8, 9], ["b", "b", "a", "a"]).classes.tolist()
+        ['a', 'b']
+    """
 
     _title = "Nearest-neighbour classification"
     classes: Array
 
     def predict(self, X: Any) -> Array:
-        """The label with the most votes, and among equals the first in `classes`."""
+        """Predict the class of new rows.
+
+        Args:
+            X: The features. The columns of a data frame are matched by name.
+
+        Returns:
+            The label with the most votes for each row. A tie goes to the first in `classes`.
+
+        Examples:
+            >>> lk.knn_classifier([1, 2, 8, 9], [0, 0, 1, 1], k=3).predict([0, 7])
+            array([0, 1])
+        """
         labels: Array = self.classes[self._predict(X, classes=True)]
         return labels
 
     def predict_proba(self, X: Any) -> Floats:
-        """The share of the votes for each of `classes`, one row for each row of `X`."""
+        """Predict the probability of each class, as its proportion of the votes.
+
+        Args:
+            X: The features. The columns of a data frame are matched by name.
+
+        Returns:
+            An array with a row for each row of `X` and a column for each of `classes`.
+
+        Examples:
+            >>> lk.knn_classifier([1, 2, 8, 9], [0, 0, 1, 1], k=3).predict_proba([0]).round(2)
+            array([[0.67, 0.33]])
+        """
         return self._predict(X)
 
 
@@ -168,7 +228,7 @@ def knn_regressor(
     p: float | None = None,
     max_k: int = 50,
 ) -> NeighborRegressor:
-    """Fit nearest-neighbour regression. Rows tied at the k-th distance share its weight.
+    """Fit nearest-neighbour regression. Rows tied at the k-th distance split its weight.
 
     Args:
         X: The features. The columns of a data frame are matched by name in prediction.
@@ -176,8 +236,18 @@ def knn_regressor(
         k: The number of neighbours. None picks the k of least leave-one-out squared error.
         weights: "uniform", or "distance" for the reciprocal of the distance.
         standardize: Whether to divide each feature by its standard deviation in `X`.
-        metric: As for `KDTree`, with `p`.
+        metric: "euclidean", "manhattan", "chebyshev" or "minkowski".
+        p: The power of "minkowski", at least 1.
         max_k: The largest k that leave-one-out tries.
+
+    Returns:
+        The model, with `predict`, `k` and the leave-one-out `losses`.
+
+    Examples:
+        >>> x = np.arange(20)
+        >>> model = lk.knn_regressor(x, 2 * x)
+        >>> model.k, model.predict([4.5]).tolist()
+        (1, [9.0])
     """
     columns, y = _separate(X, y)
     responses = as_points(y, "y").astype(np.float64, copy=False)
@@ -208,15 +278,31 @@ def knn_classifier(
     metric: str = "euclidean",
     p: float | None = None,
     max_k: int = 50,
-    loss: str = "error",
+    loss: str = "zero_one",
 ) -> NeighborClassifier:
-    """Fit nearest-neighbour classification to labels of any type.
+    """Fit nearest-neighbour classification. Rows tied at the k-th distance split its weight.
 
-    The arguments are those of `knn_regressor`. With k=None, `loss` says what leave-one-out
-    minimises: "error", the share of wrong labels, or "brier", the squared error of the
-    probabilities summed over the classes.
+    Args:
+        X: The features. The columns of a data frame are matched by name in prediction.
+        y: One label a row, of any type, or the name of a column of `X`.
+        k: The number of neighbours. None picks the k of least leave-one-out `loss`.
+        weights: "uniform", or "distance" for the reciprocal of the distance.
+        standardize: Whether to divide each feature by its standard deviation in `X`.
+        metric: "euclidean", "manhattan", "chebyshev" or "minkowski".
+        p: The power of "minkowski", at least 1.
+        max_k: The largest k that leave-one-out tries.
+        loss: "zero_one", the misclassification rate, or "brier", the squared error of the
+            probabilities summed over the classes.
+
+    Returns:
+        The model, with `predict`, `predict_proba`, `classes` and `k`.
+
+    Examples:
+        >>> model = lk.knn_classifier([1, 2, 8, 9], ["low", "low", "high", "high"])
+        >>> model.predict([3, 7]).tolist()
+        ['low', 'high']
     """
-    check_choice("loss", loss, ("error", "brier"))
+    check_choice("loss", loss, ("zero_one", "brier"))
     columns, y = _separate(X, y)
     codes, classes = as_classes(y)
     model = NeighborClassifier()

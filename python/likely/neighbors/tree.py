@@ -38,14 +38,26 @@ def _require_room(points: Array) -> None:
 
 
 class KDTree(Result):
-    """An index of its own copy of some points, for exact queries. Ties go to the lowest row.
+    """An index of points for exact nearest-neighbour and radius queries.
+
+    It keeps its own copy of the points.
 
     Args:
-        points: One point a row. A vector is points on a line.
-        metric: "euclidean", "manhattan", "chebyshev", or "minkowski" with its power `p`.
+        points: One point a row, as an array or a data frame. A vector is points on a line.
+        metric: "euclidean", "manhattan", "chebyshev" or "minkowski".
+        p: The power of "minkowski", at least 1.
         leaf_size: The most points in a leaf. It affects only the speed.
-        search: "auto" leaves the tree for a blocked exhaustive search wherever that is quicker.
-            "tree" and "exhaustive" fix the route. The answers are the same.
+        search: "auto" switches to a blocked exhaustive search wherever that is faster. "tree" and
+            "exhaustive" fix the method. The answers are the same.
+
+    Attributes:
+        shape: The numbers of points and of columns.
+        columns: The names of the columns, if the points came in a data frame.
+
+    Examples:
+        >>> tree = lk.KDTree([[0, 0], [3, 4], [6, 8]])
+        >>> tree.query([[3, 3]], k=1)
+        (array([[1.]]), array([[1]]))
     """
 
     shape: tuple[int, int]
@@ -89,7 +101,20 @@ class KDTree(Result):
         )
 
     def query(self, queries: Any, k: int = 5) -> tuple[Floats, Indices]:
-        """The distances to the `k` nearest points and their rows: a row a query, nearest first."""
+        """Find the `k` nearest points to each query. Ties go to the lowest row.
+
+        Args:
+            queries: One point a row.
+            k: The number of neighbours.
+
+        Returns:
+            The distances and the row numbers, each of shape (queries, k), nearest first.
+
+        Examples:
+            >>> distances, rows = lk.KDTree([[0, 0], [3, 4], [6, 8]]).query([[6, 8]], k=2)
+            >>> distances.tolist(), rows.tolist()
+            ([[0.0, 5.0]], [[2, 1]])
+        """
         k = as_k(k, len(self))
         if type(queries) is np.ndarray:
             with suppress(TypeError, ValueError):
@@ -106,9 +131,18 @@ class KDTree(Result):
         return core.spatial.query(self._tree, points, k, self._route)
 
     def query_radius(self, queries: Any, r: Any) -> tuple[list[Floats], list[Indices]]:
-        """The distances to all points within `r`, inclusive, and their rows, nearest first.
+        """Find all points within distance `r` of each query, the boundary included.
 
-        Each list holds one array a query. `r` is one radius, or one for each query.
+        Args:
+            queries: One point a row.
+            r: One radius, or one for each query.
+
+        Returns:
+            The distances and the row numbers. Each is a list of one array a query, nearest first.
+
+        Examples:
+            >>> lk.KDTree([[0, 0], [3, 4], [6, 8]]).query_radius([[0, 0]], r=5)
+            ([array([0., 5.])], [array([0, 1])])
         """
         points = self._as_queries(queries)
         radii = _as_radii(r, len(points))

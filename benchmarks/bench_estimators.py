@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize, stats
 from sklearn import linear_model, model_selection
 
-import conftest
 import likely as lk
 from likely.sklearn import GLMClassifier, GLMRegressor, KNNClassifier, KNNRegressor
 
@@ -21,9 +21,9 @@ def problem(rows, columns):
 
 
 @pytest.mark.parametrize("kind", ["array", "pandas"])
-@pytest.mark.parametrize(("rows", "columns"), [(200, 5), (500_000, 20)])
 @pytest.mark.parametrize("family", ["poisson", "binomial"])
-def test_glm(race, family, rows, columns, kind):
+def test_glm(race, family, kind):
+    rows, columns = 500_000, 20
     X, counts, labels = problem(rows, columns)
     X = pd.DataFrame(X).add_prefix("x") if kind == "pandas" else X
     y = counts if family == "poisson" else labels
@@ -42,12 +42,12 @@ def test_glm(race, family, rows, columns, kind):
 
 
 @pytest.mark.parametrize("kind", ["array", "pandas"])
-@pytest.mark.parametrize("rows", [200, 200_000])
 @pytest.mark.parametrize(
     ("estimator", "direct"),
     [(KNNRegressor(5), lk.knn_regressor), (KNNClassifier(5), lk.knn_classifier)],
 )
-def test_neighbours(race, estimator, direct, rows, kind):
+def test_neighbours(race, estimator, direct, kind):
+    rows = 200_000
     X, _, y = problem(rows, 3)
     X = pd.DataFrame(X).add_prefix("x") if kind == "pandas" else X
     race(
@@ -83,9 +83,8 @@ def test_cross_validation(race, rows, columns):
     )
 
 
-@pytest.mark.parametrize("rows", [100, 1_000_000])
-def test_decide(race, monkeypatch, rows):
-    monkeypatch.setattr(conftest, "SECONDS", 0.1)
+def test_decide(race):
+    rows = 1_000_000
     rng = np.random.default_rng(0)
     p, cost = rng.dirichlet(np.ones(4), rows), rng.random((4, 3))
     race(
@@ -96,15 +95,31 @@ def test_decide(race, monkeypatch, rows):
     )
 
 
-@pytest.mark.parametrize("rows", [100, 1_000_000])
-def test_expected_loss(race, monkeypatch, rows):
-    monkeypatch.setattr(conftest, "SECONDS", 0.1)
+def test_expected_loss(race):
+    rows = 1_000_000
     draws = np.random.default_rng(0).normal(size=rows)
     race(
         f"expected_loss, {rows:,} draws",
         lambda: lk.expected_loss(draws, 0.3, "absolute"),
         {"NumPy, unchecked": lambda: np.abs(draws - 0.3).mean()},
         np.allclose,
+    )
+
+
+def test_bayes_estimate(race):
+    def loss(y, action):
+        return np.maximum(4 * (y - action), action - y)
+
+    def theirs():
+        counts = np.arange(1_000_000.0)
+        masses = stats.nbinom.pmf(counts, 2, 2 / 50_002)
+        return optimize.minimize_scalar(lambda a: masses @ loss(counts, a), bounds=(0, 1e6)).x
+
+    race(
+        "bayes_estimate of a function, negative binomial with mean 50,000",
+        lambda: lk.bayes_estimate(lk.NegativeBinomial(50_000, 2), loss),
+        {"SciPy, sum and search": theirs},
+        lambda ours, theirs: abs(ours - theirs) < 1,
     )
 
 

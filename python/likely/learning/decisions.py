@@ -1,7 +1,6 @@
 """Expected losses, and the actions that minimise them."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,7 +10,6 @@ from likely._types import Array, Floats
 from likely.data.arrays import (
     as_numbers,
     as_vector,
-    can_count,
     first_cell,
     require_finite,
     to_numpy,
@@ -19,12 +17,12 @@ from likely.data.arrays import (
 from likely.data.labels import as_labels
 from likely.distributions.base import Distribution
 from likely.distributions.divergence import cross_entropy
-from likely.distributions.expectation import UnresolvedError, expectation
 from likely.distributions.families.empirical import Empirical, rank_of
 from likely.distributions.partial_moments import excess_above
 from likely.distributions.univariate import Univariate
 from likely.errors import InputError, listing
 from likely.learning.losses import Loss, LossLike, as_loss, positions, require_probabilities
+from likely.learning.minimum_risk import minimise_risk, risk_of
 
 #: How far from 1 probabilities may sum, which allows for single precision.
 _SLACK = 1e-6
@@ -41,12 +39,13 @@ def decide(probabilities: Any, cost: Any) -> Any:
 
     Returns:
         The column of `cost` for each case, or its label if `cost` is a pandas frame.
+
+    Examples:
+        A missed fault costs 100, and an inspection 4:
+
+        >>> lk.decide([[0.99, 0.01], [0.9, 0.1]], [[0, 4], [100, 4]])
+        array([0, 1])
     """
-    if _is_matrix(probabilities) and _is_matrix(cost) and probabilities.shape[1] == len(cost):
-        # On a few cases, making a Loss would take longer than the decisions.
-        best, valid = core.likelihood.cheapest(probabilities, cost, _SLACK)
-        if valid:
-            return best
     loss = as_loss(cost)
     if loss.name != "cost":
         raise InputError(f"cost must be a matrix of states by actions, but it is {cost!r:.60}.")
@@ -71,6 +70,18 @@ def bayes_estimate(distribution: Any, loss: LossLike = "squared") -> Any:
     It is the mean under the squared loss and the deviance, the median under the absolute loss, the
     quantile under the quantile loss, the mode under zero-one, and under the log loss the
     distribution itself. A cost matrix gives an action, and a function is minimised numerically.
+
+    Args:
+        distribution: A distribution, such as a posterior; or a vector of draws; or a matrix with
+            a draw of a vector in each row.
+        loss: A name, a cost matrix, a function `(y, action)` or a `Loss`.
+
+    Returns:
+        The best action: a number, or an array for several distributions or coordinates.
+
+    Examples:
+        >>> int(lk.bayes_estimate(lk.Poisson(20), lk.Loss("quantile", q=0.9)))
+        26
     """
     loss = as_loss(loss)
     if loss.name == "cost":
@@ -79,11 +90,6 @@ def bayes_estimate(distribution: Any, loss: LossLike = "squared") -> Any:
         if loss.name == "zero_one":
             return _commonest(distribution)
         draws = as_numbers(distribution, "distribution")
-        if loss.name in ("squared", "deviance") and draws.ndim in (1, 2) and draws.size:
-            with np.errstate(over="ignore", invalid="ignore"):
-                means = draws.sum(axis=0) / len(draws)
-            if np.count_nonzero(np.isfinite(means)) == means.size:
-                return means
         if draws.ndim == 2 and loss.name != "log":
             whole = loss.name == "function" and draws.shape[1] > 1 and len(draws)
             if whole and loss(draws, draws[0]).shape != draws.shape:
@@ -101,12 +107,12 @@ def bayes_estimate(distribution: Any, loss: LossLike = "squared") -> Any:
         return _defined(distribution.mode(), distribution, "single mode")
     if loss.name in ("squared", "deviance"):
         return _defined(distribution.mean(), distribution, "finite mean")
-    law = _univariate(distribution, loss)
+    scalar = _univariate(distribution, loss)
     if loss.name == "function":
-        return law._each(lambda member: _minimise(member, loss))[()]
-    if loss.name == "absolute" and isinstance(law, Empirical):
-        return _of_draws(law.x, loss)
-    return law.ppf(0.5 if loss.name == "absolute" else loss.q)
+        return scalar._each(lambda member: minimise_risk(member, loss))[()]
+    if loss.name == "absolute" and isinstance(scalar, Empirical):
+        return _of_draws(scalar.x, loss)
+    return scalar.ppf(0.5 if loss.name == "absolute" else loss.q)
 
 
 def expected_loss(distribution: Any, action: Any = None, loss: LossLike = "squared") -> Any:
@@ -116,6 +122,18 @@ def expected_loss(distribution: Any, action: Any = None, loss: LossLike = "squar
     give a loss each. Under the log loss the action is a distribution. A matrix holds a draw of a
     vector in each row, and as for a distribution of vectors, the losses of its coordinates add,
     but for zero-one, which asks for all of them.
+
+    Args:
+        distribution: A distribution, or draws from one.
+        action: The estimate or decision to judge, or several.
+        loss: A name, a cost matrix, a function `(y, action)` or a `Loss`.
+
+    Returns:
+        The expected loss of each action.
+
+    Examples:
+        >>> lk.expected_loss(lk.Normal(0, 2), [0, 1])
+        array([4., 5.])
     """
     loss = as_loss(loss)
     action = bayes_estimate(distribution, loss) if action is None else action
@@ -149,23 +167,20 @@ def expected_loss(distribution: Any, action: Any = None, loss: LossLike = "squar
         with np.errstate(over="ignore"):
             risk = distribution.var() + np.square(distribution.mean() - actions)
         return np.where(np.isnan(risk), np.inf, risk).sum(axis=(-1,) * distribution._event_ndim)
-    law = _univariate(distribution, loss)
-    shape = law._against(actions.shape, "action")
+    scalar = _univariate(distribution, loss)
+    shape = scalar._against(actions.shape, "action")
     actions, risks = np.broadcast_to(actions, shape), np.full(shape, np.nan)
     if loss.name in ("absolute", "quantile"):
         over, under = _rates(loss)
         with np.errstate(all="ignore"):
-            slope = under * law.cdf(actions) - over * law.sf(actions)
-            closed = (over + under) * excess_above(law, actions) + (actions - law.mean()) * slope
-        risks[...] = np.where(np.isfinite(law.mean()), np.maximum(closed, 0), np.inf)
+            slope = under * scalar.cdf(actions) - over * scalar.sf(actions)
+            closed = (over + under) * excess_above(scalar, actions) + (
+                actions - scalar.mean()
+            ) * slope
+        risks[...] = np.where(np.isfinite(scalar.mean()), np.maximum(closed, 0), np.inf)
     for index in map(tuple, np.argwhere(np.isnan(risks))):
-        risks[index] = _risk(law._take(shape, index), float(actions[index]), loss)
+        risks[index] = risk_of(scalar._take(shape, index), float(actions[index]), loss)
     return risks[()]
-
-
-def _is_matrix(given: Any) -> bool:
-    plain = type(given) is np.ndarray and given.dtype == float and given.flags.aligned
-    return plain and given.ndim == 2 and given.size > 0
 
 
 def _actions(action: Any) -> Floats:
@@ -180,8 +195,6 @@ def _rates(loss: Loss) -> tuple[float, float]:
 
 
 def _sample_risks(draws: Floats, action: Any, loss: Loss) -> Any:
-    if draws.ndim == 1 and isinstance(action, float) and math.isfinite(action):
-        return np.float64(_mean_loss(draws, action, loss))
     actions = _actions(action)
     if draws.ndim != 2 or draws.shape[1] < 2:
         draws = as_vector(draws, "distribution")
@@ -221,74 +234,6 @@ def _mean_loss(draws: Floats, action: float, loss: Loss) -> float:
         return float(np.mean(loss(_draws(draws), action)))
 
 
-def _risk(law: Any, action: float, loss: Loss, tolerance: float = 1e-12) -> float:
-    return expectation(law, lambda y: loss(y, action), tolerance, action)
-
-
-def _minimise(law: Any, loss: Loss) -> float:
-    inner = np.unique(np.clip(law.ppf(np.linspace(0.001, 0.999, 65)), -1e290, 1e290))
-    centre, unit = float(np.median(inner)), float(np.ptp(inner)) or 1.0
-    # The best action may lie far outside the bulk, or outside the support.
-    units = [unit, law.std()] if 1e3 * unit < law.std() < 1e290 else [unit]
-    reach = np.outer(units, 2.0 ** np.r_[-4:8, 8:41:4]).ravel()
-    grid = np.unique(np.concatenate([inner[0] - reach, inner, inner[-1] + reach]))
-
-    def regret(action: float, tolerance: float) -> float:
-        """The risk less that of the centre, which can be finite though neither of them is."""
-        typical = np.abs(loss(inner[[0, -1]], centre)).min() + abs(loss(inner, centre)).min()
-
-        def difference(y: Floats) -> Any:
-            return loss(y, action) - loss(y, centre) + typical
-
-        def trusted(y: Floats) -> Any:
-            return np.abs(loss(y, centre)) < 1e6 * np.maximum(np.abs(difference(y)), 1e2 * typical)
-
-        value = expectation(law, difference, tolerance, action, trusted)
-        # One tail gains without end what the other loses, so no two actions can be compared.
-        return -math.inf if math.isnan(value) and np.isfinite(loss(inner, action)).all() else value
-
-    with np.errstate(all="ignore"):
-        found = _lowest(lambda action, tolerance: _risk(law, action, loss, tolerance), grid, centre)
-        if found == math.inf:
-            found = _lowest(regret, grid, centre)
-    if not math.isfinite(found):
-        raise InputError(f"The expected value of loss has no minimum under {law!r}.")
-    return found
-
-
-def _lowest(risk: Callable[[float, float], float], grid: Floats, centre: float) -> float:
-    """The best action of the grid, refined: inf if every risk is, and -inf if none is least."""
-    from scipy.optimize import minimize_scalar
-
-    def height(action: float, tolerance: float = 1e-12) -> float:
-        value = risk(action, tolerance)
-        return math.inf if math.isnan(value) else value
-
-    heights, refusal = np.full(len(grid), math.inf), None
-    for j, action in enumerate(grid.tolist()):
-        try:
-            heights[j] = height(action, 1e-5)
-        except UnresolvedError as error:
-            refusal = error
-    if not math.isfinite(least := heights.min()):
-        if refusal and least > 0:
-            raise refusal
-        return float(least)
-    close = np.flatnonzero(heights <= least + 1e-4 * abs(least))
-    heights[close] = [height(action) for action in grid[close].tolist()]
-    best = int(np.lexsort((np.abs(grid - centre), heights))[0])
-    if best in (0, len(grid) - 1):
-        return -math.inf
-    # The search spans the neighbours that only rounding tells apart from the best.
-    higher = heights > heights[best] + 1e-11 * abs(heights[best])
-    low = grid[best - 1 - higher[:best][::-1].argmax()]
-    width = grid[best + 1 + higher[best + 1 :].argmax()] - low
-    found = minimize_scalar(
-        lambda t: height(float(low + t * width)), bounds=(0, 1), options={"xatol": 1e-10}
-    )
-    return float(low + found.x * width if found.fun < heights[best] else grid[best])
-
-
 def _draws(draws: Any) -> Floats:
     values = as_vector(draws, "distribution")
     if not len(values):
@@ -300,7 +245,9 @@ def _draws(draws: Any) -> Floats:
 def _of_draws(draws: Floats, loss: Loss) -> Any:
     """The Bayes estimate of a sample, which needs no table of its values."""
     if loss.name not in ("quantile", "absolute"):
-        return (draws / len(draws)).sum()
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = draws.mean()
+        return mean if math.isfinite(mean) else (draws / len(draws)).sum()
     rank = rank_of(loss.q, len(draws)) if loss.name == "quantile" else len(draws) // 2
     parted = np.partition(draws, rank)
     if loss.name == "quantile" or len(draws) % 2:
@@ -327,8 +274,6 @@ def _defined(value: Any, distribution: Distribution, what: str) -> Any:
 
 
 def _commonest(draws: Any) -> Any:
-    if type(draws) is np.ndarray and draws.dtype.kind == "i" and can_count(draws):
-        return draws.dtype.type(np.bincount(draws).argmax())
     codes, levels = as_labels(draws, "distribution")
     if len(levels) == 0:
         raise InputError("distribution is empty. Pass at least one draw.")
@@ -349,13 +294,13 @@ def _masses(distribution: Any, loss: Loss) -> Floats:
             raise InputError("distribution must hold drawn states. For probabilities, use decide.")
         states = positions(draws, loss.states, count, "distribution")
         return np.bincount(states, minlength=count) / len(states)
-    law = _univariate(distribution, loss)
+    scalar = _univariate(distribution, loss)
     named = loss.states is not None and loss.states.dtype.kind in "iuf"
     values = loss.states if named and loss.states is not None else np.arange(count)
-    masses = np.stack([law.pdf(value) for value in values], axis=-1) * law.discrete
+    masses = np.stack([scalar.pdf(value) for value in values], axis=-1) * scalar.discrete
     if np.abs(masses.sum(axis=-1) - 1).max() > _SLACK:
         raise InputError(
-            f"{law!r} gives probability to values other than the states of the cost matrix, "
+            f"{scalar!r} gives probability to values other than the states of the cost matrix, "
             f"{listing(values.tolist())}. Give cost a row for each."
         )
     return np.asarray(masses)

@@ -1,7 +1,6 @@
 """What it costs to predict one thing when another is true."""
 
 import contextlib
-import functools
 from collections.abc import Callable
 from numbers import Real
 from typing import Any, TypeAlias
@@ -33,6 +32,10 @@ class Loss(Result):
         q: The level of the quantile loss, which charges q for each unit that the prediction falls
             short and 1 - q for each unit over.
         family: For the deviance, as in `glm`, with its `power` or `theta`.
+
+    Examples:
+        >>> lk.Loss("quantile", q=0.9)([10, 10], [8, 12]).round(2)
+        array([1.8, 0.2])
     """
 
     name: str
@@ -162,11 +165,8 @@ class Loss(Result):
         return Report(f"Loss: {self.label}")
 
 
-_named = functools.cache(Loss)
-
-
 def as_loss(loss: LossLike) -> Loss:
-    return _named(loss) if type(loss) is str else loss if isinstance(loss, Loss) else Loss(loss)
+    return loss if isinstance(loss, Loss) else Loss(loss)
 
 
 def positions(values: Array, labels: Array | None, count: int, name: str) -> Indices:

@@ -54,7 +54,10 @@ list(FILTER sources EXCLUDE REGEX "/cpp/bindings/[^/]*$")
 file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 list(FILTER bindings EXCLUDE REGEX "/cpu\\.cpp$")
 # Error-free transformations need every product rounded as it is written.
-file(GLOB_RECURSE exact_sources CONFIGURE_DEPENDS cpp/*compensated*.cpp)
+set(exact_sources cpp/linalg/compensated.cpp)
+# Listing them makes a rename an error, where the option would otherwise be lost in silence.
+list(TRANSFORM exact_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+list(APPEND sources ${exact_sources})
 set_source_files_properties(${exact_sources} PROPERTIES
   COMPILE_OPTIONS -ffp-contract=off SKIP_PRECOMPILE_HEADERS ON)
 set(common_headers <Eigen/Core> <algorithm> <array> <atomic> <bit> <functional> <memory> <mutex>

@@ -131,3 +131,34 @@ LONG_FITS = {
 def test_ctrl_c_stops_a_fit(job):
     assert_interruptible(job)
     assert lk.lm([1, 2, 3], [3, 5, 7]).coef == pytest.approx([1, 2])
+
+
+@needs_linux
+def test_daemon_threads_in_the_core_let_python_exit():
+    """Python before 3.14 ends them by an unwinding that destructors turn into an abort."""
+    script = """
+import resource, threading, time, numpy as np, likely as lk
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+X, y = np.random.default_rng(0).random((20000, 5)), np.arange(20000) % 5
+wide = np.lib.stride_tricks.sliding_window_view(np.random.default_rng(0).random(300_000), 100)
+jobs = [
+    lambda: lk.glm(X, y, "poisson"),
+    lambda: lk.glm(wide, wide[:, 0] > wide[::-1, 0], "binomial"),
+    lambda: lk.Weibull.fit(X[:, 0]),
+    lambda: lk.KDTree(X).query(X, 3),
+    lambda: lk.permutation_test(X[:9, 0], X[:9, 1], statistic=lambda a, b: a[0] - b[0]),
+]
+def repeat(job):
+    while True:
+        job()
+for job in jobs:
+    threading.Thread(target=repeat, args=[job], daemon=True).start()
+time.sleep(0.3)
+# Finalising slowly lets every thread ask for the GIL meanwhile.
+class Slow:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.3)
+import sys
+sys.modules["slow"] = Slow()
+"""
+    assert python("-c", script) == (0, "")

@@ -7,21 +7,15 @@
 #include <cstdint>
 
 #include "base/types.hpp"
+#include "bindings/gil.hpp"
 
 namespace likely {
-
-namespace py = pybind11;
 
 // A static instance adds a submodule to the extension, described in python/likely/_core/<name>.pyi.
 // Classes need py::module_local(), since the extension of every level defines them.
 struct Submodule {
   Submodule(const char* name, void (*bind)(py::module_&));
 };
-
-auto without_gil(auto work) {
-  const py::gil_scoped_release release;
-  return work();
-}
 
 template <class T>
 bool holds(const py::array& array) {

@@ -16,7 +16,7 @@ py::tuple codes_of_keys(const py::array& array) {
                         : view_of<std::uint64_t>(array);
   py::array_t<std::int16_t> codes(keys.rows);
   const std::vector<Index> firsts = [&, out = codes.mutable_data()] {
-    const py::gil_scoped_release unlocked;
+    const WithoutGil released;
     return number_keys(keys, out);
   }();
   return py::make_tuple(codes, py::array_t<Index>(std::ssize(firsts), firsts.data()));
@@ -32,7 +32,7 @@ void keys_of_text(const py::array_t<Offset, py::array::c_style>& offsets,
     throw py::value_error("the offsets do not fit the text");
   }
   std::uint64_t* out = keys.mutable_data();
-  const py::gil_scoped_release unlocked;
+  const WithoutGil released;
   hash_text(first, count, bytes.data(), out);
 }
 

@@ -22,7 +22,7 @@ class Unlocked {
   }
 
  private:
-  std::optional<py::gil_scoped_release> release_;
+  std::optional<WithoutGil> release_;
 };
 
 Table table_of(const py::array& array) {
@@ -94,12 +94,12 @@ class PythonRows final : public Rows {
  public:
   explicit PythonRows(py::handle passes) : passes_(passes) {}
 
-  Batch pilot() override { return batch_of(pilot_ = passes_.attr("pilot")()); }
+  Batch pilot() override { return batch_of(pilot_ = call_python(passes_.attr("pilot"))); }
   Summary summarise(const Family&, const Frame& frame) override {
-    return unpacked<Summary>(passes_.attr("summarise")(packed(frame)));
+    return unpacked<Summary>(call_python(passes_.attr("summarise"), packed(frame)));
   }
   Terms evaluate(const Family&, const Parameters& parameters) override {
-    return unpacked<Terms>(passes_.attr("evaluate")(packed(parameters)));
+    return unpacked<Terms>(call_python(passes_.attr("evaluate"), packed(parameters)));
   }
 
  private:

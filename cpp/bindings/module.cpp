@@ -13,7 +13,7 @@ auto& submodules() {
 }
 
 void raise_pending_signal() {
-  const py::gil_scoped_acquire gil;
+  const WithGil held;
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }
 

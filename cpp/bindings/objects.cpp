@@ -45,7 +45,7 @@ class NumberReader {
   double other(PyObject* pointer) {
     const auto value = py::reinterpret_borrow<py::object>(pointer);
     if (!py::type::handle_of(value).is(known_)) {
-      if (!is_number_(value).cast<bool>()) {
+      if (!call_python(is_number_, value).cast<bool>()) {
         PyErr_SetNone(PyExc_TypeError);
         return -1;
       }

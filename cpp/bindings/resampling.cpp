@@ -39,7 +39,7 @@ void list(const py::array& runs, py::array rows, const py::function& flush, Inde
           std::uint64_t seed) {
   const Layout layout(view_of<Index>(runs));
   const Batches batches{{static_cast<Index*>(rows.mutable_data()), span_of<Index>(rows).size()},
-                        [&](Index filled) { flush(filled); }};
+                        [&](Index filled) { call_python(flush, filled); }};
   draws > 0 ? list_draws(layout, batches, draws, seed) : list_all(layout, batches);
 }
 

@@ -40,13 +40,14 @@ constexpr int kListedUnits = 12;
 
 // In rising order, the masks with so many bits set begin with those that fit a smaller size.
 std::span<const std::uint16_t> listed_subsets(Index size, Index members) {
-  static const auto lists = [] {
+  // Never destroyed, as a daemon thread may still draw while the process exits.
+  static const auto& lists = *new auto([] {
     std::array<std::vector<std::uint16_t>, kListedUnits + 1> by_count;
     for (unsigned bits = 0; bits < 1 << kListedUnits; ++bits) {
       by_count[std::popcount(bits)].push_back(bits);
     }
     return by_count;
-  }();
+  }());
   const auto& list = lists[members];
   return {list.begin(), std::lower_bound(list.begin(), list.end(), 1 << size)};
 }

@@ -84,12 +84,6 @@ class Part:
             agreed[~agreed] = _implied(self.facets, unit_rows(rows[~agreed]))
         return agreed
 
-    def without_rows(self) -> "Part":
-        """What may be saved. Facets are rows of the data, and many edges would trace them."""
-        size = len(self.coordinates)
-        few = self.edges is not None and len(self.edges) <= max(_MOST_SAVED_EDGES, size)
-        return Part(self.coordinates, self.edges if few else None)
-
 
 @dataclass(frozen=True)
 class Cone:
@@ -140,6 +134,32 @@ class Cone:
     def is_whole(self) -> bool:
         """False if saving left out a part, where limits are then unknown."""
         return all(part.edges is not None or part.facets is not None for part in self.parts)
+
+    def without_rows(self, rows: float, magnitudes: Floats) -> "Cone":
+        """What may be saved. Facets are rows of the data, and edges give back the facets."""
+        counts = [self._revealing_edges(part, magnitudes) for part in self.parts]
+        # A part of many dimensions has edges only if each of its rows is a facet.
+        kept = [
+            count <= _MOST_SAVED_EDGES
+            and (len(part.coordinates) <= _MOST_HULL or count <= rows / 2)
+            for part, count in zip(self.parts, counts, strict=True)
+        ]
+        if np.dot(counts, kept) > max(_MOST_SAVED_EDGES, rows / 2):
+            kept = [count == 0 for count in counts]
+        pairs = zip(self.parts, kept, strict=True)
+        return replace(self, parts=[Part(p.coordinates, p.edges if k else None) for p, k in pairs])
+
+    def _revealing_edges(self, part: Part, magnitudes: Floats) -> int:
+        """Those that hold values of the data. The edge of an empty level only adds up columns."""
+        if part.edges is None or len(part.coordinates) == 1:
+            return 0
+        moves = np.abs(part.edges @ self.directions[:, part.coordinates].T)
+        slopes = moves.reshape(len(moves), -1, len(magnitudes))[:, :, 1:]
+        effects = slopes * magnitudes[1:]
+        moving = effects > _ZERO * effects.max(axis=(1, 2), keepdims=True, initial=0)
+        largest = slopes.max(axis=(1, 2), where=moving, initial=0)
+        smallest = slopes.min(axis=(1, 2), where=moving, initial=np.inf)
+        return int(np.count_nonzero(smallest < largest * (1 - 1e-6)))
 
     def limits(self, projections: Floats) -> Floats:
         """Where linear functions go, from their values on `directions`: 0 if they stay finite,

@@ -88,12 +88,8 @@ def maximum_state(maximum: Maximum) -> dict[str, Any]:
         # Only their order of size matters, and the exact ones are values from the data.
         "magnitudes": np.ldexp(np.sign(maximum.magnitudes), np.frexp(maximum.magnitudes)[1]),
         "response_fingerprint": f"{maximum.response_fingerprint:016x}",
-        "cone": cone and _cone_state(cone),
+        "cone": cone and asdict(cone.without_rows(maximum.rows, maximum.magnitudes)),
     }
-
-
-def _cone_state(cone: Cone) -> dict[str, Any]:
-    return asdict(replace(cone, parts=[part.without_rows() for part in cone.parts]))
 
 
 def _cone_from(state: dict[str, Any]) -> Cone:

@@ -57,6 +57,20 @@ Unset `OPENBLAS_CORETYPE` and `OPENBLAS_L2_SIZE`, which slow the peers. The suit
 uses R if it is installed.
 
 {machine}
+
+## Stronger peers
+
+The suite lacks the strongest peers of two problems, so its ratios for them, in the tables and in
+the chart, overstate our lead. These times come from a separate race, on 2 cores with AVX2 and
+correlated columns. A path has 100 penalties down to 0.01 of the largest, and adelie ran at a
+tolerance of 1e-9. R's glmnet is missing from the suite too.
+
+| Problem | likely | Peer | Ratio |
+| --- | --- | --- | --- |
+| Logistic 1,000 x 5 | 135 µs | edi-kernels 185 µs | 1.4x |
+| Lasso path, logistic 150,000 x 80 | 1.7 s | adelie 3.1 s | 1.8x |
+| Lasso path, logistic 3,000 x 1,500 | 4.5 s | adelie 2.9 s | **0.64x** |
+| Lasso path, gaussian 400 x 12,000 | 1.3 s | adelie 0.37 s | **0.28x** |
 """
 
 

@@ -1,12 +1,16 @@
 """The public names are exported and documented."""
 
+import contextlib
 import inspect
+import re
 from typing import NoReturn
 
 import likely as lk
 import likely.sklearn
 
-PUBLIC = {name: getattr(module, name) for module in (lk, lk.sklearn) for name in module.__all__}
+PUBLIC = {
+    name: getattr(module, name) for module in (lk, lk.plots, lk.sklearn) for name in module.__all__
+}
 
 
 def test_all_lists_every_function_and_class():
@@ -23,3 +27,16 @@ def test_every_public_name_and_method_has_a_docstring():
             if ours and name[0] != "_" and not (refuses or inspect.getdoc(method)):
                 bare.append(f"{cls.__name__}.{name}")
     assert bare == []
+
+
+def test_help_shows_short_signatures():
+    """NumPy's aliases print in full, so annotations take theirs from `likely._types`."""
+    wordy = []
+    for name, value in PUBLIC.items():
+        members = inspect.getmembers(value, inspect.isroutine) if inspect.isclass(value) else []
+        for function in [value, *(each for label, each in members if label[0] != "_")]:
+            ours = inspect.isfunction(function) or inspect.ismethod(function) or function is value
+            with contextlib.suppress(ValueError):
+                if ours and re.search(r"numpy\._|numpy\.dtype\[", str(inspect.signature(function))):
+                    wordy.append(f"{name}: {function.__name__}")
+    assert wordy == []

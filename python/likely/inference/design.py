@@ -8,9 +8,8 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
-from likely._types import Array, Flags, Indices
+from likely._types import Array, ArrayLike, DTypeLike, Flags, Indices
 from likely.arguments import as_count
 from likely.data.alignment import require_same_index
 from likely.data.arrays import is_number

@@ -4,10 +4,9 @@ import math
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from likely._native import core
-from likely._types import Floats, Indices
+from likely._types import ArrayLike, Floats, Indices
 from likely.data.arrays import as_numbers
 from likely.errors import InputError, check_choice
 from likely.inference.fourfold import (

@@ -4,9 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from likely._types import Array, Floats, Indices
+from likely._types import Array, ArrayLike, Floats, Indices
 from likely.data.alignment import require_aligned, require_aligned_or_apart
 from likely.data.arrays import as_numbers, as_vector, require_finite
 from likely.data.labels import as_labels

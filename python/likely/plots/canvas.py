@@ -12,7 +12,7 @@ from likely.results.report import show
 try:
     import matplotlib.axes
 except ImportError as error:
-    raise ImportError("Plots need matplotlib: pip install 'likely[plots]'") from error
+    raise ImportError("Plots need matplotlib: pip install matplotlib") from error
 
 Axes: TypeAlias = Any
 

@@ -235,6 +235,16 @@ class FormulaEncoder:
     def factors(self, frame: Frame) -> list[tuple[str, Factor]]:
         return [(v.label, self._factor(v, frame)) for v in self._coded_variables]
 
+    def unseen(self, frame: Frame) -> Flags:
+        """The rows that hold a level which the fit has not seen."""
+        rows = np.zeros(frame.rows or 0, dtype=bool)
+        for variable in self._coded_variables:
+            coding, factor = self.codings[variable.key], self._factor(variable, frame)
+            found = (factor.rounded() if coding.rounded else factor).find(coding.levels or ())
+            if (found < 0).any():
+                rows |= factor.look_up(found < 0, False)
+        return rows
+
     def _factor(self, variable: Variable, frame: Frame) -> Factor:
         value = value_of(variable, frame, self.states)
         return value if isinstance(value, Factor) else factorize(value)

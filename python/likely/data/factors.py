@@ -60,6 +60,16 @@ class Factor:
         """With each integer level moved to its nearest float."""
         return replace(self, levels=[int(float(v)) if type(v) is int else v for v in self.levels])
 
+    def find(self, known: Sequence[Level], keep: Flags | None = None) -> Array:
+        """Where each level stands in `known`, or -1."""
+        places = {level: place for place, level in enumerate(known)}
+        found = np.array([places.get(level, -1) for level in self.levels], dtype=np.int32)
+        if (found < 0).any() and len(lacking := np.flatnonzero(self.present(keep) & (found < 0))):
+            # A moment is the same level however it is spelt, and in any time zone.
+            moments = {respelt(level): place for level, place in places.items()}
+            found[lacking] = [moments.get(respelt(self.levels[k]), -1) for k in lacking.tolist()]
+        return found
+
     def positions(
         self,
         name: str,
@@ -68,12 +78,7 @@ class Factor:
         fault: str = "a level that the fit has not seen",
     ) -> Array:
         """Where each level stands in `known`, or -1. Raises if a kept row has such a level."""
-        places = {level: place for place, level in enumerate(known)}
-        found = np.array([places.get(level, -1) for level in self.levels], dtype=np.int32)
-        if (found < 0).any() and len(lacking := np.flatnonzero(self.present(keep) & (found < 0))):
-            # A moment is the same level however it is spelt, and in any time zone.
-            moments = {respelt(level): place for level, place in places.items()}
-            found[lacking] = [moments.get(respelt(self.levels[k]), -1) for k in lacking.tolist()]
+        found = self.find(known, keep)
         if (found < 0).any() and (self.present(keep) & (found < 0)).any():
             unseen = self.look_up(found < 0, False)
             row = int(np.argmax(unseen if keep is None else unseen & keep))

@@ -1,23 +1,36 @@
 """What plain and penalised GLM fits share: the model, its predictions, and saving."""
 
 import functools
-from collections.abc import Callable, Collection
-from dataclasses import astuple
-from typing import Any, Self
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple, replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypedDict, Unpack, overload
 
 import numpy as np
 
 from likely import pickling
-from likely._types import Floats, Indices
-from likely.data.design.model import Batch, Model
+from likely._types import Array, Floats, Indices
+from likely.data.design.model import Batch, Model, Roles
 from likely.data.factors import Level
 from likely.errors import InputError, check_choice
-from likely.regression import storage
+from likely.regression import design_tables, storage
 from likely.regression.families import Family
 from likely.regression.maximum import Maximum
-from likely.regression.predictor import Predictor, over_new_rows
+from likely.regression.new_rows import over_new_rows
+from likely.regression.predictor import Predictor
 from likely.regression.rows import Rows
 from likely.results.fit import Fit
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    InMemory: TypeAlias = pd.DataFrame | pd.Series | Array | Mapping[Any, Any] | Sequence[Any]
+
+
+class _Options(TypedDict, total=False):
+    offset: Any
+    exposure: Any
+    unseen: str
 
 
 # The fits of a path share these, which may be millions.
@@ -100,7 +113,7 @@ class RegressionFit(Fit):
 
     @property
     def rows(self) -> Indices:
-        """The positions of the rows that were used: those with no gap and with some weight."""
+        """The positions of the rows that were used: complete, and with some weight."""
         marks = self._data.reduce(
             lambda batch: [(batch.count, batch.model.roles.used(batch.frame))]
         )
@@ -108,25 +121,105 @@ class RegressionFit(Fit):
             np.concatenate([np.ones(n, bool) if used is None else used for n, used in marks])
         )
 
+    @overload
     def predict(
-        self, data: Any = None, scale: str = "response", *, offset: Any = None, exposure: Any = None
-    ) -> Any:
-        """The mean, or with `scale="link"` the linear predictor, for each row of `data`.
+        self,
+        data: str | PathLike[str] | Callable[[], Iterable[Any]],
+        scale: Literal["response", "link"] = ...,
+        **options: Unpack[_Options],
+    ) -> Iterator[Floats]: ...
 
-        Without `data` it covers the rows used. The model's offset and exposure apply; `offset` and
-        `exposure` replace them, and are required if the fit had them as arrays. A row with a
-        missing predictor gives NaN. The multinomial family gives a column for each class. Data
-        read in batches give an iterator of arrays, and Dask data a Dask array.
+    @overload
+    def predict(
+        self,
+        data: "InMemory | None" = ...,
+        scale: Literal["response", "link"] = ...,
+        **options: Unpack[_Options],
+    ) -> Floats: ...
+
+    @overload
+    def predict(
+        self, data: "InMemory | None" = ..., *, scale: Literal["terms"], **options: Unpack[_Options]
+    ) -> "pd.DataFrame": ...
+
+    @overload
+    def predict(self, data: Any = ..., scale: str = ..., **options: Unpack[_Options]) -> Any: ...
+
+    def predict(
+        self,
+        data: Any = None,
+        scale: str = "response",
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
+    ) -> Any:
+        """The fitted mean of each row.
+
+        Args:
+            data: A frame, a matrix, or data read in batches. One case may be a dict or a pandas
+                Series, and several a list of dicts. By default, the rows that the fit used.
+            scale: "response"; "link" for the linear predictor; or "terms" for each term's part of
+                it, centred at its mean over the rows of the fit.
+            offset: Replaces the fit's offset. It is required if the fit had an array.
+            exposure: The same for the exposure. `exposure=1` gives rates.
+            unseen: What a level that the fit has not seen does: "raise" an error, make the row
+                "nan", or add "zero" to the linear predictor.
+
+        Returns:
+            An array with NaN where a predictor is missing, and a column for each class of a
+            multinomial fit. With `scale="terms"`, a DataFrame with a column for each term and the
+            rest, less any offset, in `attrs["constant"]`. Data read in batches give an iterator of
+            these, and Dask data a Dask collection.
+
+        Examples:
+            >>> data = {"area": ["town", "town", "farm", "farm"], "claims": [3, 5, 1, 2]}
+            >>> fit = lk.glm("claims ~ area", data, "poisson")
+            >>> fit.predict({"area": "town"}).round(2)
+            array([4.])
+            >>> fit.predict([{"area": "farm"}, {"area": "moon"}], unseen="nan").round(2)
+            array([1.5, nan])
         """
-        check_choice("scale", scale, ("response", "link"))
+        check_choice("scale", scale, ("response", "link", "terms"))
         predictor, classes = self._predictor(), self._family.classes
+        if scale == "terms":
+            parts = design_tables.TermParts.of(predictor, self._data, self.classes)
+            return self._over(data, offset, exposure, parts.table, parts.empty(), unseen=unseen)
 
         def work(batch: Batch, own: bool) -> Floats:
             values = predictor.predict(batch, scale, own)
             return batch.only_used(values) if own else values
 
         like = np.empty((0, classes - (scale == "link")) if classes else 0)
-        return self._over(data, offset, exposure, work, like)
+        return self._over(data, offset, exposure, work, like, unseen=unseen)
+
+    def model_matrix(self, data: Any = None) -> "pd.DataFrame":
+        """The design matrix, as R's `model.matrix`.
+
+        Args:
+            data: Any that `predict` takes. By default, the rows that the fit used.
+
+        Returns:
+            A DataFrame with a column for each coefficient of one linear predictor. Data read in
+            batches give an iterator of DataFrames, and Dask data a Dask frame.
+
+        Examples:
+            >>> data = {"g": ["a", "b", "b"], "x": [1, 2, 4], "y": [1, 0, 3]}
+            >>> lk.lm("y ~ g + x", data).model_matrix()
+               Intercept  g[b]    x
+            0        1.0   0.0  1.0
+            1        1.0   1.0  2.0
+            2        1.0   1.0  4.0
+        """
+        work = functools.partial(design_tables.model_matrix, self._predictor())
+        like = design_tables.empty_table(self._model.encoder.names)
+        if data is None:
+            return self._data.map(lambda batch: work(batch, True), like)
+        # Offsets are no part of the design, so new rows need none.
+        formula = self._model.encoder.formula
+        model = replace(self._model, roles=Roles({}, (), False))
+        unit = {"offset": 0.0} if formula and formula.offsets else {}
+        return over_new_rows(model, data, unit, lambda batch: work(batch, False), like)
 
     def _over(
         self,
@@ -136,37 +229,42 @@ class RegressionFit(Fit):
         work: Callable[[Batch, bool], Any],
         like: Any,
         extra: Collection[str] = (),
+        unseen: str = "raise",
     ) -> Any:
+        check_choice("unseen", unseen, ("raise", "nan", "zero"))
+        offsets = self._offsets(data, offset, exposure)
+        if data is None:
+            return self._data.map(lambda batch: work(batch, True), like, extra)
+        model = self._model if unseen == "raise" else replace(self._model, unseen=unseen)
+        return over_new_rows(model, data, offsets, lambda batch: work(batch, False), like, extra)
+
+    def _offsets(self, data: Any, offset: Any, exposure: Any) -> dict[str, Any]:
+        """Those that replace the fit's own, by role."""
         if offset is not None and self._family.classes:
             raise InputError("The multinomial family takes no offset.")
         if exposure is not None and self.link != "log":
             raise InputError(f"exposure= needs the log link, but the link is {self.link!r}.")
-        if data is not None:
-            offsets = {"offset": offset, "exposure": exposure}
-            return over_new_rows(
-                self._model, data, offsets, lambda batch: work(batch, False), like, extra
-            )
-        if offset is not None or exposure is not None:
+        if data is None and (offset is not None or exposure is not None):
             raise InputError("A new offset or exposure needs the data too. Pass them first.")
-        return self._data.map(lambda batch: work(batch, True), like, extra)
+        return {"offset": offset, "exposure": exposure}
 
     @property
     def _data(self) -> Rows:
         if self._rows is None:
             raise InputError(
                 "This needs the rows of the fit, which a loaded or unpickled fit does not hold. "
-                "Pass data to predict, or fit again."
+                "Pass data, or fit again."
             )
         return self._rows
 
     def _predictor(self) -> Predictor:
-        maximum, aliases = self._maximum, None
+        maximum = self._maximum
+        predictor = Predictor(self._family, maximum.basis.parts(), maximum.coef, maximum.cone)
         if len(maximum.dropped):
-            sizes = np.tile(maximum.magnitudes, self._family.predictors) @ np.abs(
-                maximum.null_space
-            )
-            aliases = maximum.null_space / np.maximum(1e-5 * sizes, 1e-100)
-        return Predictor(self._family, maximum.basis.parts(), maximum.coef, maximum.cone, aliases)
+            predictor.magnitudes = np.tile(maximum.magnitudes, self._family.predictors)
+            sizes = predictor.magnitudes @ np.abs(maximum.null_space)
+            predictor.aliases = maximum.null_space / np.maximum(1e-5 * sizes, 1e-100)
+        return predictor
 
     def _check_comparable(self, other: Fit) -> None:
         same = isinstance(other, RegressionFit) and other.nobs == self.nobs

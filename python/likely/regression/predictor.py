@@ -1,28 +1,104 @@
-"""Predictions of a fitted linear predictor, with their limits where coefficients are infinite."""
+"""A fitted linear predictor: its means, their limits under separation, and their derivatives.
 
-import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+Whatever follows a fit sees the model only through this class and its `Means`.
+"""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from likely._native import core
-from likely._types import Flags, Floats, Indices
-from likely.data.arrays import is_number, row_number
-from likely.data.design.model import OFFSETS, Batch, Model, Roles
-from likely.data.frames import Frame, is_frame
-from likely.data.sources import is_streamed, open_table
-from likely.errors import AliasWarning, DataWarning, InputError, SeparationWarning, warn
+from likely._types import Array, Flags, Floats, Indices
+from likely.data.arrays import row_number
+from likely.data.design.model import Batch
+from likely.data.encoding import MatrixEncoder
+from likely.errors import AliasWarning, DataWarning, SeparationWarning, warn
 from likely.regression.bad_values import check_prediction
 from likely.regression.cone import Cone
 from likely.regression.families import Family
+from likely.regression.means import Intervals, Means, means_of
 from likely.regression.separation import along
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _RUN_CELLS = 1_000_000
+_PLAIN = Family("gaussian", "identity")
+
+
+class Design(NamedTuple):
+    """Some columns of a design matrix, as an operator. No matrix is formed.
+
+    Attributes:
+        places: The coefficient of each column, within one predictor.
+        centre: What is taken from each column.
+    """
+
+    batch: Batch
+    places: Indices
+    centre: Floats
+
+    @classmethod
+    def of(cls, batch: Batch, centre: Sequence[float] | None = None) -> "Design":
+        """All the columns of a batch."""
+        width = batch.rows.columns
+        bare = Batch(batch.model, batch.frame, batch.blocks, {}, batch.keep)
+        return cls(bare, np.arange(width), np.zeros(width) if centre is None else np.array(centre))
+
+    def narrow(self, blocks: list[Any], places: Sequence[int], centred: bool = True) -> "Design":
+        """Other values for some of the columns, in the same rows."""
+        own, batch = np.array(places, dtype=np.intp), self.batch
+        model = replace(batch.model, encoder=MatrixEncoder(len(own), False, len(own)))
+        return Design(Batch(model, batch.frame, blocks, {}, None), own, self.centre[own] * centred)
+
+    @property
+    def _basis(self) -> "core.glm.Basis":
+        return core.glm.Basis(self.centre.tolist(), (), None)
+
+    def times(self, coef: Floats) -> Floats:
+        """X b for each column b of `coef`, which has a row for every coefficient."""
+        if not len(self.places):
+            return np.zeros((self.batch.count, coef.shape[1]))
+        return core.glm.multiply(self.batch.rows, self._basis, coef[self.places])
+
+    def sums(self, values: Floats, groups: Array | None = None, count: int = 1) -> Floats:
+        """X' v within each group, for each column v of `values`: shape (count, values, places)."""
+        rows, width = self.batch.rows, len(self.places)
+        if not (width and values.size):
+            return np.zeros((count, values.shape[1], width))
+        if groups is None:
+            zeros = np.zeros((width, values.shape[1]))
+            return core.glm.residual_sums(rows, self._basis, values, zeros, False)[None, :width].mT
+        request = core.glm.Request(_PLAIN.native, self._basis, measure=True)
+        sums = [core.glm.group_sums(rows, request, v[:, None], groups, count) for v in values.T]
+        return np.stack(sums, axis=1)
+
+    def matrix(self) -> Floats:
+        """The columns written out, with NaN in the rows that are left out."""
+        count, keep = self.batch.count, self.batch.keep
+        matrix = self.sums(np.ones((count, 1)), np.arange(count), count)[:, 0]
+        if keep is not None:
+            matrix[~keep] = np.nan
+        return matrix
+
+
+class Combinations(NamedTuple):
+    """Linear combinations of the coefficients.
+
+    Attributes:
+        finite: Their values, with whatever diverges under separation left out.
+        limit: What that adds: 0, an infinity, or NaN if it has no limit.
+        aliased: Which depend on how an aliased coefficient is chosen.
+        gradient: In the basis, a row for each.
+    """
+
+    finite: Floats
+    limit: Floats
+    aliased: Flags
+    gradient: Floats
 
 
 @dataclass
@@ -32,6 +108,7 @@ class Predictor:
     Attributes:
         aliases: Directions that moved no row of the fit, scaled so that a move of 1 is real.
         covariance: In the basis; None where only point predictions are wanted.
+        magnitudes: The size of each coefficient's column in the fit, if there are aliases.
     """
 
     family: Family
@@ -40,6 +117,44 @@ class Predictor:
     cone: Cone | None = None
     aliases: Floats | None = None
     covariance: Floats | None = None
+    magnitudes: Floats | None = None
+
+    @property
+    def means(self) -> Means:
+        return means_of(self.family)
+
+    def by_predictor(self, coef: Floats) -> Floats:
+        """A vector like the coefficients, with a column for each linear predictor."""
+        return coef.reshape(self.family.predictors, -1).T
+
+    def free_directions(self) -> list[Floats | None]:
+        """A blend of the aliased directions and one of the separating ones, `by_predictor`.
+
+        Whatever they move by more than 1 has no finite estimate.
+        """
+        separating = None if self.cone is None else self.cone.directions / self.cone.floors
+        return [
+            None if each is None else self.by_predictor(_blend(each))
+            for each in (self.aliases, separating)
+        ]
+
+    def in_basis(self, gradients: Floats) -> Floats:
+        """From gradients in the centred coefficients, a row each."""
+        centre, replaced, combinations = self.basis
+        if not (replaced and gradients.size):
+            return gradients
+        basis = core.glm.Basis([0.0] * len(centre), replaced, combinations)
+        return basis.rows_from_design(gradients.T).T
+
+    def combine(self, rows: Floats) -> Combinations:
+        """`rows` weigh the coefficients of the design's own columns."""
+        centred = core.glm.Basis(*self.basis).centre_rows(rows.T).T
+        aliased = np.zeros(len(rows), dtype=bool)
+        if self.aliases is not None and self.magnitudes is not None:
+            scaled = np.abs(centred) / np.where(self.magnitudes > 0, self.magnitudes, np.inf)
+            aliased = np.abs(centred @ self.aliases).max(axis=1) > 0.01 * scaled.max(axis=1)
+        limit = np.zeros(len(rows)) if self.cone is None else self.cone.limits_of(centred)
+        return Combinations(centred @ self.coef, limit, aliased, self.in_basis(centred))
 
     def describe(
         self, batch: Batch, quantity: str, separating: Floats | None = None, own: bool = True
@@ -60,15 +175,24 @@ class Predictor:
         return batch.describe(request, quantity)
 
     def predict(self, batch: Batch, scale: str, own: bool, check: bool = True) -> Floats:
-        """One value a row, or for the multinomial family one a class."""
-        values = self.describe(batch, "link" if scale == "link" else "mean", own=own)
+        """One value a row, or for a family of classes one a class."""
+        values = self.columns(batch, scale, own, check)
+        return values if self.family.classes else values[:, 0]
+
+    def columns(self, batch: Batch, scale: str, own: bool, check: bool = True) -> Floats:
+        """A column for each mean, or on the link scale for each linear predictor."""
+        linear = scale == "link" or self.cone is not None
+        values = self.describe(batch, "link" if linear else "mean", own=own)
         if check and not own:
             self._check(batch, values)
         if self.cone is not None:
-            values = np.where(np.isnan(values), np.nan, self._in_the_limit(batch, values, scale))
+            limits = functools.partial(self._limits, batch, values)
+            if scale == "link":
+                return values + limits([(k + 1, 0) for k in range(self.family.predictors)])
+            values = self.means.in_the_limit(values, limits)
         if own and scale == "response" and self.family.distribution == "binomial":
             np.minimum(values, 1, out=values)
-        return values if self.family.classes else values[:, 0]
+        return values
 
     def _check(self, batch: Batch, values: Floats) -> None:
         if np.isnan(values.min(initial=0)):
@@ -89,9 +213,7 @@ class Predictor:
         self, batch: Batch, values: Floats, directions: Floats, floors: Floats | float
     ) -> Iterator[tuple[Indices, Floats]]:
         """Runs of the rows that some direction moves by more than its floor, with their moves."""
-        centre, count = self.basis[0], directions.shape[1]
-        # One arbitrary blend of the directions finds the rows that any of them moves.
-        blend = directions @ (np.sqrt(np.arange(count) + np.pi) / floors)
+        centre, blend = self.basis[0], _blend(directions / floors)
         moved = (np.abs(along(batch, centre, blend[:, None])) > 0.1).any(axis=(1, 2))
         moving = np.flatnonzero(moved & ~np.isnan(values[:, 0]))
         run = _RUN_CELLS // (directions.size // len(centre)) + 1
@@ -115,48 +237,30 @@ class Predictor:
             )
         return limits
 
-    def _in_the_limit(self, batch: Batch, values: Floats, scale: str) -> Floats:
-        count = self.family.predictors + 1
-        if scale == "link":
-            return values + self._limits(batch, values, [(k, 0) for k in range(1, count)])
-        if not self.family.classes:
-            limits = self._limits(batch, values, [(1, 0)])
-            native = self.family.native
-            far = np.where(
-                np.sign(limits) == native.towards_zero, 0, 1 if native.towards_one else np.inf
-            )
-            return np.where(limits == 0, values, np.where(np.isnan(limits), np.nan, far))
-        above, below = np.triu_indices(count, 1)
-        leads = np.zeros((batch.count, count, count))
-        leads[:, above, below] = self._limits(batch, values, list(zip(above, below, strict=True)))
-        leads[:, below, above] = -leads[:, above, below]
-        # A class that another leaves infinitely far behind is out. The rest share what remains.
-        beaten = (leads == -np.inf).any(axis=2)
-        unsure = (np.isnan(leads) & ~beaten[:, :, None] & ~beaten[:, None, :]).any(axis=(1, 2))
-        eta = np.pad(self.describe(batch, "link", own=False), [(0, 0), (1, 0)])
-        eta[beaten] = -np.inf
-        odds = np.exp(eta - eta.max(axis=1, keepdims=True))
-        odds /= odds.sum(axis=1, keepdims=True)
-        return np.where(unsure[:, None] & ~beaten, np.nan, odds)
-
     def interval(
         self, batch: Batch, scale: str, critical: float, noise: Any, own: bool
     ) -> dict[str, Floats]:
         """Limits on the link scale, carried over. `noise` is the variance of a new response."""
-        eta = self.predict(batch, "link", own)
-        if self.family.classes:
-            return self._class_intervals(batch, eta, scale, critical)
-        variance = self.describe(batch, "variance", own=own)
-        if scale == "link":
-            se = np.where(np.isfinite(eta), np.sqrt(np.maximum(variance[:, 0], 0)), np.nan)
-            return _symmetric(eta, se, critical)
-        fit, se, lower, upper = core.glm.mean_intervals(self.family.native, eta, variance, critical)
-        if self.cone is not None:
-            fit = self.predict(batch, "response", False, check=False)
+        eta = fit = self.columns(batch, "link", own)
+        if scale != "link":
+            finite = self.cone is None
+            fit = self.means.of(eta) if finite else self.columns(batch, scale, False, check=False)
+        found = Intervals(fit, *np.empty((3, *fit.shape)))
+        for run, covariance in self.class_covariances(batch, np.arange(batch.count)):
+            if scale == "link":
+                se = np.sqrt(np.maximum(np.einsum("nkk->nk", covariance), 0))
+                se[~np.isfinite(eta[run])] = np.nan
+                part = Intervals.symmetric(eta[run], se, critical)
+            else:
+                part = self.means.intervals(eta[run], fit[run], covariance, critical)
+            found.se[run], found.lower[run], found.upper[run] = part[1:]
+        if not self.family.classes:
+            found = Intervals(*(values[:, 0] for values in found))
         if noise is not None:
-            return _symmetric(fit, np.sqrt(se**2 + noise), critical)
-        if np.isnan(lower.min(initial=0)):
-            outside = np.isnan(lower) & np.isfinite(eta) & ~np.isnan(variance[:, 0] * critical)
+            found = Intervals.symmetric(found.fit, np.sqrt(found.se**2 + noise), critical)
+        elif np.isnan(found.lower.min(initial=0)) and not self.family.classes:
+            variance = self.describe(batch, "variance", own=False)[:, 0]
+            outside = np.isnan(found.lower) & np.isfinite(eta[:, 0] + variance * critical)
             if outside.any():
                 warn(
                     DataWarning(
@@ -165,7 +269,7 @@ class Predictor:
                         "or use another link."
                     )
                 )
-        return {"fit": fit, "se": se, "lower": lower, "upper": upper}
+        return found._asdict()
 
     def class_covariances(self, batch: Batch, rows: Indices) -> Iterator[tuple[slice, Floats]]:
         """The covariance of the predictors of each of `rows`, a run of them at a time."""
@@ -173,43 +277,20 @@ class Predictor:
         length = _RUN_CELLS // (k * k) + 1
         for first in range(0, len(rows), length):
             run = slice(first, first + length)
-            part = batch.take(run if len(rows) == batch.count else rows[run])
+            part = batch
+            if min(length, len(rows)) < batch.count:
+                part = batch.take(run if len(rows) == batch.count else rows[run])
             yield run, self.describe(part, "variance", own=False).reshape(-1, k, k)
 
-    def _class_intervals(
-        self, batch: Batch, eta: Floats, scale: str, critical: float
-    ) -> dict[str, Floats]:
-        from scipy.special import expit, logit
 
-        fit = eta if scale == "link" else self.predict(batch, "response", False, check=False)
-        rows, variance = np.flatnonzero(~np.isnan(fit).all(axis=1)), np.full(fit.shape, np.nan)
-        for run, covariance in self.class_covariances(batch, rows):
-            if scale == "link":
-                variance[rows[run]] = np.einsum("nkk->nk", covariance)
-                continue
-            # The slopes of the log of each probability.
-            slopes = np.eye(fit.shape[1])[:, 1:] - fit[rows[run], None, 1:]
-            variance[rows[run]] = np.einsum("nca,nca->nc", slopes @ covariance, slopes)
-        relative = np.sqrt(np.maximum(variance, 0))
-        if scale == "link":
-            return _symmetric(eta, np.where(np.isfinite(eta), relative, np.nan), critical)
-        relative[(fit == 0) | (fit == 1)] = np.nan
-        margin = critical * relative / (1 - fit)
-        return {
-            "fit": fit,
-            "se": fit * relative,
-            "lower": expit(logit(fit) - margin),
-            "upper": expit(logit(fit) + margin),
-        }
+def _blend(directions: Floats) -> Floats:
+    """One arbitrary blend of some directions moves whatever any of them moves."""
+    return np.asarray(directions @ np.sqrt(np.arange(directions.shape[1]) + np.pi))
 
 
 def _rows(flags: Flags) -> str:
     others = np.count_nonzero(flags) - 1
     return f"row {row_number(int(np.argmax(flags)))}" + (f" and {others:,} more" if others else "")
-
-
-def _symmetric(fit: Floats, se: Floats, critical: float) -> dict[str, Floats]:
-    return {"fit": fit, "se": se, "lower": fit - critical * se, "upper": fit + critical * se}
 
 
 def interval_table(columns: Mapping[str, Floats], index: Any, classes: Any) -> "pd.DataFrame":
@@ -223,82 +304,6 @@ def interval_table(columns: Mapping[str, Floats], index: Any, classes: Any) -> "
     return pd.DataFrame(
         {name: values.ravel() for name, values in columns.items()}, index=index, copy=False
     )
-
-
-def over_new_rows(
-    model: Model,
-    data: Any,
-    offsets: Mapping[str, Any],
-    work: Callable[[Batch], Any],
-    like: Any,
-    extra: Collection[str] = (),
-) -> Any:
-    """`work` on new data: one result, or one for each batch of a stream, with `extra` columns."""
-    formula, columns = model.encoder.formula, model.encoder.columns
-    if offsets["offset"] is not None or offsets["exposure"] is not None:
-        passed = {role for role in OFFSETS if offsets[role] is not None}
-        fitted, written = model.roles.places.keys() & OFFSETS, bool(formula and formula.offsets)
-        _refuse_doubling(passed, fitted, written)
-        if formula and written and "offset" in passed - fitted:
-            model = replace(model, formula_offsets=False)
-            columns = tuple(dict.fromkeys(name for v in formula.variables for name in v.columns))
-    places: dict[str, str | None] = {}
-    given: dict[str, Any] = {}
-    constants: dict[str, Any] = {}
-    for role in OFFSETS:
-        value = offsets[role] if offsets[role] is not None else model.roles.places.get(role)
-        if isinstance(value, str):
-            places[role] = value
-        elif value is not None:
-            places[role] = None
-            (constants if is_number(value) else given)[role] = value
-        elif role in model.roles.places:
-            raise InputError(f"The fit had {role}= as an array, so prediction needs it too.")
-    data, given = _as_table(model, data, given)
-    own = replace(model, roles=Roles(places, [*columns, *filter(None, places.values())], False))
-    table = open_table(data, given)
-
-    def run(frame: Frame) -> Any:
-        frame.read(own.roles.columns)
-        if frame.rows is None:
-            frame.column(next(iter(frame.names), "of any name"))
-        for role, value in constants.items():
-            frame.give(role, np.full(frame.rows or 0, value))
-        return work(own.for_prediction(frame))
-
-    return (
-        run(table)
-        if isinstance(table, Frame)
-        else table.map([*own.roles.columns, *extra] or table.names[:1], run, like)
-    )
-
-
-def _refuse_doubling(passed: set[str], fitted: set[str], written: bool) -> None:
-    """An exposure may well be meant to replace an offset, and an offset an exposure."""
-    known = fitted | ({"offset"} if written else set())
-    if known and not known & passed:
-        [own], [other] = known, passed
-        raise InputError(
-            f"The fit has an {own} but no {other}, so {other}= would come on top of that {own}. "
-            f"Pass {own}= to replace it, where an offset is the log of an exposure; or pass both."
-        )
-
-
-def _as_table(model: Model, data: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    formula = model.encoder.formula
-    if formula is None:
-        if isinstance(data, str | os.PathLike) or callable(data):
-            raise InputError("The fit was made from a matrix, so prediction needs a matrix too.")
-        return None, {"X": data, **given}
-    if isinstance(data, Mapping) and any(map(np.isscalar, data.values())):
-        # As in pandas, a single value stands for every row.
-        rows = next((len(v) for v in data.values() if np.ndim(v)), 1)
-        return {k: np.full(rows, v) if np.isscalar(v) else v for k, v in data.items()}, given
-    if is_streamed(data) or is_frame(data) or getattr(getattr(data, "dtype", None), "names", None):
-        return data, given
-    if formula.response is None and np.ndim(data) == 2 and np.shape(data)[1] == len(formula.terms):
-        return dict(zip(formula.predictors, np.asarray(data).T, strict=True)), given
-    raise InputError(f"Prediction needs a frame with the columns {list(formula.predictors)}.")
 
 
 def used_flags(batch: Batch) -> Flags:

@@ -158,6 +158,8 @@ class Model:
         classes: The levels of a categorical response.
         responses: The names of the columns of a matrix response, of which `chosen` is fitted.
         formula_offsets: False where an offset that was given stands in for those of the formula.
+        unseen: What an unknown level does in prediction: "raise"; "nan", which leaves its row out;
+            or "zero", which makes it add nothing.
     """
 
     encoder: FormulaEncoder | MatrixEncoder
@@ -168,6 +170,7 @@ class Model:
     chosen: int = 0
     in_memory: bool = True
     formula_offsets: bool = True
+    unseen: str = "raise"
 
     @property
     def response_label(self) -> str:
@@ -215,11 +218,14 @@ class Model:
 
     def for_prediction(self, frame: Frame, offsets: Collection[str] = OFFSETS) -> Batch:
         """Rows without a response. Those with a missing level are left out."""
-        keep = None
+        keep = known = None
         if isinstance(self.encoder, FormulaEncoder):
-            keep = without_gaps(factor for _, factor in self.encoder.factors(frame))
+            keep = known = without_gaps(factor for _, factor in self.encoder.factors(frame))
+            if self.unseen != "raise" and (unseen := self.encoder.unseen(frame)).any():
+                known = ~unseen if keep is None else keep & ~unseen
+                keep = known if self.unseen == "nan" else keep
         columns = self._beside(frame, offsets) if offsets else {}
-        return Batch(self, frame, self.encoder.blocks(frame, keep), columns, keep)
+        return Batch(self, frame, self.encoder.blocks(frame, known), columns, keep)
 
     def _beside(self, frame: Frame, roles: Collection[str]) -> dict[str, Array]:
         """The columns of those roles that the model has, and the offsets of its formula."""

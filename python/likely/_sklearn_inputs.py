@@ -106,8 +106,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 if names != self.feature_names_in_.tolist():
                     validate_data(self, X, reset=False, skip_check_array=True)
                 return X
-        if names is None and hasattr(X, "iloc") and len(X) and self._takes_categories(X, reset):
-            # Such labels are not feature names, so the columns count by position.
+        if hasattr(X, "iloc") and len(X) and self._takes_categories(X, reset):
+            # Without feature names on both sides, the columns count by position.
             validate_data(self, X, reset=reset, skip_check_array=True)
             own = getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])])
             return X.set_axis(own, axis=1)

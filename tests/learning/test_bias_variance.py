@@ -101,8 +101,8 @@ def test_a_biased_estimator_of_a_function_of_the_parameters():
 
 
 def test_unknown_parameters_raise_the_bound():
-    law, trigamma = lk.Gamma(3, 2), special.polygamma(1, 3)
-    both = lk.sampling_distribution(lk.Gamma.fit, law, 400, repeats=600, rng=0)
+    dist, trigamma = lk.Gamma(3, 2), special.polygamma(1, 3)
+    both = lk.sampling_distribution(lk.Gamma.fit, dist, 400, repeats=600, rng=0)
     assert both.names == ("shape", "scale")
     assert both.cramer_rao == approx(np.array([3, 4 * trigamma]) / (3 * trigamma - 1) / 400)
     assert both.efficiency == approx(1, rel=0.2)
@@ -110,16 +110,16 @@ def test_unknown_parameters_raise_the_bound():
         (lambda x: x.mean() / 3, {"known": ["shape"]}),
         (lambda x: lk.Gamma.fit(x, fixed={"shape": 3}), {}),
     ]:
-        told = lk.sampling_distribution(estimator, law, 50, repeats=10, **options)
+        told = lk.sampling_distribution(estimator, dist, 50, repeats=10, **options)
         assert (told.truth, told.cramer_rao) == approx((2, 4 / 3 / 50))
 
 
 def test_vectors_and_distributions_with_no_information():
-    law = lk.MultivariateNormal([1, 2], [[2, 1], [1, 3]])
-    second = law.free_parameters[1]
-    result = lk.sampling_distribution(lambda x: x[:, 1].mean(), law, 10, second, repeats=50)
+    dist = lk.MultivariateNormal([1, 2], [[2, 1], [1, 3]])
+    second = dist.free_parameters[1]
+    result = lk.sampling_distribution(lambda x: x[:, 1].mean(), dist, 10, second, repeats=50)
     assert (result.truth, result.cramer_rao) == approx((2, 0.3))
-    assert len(lk.sampling_distribution(type(law).fit, law, 10, repeats=5).table()) == 5
+    assert len(lk.sampling_distribution(type(dist).fit, dist, 10, repeats=5).table()) == 5
     resampled = lk.sampling_distribution(np.mean, lk.Empirical(X), 60, X.mean(), rng=0)
     assert resampled.variance == approx(X.var() / 60, rel=0.05)
     assert math.isnan(resampled.cramer_rao)
@@ -143,13 +143,13 @@ def test_bad_input_is_named(call, message):
 
 
 def test_another_family_shares_no_truth_by_name():
-    law, runs = lk.Gamma(2, 3), {"repeats": 20, "rng": 0}
-    result = lk.sampling_distribution(lk.LogNormal.fit, law, 20, **runs)
+    dist, runs = lk.Gamma(2, 3), {"repeats": 20, "rng": 0}
+    result = lk.sampling_distribution(lk.LogNormal.fit, dist, 20, **runs)
     assert np.isnan([result.truth, result.bias, result.cramer_rao]).all()
     with pytest.raises(lk.InputError, match="No parameter is named 'shape'"):
-        lk.sampling_distribution(lk.LogNormal.fit, law, 20, "shape", **runs)
+        lk.sampling_distribution(lk.LogNormal.fit, dist, 20, "shape", **runs)
     with pytest.raises(lk.InputError, match="No parameter is named 'shape'"):
-        lk.sampling_distribution(lk.LogNormal.fit, law, 20, lambda p: p["shape"], **runs)
+        lk.sampling_distribution(lk.LogNormal.fit, dist, 20, lambda p: p["shape"], **runs)
     nested = lk.sampling_distribution(lk.Exponential.fit, lk.Gamma(1, 2), 20, "scale", **runs)
     assert nested.truth == 2
 
@@ -164,9 +164,9 @@ def test_a_target_sees_the_values_that_the_fit_fixed():
 
 
 def test_samples_may_lack_the_last_categories():
-    law = lk.Categorical([0.6, 0.3, 0.1])
-    result = lk.sampling_distribution(lk.Categorical.fit, law, 4, repeats=200, rng=0)
-    shares = (law.sample((200, 4), rng=0)[..., None] == [0, 1]).mean(axis=1)
+    dist = lk.Categorical([0.6, 0.3, 0.1])
+    result = lk.sampling_distribution(lk.Categorical.fit, dist, 4, repeats=200, rng=0)
+    shares = (dist.sample((200, 4), rng=0)[..., None] == [0, 1]).mean(axis=1)
     assert result.estimates == pytest.approx(shares)
     assert result.cramer_rao == pytest.approx([0.06, 0.0525])
 

@@ -50,12 +50,12 @@ def test_count_deviances_are_likelihood_ratios():
 
 
 def test_bayes_estimates_of_a_distribution():
-    law, twin = lk.Gamma(3, 2), stats.gamma(3, scale=2)
-    assert lk.bayes_estimate(law) == lk.bayes_estimate(law, "deviance") == 6
-    assert lk.bayes_estimate(law, "absolute") == approx(twin.median())
-    assert lk.bayes_estimate(law, NINE_TENTHS) == approx(twin.ppf(0.9))
-    assert lk.bayes_estimate(law, "zero_one") == 4
-    assert lk.bayes_estimate(law, "log") is law
+    dist, twin = lk.Gamma(3, 2), stats.gamma(3, scale=2)
+    assert lk.bayes_estimate(dist) == lk.bayes_estimate(dist, "deviance") == 6
+    assert lk.bayes_estimate(dist, "absolute") == approx(twin.median())
+    assert lk.bayes_estimate(dist, NINE_TENTHS) == approx(twin.ppf(0.9))
+    assert lk.bayes_estimate(dist, "zero_one") == 4
+    assert lk.bayes_estimate(dist, "log") is dist
     assert lk.bayes_estimate(lk.Normal([1, 2], 1), "absolute") == approx([1, 2])
 
 
@@ -87,13 +87,13 @@ def test_no_action_beats_the_bayes_estimate(loss, seed):
 
 
 def test_expected_losses_match_their_integrals():
-    law = lk.Normal(1, 2)
-    assert lk.expected_loss(law, 3) == 8
-    assert lk.expected_loss(law, loss="absolute") == approx(2 * math.sqrt(2 / math.pi), rel=1e-9)
+    dist = lk.Normal(1, 2)
+    assert lk.expected_loss(dist, 3) == 8
+    assert lk.expected_loss(dist, loss="absolute") == approx(2 * math.sqrt(2 / math.pi), rel=1e-9)
     tail = 2 * stats.norm.pdf(stats.norm.ppf(0.9))
-    assert lk.expected_loss(law, loss=NINE_TENTHS) == approx(tail, rel=1e-9)
-    assert lk.expected_loss(law, loss="log") == approx(stats.norm(1, 2).entropy())
-    assert lk.expected_loss(law, 4, lambda y, action: y > action) == approx(stats.norm.sf(1.5))
+    assert lk.expected_loss(dist, loss=NINE_TENTHS) == approx(tail, rel=1e-9)
+    assert lk.expected_loss(dist, loss="log") == approx(stats.norm(1, 2).entropy())
+    assert lk.expected_loss(dist, 4, lambda y, action: y > action) == approx(stats.norm.sf(1.5))
     want = 2 * (math.log(0.3) - mpmath.digamma(0.3))
     got = lk.expected_loss(lk.Gamma(0.3, 5), loss=lk.Loss("deviance", family="gamma"))
     assert got == approx(float(want), rel=1e-8)
@@ -150,14 +150,14 @@ def test_bad_input_is_named(call, message):
 @pytest.mark.parametrize("n", [1, 10, 25, 100])
 def test_a_sample_gives_what_its_empirical_distribution_gives(n):
     draws = np.random.default_rng(n).normal(size=n)
-    law = lk.Empirical(draws)
+    dist = lk.Empirical(draws)
     for loss in [
         "squared",
         "absolute",
         *(lk.Loss("quantile", q=q) for q in (0.07, 0.28, 0.3, 0.9)),
     ]:
-        assert lk.bayes_estimate(draws, loss) == approx(lk.bayes_estimate(law, loss))
-        assert lk.expected_loss(draws, [0, 1], loss) == approx(lk.expected_loss(law, [0, 1], loss))
+        assert lk.bayes_estimate(draws, loss) == approx(lk.bayes_estimate(dist, loss))
+        assert lk.expected_loss(draws, [0, 1], loss) == approx(lk.expected_loss(dist, [0, 1], loss))
 
 
 def test_long_vectors_are_scored_and_refused_like_short_ones():
@@ -214,9 +214,9 @@ def test_the_losses_of_drawn_vectors_add():
 
 
 def test_rough_losses_over_many_counts_and_in_narrow_bands():
-    law, peer = lk.NegativeBinomial(50_000, 2), stats.nbinom(2, 2 / 50_002)
-    assert lk.expected_loss(law, 5e4, lambda y, a: 1.0 * (y > 1e5)) == approx(peer.sf(1e5))
-    assert lk.expected_loss(law, 5e4, lambda y, a: y % 2) == approx(0.5)
+    dist, peer = lk.NegativeBinomial(50_000, 2), stats.nbinom(2, 2 / 50_002)
+    assert lk.expected_loss(dist, 5e4, lambda y, a: 1.0 * (y > 1e5)) == approx(peer.sf(1e5))
+    assert lk.expected_loss(dist, 5e4, lambda y, a: y % 2) == approx(0.5)
     with pytest.raises(lk.InputError, match="jumps too often"):
         lk.expected_loss(lk.NegativeBinomial(1e9, 2), 1e9, lambda y, a: y % 2)
     assert lk.expected_loss(lk.NegativeBinomial(1e9, 2), 0, lambda y, a: y - a) == approx(1e9)

@@ -39,7 +39,7 @@ def test_vague_priors_have_absolute_losses(loss):
 
 
 @pytest.mark.parametrize(
-    "law",
+    "dist",
     [
         *(lk.Normal(1, 2), lk.Logistic(1, 2), lk.StudentT(1.3, 1, 2), lk.StudentT(np.inf)),
         *(lk.Exponential(2), lk.Gamma(0.4, 3), lk.ChiSquared(3, 2), lk.InverseGamma(1.5, 2)),
@@ -49,10 +49,10 @@ def test_vague_priors_have_absolute_losses(loss):
     ],
     ids=repr,
 )
-def test_formulas_for_the_quantile_loss_match_its_integral(law):
-    loss, actions = lk.Loss("quantile", q=0.8), [-1, 0, 0.4, 1, 2.5, 9, 40, law.mean()]
-    want = lk.expected_loss(law, actions, lambda y, action: loss(y, action))
-    assert lk.expected_loss(law, actions, loss) == approx(want, rel=1e-8)
+def test_formulas_for_the_quantile_loss_match_its_integral(dist):
+    loss, actions = lk.Loss("quantile", q=0.8), [-1, 0, 0.4, 1, 2.5, 9, 40, dist.mean()]
+    want = lk.expected_loss(dist, actions, lambda y, action: loss(y, action))
+    assert lk.expected_loss(dist, actions, loss) == approx(want, rel=1e-8)
 
 
 @pytest.mark.parametrize(("a", "b"), [(0.1, 0.1), (10, 0.02), (0.001, 0.001), (3, 1e-5), (2, 5)])
@@ -63,7 +63,7 @@ def test_a_pole_at_an_end_that_quantiles_round_to(a, b):
 
 
 @pytest.mark.parametrize(
-    ("law", "loss", "want"),
+    ("dist", "loss", "want"),
     [
         (lk.Normal(), lambda y, a: abs(y - a) < 0.01, np.diff(special.ndtr([0.29, 0.31]))[0]),
         (lk.Normal(), lambda y, a: (y > a) & (y < a + 1e-5), 1e-5 * stats.norm.pdf(0.300005)),
@@ -84,12 +84,12 @@ def test_a_pole_at_an_end_that_quantiles_round_to(a, b):
         (lk.NegativeBinomial(1e6, 1), lambda y, a: abs(y - a) < 1, 2e-6 * (1 - 1.5e-6)),
     ],
 )
-def test_hard_means(law, loss, want):
-    assert lk.expected_loss(law, 0.3, loss) == approx(want, rel=1e-6, abs=0)
+def test_hard_means(dist, loss, want):
+    assert lk.expected_loss(dist, 0.3, loss) == approx(want, rel=1e-6, abs=0)
 
 
 @pytest.mark.parametrize(
-    ("law", "loss"),
+    ("dist", "loss"),
     [
         (VAGUE, lambda y, a: np.sin(np.log(y))),
         (lk.Beta(10, 0.02), lambda y, a: np.log1p(-y) ** 4),
@@ -98,13 +98,13 @@ def test_hard_means(law, loss, want):
         (lk.Poisson(500), lambda y, a: np.exp(y)),
     ],
 )
-def test_a_mean_beyond_floating_point_is_refused(law, loss):
+def test_a_mean_beyond_floating_point_is_refused(dist, loss):
     with pytest.raises(lk.InputError, match="floating point"):
-        lk.expected_loss(law, 0.3, loss)
+        lk.expected_loss(dist, 0.3, loss)
 
 
 @pytest.mark.parametrize(
-    ("law", "loss", "want"),
+    ("dist", "loss", "want"),
     [
         (lk.Lomax(1.2, 1), squared, 5),
         (lk.Cauchy(3, 2), lambda y, a: abs(y - a), 3),
@@ -115,12 +115,12 @@ def test_a_mean_beyond_floating_point_is_refused(law, loss):
         (lk.Gamma(3, 1), lambda y, a: 1.0 * (abs(y - a) > 0.05), 0.05 / math.tanh(0.025)),
     ],
 )
-def test_hard_minima(law, loss, want):
-    assert lk.bayes_estimate(law, loss) == approx(want, rel=2e-5)
+def test_hard_minima(dist, loss, want):
+    assert lk.bayes_estimate(dist, loss) == approx(want, rel=2e-5)
 
 
 @pytest.mark.parametrize(
-    ("law", "loss"),
+    ("dist", "loss"),
     [
         (lk.Lomax(0.8, 1), squared),
         (lk.Cauchy(), squared),
@@ -128,6 +128,6 @@ def test_hard_minima(law, loss, want):
         (lk.Exponential(2), lambda y, a: linex(a, y)),
     ],
 )
-def test_a_tail_too_heavy_for_the_loss_has_no_estimate(law, loss):
+def test_a_tail_too_heavy_for_the_loss_has_no_estimate(dist, loss):
     with pytest.raises(lk.InputError, match=r"no minimum|is infinite"):
-        lk.bayes_estimate(law, loss)
+        lk.bayes_estimate(dist, loss)

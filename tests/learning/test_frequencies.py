@@ -50,6 +50,17 @@ def test_selection_finds_the_true_model_in_a_table():
     assert chosen.model.nobs == 8000
 
 
+def test_frequencies_of_one_change_nothing():
+    ones = lk.validate("y ~ a", TABLE, frequencies=np.ones(16), rng=0)
+    assert ones.losses == approx(lk.validate("y ~ a", TABLE, rng=0).losses)
+
+
+def test_a_term_sees_the_whole_frequency():
+    options = {"frequencies": "n", "rng": 0}
+    want = lk.validate("y ~ m", TABLE.assign(m=TABLE["n"]), **options).losses
+    assert lk.validate("y ~ n", TABLE, **options).losses == approx(want)
+
+
 def test_any_learner_takes_frequencies():
     options = {"frequencies": "n", "folds": 3, "rng": 0}
     want = lk.validate("y ~ .", TABLE, **options).losses

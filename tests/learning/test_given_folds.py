@@ -95,6 +95,8 @@ def test_splits_count_the_rows_that_are_dropped():
         ({"folds": ms.KFold}, r"Pass KFold\(\)"),
         ({"folds": [([0, 1, 2], [2, 3])]}, "row 2 twice"),
         ({"folds": [([0, 1, 2], [500])]}, "from 0 to 119"),
+        ({"folds": ms.PredefinedSplit([0, 1, 0, 1])}, "folds has 4 rows"),
+        ({"holdout": TEST}, "goes in folds="),
         ({"folds": iter([])}, "no splits"),
         ({"folds": ms.KFold(3).split(X), "groups": np.arange(120) % 2}, "splits the group"),
         ({"loss": "roc_auc"}, "'auc'"),

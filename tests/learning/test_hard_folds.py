@@ -144,6 +144,15 @@ def test_advice_names_the_cause_of_an_infinite_loss():
     assert "lacked a class" in text(rare)
 
 
+def test_a_lasso_of_a_scaled_rare_indicator_is_validated():
+    """One training fold has only zeros, where the indicator's coefficient is 0."""
+    data, folds = DOUBLING.assign(rare=1.0 * (DOUBLING.index == 0)), np.arange(34) % 3
+    options = {"penalty": 0.01, "l1_ratio": 1, "folds": folds}
+    result = lk.validate("y ~ scale(x) + scale(rare)", data, **options)
+    without = lk.validate("y ~ scale(x)", data, **options)
+    assert result.losses[folds == 0] == approx(without.losses[folds == 0])
+
+
 def test_an_error_in_a_selection_names_the_learner():
     with pytest.raises(lk.InputError, match=r"Learner 'wide': .*predict method"):
         lk.select({"plain": lk.lm, "wide": lambda X, y: None}, DOUBLING, "y")

@@ -133,8 +133,8 @@ def test_a_level_seen_only_in_a_test_fold_is_handled_and_reported(frame):
     assert result.unseen_levels == {"town": ["lone"]}
     assert "'lone'" in repr(result)
     fit = lk.lm("y ~ x + town", pd.DataFrame(data)[folds != 2])
-    stand_in = fit.predict({"x": data["x"][-1:], "town": ["a"]})
-    assert result.losses[-1] == approx((stand_in[0] - data["y"][-1]) ** 2)
+    fallback = fit.predict({"x": data["x"][-1:], "town": ["a"]})
+    assert result.losses[-1] == approx((fallback[0] - data["y"][-1]) ** 2)
 
     coded = lk.validate(
         lambda X, y: lk.lm("y ~ x + C(code)", X), frame(data), data["y"], folds=folds
@@ -156,7 +156,7 @@ def test_a_bad_weight_in_a_held_out_row_is_refused():
         lk.validate("y ~ x", cubic(), holdout=0.3, rng=0, weights=weights)
 
 
-def test_gaps_are_named_by_the_users_row_or_dropped():
+def test_missing_values_are_named_by_the_users_row_or_dropped():
     data = pd.DataFrame(cubic()).assign(z=np.cos(np.arange(150)))
     data.loc[140, "z"] = np.nan
     with pytest.raises(lk.InputError, match=r"z\[140\]"):

@@ -9,6 +9,7 @@ import numpy as np
 
 from likely._types import Indices
 from likely.arguments import as_count
+from likely.data.alignment import require_same_length
 from likely.data.labels import Labels, as_labels
 from likely.data.memory import require_memory
 from likely.errors import InputError
@@ -103,9 +104,10 @@ class Folds:
             self.description = f"{count} folds"
         else:
             if not (isinstance(holdout, Real) and 0 < holdout < 1):
+                found = "an array" if np.ndim(holdout) else f"{holdout!r:.60}"
                 raise InputError(
-                    f"holdout must lie between 0 and 1, but it is {holdout!r:.60}. Pass a test "
-                    "mask as folds=."
+                    f"holdout must lie between 0 and 1, but it is {found}. A mask of test rows "
+                    "goes in folds=."
                 )
             size = self.listed.size
             share = min(max(round(size * float(holdout)), 1), size - 1) / size
@@ -137,7 +139,7 @@ class Folds:
         """At random. A share beyond the first `count` is never tested."""
         own, self.count = self.population, count
         groups, strata = own.groups, own.strata
-        if groups is None and own.copies is not None:
+        if groups is None and self.listed.size > len(own.kept):
             total = self.listed.size
             require_memory(
                 48 * min(total, count * len(own.kept)), "The folds", "Pass fewer of them."
@@ -235,7 +237,9 @@ def _given_splits(own: Population, folds: Any) -> Iterator[tuple[Indices, Indice
         if isinstance(folds, type):
             raise InputError(f"folds is the class {folds.__name__}. Pass {folds.__name__}().")
         X = np.empty((own.given, 0)) if own.X is None else own.X
-        if own.copies is not None and not hasattr(folds, "test_fold"):
+        if hasattr(folds, "test_fold"):
+            require_same_length("X", own.given, "folds", len(folds.test_fold))
+        elif own.copies is not None:
             rows, counts = Part(own.kept, own.copies).repeated("for a splitter"), 0 * counts + 1
             X = take(X, rows)
         # A dropped row borrows the response and the group of a neighbour.

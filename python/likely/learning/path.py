@@ -1,22 +1,17 @@
 """Penalised GLMs along a path of strengths, and the choice among them by cross-validation."""
 
 import math
-from dataclasses import replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from likely._native import core
-from likely._types import Floats, Indices
+from likely._types import Floats
 from likely.data.arrays import as_numbers
-from likely.data.design.model import Batch
 from likely.errors import InputError, check_choice
-from likely.learning.assignment import binned
-from likely.learning.folds import Folds, Population
-from likely.learning.observations import Part, copies_of
-from likely.randomness import Generator, Seed, generator
-from likely.regression.families import Family, choose_family
+from likely.learning.path_validation import HeldOut, cross_validate
+from likely.randomness import Seed, generator
+from likely.regression.families import choose_family
 from likely.regression.maximum import Maximum
 from likely.regression.penalised import PenalisedFit, check_l1_ratio, solve_path
 from likely.regression.preparation import given_roles, prepare
@@ -30,7 +25,7 @@ if TYPE_CHECKING:
 MOST_PENALTIES = 10_000
 # How far a linear predictor may be from its exact value: on the path, and in a fold.
 _TOLERANCE, _FOLD_TOLERANCE = 1e-6, 1e-4
-_SHOWN, _BLOCKS = 12, 20
+_SHOWN = 12
 
 
 class PenaltyPath(Result):
@@ -41,6 +36,11 @@ class PenaltyPath(Result):
         deviances: Of each fit, on the rows that it was fitted to.
         test_loss: The mean deviance on held-out rows at each penalty, or None without `folds`.
         test_se: Its standard error, from the spread between folds.
+
+    Examples:
+        >>> X, y = [[-1], [-1], [1], [1]], [0, 2, 4, 6]
+        >>> lk.glm_path(X, y, penalties=[2, 1, 0.5]).coefs[:, 1].round(3)
+        array([0. , 1. , 1.5])
     """
 
     penalties: Floats
@@ -55,9 +55,7 @@ class PenaltyPath(Result):
 
     plot = plotted_by("penalty_path", "penalty_loss")
 
-    def __init__(
-        self, fits: list[PenalisedFit], scores: tuple[Floats, Floats, str] | None, rule: str
-    ) -> None:
+    def __init__(self, fits: list[PenalisedFit], scores: HeldOut | None, rule: str) -> None:
         loss, se, split = scores or (None, None, None)
         chosen = None
         if loss is not None and se is not None:
@@ -175,6 +173,18 @@ def glm_path(
             standard error of it.
         stratify: Whether each fold gets its share of each range of the response.
         groups: Labels of rows that must stay in one fold, as a column's name or an array.
+        rng: A seed or a generator, for the folds.
+
+    Returns:
+        The fit at each penalty and, with `folds`, the test losses and the chosen fit.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(200, 10))
+        >>> y = 2 * X[:, 3] + rng.normal(size=200)
+        >>> path = lk.glm_path(X, y, folds=5, rule="one_se", rng=0)
+        >>> [name for name, b in zip(path.names, path.best.coef) if b]
+        ['Intercept', 'x3']
     """
     check_l1_ratio(l1_ratio)
     check_choice("rule", rule, ("min", "one_se"))
@@ -201,20 +211,15 @@ def glm_path(
         if folds is None:
             return PenaltyPath(fits, None, rule)
         assert isinstance(rows, MemoryRows)
-        source = generator(rng)
-        split = Folds(_population(rows.batch, fits[0].rows, stratify, groups), folds, None, source)
-        # One theta judges every fit, since deviances under different ones do not compare.
-        judge, totals, own = found[-1][0], [], split.population
-        for number, (train, test, _) in enumerate(split):
-            _require_variety(rows.batch, chosen, own.kept[train.rows], number)
-            part = MemoryRows(_training_batch(rows.batch, own, train))
-            part.watcher = rows.watcher
+
+        def solve(part: Rows) -> list[Maximum]:
             _, trained = solve_path(part, chosen, strengths, l1_ratio, False, _FOLD_TOLERANCE)
-            for block in [test] if split.count > 1 else _blocks(own, test, source):
-                tested = _test_batch(rows.batch, own, block)
-                deviances = _judge(tested, judge, [maximum for _, maximum in trained])
-                totals.append([(deviance, tested.weight) for deviance in deviances])
-        return PenaltyPath(fits, (*_mean_losses(np.array(totals)), split.description), rule)
+            return [maximum for _, maximum in trained]
+
+        # One theta judges every fit, since deviances under different ones do not compare.
+        judge, source = found[-1][0], generator(rng)
+        scores = cross_validate(rows, fits[0].rows, solve, judge, folds, stratify, groups, source)
+        return PenaltyPath(fits, scores, rule)
 
 
 def _strengths(penalties: Any, weakest: Any, count: int | None, rows: Rows) -> tuple[Floats, bool]:
@@ -232,105 +237,3 @@ def _strengths(penalties: Any, weakest: Any, count: int | None, rows: Rows) -> t
     if weakest is not None or not np.all((given > 0) & (given < math.inf)):
         raise InputError("A list of penalties must be positive and finite, and takes no weakest=.")
     return np.sort(given)[::-1].copy(), False
-
-
-def _population(batch: Batch, used: Indices, stratify: bool, groups: Any) -> Population:
-    def column(values: Any, name: str) -> Any:
-        frame = batch.frame
-        return (frame.column(values) if isinstance(values, str) else frame.beside(name, values))[
-            used
-        ]
-
-    own = Population(used, batch.count, column, y=batch.columns["y"][used])
-    if "frequencies" in batch.columns:
-        own.copies, _ = copies_of(batch.columns["frequencies"][used].astype(float))
-    if stratify:
-        own.strata = binned(own.y, own.copies)
-    if groups is not None:
-        own.groups = own.labels(groups, "groups").codes
-    return own
-
-
-def _frequencies(batch: Batch, own: Population, part: Part) -> Floats:
-    """Of the rows of `part`, which has only some of their copies."""
-    assert part.copies is not None
-    each = batch.columns["frequencies"][own.kept[part.rows]] / own.counts[part.rows]
-    return np.asarray(each * part.copies)
-
-
-def _training_batch(batch: Batch, own: Population, train: Part) -> Batch:
-    """The whole design without a copy, of which only these observations count."""
-    keep, columns = np.zeros(batch.count, dtype=bool), dict(batch.columns)
-    keep[own.kept[train.rows]] = True
-    if train.copies is not None:
-        columns["frequencies"] = np.zeros(batch.count)
-        columns["frequencies"][keep] = _frequencies(batch, own, train)
-    return Batch(batch.model, batch.frame, batch.blocks, columns, keep)
-
-
-def _test_batch(batch: Batch, own: Population, test: Part) -> Batch:
-    part = batch.model.batch(batch.frame.take(own.kept[test.rows]))
-    if test.copies is None:
-        return part
-    columns = part.columns | {"frequencies": _frequencies(batch, own, test)}
-    return Batch(part.model, part.frame, part.blocks, columns, part.keep)
-
-
-def _blocks(own: Population, test: Part, rng: Generator) -> list[Part]:
-    """A single test set in random blocks, whose spread gives the standard error."""
-    groups = own.groups
-    groups = None if groups is None else np.unique(groups[test.rows], return_inverse=True)[1]
-    units = test.size if groups is None else int(groups.max()) + 1
-    if units < 2:
-        return [test]
-    tested = replace(own, kept=test.rows, copies=test.copies, groups=groups)
-    blocks = Folds(tested, min(units, _BLOCKS), None, rng)
-    return [Part(test.rows[block.rows], block.copies) for _, block, _ in blocks]
-
-
-def _require_variety(batch: Batch, family: Family, train: Indices, fold: int) -> None:
-    """No penalty keeps the intercept finite for an outcome that the training rows lack."""
-    classes, y, absent = batch.model.classes, batch.columns["y"][train], []
-    if classes:
-        counts = np.bincount(y, minlength=len(classes))
-        absent = [f"of the class {classes[k]!r}" for k in np.flatnonzero(counts == 0).tolist()]
-    elif family.native.towards_zero and not y.any():
-        absent = ["with a response above 0"]
-    elif family.native.towards_one and "trials" not in batch.columns and (y == 1).all():
-        absent = ["with a response below 1"]
-    if absent and batch.model.encoder.intercept:
-        raise InputError(
-            f"Every row {absent[0]} is in fold {fold}, which leaves none to train on. Pass "
-            "stratify=True, or merge rare classes."
-        )
-
-
-def _judge(batch: Batch, family: Family, fits: list[Maximum]) -> list[float]:
-    """The deviance of rows under each fit. It is infinite if a mean is outside its range."""
-    native, basis, last = family.native, fits[-1].basis, fits[-1].coef
-    if family.is_linear and len(last) < 10 * len(fits):
-        # The deviance is a quadratic, which one pass gives.
-        sums = core.glm.evaluate(
-            batch.rows, core.glm.Request(native, basis, "basis", last, "expected")
-        )
-        steps = np.array([fit.coef for fit in fits]) - last
-        rises = np.sum((steps @ sums.information - 2 * sums.score) * steps, axis=1)
-        return list(np.maximum(sums.deviance + rises, 0))
-    low, high = native.domain
-    passes = (
-        core.glm.evaluate(batch.rows, core.glm.Request(native, basis, "basis", fit.coef))
-        for fit in fits
-    )
-    return [
-        s.deviance if low < s.eta[0] and s.eta[1] < high and s.deviance < math.inf else math.inf
-        for s in passes
-    ]
-
-
-def _mean_losses(totals: Floats) -> tuple[Floats, Floats]:
-    """From the deviance and weight of each fold at each penalty."""
-    deviances, weights = totals[..., 0], totals[..., 1]
-    loss = deviances.sum(axis=0) / weights.sum(axis=0)
-    with np.errstate(invalid="ignore"):
-        spread = np.average(np.square(deviances / weights - loss), axis=0, weights=weights)
-        return loss, np.sqrt(spread / (len(totals) - 1))

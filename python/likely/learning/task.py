@@ -28,7 +28,7 @@ from likely.regression.base import RegressionFit
 #: A formula, a function `(X, y) -> model`, or a scikit-learn estimator.
 Learner: TypeAlias = Any
 
-# Each fit gets its own share of the frequencies, so they are kept apart from the user's column.
+# Each fit gets its own share of the frequencies, which a formula's terms must not see.
 _FREQUENCIES = "(frequencies)"
 
 
@@ -97,6 +97,9 @@ class Task:
             )
             self.weights = None if self.weights is None else self.weights[self.kept]
         if frequencies is not None:
+            if isinstance(frequencies, str) and frequencies not in self._columns:
+                self._options["frequencies"] = frequencies
+                self._columns[frequencies] = self._columns.pop(_FREQUENCIES)
             self.copies, self._each = copies_of(self._weights_in("frequencies", True))
             self.weights = self._each if self.weights is None else self.weights * self._each
 
@@ -238,7 +241,7 @@ class Task:
         if isinstance(learner, str):
             X = take(self.inputs(learner), rows)
             if copies is not None:
-                X[_FREQUENCIES] = copies * self._each[rows]
+                X[self._options["frequencies"]] = copies * self._each[rows]
             return glm(learner, X, **{"progress": False, **self._options})
         rows = self.repeated(part, "for a learner that is not a formula")
         X = take(self.inputs(learner), rows)

@@ -28,8 +28,9 @@ from likely.data.arrays import as_numbers, check_weights
 from likely.data.columns import read_column
 from likely.data.design.model import OFFSETS
 from likely.data.factors import Factor
+from likely.data.frames import Frame, is_frame
 from likely.data.labels import as_classes, as_labels
-from likely.errors import InputError, SeparationWarning, listing, warn
+from likely.errors import DataWarning, InputError, SeparationWarning, listing, warn
 from likely.neighbors.knn import knn_classifier, knn_regressor
 from likely.regression.api import glm
 
@@ -95,11 +96,27 @@ class _GLM(Estimator):
 
     def _predict(self, X: Any, scale: str = "response", **offsets: Any) -> Floats:
         features = self._features(X, reset=False)
-        values: Floats = self.model_.predict(features, scale, **offsets)
+        values: Floats = self.model_.predict(features, scale, unseen="zero", **offsets)
+        if is_frame(features) and self.model_._model.encoder.formula is not None:
+            self._warn_of_new_text(Frame(features))
         if np.isnan(values).any():
             row = np.isnan(values).reshape(len(values), -1).any(axis=1).argmax()
             raise InputError(f"Row {row} of X has no prediction. Look for a NaN in it.")
         return values
+
+    def _warn_of_new_text(self, frame: Frame) -> None:
+        """A fold may well lack a declared category, but new text may be a slip."""
+        for name, levels in self.model_.levels.items():
+            column = frame.column(name)
+            if isinstance(column, Factor) and not column.declared:
+                new = np.flatnonzero(column.present() & (column.find(levels) < 0)).tolist()
+                if new:
+                    warn(
+                        DataWarning(
+                            f"The fit has not seen {listing([column.levels[k] for k in new], 5)} "
+                            f"in {name!r}. Such a level is given no effect."
+                        )
+                    )
 
 
 def _is_whole(values: Floats) -> bool:

@@ -44,6 +44,22 @@ def test_columns_named_by_integers_keep_their_types_and_count_by_position(column
     assert model.predict(named.set_axis([3, 7], axis=1)) == approx(want)
 
 
+def test_a_search_survives_a_declared_level_that_a_fold_lacks():
+    """y is 3x and small noise, so the weakest ridge wins."""
+    x = np.tile(np.arange(6.0), 3)
+    frame = pd.DataFrame({"x": x, "g": pd.Categorical(["rare"] + ["a", "b"] * 8 + ["a"])})
+    search = GridSearchCV(GLMRegressor(), {"penalty": [100, 1, 0.01]}, cv=3)
+    assert search.fit(frame, 3 * x + 0.1 * np.cos(np.arange(18))).best_params_ == {"penalty": 0.01}
+
+
+def test_new_text_has_no_effect_and_gives_a_warning():
+    frame = pd.DataFrame({"x": X[:, 0], "the town": np.array(list("abc"))[LEVELS // 10 - 1]})
+    model = GLMClassifier().fit(frame, Y > 0)
+    with pytest.warns(lk.DataWarning, match="'z' in 'the town'"):
+        found = model.predict_proba(frame.assign(**{"the town": "z"}))
+    assert found == approx(model.predict_proba(frame.assign(**{"the town": "a"})))
+
+
 @separated
 @pytest.mark.parametrize("scale", [1 / 150, 1e-12, 2.5])
 def test_the_scale_of_fractional_weights_does_not_matter(scale):

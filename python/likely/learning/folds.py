@@ -144,7 +144,7 @@ class Folds:
             require_memory(
                 48 * min(total, count * len(own.kept)), "The folds", "Pass fewer of them."
             )
-            left, tests = own.copies.copy(), []
+            left, tests = own.counts.copy(), []
             for fold in range(count):
                 size = round(shares[0] * total) if count == 1 else int(left.sum()) // (count - fold)
                 drawn = draw_copies(left, size, strata, rng)

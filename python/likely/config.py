@@ -3,9 +3,9 @@
 import math
 import os
 from numbers import Integral
-from pathlib import Path
 
 from likely._native import LEVEL, LEVELS, VERSION, core
+from likely.cgroups import cpu_limit
 from likely.errors import InputError
 from likely.pickling import stored
 
@@ -16,7 +16,20 @@ _MOST_THREADS = 1024
 class set_threads:
     """Limit the threads that the library uses, from now on or within a `with` block.
 
-    The limit belongs to the process. Results do not depend on it.
+    The limit belongs to the process. Results do not depend on it. The default is the number of
+    cores that the process may use, given its affinity, its cgroups and `OMP_NUM_THREADS`.
+
+    Args:
+        n: The most threads to use, at least 1.
+
+    Returns:
+        A context manager that restores the earlier limit.
+
+    Examples:
+        >>> with lk.set_threads(1):
+        ...     fit = lk.lm([1, 2, 3, 4], [3, 5, 6, 10])
+        >>> fit.coef.round(1).tolist()
+        [0.5, 2.2]
     """
 
     def __init__(self, n: int) -> None:
@@ -36,21 +49,17 @@ class set_threads:
 
 
 def show_config() -> None:
-    """Print the version, the instruction set and the thread limit."""
+    """Print the version, the instruction set and the thread limit.
+
+    Examples:
+        >>> lk.show_config()  # doctest: +ELLIPSIS
+        likely ...
+        instruction set: ...
+        threads: ...
+    """
     print(f"likely {VERSION}")
     print(f"instruction set: {LEVEL} (available: {', '.join(LEVELS)})")
     print(f"threads: {core.thread_limit()}")
-
-
-def _cgroup_quota(root: Path = Path("/sys/fs/cgroup")) -> float:
-    """The cores that a container may use, from version 2 or version 1 of cgroups."""
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            quota, period = " ".join((root / name).read_text() for name in files).split()
-            return int(quota) / int(period) if int(quota) > 0 else math.inf
-        except (OSError, ValueError):
-            continue
-    return math.inf
 
 
 def _default_threads() -> int:
@@ -58,7 +67,7 @@ def _default_threads() -> int:
     # joblib and Dask set this in their workers. It may be a list, one entry a level of nesting.
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     limit = int(asked) if asked.isdecimal() and int(asked) > 0 else math.inf
-    return math.ceil(min(cores or 1, _cgroup_quota(), limit))
+    return math.ceil(min(cores or 1, cpu_limit(), limit))
 
 
 set_threads(_default_threads())

@@ -7,7 +7,6 @@ from distance_oracles import SHAPES, every_metric
 from numpy.testing import assert_allclose, assert_array_equal
 
 import likely as lk
-from likely.data.memory import available_bytes
 from references import hard_cases
 
 SIZES = [(2, 1, 3), (150, 70, 1), (64, 128, 2), (201, 3, 5), (5, 131, 8), (135, 66, 33)]
@@ -165,20 +164,6 @@ def test_a_million_points_on_a_line():
 def test_a_matrix_too_large_is_refused():
     with pytest.raises(lk.InputError, match="2,000,000 by 2,000,000 .* 32,000.0 GB.*distance_summ"):
         lk.pairwise_distances(np.zeros(2_000_000))
-
-
-def test_available_memory_heeds_the_container(tmp_path):
-    files = {
-        "proc/meminfo": "MemTotal: 9000 kB\nMemAvailable: 5000 kB\n",
-        "sys/fs/cgroup/memory.max": "max\n",
-        "sys/fs/cgroup/memory.stat": "anon 1000\nfile 500\n",
-    }
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert available_bytes(tmp_path) == 5000 * 1024
-    (tmp_path / "sys/fs/cgroup/memory.max").write_text("4000\n")
-    assert available_bytes(tmp_path) == 3000
 
 
 def test_the_curse_on_given_columns():

@@ -1,15 +1,10 @@
 """The formula language, and the kinds of frame that it reads."""
 
-import decimal
-import io
-
 import numpy as np
 import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
 from glm_oracles import policies
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import likely as lk
 from references import answers, dataset, each, numbers
@@ -127,122 +122,6 @@ def test_an_explosion_of_terms_is_refused():
         lk.lm("y ~ .^30", {name: [1.0] for name in ["y", *(f"x{j}" for j in range(40))]})
 
 
-FRAMES = {
-    "objects": lambda f: f.astype(object),
-    "nullable": lambda f: f.convert_dtypes(),
-    "arrow-backed": lambda f: f.convert_dtypes(dtype_backend="pyarrow"),
-    "categories": lambda f: f.astype({"region": "category"}),
-    "decimals": lambda f: f.assign(age=f["age"].map(decimal.Decimal)),
-    "sparse": lambda f: f.astype({"age": "Sparse[float]"}),
-    "polars": pl.from_pandas,
-    "polars categories": lambda f: pl.from_pandas(f).cast(
-        {"region": pl.Categorical, "claims": pl.UInt16}
-    ),
-    "arrow": lambda f: pa.concat_tables([pa.Table.from_pandas(part) for part in (f[:50], f[50:])]),
-    "arrow batch": pa.RecordBatch.from_pandas,
-    "lists": lambda f: f.to_dict("list"),
-    "series": lambda f: dict(f.items()),
-    "records": lambda f: f.to_records(),
-    "csv": lambda f: pd.read_csv(io.StringIO(f.to_csv())),
-}
-
-
-@pytest.mark.parametrize("gaps", [False, True])
-@pytest.mark.parametrize("kind", FRAMES)
-def test_every_kind_of_frame_gives_the_same_fit(kind, gaps, frame):
-    frame["old"] = frame["age"] > 60
-    whole = frame.index
-    if gaps:
-        frame = frame.astype({"old": object})
-        for row, name in enumerate(["age", "region", "broker", "old", "claims"]):
-            frame[name] = frame[name].mask(frame.index == row)
-        whole = frame.index[5:]
-    formula = "claims ~ age * region + old + C(broker %/% 9)"
-    want = lk.glm(formula, frame.loc[whole], "poisson", exposure="years")
-    data = FRAMES[kind](frame)
-    fit = lk.glm(formula, data, "poisson", exposure="years", missing="drop")
-    assert fit.names == want.names
-    assert_allclose([fit.coef, fit.se], [want.coef, want.se], rtol=1e-10)
-    assert_array_equal(fit.rows, whole)
-    assert np.flatnonzero(np.isnan(fit.predict(data))).tolist() == ([0, 1, 2, 3] if gaps else [])
-
-
-def test_a_declared_order_is_kept_and_unused_levels_go_first(frame):
-    order = ["nowhere", "west", "south", "north", "east"]
-    declared = frame.astype({"region": pd.CategoricalDtype(order)})
-    enum = pl.from_pandas(frame).cast({"region": pl.Enum(order)})
-    for data in (declared, enum, pa.Table.from_pandas(declared)):
-        fit = lk.lm("cost ~ region", data)
-        assert fit.names[1:] == [f"region[{level}]" for level in order[2:]]
-        assert_allclose(fit.predict(frame), frame.groupby("region")["cost"].transform("mean"))
-
-
-@pytest.mark.parametrize(
-    "values",
-    [
-        ["1,5", "2,25"],
-        [" 12", "13 "],
-        ["1.5", "n/a", "-"],
-        ["1,200.50", "900"],
-        ["$5", "$7"],
-        ["5%", "12 %"],
-        ["\u22121", "(2)"],
-        [1.5, "2"],
-    ],
-)
-def test_numbers_held_as_text_are_refused_unless_declared(values, frame):
-    frame["size"] = np.resize(np.array(values, dtype=object), len(frame))
-    with pytest.raises(lk.InputError, match=r"'size' holds numbers as text.*C\(size\)"):
-        lk.lm("cost ~ size", frame)
-    assert len(lk.lm("cost ~ C(size)", frame).names) == len(values)
-
-
-def test_levels_that_look_alike_draw_a_warning(frame):
-    frame.loc[:3, "region"] = ["North", "North", "west ", "west "]
-    with pytest.warns(lk.DataWarning, match="'North', 'north'|'north', 'North'"):
-        lk.lm("cost ~ region", frame)
-
-
-@pytest.mark.parametrize(
-    "form",
-    [
-        lambda d: d,
-        lambda d: d.date,
-        lambda d: d.strftime("%d/%m/%Y"),
-        lambda d: d.tz_localize("UTC"),
-        lambda d: d - d[0],
-    ],
-)
-def test_dates_are_refused_with_the_remedy(form, frame):
-    frame["start"] = form(
-        pd.DatetimeIndex(np.resize(pd.date_range("2020-01-01", periods=3), len(frame)))
-    )
-    for data in (frame, pl.from_pandas(frame), pa.Table.from_pandas(frame)):
-        with pytest.raises(lk.InputError, match="'start' holds dates.*days since"):
-            lk.lm("cost ~ start", data)
-        assert len(lk.lm("cost ~ C(start)", data).names) == 3
-
-
-@pytest.mark.parametrize("kind", ["period", "interval"])
-def test_pandas_types_keep_their_meaning_in_arrow(kind, tmp_path):
-    levels = getattr(pd, f"{kind}_range")(
-        **{"start": "2020Q1" if kind == "period" else 0}, periods=3
-    )
-    frame = pd.DataFrame({"g": levels.take(np.arange(30) % 3), "y": np.arange(30.0) ** 2})
-    frame.to_parquet(path := tmp_path / "rows.parquet")
-    wanted, bare = lk.lm("y ~ C(g)", frame), pa.table(dict(frame.items()))
-    # Arrow shows only the storage until pandas has registered its types, as in a new process.
-    stored = bare.set_column(0, "g", bare["g"].chunk(0).storage)
-    stored = stored.replace_schema_metadata(pa.Schema.from_pandas(frame).metadata)
-    for data in (path, bare, stored, pd.read_parquet(path, dtype_backend="pyarrow")):
-        fit = lk.lm("y ~ C(g)", data)
-        assert fit.names == wanted.names
-        assert_allclose(fit.predict(frame), wanted.predict())
-        if kind == "period":
-            with pytest.raises(lk.InputError, match="holds dates"):
-                lk.lm("y ~ g", data)
-
-
 def test_one_value_stands_for_every_new_row():
     frame = policies(500, np.random.default_rng(0))
     fit = lk.glm("claims ~ age + region", frame, "poisson", exposure=frame["years"].to_numpy())
@@ -284,9 +163,3 @@ def test_labels_stay_text_in_html(frame):
     page = lk.lm("cost ~ region", frame)._repr_html_()
     assert "<script>" not in page
     assert "&lt;script&gt;" in page
-
-
-@pytest.mark.parametrize("twin", ["caf\u00e9.", "cafe\u0301", "\uff43af\u00e9", "caf\u00e9\u00a0"])
-def test_levels_in_another_unicode_form_draw_a_warning(twin):
-    with pytest.warns(lk.DataWarning, match="differ only by"):
-        lk.lm("y ~ shop", {"y": [1, 2, 3, 5], "shop": ["caf\u00e9", twin] * 2})

@@ -2,15 +2,12 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
 from glm_oracles import policies
 from numpy.testing import assert_allclose
 from scipy import sparse
 
 import likely as lk
-from likely.data.columns import read_column
 
 
 @pytest.fixture
@@ -180,29 +177,6 @@ def test_results_are_immutable(frame):
         fit.coef = 0
     with pytest.raises(ValueError, match="read-only"):
         fit.cov[0, 0] = 0
-
-
-TEXT_COLUMNS = {
-    "objects": lambda labels: np.array(labels, dtype=object),
-    "pandas": lambda labels: pd.Series(labels, dtype="string[pyarrow]"),
-    "chunks": lambda labels: pa.chunked_array([["x", *labels[:9]], [], labels[9:]], pa.string())[
-        1:
-    ],
-    "polars": pl.Series,
-    "categories": lambda labels: pl.Series(labels, dtype=pl.Categorical),
-}
-
-
-@pytest.mark.parametrize("gaps", [False, True])
-@pytest.mark.parametrize("count", [60, 25_000])
-@pytest.mark.parametrize("kind", TEXT_COLUMNS)
-def test_long_text_columns_keep_every_label(kind, count, gaps):
-    rng = np.random.default_rng(0)
-    names = ["".join(rng.choice(list("ab"), k % 30)) + "\u00e9" * (k % 2) for k in range(count)]
-    labels = [names[k] for k in rng.integers(0, count, 70_000)] + [None] * gaps
-    factor = read_column(TEXT_COLUMNS[kind](labels), "g")
-    assert [None if code < 0 else factor.levels[code] for code in factor.codes] == labels
-    assert len(factor.levels) == len(set(labels) - {None})
 
 
 def test_proportions_are_not_taken_for_counts_of_successes():

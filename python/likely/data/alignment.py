@@ -3,19 +3,20 @@
 from collections.abc import Sized
 from typing import Any
 
+from likely.data.containers import is_pandas
 from likely.errors import InputError
 
 
 def require_aligned(**columns: Any) -> None:
     """Rows are paired by position, so the pandas objects among these must have one index."""
-    indexes = [(name, each.index) for name, each in columns.items() if hasattr(each, "iloc")]
+    indexes = [(name, each.index) for name, each in columns.items() if is_pandas(each)]
     for other in indexes[1:]:
         require_same_index(*indexes[0], *other)
 
 
 def require_aligned_or_apart(x: Any, y: Any) -> None:
     """The same for two samples, unless they share no label, as slices of one long table do not."""
-    labelled = hasattr(x, "iloc") and hasattr(y, "iloc") and not x.index.equals(y.index)
+    labelled = is_pandas(x) and is_pandas(y) and not x.index.equals(y.index)
     if labelled and not set(x.index).isdisjoint(y.index):
         require_aligned(x=x, y=y)
 
@@ -39,7 +40,12 @@ def require_same_index(owner: str, wanted: Any, name: str, index: Any) -> None:
     if wanted.equals(index):
         return
     require_same_length(owner, len(wanted), name, len(index))
-    row = next((i for i, (a, b) in enumerate(zip(wanted, index, strict=True)) if a != b), 0)
+    # `equals` also tells apart types that hold the same labels, such as int64 and Int64.
+    codes, _ = wanted.astype(object).append(index.astype(object)).factorize()
+    differs = codes[: len(index)] != codes[len(index) :]
+    if not differs.any():
+        return
+    row = int(differs.argmax())
     raise InputError(
         f"The index of {name} differs from that of {owner}, first at row {row}. Align "
         f"them, or pass {name}.to_numpy() to match rows by position."

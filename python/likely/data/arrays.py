@@ -8,6 +8,7 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Flags, Indices
+from likely.data.containers import library_of
 from likely.errors import InputError
 
 _DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
@@ -64,14 +65,14 @@ def to_numpy(values: object, name: str) -> Array:
     if isinstance(values, np.ma.MaskedArray):
         data = values.data if values.dtype.kind in "biuf" else values.data.astype(object)
         return np.where(values.mask, np.nan, data)
-    kind = type(values)
+    # Polars cannot hand these to NumPy.
+    if library_of(values) == "polars" and "Int128" in str(getattr(values, "dtype", "")):
+        return np.array(values.to_list(), dtype=object)  # type: ignore[attr-defined]
     try:
-        # NumPy would first ask for two other protocols, which pandas is slow to deny.
-        direct = kind.__name__ in ("Series", "DataFrame") and hasattr(kind, "__array__")
-        array = np.asarray(values.__array__() if direct else values)  # type: ignore[attr-defined]
+        array = np.asarray(values)
     except ValueError as error:
         raise InputError(f"{name} has rows of different lengths. Make it rectangular.") from error
-    # NumPy would turn the numbers and gaps of a mixed list into text.
+    # NumPy would turn the numbers and missing values of a mixed list into text.
     if array.dtype.kind in "US" and isinstance(values, list | tuple):
         return np.array(values, dtype=object)
     return array

@@ -1,26 +1,26 @@
-"""One column of any library as numbers or as a factor, without a copy where possible."""
+"""One column of any library as numbers or as a factor, according to its type."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from likely._native import core
-from likely._types import Array, Flags, Indices
+from likely._types import Array, Flags
 from likely.data.arrays import as_matrix, as_numbers, is_number, to_numpy
+from likely.data.containers import library_of as library_of
+from likely.data.containers import list_labels as list_labels
 from likely.data.dates import Spellings
-from likely.data.factors import Factor, factorize, logical, plain_levels
+from likely.data.factors import Factor, concatenate, factorize, logical, plain_levels
+from likely.data.readers import NUMPY, Coded, NumPy, open_column
 from likely.data.rounded import Rounded, remembering
+from likely.data.schema import ColumnType, Kind, Order, type_of, type_of_objects
 from likely.errors import InputError
 
 Column: TypeAlias = Array | Factor
 
-# More rows than `number_keys` has levels, so that reading those does not come back to it.
-_LONG = 20_000
-# Up to here a loop in Python is quicker than the queries of polars.
-_SHORT = 2000
 _READ_IN_PLACE = frozenset(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u1")))
+# A column keeps up to this many declared levels, or one a row, whether they occur or not.
+_FEW_LEVELS = 1000
 
 
 @dataclass(frozen=True)
@@ -28,49 +28,114 @@ class Dates(Factor):
     """Dates or durations, which a model takes only as declared categories."""
 
 
-def library_of(values: object) -> str:
-    return type(values).__module__.partition(".")[0]
+def read_column(
+    values: Any, name: str, declared: ColumnType | None = None, *, batch: bool = False
+) -> Column:
+    """Numbers in a type that the core reads, with NaN for a missing value; or a factor.
 
-
-def list_labels(data: Any) -> list[Any]:
-    """The column labels of a frame, and none for anything else."""
-    # The `columns` of an Arrow table are its data.
-    labels: Any = getattr(data, "column_names" if library_of(data) == "pyarrow" else "columns", ())
-    # pandas is slow to list those that it holds in Arrow.
-    if getattr(getattr(labels, "dtype", None), "storage", "") == "pyarrow" and not labels.hasnans:
-        return labels.array.__arrow_array__().to_pylist()  # type: ignore[no-any-return]
-    return labels.tolist() if hasattr(labels, "tolist") else list(labels)
-
-
-def _by_keys(keys: Array, read: Callable[[Indices], Column]) -> Column | None:
-    """A long column of few labels, from a key of each row and a reading of one row for each key."""
-    codes, firsts = core.levels.number_keys(keys)
-    if not len(firsts):
-        return None
-    few = read(firsts)
-    if isinstance(few, Factor) and np.array_equal(few.codes, np.arange(len(few))):
-        return replace(few, codes=codes)
-    return few[codes]
-
-
-def read_column(values: Any, name: str) -> Column:
-    """Numbers keep a type that the core reads. Missing numbers are NaN."""
-    if type(values) is np.ndarray:
-        return _from_numpy(values, name)
+    Args:
+        values: A column of any library, or a sequence.
+        name: For messages.
+        declared: Its type in the table's schema, which may say more than the array's own.
+        batch: It is one of several, which need all the declared levels to agree on an order.
+    """
     if isinstance(values, Factor | Rounded):
         return values
-    if library_of(values) == "polars" and hasattr(values, "dtype"):
-        return _from_polars(values, name)
-    if library_of(values) == "pyarrow" and hasattr(values, "type"):
-        return from_arrow(values, name)
-    if hasattr(values, "factorize"):
-        return _from_pandas(values, name)
-    # NumPy would turn True and False into numbers if a NaN stands among them.
-    listed = values if isinstance(values, list | tuple) else ()
-    if isinstance(next((each for each in listed if not isinstance(each, float)), None), bool):
-        return _from_numpy(np.array(values, dtype=object), name)
-    column = _from_numpy(to_numpy(values, name), name)
-    return remembering(column, lambda: listed) if listed else column
+    reader, array = open_column(values, name)
+    stored = type_of(array)
+    meant = declared or stored
+    if meant.pandas_dtype:
+        import pandas as pd
+
+        return read_column(
+            pd.api.types.pandas_dtype(meant.pandas_dtype).__from_arrow__(array), name
+        )
+    if stored.kind in (Kind.CATEGORY, Kind.TEXT):
+        if meant.order is Order.IF_TEXT:
+            is_text = type_of_objects(getattr(array, "categories", [""])).kind is Kind.TEXT
+            meant = replace(meant, order=Order.DECLARED if is_text else Order.LOST)
+        return _category(_coded(reader, array, meant, batch), meant)
+    column = _plain(reader, array, stored, name)
+    if meant.kind is Kind.CATEGORY:
+        own = column if isinstance(column, Factor) else factorize(column)
+        return _category(Factor(own.codes, own.levels), meant.without_order())
+    return column
+
+
+def _plain(reader: NumPy, array: Any, of: ColumnType, name: str) -> Column:
+    """A column of any type but text and categories."""
+    match of.kind:
+        case Kind.FLOAT:
+            dtype = np.float32 if of.single else np.float64
+            floats = reader.numbers(array, dtype)
+            if floats.dtype == dtype and floats.flags.aligned:
+                return floats
+            return as_numbers(floats, name).astype(dtype, copy=False)
+        case Kind.INTEGER:
+            whole = reader.numbers(array, np.float64)
+            if whole.dtype not in _READ_IN_PLACE or not whole.flags.aligned:
+                fits = whole.dtype.kind != "f" and whole.max(initial=0) < 2**63
+                whole = whole.astype(np.int64 if fits else np.float64)
+            return remembering(whole, lambda: reader.listed(array))
+        case Kind.DECIMAL:
+            return remembering(reader.decimals(array), lambda: reader.listed(array))
+        case Kind.FLAG:
+            return logical(*reader.flags(array))
+        case Kind.TIME:
+            import pandas as pd
+
+            codes, levels = pd.factorize(reader.times(array), sort=True)
+            return Dates(codes, Spellings(levels))
+        case Kind.NULL:
+            return np.full(len(array), np.nan)
+    return _from_objects(reader.objects(array), name)
+
+
+def _from_objects(array: Array, name: str) -> Column:
+    try:
+        [(codes, labels)] = NUMPY.coded(array)
+    except TypeError as error:
+        raise InputError(f"{name} must hold single values, but one is not: {error}.") from error
+    of = type_of_objects(labels)
+    if of.kind in (Kind.FLAG, Kind.TIME):
+        few = _plain(NUMPY, labels, of, name)
+        assert isinstance(few, Factor)
+        return replace(few, codes=np.append(few.codes, np.int8(-1))[codes])
+    if of.kind is Kind.OBJECT and all(map(is_number, labels)):
+        return remembering(np.append(as_numbers(labels, name), np.nan)[codes], array.tolist)
+    return Factor(codes, plain_levels(labels))
+
+
+def _coded(reader: NumPy, array: Any, of: ColumnType, batch: bool) -> Factor:
+    chunks = reader.coded(array)
+    # Otherwise each fit to one group of a large table would list, and keep, every level.
+    trim = not batch and len(chunks) == 1 and len(chunks[0].labels) > max(len(array), _FEW_LEVELS)
+    factors = [_factor(reader, chunk, of.order is Order.DECLARED, trim) for chunk in chunks]
+    if of.levels is not None and not trim:
+        factors = [replace(factor, ordered=False) for factor in factors]
+        factors.insert(0, Factor(np.empty(0, np.int8), of.levels, ordered=True))
+    return factors[0] if len(factors) == 1 else concatenate(factors)
+
+
+def _factor(reader: NumPy, chunk: Coded, ordered: bool, trim: bool) -> Factor:
+    codes, used = chunk.codes, None
+    if trim:
+        used = np.unique(codes[codes >= 0])
+        codes = np.where(codes < 0, -1, np.searchsorted(used, codes))
+    labels = reader.listed(chunk.labels, used)
+    # An Arrow dictionary may hold a missing value.
+    known = [label is not None and label == label for label in labels]
+    if not all(known):
+        codes = np.append(np.where(known, np.cumsum(known) - 1, -1), -1)[codes]
+        labels = [label for label, is_known in zip(labels, known, strict=True) if is_known]
+    return Factor(codes, plain_levels(labels), ordered)
+
+
+def _category(factor: Factor, of: ColumnType) -> Factor:
+    if of.kind is not Kind.CATEGORY:
+        return factor
+    lost = factor.order_lost or of.order in (Order.LOST, Order.IF_TEXT)
+    return replace(factor, declared=True, ordinal=of.ordinal, order_lost=lost)
 
 
 def read_matrix(values: Any, name: str) -> Any:
@@ -101,160 +166,12 @@ def has_several(values: Any, name: str) -> bool:
 
 
 def missing_rows(column: Any) -> Flags | None:
-    """Which rows have a gap, or None if none has."""
+    """Which rows have a missing value, or None if none has."""
     if isinstance(column, Factor):
         return column.missing()
     if column.dtype.kind != "f":
         return None
     if not isinstance(column, np.ndarray):
         return missing_rows(abs(column) @ np.ones(column.shape[1]))
-    gaps = np.isnan(column)
-    return np.asarray(gaps.reshape(len(gaps), -1).any(axis=1)) if gaps.any() else None
-
-
-def _from_numpy(array: Array, name: str) -> Column:
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    if array.ndim != 1:
-        raise InputError(f"{name} must hold one value a row, but its shape is {array.shape}.")
-    if array.dtype in _READ_IN_PLACE and array.flags.aligned:
-        return array
-    if array.dtype.kind == "b":
-        return logical(array)
-    if array.dtype.kind in "mM":
-        return _dates(array)
-    if array.dtype.kind in "iu":
-        wide = array.astype(np.int64 if array.max(initial=0) < 2**63 else np.float64)
-        return remembering(wide, array.tolist)
-    if array.dtype.kind not in "OUST":
-        return as_numbers(array, name)
-    import pandas as pd
-
-    # Readers of files give equal text one object, so its address will do as a key.
-    if array.dtype.kind == "O" and len(array) > _LONG and array.flags.aligned:
-        found = _by_keys(array, lambda rows: _from_numpy(array[rows], name))
-        if found is not None:
-            return found
-    array = array.astype(str if array.dtype.kind == "S" else object, copy=False)
-    kind = pd.api.types.infer_dtype(array)
-    if kind in ("date", "datetime", "datetime64", "timedelta", "period", "time"):
-        return _dates(array)
-    factor = factorize(array)
-    if factor.is_logical:
-        return logical(factor.look_up(factor.levels, False), factor.missing())
-    if kind != "string" and all(map(is_number, factor.levels)):
-        floats = factor.look_up(np.array(factor.levels, dtype=float), np.nan)
-        return remembering(floats, array.tolist)
-    return factor
-
-
-def _dates(values: Any) -> Dates:
-    import pandas as pd
-
-    codes, levels = pd.factorize(values, sort=True)
-    return Dates(codes, Spellings(levels))
-
-
-def _from_pandas(series: Any, name: str) -> Column:
-    dtype = series.dtype
-    if isinstance(dtype, np.dtype):
-        return _from_numpy(series.to_numpy(), name)
-    values = getattr(series, "array", series)
-    if dtype.name == "category":
-        levels = plain_levels(values.categories.tolist())
-        return Factor(values.codes, levels, ordered=True, declared=True)
-    if hasattr(dtype, "pyarrow_dtype") or getattr(dtype, "storage", "") == "pyarrow":
-        return from_arrow(values.__arrow_array__(), name)
-    if dtype.name.startswith("Sparse"):
-        return _from_numpy(np.asarray(values), name)
-    if dtype.kind == "b":
-        return logical(values.to_numpy(dtype=bool, na_value=False), values.isna())
-    if dtype.kind in "iu" and not values.isna().any():
-        return _from_numpy(values.to_numpy(dtype=dtype.numpy_dtype), name)
-    if dtype.kind in "iuf":
-        floats = np.asarray(values.to_numpy(dtype=float, na_value=np.nan))
-        return floats if dtype.kind == "f" else remembering(floats, values.tolist)
-    if dtype.kind in "mM":
-        return _dates(values)
-    return _from_numpy(values.to_numpy(dtype=object), name)
-
-
-def _from_polars(series: Any, name: str) -> Column:
-    import polars as pl
-
-    dtype = series.dtype
-    if dtype.is_float():
-        return _from_numpy(series.to_numpy(), name)
-    if hasattr(dtype, "ext_name") and dtype.ext_name().startswith("pandas."):
-        raise InputError(f"{name} is a {dtype.ext_name()}, which polars cannot read. Use pandas.")
-    if dtype == pl.Boolean:
-        return logical(series.fill_null(False).to_numpy(), series.is_null().to_numpy())
-    if dtype.is_decimal() or dtype == pl.Null:
-        series = series.cast(pl.Float64)
-    elif dtype in (pl.String, pl.Categorical, pl.Enum):
-        ordered, declared = dtype == pl.Enum, dtype != pl.String
-        if not ordered and len(series) > _LONG:
-            keys = series.to_physical().hash().to_numpy()
-            found = _by_keys(keys, lambda rows: _from_polars(series[rows], name))
-            if found is not None:
-                return found
-        if not ordered and len(series) <= _SHORT:
-            labels = series.to_list()
-            places: dict[Any, int] = {
-                v: k for k, v in enumerate(dict.fromkeys([None, *labels]), -1)
-            }
-            found_codes = np.fromiter(map(places.__getitem__, labels), np.int32, len(labels))
-            return Factor(found_codes, list(places)[1:], declared=declared)
-        if not ordered:
-            series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
-        levels = series.dtype.categories.to_list()
-        codes = series.to_physical().cast(pl.Int8 if len(levels) < 128 else pl.Int32)
-        return Factor(codes.fill_null(-1).to_numpy(), levels, ordered, declared)
-    column = _from_numpy(series.to_numpy(), name)
-    return remembering(column, series.to_list) if dtype.is_integer() else column
-
-
-def from_arrow(array: Any, name: str, *, ordered: bool = False, plain: bool = False) -> Column:
-    """A pyarrow array. A dictionary may have a declared order, or stand for plain text."""
-    import pyarrow as pa
-
-    types, kind = pa.types, array.type
-    if getattr(kind, "extension_name", "").startswith("pandas."):
-        return _from_pandas(array.to_pandas(), name)
-    if types.is_dictionary(kind):
-        return replace(_coded(array), ordered=ordered or kind.ordered, declared=not plain)
-    with_offsets = types.is_string(kind) or types.is_large_string(kind)
-    if with_offsets and len(array) > _LONG and not array.null_count:
-        found = _by_keys(_text_keys(array), lambda rows: from_arrow(array.take(rows), name))
-        if found is not None:
-            return found
-    if with_offsets or types.is_string_view(kind):
-        return _coded(array.dictionary_encode())
-    if types.is_decimal(kind) or types.is_null(kind):
-        array = array.cast(pa.float64())
-    column = _from_numpy(array.to_numpy(zero_copy_only=False), name)
-    return remembering(column, array.to_pylist) if types.is_integer(kind) else column
-
-
-def _text_keys(array: Any) -> Array:
-    keys, first = np.empty(len(array), np.uint64), 0
-    width = np.int32 if array.type == "string" else np.int64
-    for chunk in filter(len, getattr(array, "chunks", [array])):
-        _, offsets, text = chunk.buffers()
-        ends = np.frombuffer(offsets, width, chunk.offset + len(chunk) + 1)[chunk.offset :]
-        own = keys[first : (first := first + len(chunk))]
-        core.levels.hash_text(
-            np.require(ends, None, "A"), np.frombuffer(text or b"", np.uint8), own
-        )
-    return keys
-
-
-def _coded(array: Any) -> Factor:
-    if hasattr(array, "chunks"):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    if array.dictionary.null_count:
-        array = array.dictionary_decode().dictionary_encode()
-    indices = array.indices
-    if indices.null_count or str(indices.type).startswith("u"):
-        indices = indices.cast("int32").fill_null(-1)
-    return Factor(indices.to_numpy(), plain_levels(array.dictionary.to_pylist()))
+    missing = np.isnan(column)
+    return np.asarray(missing.reshape(len(missing), -1).any(axis=1)) if missing.any() else None

@@ -1,11 +1,13 @@
 """Categorical columns as integer codes, and the checks that text means what it seems to."""
 
+import graphlib
+import heapq
 import itertools
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,6 +34,10 @@ class Factor:
     declared: bool = False
     #: The level that a formula asks to have first.
     reference: Level | None = None
+    #: The levels are ranks, which may be compared.
+    ordinal: bool = False
+    #: The levels had a declared order, which their container did not keep.
+    order_lost: bool = False
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -96,7 +102,7 @@ def logical(values: Array, missing: Flags | None = None) -> Factor:
     return Factor(codes, (False, True), ordered=True, declared=True)
 
 
-def plain_levels(values: Sequence[Any]) -> list[Level]:
+def plain_levels(values: Iterable[Any]) -> list[Level]:
     """Levels as the plain values that a saved fit can hold. Whole floats become integers."""
 
     def plain(value: Any) -> Level:
@@ -107,7 +113,7 @@ def plain_levels(values: Sequence[Any]) -> list[Level]:
             return int(value) if float(value).is_integer() else float(value)
         return spelling(value)
 
-    return [plain(value) for value in values]
+    return [value if type(value) is str else plain(value) for value in values]
 
 
 def factorize(values: Array, dense: int = 4096) -> Factor:
@@ -127,38 +133,69 @@ def factorize(values: Array, dense: int = 4096) -> Factor:
     return Factor(codes, levels.tolist() if levels.dtype.kind in "iu" else plain_levels(levels))
 
 
+def merged_order(orders: Collection[Sequence[Level]]) -> list[Level] | None:
+    """The order that agrees with all of these and is otherwise sorted, or None if they conflict."""
+    if len(orders) == 1:
+        return list(dict.fromkeys(*orders))
+    graph: graphlib.TopologicalSorter[Level] = graphlib.TopologicalSorter()
+    for order in orders:
+        for place, level in enumerate(order):
+            graph.add(level, *order[max(place - 1, 0) : place])
+    try:
+        graph.prepare()
+    except graphlib.CycleError:
+        return None
+    merged: list[Level] = []
+    ready: list[tuple[Any, Level]] = []
+    while graph.is_active():
+        for level in graph.get_ready():
+            heapq.heappush(ready, (level_order(level), level))
+        merged.append(heapq.heappop(ready)[1])
+        graph.done(merged[-1])
+    return merged
+
+
 def concatenate(factors: Sequence[Factor]) -> Factor:
-    places: dict[Level, int] = {}
+    """The rows of all, in the order of levels that they declare between them."""
+    orders = {tuple(each.levels) for each in factors if each.ordered}
+    order = merged_order(orders)
+    places = {level: place for place, level in enumerate(order or ())}
     codes = [
-        each.look_up(np.array([places.setdefault(v, len(places)) for v in each.levels], int), -1)
+        each.look_up(np.array([places.setdefault(v, len(places)) for v in each.levels], "i4"), -1)
         for each in factors
     ]
-    return replace(factors[0], codes=np.concatenate(codes), levels=list(places))
+    return replace(
+        factors[0],
+        codes=np.concatenate(codes),
+        levels=list(places),
+        ordered=bool(order),
+        order_lost=order is None or factors[0].order_lost,
+    )
 
 
 @dataclass
-class LevelSurvey:
-    """The levels of one variable as batches show them. Surveys add."""
+class LevelScan:
+    """The levels of one variable as batches show them. Scans add."""
 
     occurs: dict[Level, bool]
     #: The column without its rows, for what it declares.
     kind: Factor
+    #: The orders that the batches declare. Each may list only some of the levels.
+    orders: set[tuple[Level, ...]] = field(default_factory=set)
 
     @classmethod
-    def of(cls, factor: Factor, keep: Flags | None) -> "LevelSurvey":
+    def of(cls, factor: Factor, keep: Flags | None) -> "LevelScan":
         occurs: dict[Level, bool] = {}
         for level, present in zip(factor.levels, factor.present(keep).tolist(), strict=True):
             if present or factor.ordered:
                 occurs[level] = occurs.get(level, False) or present
-        return cls(occurs, replace(factor, codes=np.empty(0, np.int8), levels=()))
+        kind = replace(factor, codes=np.empty(0, np.int8), levels=())
+        return cls(occurs, kind, {tuple(occurs)} if factor.ordered else set())
 
-    def __add__(self, other: "LevelSurvey") -> "LevelSurvey":
-        # Batches that each sorted their own levels have declared no order.
-        differ = self.kind.ordered and list(self.occurs) != list(other.occurs)
-        if differ and all(
-            list(s.occurs) == sorted(s.occurs, key=level_order) for s in (self, other)
-        ):
-            self.kind = replace(self.kind, ordered=False)
+    def __add__(self, other: "LevelScan") -> "LevelScan":
+        if other.kind.ordered and not self.kind.ordered:
+            self.kind = other.kind
+        self.orders |= other.orders
         for level, present in other.occurs.items():
             self.occurs[level] = self.occurs.get(level, False) or present
         return self
@@ -168,13 +205,19 @@ class LevelSurvey:
         if not self.kind.declared:
             _refuse_disguised(name, list(map(str, itertools.islice(self.occurs, 5000))))
 
-    def levels(self, name: str, *, unused: bool = False) -> list[Level]:
+    def levels(self, name: str, *, unused: bool = False, response: bool = False) -> list[Level]:
         """The levels that have rows, in the order of their coefficients."""
-        found = [level for level, present in self.occurs.items() if present or unused]
+        order = merged_order(self.orders)
+        rest = sorted(self.occurs.keys() - set(order or ()), key=level_order)
+        found = [level for level in (*(order or ()), *rest) if unused or self.occurs[level]]
         self.check_text(name)
         _warn_of_twins(name, found)
-        if not self.kind.ordered:
-            found.sort(key=level_order)
+        if not self.kind.declared:
+            _warn_of_missing_marks(name, found)
+        # Of a predictor without ranks, the order only chooses the reference, which the names show.
+        matters = (response or self.kind.ordinal) and self.kind.reference is None
+        if matters and len(found) > 1 and (order is None or self.kind.order_lost):
+            _warn_of_lost_order(name, found, conflict=order is None)
         wanted = self.kind.reference
         if wanted is not None:
             matches = [level for level in found if level == wanted or str(level) == wanted]
@@ -186,6 +229,9 @@ class LevelSurvey:
                 )
             found.insert(0, found.pop(found.index(matches[0])))
         return found
+
+
+LevelSurvey = LevelScan
 
 
 def level_order(level: Level) -> tuple[bool, Level]:
@@ -204,13 +250,13 @@ _DATE = re.compile(
     r"|[a-z]{3,9} \d\d?, \d{4})([ t]\d\d?:\d\d.*)?\s*",
     re.I,
 )
-_GAP = re.compile(
+_MISSING = re.compile(
     r"[\s.?*\-\u2013\u2014]*|\s*(#.*|n\.?/?a\.?|nan|null|none|missing|unknown)\s*", re.I
 )
 
 
 def _refuse_disguised(name: str, texts: list[str]) -> None:
-    values = [text for text in texts if not _GAP.fullmatch(text)]
+    values = [text for text in texts if not _MISSING.fullmatch(text)]
     remedy = (
         f"or if the values are categories give it a categorical type or write C({quoted(name)})."
     )
@@ -248,6 +294,34 @@ def _warn_of_twins(name: str, levels: list[Level]) -> None:
         )
     if "" in groups:
         warn(DataWarning(f"{name!r} has a blank level. Make it missing if that is what it means."))
+
+
+# What R, pandas, SQL and spreadsheets write for a missing value.
+_MISSING_MARKS = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
+
+
+def _warn_of_missing_marks(name: str, levels: list[Level]) -> None:
+    if marks := [level for level in levels if level in _MISSING_MARKS]:
+        warn(
+            DataWarning(
+                f"{name!r} has a level named {listing(marks)}. If that marks a missing value, tell "
+                f"the file's reader so. If it is a real level, write C({quoted(name)})."
+            )
+        )
+
+
+def _warn_of_lost_order(name: str, levels: list[Level], conflict: bool) -> None:
+    cause = (
+        "Its batches declare different orders"
+        if conflict
+        else "Parquet keeps no order for categories of numbers or in the names of folders"
+    )
+    warn(
+        DataWarning(
+            f"The declared order of {name!r} is not known, so its levels are sorted: "
+            f"{listing(levels)}. {cause}. Write C({quoted(name)}, levels=[...]) to give the order."
+        )
+    )
 
 
 def quoted(name: str) -> str:

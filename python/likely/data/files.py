@@ -10,9 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
+from pyarrow import fs
 
 from likely._native import core
-from likely.data.frames import Frame, pandas_index
+from likely.data import schema
+from likely.data.folders import key_column, list_files
+from likely.data.frames import Frame
+from likely.data.schema import NUMBERS, ColumnType, Kind
 from likely.data.streams import BATCH_ROWS, Part, Stream
 from likely.errors import InputError
 
@@ -25,50 +29,58 @@ def _reading(place: str) -> Iterator[None]:
         raise InputError(f"Cannot read {place}: {error}") from error
 
 
-def _kind(of: Any) -> str | None:
-    """What a column's type means to a model. A column of nothing but gaps may mean anything."""
-    of = of.value_type if pa.types.is_dictionary(of) else of
-    if pa.types.is_integer(of):
-        return "integers"
-    if pa.types.is_floating(of):
-        return "floats"
-    return None if pa.types.is_null(of) else "text" if "string" in str(of) else str(of)
+def _stored_kind(of: Any) -> Kind:
+    """What an Arrow type holds, whether or not it is coded."""
+    return schema.of_arrow(of.value_type if pa.types.is_dictionary(of) else of).kind
+
+
+def _agree(a: Kind, b: Kind) -> bool:
+    """Whether two files hold one kind of column. A missing value makes pandas write floats."""
+    return a is b or Kind.NULL in (a, b) or {a, b} <= NUMBERS
 
 
 class ParquetFiles(Stream):
     """A file, or a folder that may be partitioned by names such as `year=2024`."""
 
-    _was_read = False
-
     def __init__(self, path: str | os.PathLike[str]) -> None:
         path = os.fspath(path)
         if "://" not in path and not Path(path).exists():
-            raise InputError(f"There is no file or folder {path!r}.")
+            raise InputError(f"There is no file or folder {path!r:.200}.")
         if Path(path).suffix.lower() in (".csv", ".tsv", ".txt", ".arrow", ".feather"):
             raise InputError(
                 f"A path must be to Parquet. For {path!r}, pass pyarrow.dataset.dataset(path, "
                 "format=...) instead."
             )
         with _reading(path):
-            dataset = ds.dataset(path, format="parquet", partitioning="hive")
-            self._fragments = list(dataset.get_fragments())
-        if not self._fragments:
+            place = path if "://" in path else Path(os.path.abspath(path))
+            self._system, root = fs.FileSystem.from_uri(place)
+            self._folders = list_files(self._system, root)
+        if not self._folders:
             raise InputError(f"The folder {path!r} has no files, so the data have no rows.")
-        self.names, self.stored_index = dataset.schema.names, pandas_index(dataset.schema)
-        self._types: list[dict[str, Any]] = []
-        self._checked: set[str] = set()
+        #: For each file, what its columns hold and what they mean.
+        self._files: dict[str, tuple[dict[str, Kind], dict[str, ColumnType]]] = {}
         self.rows = 0
-        for fragment in self._fragments:
-            with _reading(fragment.path), self._open(fragment) as file:
-                self._types.append({field.name: field.type for field in file.schema_arrow})
+        first: Any = None
+        for name in self._folders:
+            with _reading(name), self._open(name) as file:
+                first = first or file.schema_arrow
+                kinds = {field.name: _stored_kind(field.type) for field in file.schema_arrow}
+                self._files[name] = kinds, schema.of_parquet(file.metadata)
                 self.rows += file.metadata.num_rows
+        described, keys = schema.pandas_columns(first), self._folders.values()
+        self._keys = {
+            key: key_column([own.get(key) for own in keys], described.get(key))
+            for key in dict.fromkeys(key for own in keys for key in own)
+        }
+        self.names = [*first.names, *(key for key in self._keys if key not in first.names)]
+        self.stored_index = schema.pandas_index(first)
+        self._checked: set[str] = set()
 
-    @staticmethod
-    def _open(fragment: Any, coded: Sequence[str] = ()) -> Any:
+    def _open(self, path: str, coded: Sequence[str] = ()) -> Any:
         # A buffer keeps a large row group from being read whole.
         return pq.ParquetFile(
-            fragment.path,
-            filesystem=fragment.filesystem,
+            path,
+            filesystem=self._system,
             read_dictionary=coded,
             buffer_size=1 << 16,
             pre_buffer=False,
@@ -76,21 +88,18 @@ class ParquetFiles(Stream):
         )
 
     def _check(self, name: str) -> None:
-        first: tuple[str, str] | None = None
-        for fragment, types in zip(self._fragments, self._types, strict=True):
-            if name in ds.get_partition_keys(fragment.partition_expression):
-                continue
-            if name not in types:
-                if f"{name}=__HIVE_DEFAULT_PARTITION__" in fragment.path:
-                    continue
-                raise InputError(f"{fragment.path} has no column {name!r}, which other files have.")
-            kind = _kind(types[name])
-            first = first or ((kind, fragment.path) if kind else None)
-            if kind and first and kind != first[0]:
+        first, where = Kind.NULL, ""
+        for path, (kinds, _) in self._files.items():
+            if name not in kinds and name not in self._folders[path]:
+                raise InputError(f"{path} has no column {name!r}, which other files have.")
+            kind = kinds.get(name, Kind.NULL)
+            if not _agree(kind, first):
                 raise InputError(
-                    f"The column {name!r} holds {kind} in {fragment.path}, but {first[0]} in "
-                    f"{first[1]}. Write it with one type, or pass a pyarrow dataset with a schema."
+                    f"The column {name!r} holds {kind.value} in {path}, but {first.value} in "
+                    f"{where}. Write it with one type."
                 )
+            if first is Kind.NULL:
+                first, where = kind, path
 
     def parts(self, columns: Sequence[str]) -> Iterator[Part]:
         for name in columns:
@@ -98,35 +107,34 @@ class ParquetFiles(Stream):
                 self._check(name)
                 self._checked.add(name)
         # One thread decodes for less work, and keeps up with two that sum. The first pass only
-        # surveys, so there it would be waited for.
-        threaded = core.thread_limit() > (2 if self._was_read else 1)
-        self._was_read = True
-        for fragment, types in zip(self._fragments, self._types, strict=True):
-            keys = ds.get_partition_keys(fragment.partition_expression)
-            stored = [name for name in columns if name in types]
+        # scans the levels, so there it would be waited for.
+        threaded = core.thread_limit() > (2 if self._passes else 1)
+        for number, (path, (kinds, own)) in enumerate(self._files.items()):
+            stored = [name for name in columns if name in kinds]
+            keys = {name: self._keys[name] for name in columns if name not in kinds}
+            types = own | {name: of for name, (_, of) in keys.items() if of}
             # Text is read as codes, which is how Parquet holds it.
-            text = [name for name in stored if "string" in str(types[name])]
-            plain = [name for name in text if not pa.types.is_dictionary(types[name])]
+            text = [name for name in stored if kinds[name] is Kind.TEXT]
             first = 0
-            with _reading(fragment.path), self._open(fragment, text) as file:
+            with _reading(path), self._open(path, text) as file:
                 for batch in file.iter_batches(BATCH_ROWS, columns=stored, use_threads=threaded):
-                    for name in set(columns) - set(stored):
-                        batch = batch.append_column(name, pa.repeat(keys.get(name), len(batch)))
-                    yield Part(Frame(batch, text=plain, stored=True), fragment.path, first)
+                    for name, (values, _) in keys.items():
+                        batch = batch.append_column(name, pa.repeat(values[number], len(batch)))
+                    yield Part(Frame(batch, types, batch=True), path, first)
                     first += len(batch)
 
 
 def _keeps_blanks(form: Any) -> bool:
-    """By default pyarrow reads an empty cell of a CSV file as a gap only among numbers."""
+    """By default pyarrow reads an empty cell of a CSV file as missing only among numbers."""
     return (
         isinstance(form, ds.CsvFileFormat)
         and not form.default_fragment_scan_options.convert_options.strings_can_be_null
     )
 
 
-def _with_gaps(batch: Any) -> Any:
+def _without_blanks(batch: Any) -> Any:
     for j, field in enumerate(batch.schema):
-        if _kind(field.type) == "text":
+        if schema.of_arrow(field.type).kind is Kind.TEXT:
             blank = pc.equal(batch.column(j), "")
             batch = batch.set_column(j, field, pc.if_else(blank, None, batch.column(j)))
     return batch
@@ -137,40 +145,54 @@ class ArrowDataset(Stream):
 
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
-        self.names, self.stored_index = dataset.schema.names, pandas_index(dataset.schema)
+        self.names, self.stored_index = dataset.schema.names, schema.pandas_index(dataset.schema)
 
     def parts(self, columns: Sequence[str]) -> Iterator[Part]:
-        columns = list(columns)
-        options = {"columns": columns, "batch_size": BATCH_ROWS, "batch_readahead": 1}
+        dataset = self._dataset
+        options = {"columns": list(columns), "batch_size": BATCH_ROWS, "batch_readahead": 1}
         try:
-            pieces = list(self._dataset.get_fragments())
-            options["schema"] = self._dataset.schema
+            pieces = list(dataset.get_fragments())
         except ValueError:
             # pyarrow does not give out the files of a filtered dataset.
-            pieces = [self._dataset]
+            pieces = [dataset]
         for piece in pieces:
             place, first = getattr(piece, "path", "the dataset"), 0
-            form = getattr(piece, "format", None)
-            blanks, stored = _keeps_blanks(form), isinstance(form, ds.ParquetFileFormat)
+            blanks = _keeps_blanks(getattr(piece, "format", None))
             with _reading(place):
-                if piece is not self._dataset:
-                    self._check(piece, place, columns)
+                if piece is not dataset:
+                    options["schema"] = self._schema(piece, place, columns)
+                types = self._categories(piece)
                 for batch in piece.to_batches(**options):
-                    yield Part(
-                        Frame(_with_gaps(batch) if blanks else batch, stored=stored), place, first
-                    )
+                    frame = Frame(_without_blanks(batch) if blanks else batch, types, batch=True)
+                    yield Part(frame, place, first)
                     first += len(batch)
 
-    def _check(self, piece: Any, place: str, columns: list[str]) -> None:
-        """pyarrow would quietly turn numbers into text, or text into numbers."""
+    def _categories(self, piece: Any) -> dict[str, ColumnType]:
+        """Those of a Parquet file and its folders, which the dataset's schema may not show."""
+        if not isinstance(getattr(piece, "format", None), ds.ParquetFileFormat):
+            return {}
+        if piece is self._dataset:
+            if not piece.files:
+                return {}
+            piece = piece.format.make_fragment(piece.files[0], piece.filesystem)
+        own, types = piece.physical_schema, schema.of_parquet(piece.metadata)
+        for name, described in schema.pandas_columns(own).items():
+            types.setdefault(name, schema.of_description(described).without_order())
+        return {name: of for name, of in types.items() if of.kind is Kind.CATEGORY}
+
+    def _schema(self, piece: Any, place: str, columns: Sequence[str]) -> Any:
+        """The schema to read a file with. pyarrow's casts may round numbers, or make them text."""
+        whole = self._dataset.schema
         if not isinstance(getattr(piece, "format", None), ds.ParquetFileFormat | ds.IpcFileFormat):
-            return
+            return whole
         for name in set(columns) & set(piece.physical_schema.names):
-            own, wanted = (
-                _kind(s.field(name).type) for s in (piece.physical_schema, self._dataset.schema)
-            )
-            if own not in (None, wanted) and (own, wanted) != ("integers", "floats"):
+            field = piece.physical_schema.field(name)
+            own, wanted = _stored_kind(field.type), _stored_kind(whole.field(name).type)
+            if not _agree(own, wanted):
                 raise InputError(
-                    f"The column {name!r} holds {own} in {place}, but {wanted} in the dataset's "
-                    "schema. Write it with one type."
+                    f"The column {name!r} holds {own.value} in {place}, but {wanted.value} in the "
+                    "dataset's schema. Write it with one type."
                 )
+            if own in NUMBERS or wanted is Kind.NULL or pa.types.is_dictionary(field.type):
+                whole = whole.set(whole.get_field_index(name), field)
+        return whole

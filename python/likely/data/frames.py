@@ -3,7 +3,6 @@
 import operator
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -12,23 +11,16 @@ from likely._types import Array
 from likely.data import factors, rounded
 from likely.data.alignment import require_same_index, require_same_length
 from likely.data.arrays import as_numbers, row_number
-from likely.data.columns import (
-    Column,
-    from_arrow,
-    has_several,
-    library_of,
-    list_labels,
-    read_column,
-    read_matrix,
-)
+from likely.data.columns import Column, has_several, read_column, read_matrix
+from likely.data.containers import has_columns, in_memory, is_pandas, library_of, list_labels
 from likely.data.factors import Factor
+from likely.data.schema import ColumnType, of_field, pandas_columns, pandas_index
 from likely.errors import InputError, suggestion
 
 T = TypeVar("T")
 
 # Polars drops the metadata, which leaves only these names to go by.
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
-_STORAGE = {"period": "int64", "interval": "struct"}
 
 
 class Table(Protocol):
@@ -47,9 +39,7 @@ class Table(Protocol):
 
 
 def is_frame(data: object) -> bool:
-    return isinstance(data, Mapping | Frame) or (
-        hasattr(data, "columns") and not isinstance(data, np.ndarray)
-    )
+    return isinstance(data, Frame) or has_columns(data)
 
 
 class Frame:
@@ -62,18 +52,19 @@ class Frame:
     """
 
     def __init__(
-        self, data: Any = None, *, text: Collection[str] = (), stored: bool = False
+        self, data: Any = None, types: Mapping[str, ColumnType] = {}, *, batch: bool = False
     ) -> None:
-        """`text` names Arrow dictionaries that are only a way of reading plain text. Rows that were
-        `stored` in Parquet have lost the dictionaries of numeric categories."""
-        self._text, self._stored = text, stored
+        """`types` come from the schema of the source, of which `data` may be one `batch`.
+
+        That of an array given beside it has a key such as "y=".
+        """
+        self._types, self._batch = types, batch
         self.given: dict[str, Any] = {}
         self.memo: dict[str, Any] = {}
         self.rows: int | None = None
         self._read: dict[str, Column] = {}
         self._index: tuple[str, Any] | None = None
-        self._ordered: Collection[str] = ()
-        self._disguised: Collection[str] = ()
+        self._described: Mapping[str, Any] | None = None
         self.stored_index: Collection[str] = ()
         self._first = "the data"
         self._data: Any
@@ -91,44 +82,35 @@ class Frame:
             return dict(data), list(data)
         if isinstance(data, np.ndarray) and data.dtype.names:
             return data, list(data.dtype.names)
-        if hasattr(data, "iloc") and hasattr(data, "columns"):
+        if is_pandas(data) and data.ndim == 2:
             self.rows, self._index = len(data), ("the frame", data.index)
             # The shallow copy keeps these columns if the caller adds or replaces some.
             return data.copy(deep=False), list_labels(data)
         if library_of(data) == "polars" and hasattr(data, "height"):
             self.rows = data.height
             return data.clone(), data.columns
-        if not hasattr(data, "__arrow_c_stream__"):
+        table = in_memory(data)
+        if not (library_of(table) == "pyarrow" and hasattr(table, "column_names")):
             raise InputError(
                 "data must be a pandas, polars or pyarrow frame or a dict of columns, but it is "
                 f"a {type(data).__name__}."
             )
-        import pyarrow as pa
-
-        table = data if isinstance(data, pa.Table | pa.RecordBatch) else pa.table(data)
-        self.rows = table.num_rows
-        self._ordered, self._disguised = _pandas_types(table.schema)
+        self.rows, self._described = table.num_rows, pandas_columns(table.schema)
         self.stored_index = pandas_index(table.schema)
         return table, table.schema.names
 
     def column(self, name: str) -> Column:
-        """Numbers, with NaN for a gap, or a factor."""
+        """Numbers, with NaN for a missing value, or a factor."""
         if name not in self._read:
             if name not in self._labels:
                 require_columns([name], self.names)
             if len(self._labels) < len(self.names) and self.names.count(name) > 1:
                 raise InputError(f"Several columns are named {name!r}. Rename all but one.")
             values = self._data[self._labels[name]]
-            if name in self._disguised:
-                values = self._data.select([name]).to_pandas().reset_index()[name]
-            if name in self._ordered or name in self._text:
-                column = from_arrow(
-                    values, name, ordered=name in self._ordered, plain=name in self._text
-                )
-                if self._stored and name in self._ordered and not isinstance(column, Factor):
-                    column = replace(factors.factorize(column), declared=True)
-            else:
-                column = read_column(values, name)
+            declared = self._types.get(name)
+            if declared is None and self._described is not None:
+                declared = of_field(self._data.field(name), self._described.get(name))
+            column = read_column(values, name, declared, batch=self._batch)
             self._admit(name, len(column), values if isinstance(self._data, dict) else None)
             self._read[name] = column
         return self._read[name]
@@ -141,7 +123,7 @@ class Frame:
             wanted = set(names) - self._read.keys()
             for position, name in enumerate(self.names):
                 if name in wanted and type(values := array_at(self._data, position)) is np.ndarray:
-                    self._read[name] = read_column(values, name)
+                    self._read[name] = read_column(values, name, self._types.get(name))
         for name in names:
             if name not in self._read:
                 self.column(name)
@@ -157,7 +139,7 @@ class Frame:
         if name == "X" or (name == "y" and has_several(values, name)):
             column = read_matrix(values, name)
         else:
-            column = read_column(values, name)
+            column = read_column(values, name, self._types.get(f"{name}="), batch=self._batch)
         self._admit(name, len(column) if isinstance(column, Factor) else column.shape[0], values)
         return column
 
@@ -166,7 +148,7 @@ class Frame:
             self.rows, self._first = rows, name
         elif rows != self.rows:
             require_same_length(self._first, self.rows, name, rows)
-        if hasattr(original, "iloc"):
+        if is_pandas(original):
             self._index = self._index or (name, original.index)
             require_same_index(*self._index, name, original.index)
 
@@ -187,10 +169,10 @@ class Frame:
 
         def join(parts: list[Any]) -> Column:
             if any(isinstance(part, Factor) for part in parts):
-                gaps = Factor(np.full(sum(map(len, parts)), -1), ())
-                # A batch with nothing but gaps may have come as numbers.
+                missing = Factor(np.full(sum(map(len, parts)), -1), ())
+                # A batch with nothing but missing values may have come as numbers.
                 return factors.concatenate(
-                    [part if isinstance(part, Factor) else gaps[: len(part)] for part in parts]
+                    [part if isinstance(part, Factor) else missing[: len(part)] for part in parts]
                 )
             return rounded.concatenate(parts)
 
@@ -208,26 +190,6 @@ class Frame:
         merge: Callable[[T, T], T] = operator.add,
     ) -> T:
         return work(self)
-
-
-def _pandas_types(schema: Any) -> tuple[set[str], set[str]]:
-    """The columns of an Arrow schema that were categorical in pandas, and so have an order; and
-    the periods and intervals, of which Arrow may show only the storage."""
-    categories, disguised = set(), set()
-    for column in (schema.pandas_metadata or {}).get("columns", []):
-        name, kind = column["name"], str(column["numpy_type"]).partition("[")[0]
-        if column["pandas_type"] == "categorical":
-            categories.add(name)
-        # The description outlives a column that was replaced.
-        elif kind in _STORAGE and (place := schema.get_field_index(str(name))) >= 0:
-            disguised.update([name] * str(schema.field(place).type).startswith(_STORAGE[kind]))
-    return categories, disguised
-
-
-def pandas_index(schema: Any) -> list[str]:
-    """The columns of an Arrow schema that were the index in pandas."""
-    described = (schema.pandas_metadata or {}).get("index_columns", [])
-    return [name for name in described if isinstance(name, str)]
 
 
 def data_columns(table: Table) -> list[str]:

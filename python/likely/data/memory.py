@@ -6,34 +6,21 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from likely.cgroups import entry, memory_left
 from likely.errors import InputError
 
 #: An answer of this many bytes is not worth asking the system about.
 SMALL = 1 << 26
 
-_CGROUP_FILES = (
-    ("memory.max", "memory.stat", "anon"),
-    ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss"),
-)
-
-
-def _entry(file: Path, key: str) -> int:
-    words = file.read_text().split()
-    return int(words[words.index(key) + 1])
-
 
 def available_bytes(root: Path = Path("/")) -> int:
-    """The least of what the machine and the container can still give."""
+    """The least of what the machine and its control groups can still give."""
     limits = [1 << 46]
     with suppress(AttributeError, OSError, ValueError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     with suppress(OSError, ValueError):
-        limits.append(1024 * _entry(root / "proc/meminfo", "MemAvailable:"))
-    cgroup = root / "sys/fs/cgroup"
-    for limit, statistics, used in _CGROUP_FILES:
-        with suppress(OSError, ValueError):
-            limits.append(int((cgroup / limit).read_text()) - _entry(cgroup / statistics, used))
-    return min(limits)
+        limits.append(1024 * entry(root / "proc/meminfo", "MemAvailable:"))
+    return int(min(*limits, memory_left(root)))
 
 
 @lru_cache(maxsize=1)

@@ -1,6 +1,7 @@
 """Integers beyond 2**53, such as hashed ids, which are near enough as numbers but not as labels."""
 
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -26,6 +27,9 @@ class Rounded(np.ndarray[Any, np.dtype[np.float64]]):
     def __reduce_ex__(self, protocol: object) -> Any:
         return _joined, (np.asarray(self), self.exact)
 
+    def __deepcopy__(self, memo: object) -> Any:
+        return _joined(np.array(self), self.exact)
+
 
 def _joined(floats: Array, exact: Array | None) -> Array:
     rounded = floats.view(Rounded)
@@ -45,7 +49,7 @@ def remembering(floats: T, given: Callable[[], Sequence[Any]]) -> T | Array:
     if not huge.any():
         return floats
     exact = np.array(given(), dtype=object).reshape(floats.shape)
-    if not any(isinstance(value, Integral) for value in exact[huge]):
+    if not any(isinstance(value, Integral | Decimal) for value in exact[huge]):
         return floats
     exact[~huge] = floats[~huge]
     return _joined(floats, exact)
@@ -60,5 +64,10 @@ def unrounded(values: Array) -> Array:
 def concatenate(parts: Sequence[Array]) -> Array:
     joined: Array = np.concatenate(parts)
     if not any(isinstance(part, Rounded) for part in parts):
+        # A column has single precision though some of its batches were stored in a wider type.
+        if joined.dtype != np.float32 and any(part.dtype == np.float32 for part in parts):
+            with np.errstate(over="ignore"):
+                single = joined.astype(np.float32)
+            return single if np.array_equal(single, joined, equal_nan=True) else joined
         return joined
     return _joined(joined, np.concatenate([unrounded(part).astype(object) for part in parts]))

@@ -1,46 +1,39 @@
 """Chooses how to read what the user gave as data: as one frame, or as a stream of them."""
 
-import functools
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from likely.data.columns import library_of
+import numpy as np
+
+from likely.data.containers import is_dask, library_of
 from likely.data.frames import Frame
-from likely.data.streams import Batches, LazyPolars, Stream
+from likely.data.queries import LazyPolars
+from likely.data.streams import Batches, Stream
 from likely.errors import InputError
-
-
-# A pandas frame would search its columns for each name, and a class is slow to deny one.
-@functools.lru_cache(maxsize=64)
-def _is_dask(kind: type) -> bool:
-    return hasattr(kind, "__dask_graph__")
-
-
-@functools.lru_cache(maxsize=64)
-def _streams(kind: type) -> bool:
-    return (
-        issubclass(kind, str | os.PathLike | Iterator | Callable)
-        or _is_dask(kind)
-        or hasattr(kind, "get_fragments")
-        or hasattr(kind, "read_next_batch")
-        or (kind.__module__.startswith("polars") and hasattr(kind, "collect"))
-    )
 
 
 def is_streamed(data: object) -> bool:
     """Whether `data` is one of the kinds that are not held in memory."""
-    kind: type = type(data)
-    return _streams(kind)
+    kind = type(data)
+    return kind is not np.ndarray and (
+        isinstance(data, str | os.PathLike | Iterator)
+        or callable(data)
+        or (is_dask(data) and not isinstance(data, Mapping))
+        or hasattr(kind, "get_fragments")
+        or hasattr(kind, "read_next_batch")
+        or (library_of(data) == "polars" and hasattr(kind, "collect"))
+    )
 
 
 def open_table(data: Any, given: Mapping[str, Any] = {}) -> Frame | Stream:
     """`data`, which may be None, with the arrays that came beside it."""
-    if any(map(_is_dask, map(type, given.values() if data is None else [data]))):
+    streamed = data is not None and is_streamed(data)
+    if any(map(is_dask, given.values())) if data is None else streamed and is_dask(data):
         from likely.data.partitions import Partitions
 
         return Partitions(data, given)
-    if data is None or not is_streamed(data):
+    if not streamed:
         frame = Frame(data)
         for name, values in given.items():
             frame.give(name, values)

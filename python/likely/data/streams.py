@@ -1,11 +1,9 @@
-"""Tables that are read batch by batch, on every pass anew."""
+"""Tables that are read batch by batch, on every pass anew, and must not change in between."""
 
 import collections
-import contextlib
 import functools
 import operator
-import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -14,19 +12,18 @@ import numpy as np
 
 from likely._native import core
 from likely.data.arrays import FIRST_ROW
+from likely.data.containers import has_columns
+from likely.data.fingerprints import Fingerprint
 from likely.data.frames import Frame, require_columns
 from likely.data.progress import Progress
-from likely.errors import InputError
+from likely.errors import DataWarning, InputError, warn
 
 T = TypeVar("T")
 
 BATCH_ROWS = 1 << 17
 CHANGED = "The data changed between passes"
-# Polars adds floats in an order that differs from run to run, and so do their last bits.
-_ADDS_UP = re.compile(
-    r"AGGREGATE|(sum|mean|std|var|prod|product|cov|correlation|skew|kurtosis)\w*\("
-)
-_MOST_HELD = 1 << 27
+#: The bytes of a result that may be kept in memory, where running its query again would change it.
+MOST_HELD = 1 << 27
 
 
 class Part(NamedTuple):
@@ -63,15 +60,61 @@ class Stream:
     keeps_batches = True
     #: What to do if the values change between passes.
     remedy = "Each pass must read the same values."
+    #: What to do if the order of the rows changes.
+    order_remedy = "Read them in the same order each time."
     progress = Progress(False)
+    #: The first pass over each set of columns, and the order of the rows in the last.
+    _passes: Mapping[frozenset[str], Fingerprint] = {}
+    _orders: Mapping[frozenset[str], int] = {}
 
     def parts(self, columns: Sequence[str]) -> Iterator[Part]:
         raise NotImplementedError
 
-    def map(self, columns: Collection[str], work: Callable[[Frame], T], like: Any = None) -> Any:
-        """`work` on each frame, lazily. `like` is an empty result."""
+    def fix_order(self) -> bool:
+        """Makes the rows come in one order if that is possible, and says whether they will."""
+        return True
+
+    def reduce(
+        self,
+        columns: Collection[str],
+        work: Callable[[Frame], T],
+        merge: Callable[[T, T], T] = operator.add,
+    ) -> T:
+        """`work` on each frame, merged in order. Raises if an earlier pass saw other values."""
         require_columns(columns, self.names)
-        return self._results(list(dict.fromkeys(columns)), work)
+        results = self._fingerprinted(list(dict.fromkeys(columns)), work, by_row=False)
+        for first in results:
+            return functools.reduce(merge, results, first)
+        raise InputError("The data have no rows, or a one-shot iterator has been used up.")
+
+    def map(self, columns: Collection[str], work: Callable[[Frame], T], like: Any = None) -> Any:
+        """`work` on each frame, lazily, for results by row. `like` is an empty result."""
+        require_columns(columns, self.names)
+        if not self.fix_order():
+            warn_of_order(self.order_remedy)
+        # New rows to predict are read once, so there is nothing to compare them with.
+        if not self._passes:
+            return self._results(list(dict.fromkeys(columns)), work)
+        return self._fingerprinted(list(dict.fromkeys(columns)), work, by_row=True)
+
+    def _fingerprinted(
+        self, columns: list[str], work: Callable[[Frame], T], by_row: bool
+    ) -> Iterator[T]:
+        total = None
+        for own, result in self._results(columns, lambda f: (Fingerprint.of(f, columns), work(f))):
+            total = own if total is None else total.then(own)
+            yield result
+        if total is not None:
+            self._verify(total, by_row)
+
+    def _verify(self, found: Fingerprint, by_row: bool = False) -> None:
+        if not all(map(found.agrees, self._passes.values())):
+            raise InputError(f"{CHANGED}. {self.remedy}")
+        key = frozenset(found.columns)
+        if by_row and self._orders.get(key, found.order) != found.order:
+            warn_of_order(self.order_remedy)
+        self._passes = {key: found, **self._passes}
+        self._orders = {**self._orders, key: found.order}
 
     def _results(self, columns: list[str], work: Callable[[Frame], T]) -> Iterator[T]:
         self.progress.rows = self.rows
@@ -97,16 +140,14 @@ class Stream:
             )
         self.rows = rows
 
-    def reduce(
-        self,
-        columns: Collection[str],
-        work: Callable[[Frame], T],
-        merge: Callable[[T, T], T] = operator.add,
-    ) -> T:
-        results: Iterator[T] = self.map(columns, work)
-        for first in results:
-            return functools.reduce(merge, results, first)
-        raise InputError("The data have no rows, or a one-shot iterator has been used up.")
+
+def warn_of_order(remedy: str) -> None:
+    warn(
+        DataWarning(
+            "The rows of these data come in no fixed order, so values for each row do not line up "
+            f"with the rows of another reading. {remedy}"
+        )
+    )
 
 
 def _overlapped(tasks: Iterator[Callable[[], T]]) -> Iterator[T]:
@@ -150,7 +191,7 @@ class Batches(Stream):
 
     def _batches(self) -> Iterable[Any]:
         batches = self._start()
-        if not isinstance(batches, Iterable) or hasattr(batches, "columns"):
+        if not isinstance(batches, Iterable) or has_columns(batches):
             raise InputError(
                 f"The function must yield frames, but gave a {type(batches).__name__}."
             )
@@ -158,57 +199,9 @@ class Batches(Stream):
 
     def parts(self, columns: Sequence[str]) -> Iterator[Part]:
         for number, batch in enumerate(self._batches()):
-            part = Part(Frame(batch), f"batch {number}")
+            part = Part(Frame(batch, batch=True), f"batch {number}")
             part.run(lambda frame: [frame.column(name) for name in columns])
             yield part
-
-
-class LazyPolars(Stream):
-    remedy = (
-        "Polars does not repeat a random draw, nor a sum of floats to the last bit. Pass "
-        "data.collect(), or write the result with data.sink_parquet(path) and pass the path."
-    )
-
-    def __init__(self, query: Any) -> None:
-        self._query = query
-        with self._reading():
-            self.names = query.collect_schema().names()
-
-    @contextlib.contextmanager
-    def _reading(self) -> Iterator[None]:
-        import polars as pl
-
-        try:
-            yield
-        except (pl.exceptions.PolarsError, OSError) as error:
-            raise InputError(f"The LazyFrame cannot be read: {error}") from error
-
-    @functools.cached_property
-    def _held(self) -> list[Any] | None:
-        """The whole result of a query that adds up, if it is small."""
-        import polars as pl
-
-        held, size = [], 0
-        # A column that the fit does not use may be the one that cannot be read.
-        with contextlib.suppress(pl.exceptions.PolarsError):
-            if not _ADDS_UP.search(self._query.explain(optimized=False)):
-                return None
-            for batch in self._query.collect_batches(chunk_size=BATCH_ROWS):
-                held.append(batch)
-                if (size := size + batch.estimated_size()) > _MOST_HELD:
-                    return None
-            return held
-        return None
-
-    def parts(self, columns: Sequence[str]) -> Iterator[Part]:
-        first = 0
-        with self._reading():
-            batches = self._held or self._query.select(columns).collect_batches(
-                chunk_size=BATCH_ROWS
-            )
-            for batch in batches:
-                yield Part(Frame(batch), "the LazyFrame", first)
-                first += batch.height
 
 
 @dataclass

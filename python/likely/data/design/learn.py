@@ -22,7 +22,7 @@ from likely.data.encoding import (
     value_of,
 )
 from likely.data.expressions import Node, Variable, evaluate, guarded, options
-from likely.data.factors import Factor, Level, LevelSurvey, factorize, quoted
+from likely.data.factors import Factor, Level, LevelScan, factorize, quoted
 from likely.data.formula import Formula
 from likely.data.frames import Frame
 from likely.data.functions import LEARNT, doubles
@@ -137,7 +137,7 @@ class Survey:
     def __add__(self, other: "Survey") -> "Survey":
         for name, kind in other.kinds.items():
             own = self.kinds[name]
-            if isinstance(own, LevelSurvey) and isinstance(kind, LevelSurvey):
+            if isinstance(own, LevelScan) and isinstance(kind, LevelScan):
                 self.kinds[name] = own + kind
             elif own is None:
                 self.kinds[name] = kind
@@ -168,7 +168,7 @@ def _fractions(y: Any, roles: Roles, frame: Frame) -> list[str] | None:
 
 def _kind_of(value: Any, used: Flags | None) -> Any:
     if isinstance(value, Factor):
-        return LevelSurvey.of(value, used) if len(value.levels) else None
+        return LevelScan.of(value, used) if len(value.levels) else None
     if isinstance(value, Columns):
         labels = value.labels or [str(j + 1) for j in range(value.values.shape[1])]
         return Coding(labels=tuple(labels), spans_constant=value.spans_constant)
@@ -179,7 +179,7 @@ def _kind_of(value: Any, used: Flags | None) -> Any:
 
 
 def _coding(variable: Variable, kind: Any, rows: int, most: int) -> Coding:
-    if not isinstance(kind, LevelSurvey):
+    if not isinstance(kind, LevelScan):
         return kind or PLAIN
     name, count = variable.label, sum(kind.occurs.values())
     if not kind.kind.declared and count == rows > 200:
@@ -205,9 +205,9 @@ def _coding(variable: Variable, kind: Any, rows: int, most: int) -> Coding:
 
 
 def _classes(kind: Any, family: Family, name: str) -> list[Level] | None:
-    if not isinstance(kind, LevelSurvey) or family.distribution not in ("binomial", "multinomial"):
+    if not isinstance(kind, LevelScan) or family.distribution not in ("binomial", "multinomial"):
         return None
-    levels = kind.levels(name)
+    levels = kind.levels(name, response=True)
     if (
         family.distribution == "binomial"
         and len(levels) < 2
@@ -285,7 +285,7 @@ def _width(formula: Formula | None, kinds: Mapping[str, Any]) -> int:
     """About how many coefficients the model has, if this frame shows all the levels."""
 
     def width(kind: Any) -> int:
-        if isinstance(kind, LevelSurvey):
+        if isinstance(kind, LevelScan):
             return len(kind.occurs)
         return kind.width() if isinstance(kind, Coding) else kind or 1
 

@@ -11,11 +11,11 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 from dask.distributed import Client, LocalCluster
-from glm_oracles import policies
 from numpy.testing import assert_allclose, assert_array_equal
 
 import likely as lk
 from likely.data.streams import Sample
+from regression.glm_oracles import policies
 
 FORMULA = "claims ~ bs(age, df=5) + poly(log(value), 2) + region * cover"
 CUTS = [0, 1, 1, 700, 701, 1900, 3000]
@@ -23,7 +23,7 @@ CUTS = [0, 1, 1, 700, 701, 1900, 3000]
 
 @pytest.fixture(scope="module")
 def frame():
-    """Sorted, so that a level first appears in the last file, and with gaps."""
+    """Sorted, so that a level first appears in the last file, and with missing values."""
     whole = policies(CUTS[-1], np.random.default_rng(1)).sort_values(
         ["region", "claims"], ignore_index=True
     )
@@ -283,7 +283,7 @@ def test_a_query_that_does_not_repeat_its_sums_is_held(frame, monkeypatch):
     )
     assert_same(fit, want)
     assert_allclose(fit.robust(cluster="broker").se, want.robust(cluster="broker").se, rtol=1e-9)
-    monkeypatch.setattr("likely.data.streams._MOST_HELD", 100)
+    monkeypatch.setattr("likely.data.queries.MOST_HELD", 100)
     with pytest.raises(lk.InputError, match=r"changed between passes.*collect\(\)"):
         lk.glm("claims ~ region", cells, "poisson", exposure="years")
 

@@ -25,16 +25,16 @@ HOLDERS = {
 
 @pytest.mark.parametrize("held", HOLDERS.values(), ids=HOLDERS)
 @pytest.mark.parametrize("low", [2**60, 2**63 + 5])
-@pytest.mark.parametrize("gap", [False, True])
-def test_levels_and_clusters(held, low, gap):
+@pytest.mark.parametrize("missing", [False, True])
+def test_levels_and_clusters(held, low, missing):
     ids = [low + code if code else 7 for code in CODES.tolist()]
-    ids[0] = None if gap else ids[0]
-    plain = {"g": CODES[gap:], "y": Y[gap:]}
+    ids[0] = None if missing else ids[0]
+    plain = {"g": CODES[missing:], "y": Y[missing:]}
     fit, wanted = lk.lm("y ~ C(g)", held(ids), missing="drop"), lk.lm("y ~ C(g)", plain)
     assert fit.names[1:] == [f"g[{low + code}]" for code in range(1, 6)]
-    assert_allclose(fit.predict(held(ids))[gap:], wanted.predict())
+    assert_allclose(fit.predict(held(ids))[missing:], wanted.predict())
 
-    as_numbers = {"g": [float(each) for each in ids[gap:]], "y": Y[gap:]}
+    as_numbers = {"g": [float(each) for each in ids[missing:]], "y": Y[missing:]}
     slope, wanted = lk.lm("y ~ 0 + g", held(ids), missing="drop"), lk.lm("y ~ 0 + g", as_numbers)
     assert_allclose(slope.coef, wanted.coef)
     assert_allclose(slope.robust(cluster="g").se, wanted.robust(cluster=plain["g"]).se)

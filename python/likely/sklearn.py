@@ -106,8 +106,11 @@ class _GLM(Estimator):
 
     def _warn_of_new_text(self, frame: Frame) -> None:
         """A fold may well lack a declared category, but new text may be a slip."""
-        for name, levels in self.model_.levels.items():
-            column = frame.column(name)
+        encoder = self.model_._model.encoder
+        for variable in encoder.formula.variables:
+            if (levels := encoder.codings[variable.key].levels) is None:
+                continue
+            column = frame.column(name := variable.columns[0])
             if isinstance(column, Factor) and not column.declared:
                 new = np.flatnonzero(column.present() & (column.find(levels) < 0)).tolist()
                 if new:

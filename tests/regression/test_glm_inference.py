@@ -119,8 +119,8 @@ def test_a_sandwich_refuses_what_would_ignore_it(frame):
     fit = lk.glm("claims ~ age + region", frame, "poisson")
     robust = fit.robust(cluster="broker")
     for call in (
-        robust.anova,
-        robust.drop1,
+        lambda: robust.anova("lrt"),
+        lambda: robust.drop1("lrt"),
         lambda: robust.confint(method="profile"),
         lambda: lk.compare(fit, robust),
         lambda: robust.test("age", method="score"),

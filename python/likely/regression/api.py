@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -68,6 +69,7 @@ def glm(
     Returns:
         A `GLMFit`, or with a penalty a `PenalisedFit`.
     """
+    call = partial(glm, **locals())
     chosen = choose_family(family, link, power, theta)
     check_l1_ratio(l1_ratio)
     if not (isinstance(penalty, (float, Real)) and 0 <= penalty < math.inf):
@@ -87,8 +89,9 @@ def glm(
     ) as prepared:
         prepared.model.require_one_response()
         if not penalty:
-            return _announce(_fit(GLMFit, prepared, firth))
+            return _announce(_fit(GLMFit, prepared, firth), call)
         rows = prepared.rows()
+        rows.call = call
         _, [found] = solve_path(rows, prepared.family, np.array([penalty], float), l1_ratio)
         return PenalisedFit._at(penalty, l1_ratio, *found, rows, prepared.dropped)
 
@@ -109,10 +112,11 @@ def lm(
     Returns:
         A `LinearFit`; or `LinearFits` for a matrix response or `cbind(a, b) ~ x`.
     """
+    call = partial(lm, **locals())
     given = given_roles(weights=weights, frequencies=frequencies, offset=offset)
     gaussian = choose_family("gaussian", None, None, None)
     with prepare(formula, data, gaussian, given, intercept, missing, progress) as prepared:
-        fit = _announce(_fit(LinearFit, prepared))
+        fit = _announce(_fit(LinearFit, prepared), call)
         if not prepared.model.responses:
             return fit
         labels = [] if isinstance(formula, str) else list_labels(data)
@@ -131,7 +135,8 @@ def _fit(result: type[F], prepared: Prepared, firth: bool = False, response: int
     )
 
 
-def _announce(fit: F) -> F:
+def _announce(fit: F, call: partial[Any]) -> F:
+    fit._data.call = call
     if len(fit._maximum.dropped):
         warn(AliasWarning(alias_note(fit)))
     if fit.status == "separated":

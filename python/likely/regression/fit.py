@@ -1,50 +1,51 @@
-"""The result of `glm`. Its longer methods have modules of their own."""
+"""The result of `glm`: its public methods, whose work is done in `inference`."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from likely._types import Floats
-from likely.data.design.model import Batch
-from likely.errors import InputError, check_choice
+from likely.errors import check_choice
 from likely.regression import summary
-from likely.regression.base import RegressionFit
-from likely.regression.families import Family
 from likely.regression.inference import (
+    collinearity,
     comparison,
     deviances,
     diagnostics,
     dose,
     hypotheses,
+    intervals,
+    model_building,
     profiles,
+    same_rows,
     sandwich,
 )
-from likely.regression.maximum import Maximum
-from likely.regression.predictor import interval_table
+from likely.regression.refittable import RefittableFit
+from likely.regression.wald_fit import WaldFit
 from likely.results.figures import plotted_by
 from likely.results.fit import Fit
 from likely.results.report import Report
-from likely.results.wald import Estimate, critical_value
+from likely.results.wald import Estimate, chi_squared_p
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class GLMFit(RegressionFit):
+class GLMFit(WaldFit, RefittableFit):
     """A generalised linear model at the maximum of its likelihood.
 
     Attributes:
         df_resid: The observations less the coefficients that are not aliased.
         dispersion: 1 where the family fixes it, and otherwise Pearson's estimate.
+
+    Examples:
+        >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 0, 2, 4, 3, 8]}
+        >>> fit = lk.glm("y ~ x + g", data, family="poisson")
+        >>> fit.terms, fit.levels, fit.df_resid
+        (['x', 'g'], {'g': ['a', 'b']}, 3)
     """
 
     _kind = "glm"
-    df_resid: float
-    dispersion: float
-    _rank: int
 
     plot = plotted_by(
         "diagnostics",
@@ -58,78 +59,29 @@ class GLMFit(RegressionFit):
         "profile",
     )
 
-    def _derive(self, family: Family, maximum: Maximum, settings: dict[str, Any]) -> None:
-        """`settings` may hold `firth`, and `sandwich` with the words `errors` for its kind."""
-        coef, cov = maximum.estimates, maximum.unscaled
-        rank = len(coef) - len(maximum.dropped)
-        df_resid = self.nobs * family.predictors - rank
-        dispersion, df = 1.0, math.inf
-        if not family.fixed_dispersion:
-            pearson = maximum.deviance if family.is_linear else maximum.pearson
-            dispersion, df = pearson / df_resid if df_resid > 0 else math.nan, df_resid
-        if "sandwich" in settings:
-            cov = maximum.basis.covariance(settings["sandwich"])
-        elif dispersion != 1:
-            cov = cov * dispersion
-        if len(maximum.dropped) or maximum.cone:
-            coef = coef + (maximum.cone.coefficients if maximum.cone else 0)
-            coef[list(maximum.dropped)] = np.nan
-            cov = np.where(np.outer(np.isfinite(coef), np.isfinite(coef)), cov, np.nan)
-        # Only a change of basis can round a variance to below zero.
-        variances = cov.diagonal() if cov is maximum.inverse else np.abs(cov.diagonal())
-        self._set(coef=coef, cov=cov, se=np.sqrt(variances))
-        self.__dict__.update(
-            df_resid=df_resid,
-            dispersion=dispersion,
-            _df=df,
-            _rank=rank,
-            _parameters=rank + family.extra_parameters,
-        )
-
-    @property
-    def aliased(self) -> list[str]:
-        """The coefficients of columns that depend on earlier ones."""
-        return [self._names[j] for j in sorted(self._maximum.dropped)]
-
-    @property
-    def infinite(self) -> list[str]:
-        """The coefficients that separation leaves with no finite estimate."""
-        unbounded = np.flatnonzero(~np.isfinite(self.coef))
-        return [self._names[j] for j in unbounded if j not in self._maximum.dropped]
-
-    @property
-    def theta_se(self) -> float | None:
-        """The standard error of an estimated `theta`, with the means held, as in R."""
-        if not self._family.estimates_theta:
-            return None
-        information = self._maximum.theta_information
-        return self._family.shape / math.sqrt(information) if information > 0 else math.nan
-
     @property
     def penalized_loglik(self) -> float:
         """The log-likelihood plus half the log determinant of the information, after Firth."""
         return self.loglik + self._maximum.log_determinant / 2
 
-    def summary(self, level: float = 0.95) -> Report:
-        """The printable report."""
-        return summary.report(self, level)
+    def summary(self, level: float = 0.95, *, max_rows: int | None = 60) -> Report:
+        """The report that printing the fit shows.
 
-    def table(self, level: float = 0.95, *, ratios: bool = False) -> "pd.DataFrame":
-        """The coefficients with their errors, tests and Wald limits.
+        Args:
+            level: The confidence level of the limits.
+            max_rows: A longer table shows only the first coefficients of its largest terms. With
+                None it shows them all.
 
-        `ratios=True` adds the odds, rate or hazard ratios with their limits.
+        Returns:
+            A `Report`, which prints as text and shows as HTML in a notebook.
+
+        Examples:
+            >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 0, 2, 4, 3, 8]}
+            >>> fit = lk.glm("y ~ x + g", data, family="poisson")
+            >>> fit.summary().title
+            'GLM: poisson, log link'
         """
-        table = super().table(level)
-        if ratios:
-            name = summary.ratio_name(self._family)
-            with np.errstate(over="ignore"):
-                for column, source in (
-                    (name, "coef"),
-                    ("ratio_lower", "lower"),
-                    ("ratio_upper", "upper"),
-                ):
-                    table[column] = np.exp(table[source])
-        return table
+        return summary.report(self, level, max_rows)
 
     def predict_interval(
         self,
@@ -142,122 +94,262 @@ class GLMFit(RegressionFit):
         offset: Any = None,
         exposure: Any = None,
     ) -> Any:
-        """A table of `fit`, `se`, `lower` and `upper`, for the rows that `predict` covers.
+        """Predictions with their standard errors and limits.
 
-        The interval is for the mean. For the Gaussian family, `kind="observation"` gives one for a
-        new response, whose variance is the dispersion over `weights`: by default the weights of
-        the fit's own rows, and 1 for new ones.
+        Args:
+            data: New rows; by default those that the fit used.
+            level: The confidence level.
+            scale: "response" or "link".
+            kind: "mean", or for the Gaussian family "observation" to cover a new response.
+            weights: The prior weights of new responses, whose variance is the dispersion over
+                them. By default they are read from the column that the fit's weights came from.
+            offset: Replaces the model's offset, as in `predict`.
+            exposure: Replaces the model's exposure.
+
+        Returns:
+            A DataFrame of `fit`, `se`, `lower` and `upper`; one a batch for data read in batches.
+
+        Examples:
+            >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 0, 2, 4, 3, 8]}
+            >>> fit = lk.glm("y ~ x + g", data, family="poisson")
+            >>> fit.predict_interval({"x": [3], "g": ["a"]}).round(2)
+                fit    se  lower  upper
+            0  2.43  0.99   1.09   5.41
         """
-        check_choice("scale", scale, ("response", "link"))
-        check_choice("kind", kind, ("mean", "observation"))
-        if kind == "observation" and (
-            self._family.distribution != "gaussian" or (scale == "link" and self.link != "identity")
-        ):
-            raise InputError("kind='observation' needs the Gaussian family and the response scale.")
-        predictor = replace(self._predictor(), covariance=self._covariance)
-        critical, classes = critical_value(level, self._df), self.classes
-        dispersion = self.dispersion if kind == "observation" else None
-
-        def work(batch: Batch, own: bool) -> "pd.DataFrame":
-            noise = (
-                None if dispersion is None else dispersion / diagnostics.new_weights(batch, weights)
-            )
-            columns = predictor.interval(
-                batch, scale if noise is None else "response", critical, noise, own
-            )
-            index = batch.frame.index
-            if own:
-                columns = {name: batch.only_used(values) for name, values in columns.items()}
-                if len(columns["fit"]) < batch.count:
-                    index = batch.only_used(np.arange(batch.count) if index is None else index)
-            return interval_table(columns, index, classes)
-
-        like = interval_table(
-            dict.fromkeys(("fit", "se", "lower", "upper"), np.empty(0)), None, None
-        )
-        extra = [weights] if isinstance(weights, str) else []
-        return self._over(data, offset, exposure, work, like, extra)
-
-    def residuals(self, kind: str = "deviance", *, rng: Any = None) -> Any:
-        """For the rows used: "deviance", "pearson", "response", "working" or "quantile".
-
-        Quantile residuals of a discrete response are randomised by `rng`.
-        """
-        return diagnostics.residuals(self, kind, rng)
+        return intervals.predict_interval(self, data, level, scale, kind, weights, offset, exposure)
 
     def leverage(self) -> Any:
-        """The diagonal of the hat matrix, for the rows used."""
-        return diagnostics.influence(self, "leverage")
+        """The diagonal of the hat matrix.
+
+        Returns:
+            An array with a value for each row used, NaN for separated rows.
+
+        Examples:
+            >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 0, 2, 4, 3, 8]}
+            >>> fit = lk.glm("y ~ x + g", data, family="poisson")
+            >>> float(fit.leverage().sum().round(6))
+            3.0
+        """
+        return diagnostics.leverage(self)
 
     def cooks_distance(self) -> Any:
-        """How far leaving out each row used would move the coefficients."""
-        return diagnostics.influence(self, "influence")
+        """Cook's distance of each observation.
+
+        Returns:
+            An array with a value for each row used, NaN for separated rows and a leverage of 1.
+
+        Examples:
+            >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 0, 2, 4, 3, 8]}
+            >>> fit = lk.glm("y ~ x + g", data, family="poisson")
+            >>> int(fit.cooks_distance().argmax())
+            4
+        """
+        return diagnostics.cooks_distance(self)
+
+    def dfbetas(self) -> Any:
+        """How far each row moves each coefficient, in standard errors, as R's `dfbetas`.
+
+        Returns:
+            An array with a row for each row used and a column for each coefficient.
+
+        Examples:
+            >>> fit = lk.lm("y ~ x", {"x": [1, 2, 3, 4, 5], "y": [1.2, 1.9, 3.2, 3.8, 5.1]})
+            >>> fit.dfbetas()[:, 1].round(2)
+            array([-0.71,  0.38,  0.  , -0.55,  0.91])
+        """
+        return diagnostics.dfbetas(self)
+
+    def vif(self) -> "pd.Series":
+        """The generalised variance inflation factor of each term.
+
+        Returns:
+            A Series by term. It is 1 for a term that is uncorrelated with the others, and infinite
+            for one that is aliased with them. For one column it is the usual factor.
+
+        Examples:
+            >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 0, 2, 4, 3, 8]}
+            >>> fit = lk.glm("y ~ x + g", data, family="poisson")
+            >>> fit.vif().round(2).to_dict()
+            {'x': 1.13, 'g': 1.13}
+        """
+        return collinearity.inflation_factors(self)
 
     def robust(self, kind: str = "hc0", *, cluster: Any = None) -> Self:
-        """The same fit with a sandwich covariance: "hc0", "hc1" or "hc3", or by `cluster`."""
-        covariance, errors = sandwich.covariance(self, kind, cluster)
-        settings = self._settings | {"sandwich": covariance, "errors": errors}
-        return type(self)(
-            self._family, self._model, self._maximum, self._rows, self.n_dropped, **settings
-        )
+        """The same fit with a sandwich covariance.
 
-    def anova(self, test: str = "lrt") -> "pd.DataFrame":
-        """The fall in deviance as the terms enter in order. `test` is "lrt" or "f"."""
-        return deviances.anova(self, test)
+        Args:
+            kind: "hc0", "hc1", "hc2" or "hc3". With clusters: "hc0", "hc1" or "cr2".
+            cluster: A column's name or a label for each row, or a list of several of those.
 
-    def drop1(self, test: str = "lrt") -> "pd.DataFrame":
-        """The rise in deviance without each term that is not inside a higher interaction."""
+        Returns:
+            A fit whose errors, tests and limits all use the sandwich. Clustered ones refer to t on
+            one less than the number of clusters, or for "cr2" on Satterthwaite's approximation.
+
+        Examples:
+            >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 0, 2, 4, 3, 8]}
+            >>> fit = lk.glm("y ~ x + g", data, family="poisson")
+            >>> fit.robust("hc1").se.round(3)
+            array([0.633, 0.184, 0.435])
+        """
+        return sandwich.robust(self, kind, cluster)
+
+    def anova(self, test: str | None = None, *, type: int = 1) -> "pd.DataFrame":
+        """The analysis of deviance: a test of each term.
+
+        Args:
+            test: "lrt", "f" or "wald". The default is "f" for `lm`, and otherwise "lrt", or "wald"
+                for a robust fit.
+            type: 1 tests each term after those before it. 2 tests it after all that do not contain
+                it. 3 tests it after all others, as with sum contrasts.
+
+        Returns:
+            A DataFrame by term of `df`, `deviance`, `statistic` and `p_value`.
+
+        Examples:
+            >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 0, 2, 4, 3, 8]}
+            >>> fit = lk.glm("y ~ x + g", data, family="poisson")
+            >>> fit.anova(type=2).round(3)
+                  df  deviance  statistic  p_value
+            term
+            x      1     8.892      8.892    0.003
+            g      1     0.168      0.168    0.682
+        """
+        return deviances.anova(self, test, type)
+
+    def drop1(self, test: str | None = None) -> "pd.DataFrame":
+        """Test leaving out each term that is not inside a higher interaction.
+
+        Args:
+            test: "lrt", "f" or "wald". The default is "lrt", or "wald" for a robust fit.
+
+        Returns:
+            A DataFrame by term of `df`, the rise in `deviance`, `statistic` and `p_value`.
+
+        Examples:
+            >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 0, 2, 4, 3, 8]}
+            >>> fit = lk.glm("y ~ x + g", data, family="poisson")
+            >>> fit.drop1()["p_value"].round(3).to_dict()
+            {'x': 0.003, 'g': 0.682}
+        """
         return deviances.drop1(self, test)
+
+    def add1(self, terms: str | Sequence[str], test: str | None = None) -> "pd.DataFrame":
+        """Test adding each of several terms.
+
+        Args:
+            terms: A list of terms, or a formula such as "~ .^2". Of a formula's terms, an
+                interaction is tried only if the model has the terms that it contains.
+            test: "lrt", "f" or "wald". The default is "lrt", or "wald" for a robust fit.
+
+        Returns:
+            A DataFrame by term of `df`, the fall in `deviance`, `statistic`, `p_value` and `aic`.
+
+        Examples:
+            >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 0, 2, 4, 3, 8]}
+            >>> fit = lk.glm("y ~ x + g", data, family="poisson")
+            >>> fit.add1(["x:g", "I(x^2)"])["p_value"].round(2).to_dict()
+            {'I(x^2)': 0.94, 'x:g': 0.33}
+        """
+        return model_building.add1(self, terms, test)
+
+    def step(self, scope: str | None = None, *, k: float = 2) -> Self:
+        """Choose terms by AIC, dropping or adding one at a time.
+
+        Args:
+            scope: A formula with the terms that may be added, such as "~ (a + b)^2". Without it
+                terms are only dropped.
+            k: The penalty for each parameter. `np.log(fit.nobs)` gives BIC.
+
+        Returns:
+            The fit that no single change improves.
+
+        Examples:
+            >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 0, 2, 4, 3, 8]}
+            >>> fit = lk.glm("y ~ x + g", data, family="poisson")
+            >>> fit.step().formula
+            'y ~ x'
+        """
+        return model_building.step(self, scope, k)
 
     def test(
         self, hypothesis: Any, value: Any = 0.0, method: str = "wald"
     ) -> hypotheses.HypothesisTest:
         """Test that linear combinations of the coefficients equal `value`.
 
-        `hypothesis` is a coefficient's or a term's name, a dict of weights by name, a list of
-        those, or a matrix with a row for each combination. `method` is "wald", "score" or "lrt".
+        Args:
+            hypothesis: A coefficient's or a term's name, a dict of weights by name, a list of
+                those, or a matrix with a row for each combination.
+            value: One number, or one for each combination.
+            method: "wald", "score" or "lrt".
+
+        Returns:
+            A `HypothesisTest`, with `statistic`, `df` and `p_value`.
+
+        Examples:
+            >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 0, 2, 4, 3, 8]}
+            >>> fit = lk.glm("y ~ x + g", data, family="poisson")
+            >>> round(fit.test({"x": 1, "g[b]": -1}).p_value, 3)
+            0.67
         """
         return hypotheses.test(self, hypothesis, value, method)
 
     def score(self, coef: Any = None) -> Floats:
-        """The gradient of the log-likelihood at `coef`, by default the estimates."""
+        """The gradient of the log-likelihood.
+
+        Args:
+            coef: Where to take it; by default at the estimates.
+
+        Returns:
+            An array with an entry for each coefficient.
+
+        Examples:
+            >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 0, 2, 4, 3, 8]}
+            >>> fit = lk.glm("y ~ x + g", data, family="poisson")
+            >>> fit.score([0, 0, 0]).round(6)
+            array([12., 53.,  9.])
+        """
         return hypotheses.derivatives(self, coef, "none")
 
     def information(self, coef: Any = None, kind: str = "expected") -> Floats:
-        """The "expected" or "observed" information at `coef`, by default the estimates."""
+        """The information matrix of the coefficients.
+
+        Args:
+            coef: Where to take it; by default at the estimates.
+            kind: "expected" or "observed".
+
+        Returns:
+            A square array.
+
+        Examples:
+            >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 0, 2, 4, 3, 8]}
+            >>> fit = lk.glm("y ~ x + g", data, family="poisson")
+            >>> np.allclose(np.linalg.inv(fit.information()), fit.cov)
+            True
+        """
         check_choice("kind", kind, ("expected", "observed"))
         return hypotheses.derivatives(self, coef, kind)
 
     def dose(
         self, column: str, p: float = 0.5, at: Mapping[str, Any] | None = None, level: float = 0.95
     ) -> Estimate:
-        """The value of `column` at which the probability is `p`, with the others held `at`."""
+        """The value of a column at which a binomial model reaches a probability, such as the ED50.
+
+        Args:
+            column: The dose.
+            p: The probability.
+            at: A value for each of the other predictors.
+            level: The confidence level.
+
+        Returns:
+            An `Estimate` in the units of the column.
+
+        Examples:
+            >>> data = {"dose": [1, 2, 4, 8, 16], "dead": [1, 4, 9, 13, 18], "n": [20] * 5}
+            >>> fit = lk.glm("dead ~ log(dose)", data, family="binomial", trials="n")
+            >>> round(fit.dose("dose").value, 2)
+            4.85
+        """
         return dose.effective_dose(self, column, p, {} if at is None else at, level)
-
-    @property
-    def _covariance(self) -> Floats:
-        """In the basis, where variances of predictions do not cancel."""
-        if "sandwich" in self._settings:
-            return np.asarray(self._settings["sandwich"])
-        return self._maximum.inverse * self.dispersion
-
-    def _variance(self, gradient: Floats) -> float:
-        if not np.isfinite(self.coef[gradient != 0]).all():
-            return math.nan
-        row = self._maximum.basis.rows_from_design(gradient)
-        return float(row @ self._covariance @ row)
-
-    def _require_likelihood(self, what: str) -> None:
-        if "sandwich" in self._settings:
-            raise InputError(
-                f"{what} rests on the likelihood, and would ignore this fit's sandwich covariance. "
-                "Use the Wald test, fit.test(...), or Wald intervals, fit.confint()."
-            )
-        if self._settings.get("firth") and not self._family.native.canonical:
-            raise InputError(
-                f"{what} needs a penalised likelihood, which Firth's method has only with the "
-                "family's canonical link. Use the Wald test, fit.test(...)."
-            )
 
     def _profile(self, level: float, places: list[int]) -> Floats:
         return profiles.profile(self, level, places)
@@ -266,8 +358,21 @@ class GLMFit(RegressionFit):
         self._require_likelihood("compare")
         super()._check_comparable(other)
 
-    def _ratio_against(self, smaller: Fit) -> float:
-        return comparison.ratio(self, smaller) if isinstance(smaller, GLMFit) else math.nan
+    def _check_same_rows(self, other: Fit) -> None:
+        if isinstance(other, WaldFit):
+            same_rows.check_same_rows(self, other)
 
-    def _test_ratio(self, ratio: float, df: float, fits: Sequence[Fit]) -> tuple[float, float]:
-        return super()._test_ratio(comparison.scale_among(self, fits, ratio)[0], df, fits)
+    def _ratio_against(self, smaller: Fit) -> float:
+        return comparison.ratio(self, smaller) if isinstance(smaller, WaldFit) else math.nan
+
+    def _test_ratio(
+        self, ratio: float, df: float, fits: Sequence[Fit], test: str | None
+    ) -> tuple[float, float]:
+        statistic, df_resid = comparison.scale_among(self, fits, max(ratio, 0.0))
+        if test is None:
+            by_f = self.family.startswith("quasi") or all(each._kind == "lm" for each in fits)
+            test = "f" if by_f else "lrt"
+        if test == "lrt" or self._family.fixed_dispersion:
+            df_resid = math.inf
+        p_value = float(chi_squared_p(statistic, df, df_resid))
+        return statistic / df if test == "f" else statistic, p_value

@@ -12,19 +12,29 @@ from likely._types import Floats
 from likely.data.design.model import Batch
 from likely.errors import InputError, suggestion
 from likely.regression.fit import GLMFit
-from likely.regression.inference.comparison import scale_among
-from likely.results.fit import Fit
-from likely.results.report import Report, Result, show
-from likely.results.wald import two_sided_p
+from likely.regression.inference import hypotheses, submodels
+from likely.regression.members import unit_rows
+from likely.regression.summary import shortened
+from likely.regression.wald_fit import rounding_squares
+from likely.results.report import Report, Result, show, show_p
+from likely.results.wald import chi_squared_p, two_sided_p
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 class LinearFit(GLMFit):
-    """The result of `lm`."""
+    """The result of `lm`: a `GLMFit` with R² and the overall F test.
+
+    Examples:
+        >>> fit = lk.lm("y ~ x", {"x": [1, 2, 3, 4, 5], "y": [1.2, 1.9, 3.2, 3.8, 5.1]})
+        >>> round(fit.r_squared, 3), round(fit.sigma, 3)
+        (0.987, 0.202)
+    """
 
     _kind = "lm"
+    # As in clubSandwich, which takes the weights of a linear model to be sampling weights.
+    _working_variance_is_constant = True
 
     @property
     def sigma(self) -> float:
@@ -43,47 +53,53 @@ class LinearFit(GLMFit):
         return 1 - (1 - self.r_squared) * free / self.df_resid if self.df_resid > 0 else math.nan
 
     @property
+    def _overall_test(self) -> hypotheses.HypothesisTest:
+        first = int(self._model.encoder.intercept)
+        tested = np.flatnonzero(np.isfinite(self.coef))[first:].tolist()
+        if self._is_robust and tested:
+            return hypotheses.wald(self, unit_rows(tested, len(self.coef)))
+        explained = max(self.null_deviance - self.deviance, 0) if tested else math.nan
+        return hypotheses.HypothesisTest("wald", explained / self._scale, len(tested), self._df)
+
+    @property
     def f_statistic(self) -> float:
         """Tests all coefficients but the intercept; by the sandwich if the fit has one."""
-        first = int(self._model.encoder.intercept)
-        if self._rank == first:
-            return math.nan
-        if "sandwich" in self._settings:
-            tested = np.flatnonzero(np.isfinite(self.coef))[first:]
-            return self.test(np.eye(len(self.coef))[tested]).statistic / len(tested)
-        with np.errstate(all="ignore"):
-            explained = max(self.null_deviance - self.deviance, 0) / (self._rank - first)
-            return float(np.divide(explained, self.dispersion))
+        test = self._overall_test
+        return test.statistic / max(test.df, 1)
 
     @property
     def f_p_value(self) -> float:
         """The p-value of `f_statistic`."""
-        from scipy.special import fdtrc
+        return self._overall_test.p_value
 
-        return float(
-            fdtrc(self._rank - self._model.encoder.intercept, self.df_resid, self.f_statistic)
-        )
+    def anova(self, test: str | None = "f", *, type: int = 1) -> "pd.DataFrame":
+        """The analysis of variance: a test of each term.
 
-    def anova(self, test: str = "f") -> "pd.DataFrame":
-        """The sums of squares as the terms enter in order. `test` is "f" or "lrt"."""
-        return super().anova(test)
+        Args:
+            test: "f", "lrt" or "wald". A robust fit's F is Wald's, by its sandwich.
+            type: 1 tests each term after those before it. 2 tests it after all that do not contain
+                it. 3 tests it after all others, as with sum contrasts.
+
+        Returns:
+            A DataFrame by term of `df`, `deviance` (the sum of squares), `statistic` and `p_value`.
+
+        Examples:
+            >>> fit = lk.lm("y ~ x", {"x": [1, 2, 3, 4, 5], "y": [1.2, 1.9, 3.2, 3.8, 5.1]})
+            >>> fit.anova().round(4)
+                  df  deviance  statistic  p_value
+            term
+            x      1     9.409   229.4878   0.0006
+        """
+        return super().anova(test or "f", type=type)
 
     def _profile(self, level: float, places: list[int]) -> Floats:
         """Inverting the F test gives Student's limits, which are exact."""
         self._require_likelihood("A profile interval")
         return self.confint(level)[places]
 
-    def _test_ratio(self, ratio: float, df: float, fits: Sequence[Fit]) -> tuple[float, float]:
-        from scipy.special import fdtrc
-
-        if not all(isinstance(each, LinearFit) for each in fits):
-            return super()._test_ratio(ratio, df, fits)
-        statistic, df_resid = scale_among(self, fits, max(ratio, 0.0) / df)
-        return statistic, float(fdtrc(df, df_resid, statistic))
-
-    def summary(self, level: float = 0.95) -> Report:
-        """The printable report."""
-        report = super().summary(level)
+    def summary(self, level: float = 0.95, *, max_rows: int | None = 60) -> Report:
+        """The report of `GLMFit.summary`, with R² and the sequential analysis of variance."""
+        report = super().summary(level, max_rows=max_rows)
         facts = {
             k: v
             for k, v in report.facts.items()
@@ -91,8 +107,28 @@ class LinearFit(GLMFit):
         }
         facts["Residual sd"] = f"{show(self.sigma)} on {show(self.df_resid)} degrees of freedom"
         facts["R-squared"] = f"{show(self.r_squared)} (adjusted {show(self.adj_r_squared)})"
-        facts["F"] = f"{show(self.f_statistic)} (p = {show(self.f_p_value)})"
-        return replace(report, title="Linear model", facts=facts)
+        test = self._overall_test
+        p_value = f"p = {show_p(test.p_value)}".replace("= <", "< ")
+        facts["F"] = f"{show(test.statistic / max(test.df, 1))} ({p_value})"
+        sections = [self._variance_table(max_rows)] if self.terms and not self._is_robust else []
+        return replace(report, title="Linear model", facts=facts, sections=sections)
+
+    @np.errstate(all="ignore")
+    def _variance_table(self, max_rows: int | None) -> Report:
+        losses = submodels.sequential(self)
+        df, squares = np.array(list(losses.values())).T
+        p_values = chi_squared_p(squares / self._scale, df, self.df_resid)
+        columns = {
+            "df": df.astype(int),
+            "sum_sq": squares,
+            "mean_sq": squares / df,
+            "F": squares / df / self._scale,
+            "p_value": list(map(show_p, p_values)),
+        }
+        names, cells = shortened(list(losses), columns, {}, max_rows)
+        last = self.df_resid, self.deviance, self.dispersion, "", ""
+        cells = {key: [*cells[key], value] for key, value in zip(cells, last, strict=True)}
+        return Report("Analysis of variance (sequential)", {}, [*names, "Residuals"], cells)
 
 
 class LinearFits(Result):
@@ -100,6 +136,12 @@ class LinearFits(Result):
 
     `coef`, `se` and `p_values` have a column for each of `responses`. Indexing by a response's name
     or number gives its own `LinearFit`, for all other inference.
+
+    Examples:
+        >>> data = {"x": [1, 2, 3, 4], "a": [1.1, 1.9, 3.2, 3.8], "b": [8.0, 6.5, 3.9, 2.1]}
+        >>> fits = lk.lm("cbind(a, b) ~ x", data)
+        >>> fits.coef[1].round(2), round(fits["b"].r_squared, 3)
+        (array([ 0.94, -2.03]), 0.99)
     """
 
     responses: Sequence[str]
@@ -149,13 +191,13 @@ class LinearFits(Result):
             if refinement == (2 if delicate else 0):
                 break
             found = sums(coef, True)
-        deviance, gaps = np.maximum(deviance, 0), 0 * first.coef[:, None]
+        deviance, aliased = np.maximum(deviance, 0), 0 * first.coef[:, None]
         with np.errstate(all="ignore"):
             dispersion, r_squared = deviance / (first.df_resid or np.nan), 1 - deviance / null
         self._set(
             responses=list(responses),
-            coef=maximum.basis.uncentre(coef) + gaps,
-            se=np.sqrt(np.outer(maximum.unscaled.diagonal(), dispersion)) + gaps,
+            coef=maximum.basis.uncentre(coef) + aliased,
+            se=np.sqrt(np.outer(maximum.unscaled.diagonal(), dispersion)) + aliased,
             deviance=deviance,
             dispersion=dispersion,
             r_squared=r_squared,
@@ -179,9 +221,11 @@ class LinearFits(Result):
 
     @property
     def p_values(self) -> Floats:
-        """Of two-sided t tests, shaped like `coef`."""
+        """Of two-sided t tests, shaped like `coef`. They are NaN for a perfect fit."""
+        floors = rounding_squares(self._first._maximum, np.nan_to_num(self.coef))
         with np.errstate(all="ignore"):
-            return two_sided_p(self.coef / self.se, self.df_resid)
+            statistics = np.where(self.deviance > floors, self.coef / self.se, np.nan)
+        return two_sided_p(statistics, self.df_resid)
 
     def __len__(self) -> int:
         return len(self.responses)
@@ -217,7 +261,7 @@ class LinearFits(Result):
         predictor, coef = self._first._predictor(), self._centred
 
         def work(batch: Batch, own: bool) -> Floats:
-            # The first response's prediction brings the offset, the gaps and the checks.
+            # The first response's prediction brings the offset, the missing rows and the checks.
             first = predictor.predict(batch, "link", own)[:, None]
             basis = core.glm.Basis(*predictor.basis)
             values = first + core.glm.multiply(batch.rows, basis, coef - predictor.coef[:, None])
@@ -236,6 +280,7 @@ class LinearFits(Result):
         )
 
     def summary(self) -> Report:
+        """The printable report."""
         rows = [*self.names, "(R-squared)", "(residual sd)"]
         values = np.vstack([self.coef, self.r_squared, np.sqrt(self.dispersion)])
         facts = {"Observations": self.nobs, "Dropped for missing values": self.n_dropped}

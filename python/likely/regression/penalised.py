@@ -10,9 +10,9 @@ import numpy as np
 from likely._native import core
 from likely._types import Floats
 from likely.errors import ConvergenceError, InputError
-from likely.regression.base import RegressionFit
 from likely.regression.families import Family
 from likely.regression.maximum import Maximum, require_found
+from likely.regression.refittable import RefittableFit
 from likely.regression.rows import Rows
 from likely.regression.summary import model_facts
 from likely.results.figures import plotted_by
@@ -27,7 +27,7 @@ def check_l1_ratio(l1_ratio: Any) -> None:
         raise InputError(f"l1_ratio must lie from 0 (ridge) to 1 (lasso), but it is {l1_ratio!r}.")
 
 
-class PenalisedFit(RegressionFit):
+class PenalisedFit(RefittableFit):
     """A GLM whose coefficients were shrunk. They are biased by design, so `se`, `cov`, `p_values`,
     `aic` and `bic` are NaN.
 
@@ -98,6 +98,7 @@ class PenalisedFit(RegressionFit):
         )
 
     confint = predict_interval = robust = anova = drop1 = test = dose = _refuse
+    add1 = step = vif = leverage = cooks_distance = dfbetas = _refuse
 
     def _check_comparable(self, other: Fit) -> None:
         self._refuse()

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 from likely._native import core
@@ -26,12 +27,14 @@ class Rows:
     """Attributes:
     fingerprint: Of the rows as they were fitted; None until then.
     watcher: Called after each of the solver's passes.
+    call: The call that made the fit, for `update`.
     """
 
     model: Model
     source: "core.glm.Source"
     fingerprint: int | None = None
     watcher: Callable[[], object] | None = None
+    call: partial[Any] | None = None
 
     def reduce(
         self,

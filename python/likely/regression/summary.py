@@ -1,30 +1,20 @@
 """The printed report of a GLM."""
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
 
 from likely.errors import InputError, listing
 from likely.regression.base import RegressionFit
-from likely.regression.families import Family
-from likely.results.report import Report, show
+from likely.regression.inference.sandwich import lost_errors_note
+from likely.regression.wald_fit import WaldFit
+from likely.results.report import Report, show, show_p
 
-if TYPE_CHECKING:
-    from likely.regression.fit import GLMFit
-
-
-def ratio_name(family: Family) -> str:
-    """What the exponential of a coefficient means."""
-    if family.link == "logit":
-        return "odds_ratio"
-    if family.link == "cloglog":
-        return "hazard_ratio"
-    if family.link != "log":
-        raise InputError(f"Ratios need the log, logit or cloglog link, but it is {family.link!r}.")
-    return {
-        "binomial": "risk_ratio",
-        "poisson": "rate_ratio",
-        "negative_binomial": "rate_ratio",
-    }.get(family.distribution, "mean_ratio")
+# The coefficients that a shortened table keeps of a large term.
+_FIRST_FEW = 5
 
 
 def model_facts(fit: RegressionFit) -> dict[str, object]:
@@ -49,33 +39,71 @@ def model_facts(fit: RegressionFit) -> dict[str, object]:
     return facts
 
 
-def report(fit: "GLMFit", level: float) -> Report:
+def report(fit: WaldFit, level: float, max_rows: int | None) -> Report:
     family = fit._family
     facts = model_facts(fit)
     facts["Deviance"] = f"{show(fit.deviance)} on {show(fit.df_resid)} degrees of freedom"
     facts["Null deviance"] = fit.null_deviance
     facts["Dispersion"] = "1 (fixed)" if family.fixed_dispersion else fit.dispersion
     if fit.theta is not None:
-        facts["Theta"] = show(fit.theta) + (
-            " (fixed)" if fit.theta_se is None else f" (se {show(fit.theta_se)})"
-        )
+        error = "fixed" if fit.theta_se is None else f"se {show(fit.theta_se)}"
+        facts["Theta"] = f"{show(fit.theta)} ({error})"
     if not math.isnan(fit.loglik):
         facts |= {"Log-likelihood": fit.loglik, "AIC": fit.aic, "BIC": fit.bic}
     if "errors" in fit._settings:
         facts["Standard errors"] = fit._settings["errors"]
+        if "df" in fit._settings and "coef_df" not in fit._settings:
+            facts["Standard errors"] = f"{fit._settings['errors']}; t on {fit._settings['df']:,} df"
     facts["Status"] = fit.status
-    headings = {"statistic": "z" if math.isinf(fit._df) else "t"}
+    normal = family.fixed_dispersion and "df" not in fit._settings
+    headings = {"statistic": "z" if normal else "t"}
     headings |= {"lower": f"{50 - 50 * level:g}%", "upper": f"{50 + 50 * level:g}%"}
-    columns = {headings.get(name, name): values for name, values in fit._columns(level).items()}
+    columns: dict[str, Any] = {}
+    for name, values in fit._columns(level).items():
+        if name == "p_value" and "coef_df" in fit._settings:
+            columns["df"] = [f"{df:.3g}" for df in fit._settings["coef_df"]]
+        columns[headings.get(name, name)] = (
+            list(map(show_p, values)) if name == "p_value" else values
+        )
+    groups = {term: fit._term_places(term) for term in fit.terms}
+    names, columns = shortened(fit.names, columns, groups, max_rows)
+    notes = _notes(fit)
+    if len(names) < len(fit.names):
+        notes.append("table() and summary(max_rows=None) list every coefficient.")
     method = ", bias-reduced (Firth)" if fit._settings.get("firth") else ""
-    return Report(f"GLM: {family.describe()}{method}", facts, fit.names, columns, _notes(fit))
+    return Report(f"GLM: {family.describe()}{method}", facts, names, columns, notes)
 
 
-def alias_note(fit: "GLMFit") -> str:
+def shortened(
+    names: Sequence[str],
+    columns: dict[str, Any],
+    groups: Mapping[str, Sequence[int]],
+    most: int | None,
+) -> tuple[Sequence[str], dict[str, Any]]:
+    """A table of about `most` rows. The largest groups give way first, and then the last rows."""
+    if not (most is None or (isinstance(most, Integral) and most > 0)):
+        raise InputError(f"max_rows must be a whole number above 0, or None, but it is {most!r}.")
+    if most is None or len(names) <= most:
+        return names, columns
+    shown, marks = np.ones(len(names), dtype=bool), {}
+    for name, places in sorted(groups.items(), key=lambda group: -len(group[1])):
+        if shown.sum() <= most or len(places) <= _FIRST_FEW + 2:
+            break
+        shown[places[_FIRST_FEW + 1 :]] = False
+        marks[places[_FIRST_FEW]] = f"... {len(places) - _FIRST_FEW:,} more of {name}"
+    rows = np.flatnonzero(shown).tolist()
+    if len(rows) > most:
+        rows, last = rows[:most], rows[most - 1]
+        marks[last] = f"... {len(names) - last:,} more"
+    cells = {key: ["" if j in marks else each[j] for j in rows] for key, each in columns.items()}
+    return [marks.get(j, names[j]) for j in rows], cells
+
+
+def alias_note(fit: WaldFit) -> str:
     return f"These columns depend on earlier ones, so have no coefficient: {listing(fit.aliased)}."
 
 
-def separation_note(fit: "GLMFit") -> str:
+def separation_note(fit: WaldFit) -> str:
     remedy = " Use firth=True for finite estimates, or" if fit._family.fixed_dispersion else " Use"
     return (
         f"Separation: some rows can be fitted exactly, so there is no finite estimate of "
@@ -84,7 +112,7 @@ def separation_note(fit: "GLMFit") -> str:
     )
 
 
-def _notes(fit: "GLMFit") -> list[str]:
+def _notes(fit: WaldFit) -> list[str]:
     notes = [alias_note(fit)] if fit.aliased else []
     if fit.status == "separated":
         notes.append(separation_note(fit))
@@ -93,9 +121,8 @@ def _notes(fit: "GLMFit") -> list[str]:
             "Theta is infinite: the counts vary no more than Poisson counts, "
             "so this is the Poisson fit."
         )
-    elif fit.status == "boundary":
-        notes.append(
-            "The maximum is on the boundary: some fitted means are at the end of their range. The "
-            "standard errors hold them there, so prefer confint(method='profile')."
-        )
+    if fit.df_resid <= 0 and not fit._family.fixed_dispersion:
+        notes.append("No degrees of freedom are left for the dispersion, so there are no errors.")
+    elif note := lost_errors_note(fit):
+        notes.append(note)
     return notes

@@ -9,23 +9,45 @@ import numpy as np
 
 from likely import pickling
 from likely._types import Floats
-from likely.errors import InputError, check_choice, suggestion
+from likely.errors import AliasWarning, DataWarning, InputError, check_choice, suggestion, warn
 from likely.results import saving
 from likely.results.report import Result
-from likely.results.wald import Estimate, check_level, critical_value, derivative, two_sided_p
+from likely.results.wald import (
+    Estimate,
+    check_level,
+    chi_squared_p,
+    critical_value,
+    derivative,
+    two_sided_p,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Status: TypeAlias = Literal["converged", "boundary", "separated"]
 
+_NO_SLOPE = (
+    "The function does not vary smoothly with the parameters: it ignores them, is flat or is a "
+    "step. The delta method gives it no standard error."
+)
+
 
 class Fit(Result):
-    """A maximum of a likelihood.
+    """A fitted model: what every regression, distribution fit and `mle` result has.
 
     Attributes:
+        coef: The estimates, in the order of `names`.
+        se: Their standard errors.
+        cov: Their covariance matrix.
+        loglik: The log-likelihood at the estimates.
+        nobs: The number of observations.
         status: "converged"; "boundary" if the maximum is on the edge of the parameter space; or
             "separated" if some coefficients are infinite.
+
+    Examples:
+        >>> fit = lk.Poisson.fit([2, 4, 3, 7])
+        >>> fit.coef, fit.se
+        (array([4.]), array([1.]))
     """
 
     coef: Floats
@@ -37,7 +59,8 @@ class Fit(Result):
     _names: tuple[str, ...]
     #: The count of estimated parameters that AIC and BIC charge for.
     _parameters: int
-    #: Degrees of freedom of the t reference for Wald statistics; infinite means normal.
+    #: Degrees of freedom of the t reference for Wald statistics; infinite means normal, and NaN
+    #: that no Wald test holds.
     _df: float = math.inf
     #: Its name in saved files, which `load` maps back to the class.
     _kind: ClassVar[str]
@@ -48,9 +71,19 @@ class Fit(Result):
         return list(self._names)
 
     @property
+    def params(self) -> dict[str, float]:
+        """The estimates by name."""
+        return dict(zip(self._names, self.coef.tolist(), strict=True))
+
+    @property
+    def _coef_df(self) -> float | Floats:
+        """`_df`, unless each coefficient has its own."""
+        return self._df
+
+    @property
     def p_values(self) -> Floats:
         """Two-sided Wald tests that each coefficient is 0."""
-        return two_sided_p(self._statistics(), self._df)
+        return two_sided_p(self._statistics(), self._coef_df)
 
     @property
     def aic(self) -> float:
@@ -62,9 +95,35 @@ class Fit(Result):
         """Schwarz's criterion: -2 `loglik`, plus log(`nobs`) for each estimated parameter."""
         return math.log(self.nobs) * self._parameters - 2 * self.loglik
 
-    def confint(self, level: float = 0.95, method: str = "wald") -> Floats:
-        """Confidence limits, shape (p, 2). `method="profile"` inverts the likelihood ratio."""
-        return self._limits(level, method, list(range(len(self._names))))
+    def confint(
+        self, level: float = 0.95, method: str = "wald", names: str | Sequence[str] | None = None
+    ) -> Floats:
+        """Confidence limits of the parameters.
+
+        Args:
+            level: The confidence level.
+            method: "wald", or "profile" to invert the likelihood-ratio test.
+            names: The parameters wanted; by default all. Each profile takes several fits.
+
+        Returns:
+            An array with a row for each parameter, holding its lower and upper limit.
+
+        Examples:
+            >>> data = {"x": [0, 1, 2, 3, 4, 5], "y": [1, 0, 2, 4, 3, 8]}
+            >>> fit = lk.glm("y ~ x", data, family="poisson")
+            >>> fit.confint(method="profile", names="x").round(3)
+            array([[0.192, 0.867]])
+        """
+        if names is None:
+            return self._limits(level, method, list(range(len(self._names))))
+        wanted = [names] if isinstance(names, str) or not np.iterable(names) else names
+        return self._limits(level, method, [j for name in wanted for j in self._places(name)])
+
+    def _places(self, name: Any) -> list[int]:
+        """Where the parameters that `name` stands for are in `coef`."""
+        if name not in self._names:
+            raise InputError(f"No parameter is named {name!r}. {suggestion(name, self._names)}")
+        return [self._names.index(name)]
 
     def _limits(self, level: float, method: str, places: list[int]) -> Floats:
         """Of some parameters alone, since each profile takes many fits."""
@@ -73,31 +132,82 @@ class Fit(Result):
         if method == "profile":
             return self._profile(level, places)
         with np.errstate(over="ignore"):
-            margin = critical_value(level, self._df) * self.se
+            margin = critical_value(level, self._coef_df) * self.se
             return np.column_stack([self.coef - margin, self.coef + margin])[places]
 
     def estimate(self, g: Callable[[Mapping[str, float]], Any], level: float = 0.95) -> Estimate:
-        """The delta method for `g({name: value})`, a function that returns one number."""
+        """A function of the parameters, with its standard error by the delta method.
+
+        Args:
+            g: Takes the parameters as a mapping by name, and returns one number.
+            level: The confidence level.
+
+        Returns:
+            An `Estimate` with limits that are symmetric about the value. Where `g` is flat or a
+            step, its error and limits are NaN and a `DataWarning` says so.
+
+        Examples:
+            >>> fit = lk.Poisson.fit([2, 4, 3, 7])
+            >>> fit.estimate(lambda p: p["rate"] ** 0.5)
+            Estimate(2, se 0.25, 95% interval 1.51001 to 2.48999)
+        """
         if not callable(g):
             raise InputError("g must be a function, such as lambda b: b['x'] / b['z'].")
-        values = NamedValues(dict(zip(self._names, self.coef.tolist(), strict=True)))
+        check_level(level)
+        point, scales = self._expansion_point()
+        values = NamedValues(dict(zip(self._names, point.tolist(), strict=True)))
         value = g(values)
         if np.ndim(value) != 0:
             raise InputError(f"g must return one number, but it gave shape {np.shape(value)}.")
-        gradient = np.zeros(len(self._names))
-        for j, name in enumerate(self._names):
-            if name in values.read:
-                gradient[j] = values.slope(g, name, float(self.se[j]))
-        return self._delta(float(value), gradient, level)
+        slopes = [
+            values.slope(g, name, float(scale)) if name in values.read else 0.0
+            for name, scale in zip(self._names, scales, strict=True)
+        ]
+        if None in slopes or not any(slopes):
+            found = Estimate(value, math.nan, math.nan, math.nan, level, _NO_SLOPE)
+        else:
+            found = self._delta(float(value), np.array(slopes), level)
+        if found.note:
+            warn((AliasWarning if math.isnan(found.value) else DataWarning)(found.note))
+        return found
 
-    def table(self, level: float = 0.95) -> "pd.DataFrame":
-        """The coefficients with their standard errors, tests and Wald limits."""
+    def _expansion_point(self) -> tuple[Floats, Floats]:
+        """Where the delta method differentiates, and the scale of its steps."""
+        return self.coef, self.se
+
+    def table(self, level: float = 0.95, *, method: str = "wald") -> "pd.DataFrame":
+        """The parameters with their standard errors, Wald tests and confidence limits.
+
+        Args:
+            level: The confidence level.
+            method: How the limits are found: "wald" or "profile".
+
+        Returns:
+            A DataFrame with a row for each parameter.
+
+        Examples:
+            >>> lk.Poisson.fit([2, 4, 3, 7]).table(method="profile")[["lower", "upper"]].round(2)
+                  lower  upper
+            rate   2.35    6.29
+        """
         import pandas as pd
 
-        return pd.DataFrame(self._columns(level), index=self.names)
+        columns = self._columns(level)
+        if method != "wald":
+            columns["lower"], columns["upper"] = self.confint(level, method).T
+        return pd.DataFrame(columns, index=self.names)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the fit as JSON, without its rows. `lk.load` reads it back."""
+        """Write the fit as JSON, without its rows. `lk.load` reads it back.
+
+        Args:
+            path: The file to write or replace.
+
+        Examples:
+            >>> lk.Poisson.fit([2, 4, 3, 7]).save("fit.json")
+            >>> lk.load("fit.json").coef
+            array([4.])
+        """
         saving.save(path, self._kind, self._state())
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -153,15 +263,24 @@ class Fit(Result):
         """Raise unless both likelihoods are of the same observations."""
         raise NotImplementedError
 
+    def _check_same_rows(self, other: "Fit") -> None:
+        """A dearer check than `_check_comparable`, which only the largest fit of a table makes."""
+
     def _ratio_against(self, smaller: "Fit") -> float:
         """The fall in deviance from a fit nested in this one, or NaN if it is not."""
         raise NotImplementedError
 
-    def _test_ratio(self, ratio: float, df: float, fits: Sequence["Fit"]) -> tuple[float, float]:
+    def _test_ratio(
+        self, ratio: float, df: float, fits: Sequence["Fit"], test: str | None
+    ) -> tuple[float, float]:
         """The statistic and the p-value of that fall, in a table of these fits."""
-        from scipy.special import chdtrc
+        if test == "f":
+            raise InputError("test='f' needs regressions. Leave it out for a likelihood ratio.")
+        return ratio, float(chi_squared_p(max(ratio, 0.0), df))
 
-        return ratio, float(chdtrc(df, max(ratio, 0.0)))
+    def _label(self) -> str:
+        """What a table of several fits calls this one."""
+        return self.summary().title.removesuffix(" fit by maximum likelihood")
 
 
 def load(path: str | PathLike[str]) -> Fit:
@@ -215,7 +334,8 @@ class NamedValues(Mapping[str, float]):
     def __len__(self) -> int:
         return len(self._values)
 
-    def slope(self, g: Callable[[Mapping[str, float]], Any], name: str, se: float) -> float:
+    def slope(self, g: Callable[[Mapping[str, float]], Any], name: str, se: float) -> float | None:
+        """The derivative of `g` by one parameter, or None if `g` is a step function of it."""
         centre = self._values[name]
         if not math.isfinite(centre + se):
             return math.nan
@@ -223,9 +343,24 @@ class NamedValues(Mapping[str, float]):
         def moved(step: float) -> Any:
             return g(NamedValues({**self._values, name: centre + step}))
 
+        def change(step: float) -> float:
+            """In units of the rounding of `g`."""
+            try:
+                with np.errstate(all="ignore"):
+                    return float(abs(float(moved(step)) - value) / np.spacing(abs(value)))
+            except (ArithmeticError, TypeError, ValueError):
+                return math.nan
+
         # A power of two keeps centre + step exact, and a step below the centre keeps its sign.
         step = max(min(se, abs(centre) / 4 or se), 1e-4 * se, 1e-9 * abs(centre)) or 1.0
-        return derivative(moved, 2.0 ** math.floor(math.log2(step)))
+        step, value = 2.0 ** math.floor(math.log2(step)), float(moved(0.0))
+        if change(step / 1024) <= 4 or change(-step / 1024) <= 4:
+            # A smooth function that hardly moves over the short step cannot leap over a long one.
+            if any(change(far) > 1e9 for far in (step, -step, 4 * step, -4 * step)):
+                return None
+            if change(step) <= 4 and change(-step) <= 4:
+                return 0.0
+        return derivative(moved, step)
 
 
 class _UnknownParameter(InputError, KeyError):

@@ -23,16 +23,30 @@ def show(value: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
 
 
+def show_p(p: float) -> str:
+    """A p-value to three digits. One that underflows is not shown as 0."""
+    return "<1e-300" if p < 1e-300 else f"{p:.2e}" if p < 1e-3 else f"{p:#.3g}"
+
+
 @pickling.stored
 @dataclass(frozen=True, repr=False)
 class Report:
-    """A title, labelled facts, a table and notes. `str` gives the text."""
+    """A title, labelled facts, a table, further sections and notes.
+
+    `str` gives the text, and a notebook shows HTML.
+
+    Examples:
+        >>> report = lk.Poisson.fit([2, 4, 3, 7]).summary()
+        >>> report.facts["observations"]
+        4
+    """
 
     title: str
     facts: Mapping[str, object] = field(default_factory=dict)
     rows: Sequence[object] = ()
     columns: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    sections: Sequence["Report"] = ()
 
     def _cells(self) -> list[list[str]]:
         body = zip(self.rows, *self.columns.values(), strict=True)
@@ -47,7 +61,8 @@ class Report:
             cells = self._cells()
             first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
             lines = ([row[0].ljust(first), *map(str.rjust, row[1:], others)] for row in cells)
-            parts.append("\n".join("  ".join(line) for line in lines))
+            parts.append("\n".join("  ".join(line).rstrip() for line in lines))
+        parts += map(repr, self.sections)
         if self.notes:
             parts.append("\n".join(textwrap.fill(show(note), 88) for note in self.notes))
         return "\n\n".join(parts)
@@ -69,6 +84,7 @@ class Report:
             head, *body = self._cells()
             lines = "".join(row(cells[0], cells[1:]) for cells in body)
             parts.append(f"<table><thead>{row('', head[1:], 'th')}</thead>{lines}</table>")
+        parts += [section._repr_html_() for section in self.sections]
         parts += [tag("p", note) for note in self.notes]
         # The classes stop MathJax from typesetting a label that holds dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

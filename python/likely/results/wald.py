@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 from numbers import Real
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from likely._types import Floats
 from likely.errors import InputError
-from likely.results.report import Report, Result
+from likely.results.report import Report, Result, show
 
 
 def check_level(level: float) -> None:
@@ -17,42 +17,78 @@ def check_level(level: float) -> None:
         raise InputError(f"level must lie between 0 and 1, such as 0.95, but it is {level!r}.")
 
 
-def critical_value(level: float, df: float = math.inf) -> float:
-    """The two-sided quantile of t on `df` degrees of freedom, or of the normal."""
+@overload
+def critical_value(level: float, df: float = ...) -> float: ...
+@overload
+def critical_value(level: float, df: Floats) -> Floats: ...
+def critical_value(level: float, df: float | Floats = math.inf) -> float | Floats:
+    """The two-sided quantile of t on `df` degrees of freedom; of the normal if they are inf."""
     from scipy import special
 
     check_level(level)
     tail = (1 - level) / 2
-    return -float(special.ndtri(tail) if math.isinf(df) else special.stdtrit(df, tail))
+    found = -np.where(np.isinf(df), special.ndtri(tail), special.stdtrit(df, tail))
+    return found if found.ndim else float(found)
 
 
-def two_sided_p(statistic: Floats, df: float = math.inf) -> Floats:
+def two_sided_p(statistic: Floats, df: float | Floats = math.inf) -> Floats:
     from scipy import special
 
     tail = -np.abs(statistic)
-    return np.asarray(2 * (special.ndtr(tail) if math.isinf(df) else special.stdtr(df, tail)))
+    return np.asarray(2 * np.where(np.isinf(df), special.ndtr(tail), special.stdtr(df, tail)))
+
+
+def chi_squared_p(statistic: Any, df: Any, df_resid: Any = math.inf) -> Floats:
+    """The upper tail of chi-squared, or with finite `df_resid` that of F at `statistic / df`."""
+    from scipy import special
+
+    with np.errstate(all="ignore"):
+        f_tail = special.fdtrc(df, df_resid, np.divide(statistic, df))
+    return np.asarray(np.where(np.isinf(df_resid), special.chdtrc(df, statistic), f_tail))
 
 
 class Estimate(Result):
-    """A number with its standard error and confidence limits."""
+    """A number with its standard error and confidence limits.
+
+    Attributes:
+        value: The estimate, which `float(estimate)` gives too.
+        se: Its standard error.
+        lower: The lower confidence limit.
+        upper: The upper confidence limit.
+        level: The confidence level of those limits.
+        note: Why the error or the limits are NaN, if they are.
+
+    Examples:
+        >>> fit = lk.lm("y ~ x", {"x": [1, 2, 3, 4, 5], "y": [1.2, 1.9, 3.2, 3.8, 5.1]})
+        >>> fit.estimate(lambda b: 10 * b["x"])
+        Estimate(9.7, se 0.640312, 95% interval 7.66224 to 11.7378)
+    """
 
     value: float
     se: float
     lower: float
     upper: float
     level: float
+    note: str = ""
 
-    def __init__(self, value: float, se: float, lower: float, upper: float, level: float) -> None:
-        self._set(
-            value=float(value), se=float(se), lower=float(lower), upper=float(upper), level=level
-        )
+    def __init__(
+        self, value: float, se: float, lower: float, upper: float, level: float, note: str = ""
+    ) -> None:
+        self._set(value=float(value), se=float(se), lower=float(lower), upper=float(upper))
+        self._set(level=level, note=note)
 
     def __float__(self) -> float:
         return self.value
 
+    def __repr__(self) -> str:
+        interval = f"{100 * self.level:g}% interval {show(self.lower)} to {show(self.upper)}"
+        return f"Estimate({show(self.value)}, se {show(self.se)}, {interval}) {self.note}".strip()
+
     def summary(self) -> Report:
+        """The printable report."""
         facts = {name: getattr(self, name) for name in ("value", "se", "lower", "upper")}
-        return Report(f"Estimate with {100 * self.level:g}% interval", facts)
+        notes = [self.note] if self.note else []
+        return Report(f"Estimate with {100 * self.level:g}% interval", facts, notes=notes)
 
 
 def derivative(function: Callable[[float], Any], step: float) -> float:

@@ -3,41 +3,37 @@
 import math
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from likely._native import core
 from likely._types import Floats
 from likely.data.design.model import OFFSETS, Batch, Model
-from likely.regression.families import choose_family
+from likely.regression.inference.same_rows import agree, in_same_order
+from likely.regression.inference.scores import LEAST_SQUARES
 from likely.regression.predictor import Predictor, used_flags
-from likely.regression.rows import MemoryRows, StreamedRows
-
-if TYPE_CHECKING:
-    from likely.regression.fit import GLMFit
-
-_LINEAR = choose_family("gaussian", None, None, None)
+from likely.regression.wald_fit import WaldFit
 
 
-def ratio(fit: "GLMFit", smaller: "GLMFit") -> float:
+def ratio(fit: WaldFit, smaller: WaldFit) -> float:
     """The fall in deviance, or NaN unless `smaller` is a special case of `fit`."""
     own, other = fit._family, smaller._family
     with_theta = own.estimates_theta and other.name in ("poisson", "negative_binomial")
-    same_law = with_theta or (own.name, own.shape, False) == (
+    same_family = with_theta or (own.name, own.shape, False) == (
         other.name,
         other.shape,
         other.estimates_theta,
     )
     firth = fit._settings.get("firth") or smaller._settings.get("firth")
-    if firth or not (same_law and own.link == other.link and _spans(fit, smaller)):
+    if firth or not (same_family and own.link == other.link and _spans(fit, smaller)):
         return math.nan
     if with_theta:
         return 2 * (fit.loglik - smaller.loglik)
     return smaller.deviance - fit.deviance
 
 
-def scale_among(fit: "GLMFit", fits: Iterable[Any], fall: float) -> tuple[float, float]:
+def scale_among(fit: WaldFit, fits: Iterable[Any], fall: float) -> tuple[float, float]:
     """A fall in deviance over the dispersion of the family's largest fit, and that fit's df."""
     kin = (each for each in fits if getattr(each, "family", None) == fit.family)
     largest = min(
@@ -45,38 +41,36 @@ def scale_among(fit: "GLMFit", fits: Iterable[Any], fall: float) -> tuple[float,
         key=lambda each: each.df_resid,
     )
     with np.errstate(all="ignore"):
-        return float(np.divide(fall, largest.dispersion)), largest.df_resid
+        return float(np.divide(fall, largest._scale)), largest.df_resid
 
 
-def _spans(fit: "GLMFit", smaller: "GLMFit") -> bool:
+def _spans(fit: WaldFit, smaller: WaldFit) -> bool:
     """Whether every predictor of the smaller model is one of the larger."""
     rows, other, model = fit._rows, smaller._rows, smaller._model
     magnitudes = smaller._maximum.magnitudes
     coef = np.random.default_rng(0).uniform(1, 2, len(magnitudes))
     coef /= np.where(magnitudes > 0, magnitudes, 1)
-    arbitrary = Predictor(_LINEAR, smaller._maximum.basis.parts(), coef)
-    if isinstance(rows, MemoryRows) and isinstance(other, MemoryRows):
-        # Only rows that stand in the same order can be set against each other.
-        ours, theirs = (each.batch.only_used(each.batch.columns["y"]) for each in (rows, other))
-        if not np.array_equal(ours, theirs):
-            return _by_formulas(fit._model, model)
+    arbitrary = Predictor(LEAST_SQUARES, smaller._maximum.basis.parts(), coef)
+    # Only rows that stand in the same order can be set against each other.
+    if other is not None and in_same_order(fit, smaller):
         y = other.map(lambda batch: batch.only_used(arbitrary.predict(batch, "link", True)), None)
-        return _reproduces(fit, lambda _: y, ())
+        if _reproduces(fit, lambda _: y, ()):
+            return True
     if _by_formulas(fit._model, model):
-        return True
+        # Columns of one name need not hold the same values.
+        return agree(fit, smaller) is not False
     # The smaller model's columns may be among the larger's data.
     offsets = [model.roles.places[role] for role in OFFSETS if role in model.roles.places]
     if rows is None or not model.encoder.formula or None in offsets:
         return False
     columns = [*model.encoder.columns, *filter(None, offsets)]
-    table = rows.stream if isinstance(rows, StreamedRows) else rows.batch.frame  # type: ignore[attr-defined]
 
     def on_batch(batch: Batch) -> Floats:
         batch.frame.read(columns)
         own = model.for_prediction(batch.frame.take(used_flags(batch)))
         return arbitrary.predict(own, "link", False, check=False)
 
-    return set(columns) <= set(table.names) and _reproduces(fit, on_batch, columns)
+    return bool(agree(fit, smaller)) and _reproduces(fit, on_batch, columns)
 
 
 def _by_formulas(a: Model, b: Model) -> bool:
@@ -89,7 +83,7 @@ def _by_formulas(a: Model, b: Model) -> bool:
     return terms and larger.intercept >= smaller.intercept and larger.offsets == smaller.offsets
 
 
-def _reproduces(fit: "GLMFit", target: Callable[[Batch], Floats], extra: Collection[str]) -> bool:
+def _reproduces(fit: WaldFit, target: Callable[[Batch], Floats], extra: Collection[str]) -> bool:
     """Whether least squares on the fit's design, beside its offsets, leaves nothing of `target`."""
     from scipy.linalg import cho_factor, cho_solve
 
@@ -100,7 +94,9 @@ def _reproduces(fit: "GLMFit", target: Callable[[Batch], Floats], extra: Collect
         y[used] = target(batch)
         offsets = {role: batch.columns[role] for role in OFFSETS if role in batch.columns}
         rows = Batch(batch.model, batch.frame, batch.blocks, {"y": y, **offsets}, used).rows
-        request = core.glm.Request(_LINEAR.native, core.glm.Basis(*parts), "basis", coef, weighting)
+        request = core.glm.Request(
+            LEAST_SQUARES.native, core.glm.Basis(*parts), "basis", coef, weighting
+        )
         return core.glm.evaluate(rows, request), float(y @ y)
 
     def summed(weighting: str) -> tuple["core.glm.Sums", float]:

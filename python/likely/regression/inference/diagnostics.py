@@ -1,43 +1,34 @@
 """Residuals, leverage and influence of the rows that a fit used."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from likely._types import Floats
-from likely.data.arrays import as_numbers
 from likely.data.design.model import Batch
 from likely.errors import InputError, check_choice
 from likely.randomness import generator
+from likely.regression.base import RegressionFit
 from likely.regression.inference.quantile_residuals import quantile_residuals
-from likely.regression.predictor import Predictor, used_flags
+from likely.regression.inference.scores import RowScores, units_of
+from likely.regression.predictor import used_flags
+from likely.regression.wald_fit import WaldFit
 
-if TYPE_CHECKING:
-    from likely.regression.fit import GLMFit
-
-
-def new_weights(batch: Batch, weights: Any) -> Any:
-    """The prior weights of the responses that an interval is for."""
-    if weights is None:
-        return (
-            np.where(own == 0, np.nan, own)
-            if (own := batch.columns.get("weights")) is not None
-            else 1.0
-        )
-    values = (
-        batch.frame.numbers(weights) if isinstance(weights, str) else as_numbers(weights, "weights")
-    )
-    if values.shape not in ((), (batch.count,)) or not np.all(values > 0):
-        raise InputError("weights must be above 0: one number, or one for each row.")
-    return values
+_KINDS = ("deviance", "pearson", "response", "working", "quantile", "studentized")
 
 
-def residuals(fit: "GLMFit", kind: str, rng: Any) -> Any:
+def residuals(fit: RegressionFit, kind: str, rng: Any, dispersion: float) -> Any:
     family, predictor, separating = fit._family, fit._predictor(), fit._maximum.separating
-    kinds = ("deviance", "pearson", "response", "working", "quantile")
-    check_choice("kind", kind, kinds[:3] if family.classes else kinds)
-    seed, dispersion = int(generator(rng).integers(2**63)), fit.dispersion
+    check_choice("kind", kind, _KINDS)
+    if kind in _KINDS[3:]:
+        _require_one_predictor(fit, f"kind={kind!r}")
+    if kind == "studentized":
+        if not isinstance(fit, WaldFit):
+            raise InputError("Studentized residuals need leverages, which a penalised fit lacks.")
+        return _studentized(fit)
+    seed = int(generator(rng).integers(2**63))
 
     def work(batch: Batch) -> Floats:
         if family.classes:
@@ -62,39 +53,89 @@ def residuals(fit: "GLMFit", kind: str, rng: Any) -> Any:
     )
 
 
-def influence(fit: "GLMFit", quantity: str) -> Any:
-    predictor = replace(fit._predictor(), covariance=fit._maximum.inverse)
-    separating, classes = fit._maximum.separating, fit._family.classes
-    divisor = fit.dispersion * fit._rank if quantity == "influence" else 1.0
+def _require_one_predictor(fit: RegressionFit, what: str) -> None:
+    if fit._family.classes:
+        raise InputError(f"{what} is not defined for the {fit.family} family.")
+
+
+def _over_rows(fit: WaldFit, work: Callable[[Batch], Floats], *shape: int) -> Any:
+    def used(batch: Batch) -> Floats:
+        with np.errstate(all="ignore"):
+            return batch.only_used(work(batch))
+
+    return fit._data.map(used, np.empty((0, *shape)))
+
+
+def leverage(fit: WaldFit) -> Any:
+    return _over_rows(fit, RowScores.of(fit).leverage)
+
+
+def cooks_distance(fit: WaldFit) -> Any:
+    source, divisor = RowScores.of(fit), fit._scale * fit._rank
 
     def work(batch: Batch) -> Floats:
-        if classes and quantity == "influence":
-            values = class_influence(predictor, batch, separating)[1]
-        else:
-            values = batch.only_used(predictor.describe(batch, quantity, separating)[:, 0])
-        with np.errstate(all="ignore"):
-            return values if divisor == 1 else np.divide(values, divisor, out=values)
+        if not source.predictor.family.classes:
+            hat, pearson = source.leverage(batch), source.describe(batch, "pearson")[:, 0]
+            return np.where(hat < 1, np.square(pearson / (1 - hat)) * hat / divisor, np.nan)
+        # The squared length of the first-order move (Lesaffre and Albert 1989).
+        steps = source.corrected(batch, 1) / units_of(batch)[:, None]
+        rows, lengths = np.flatnonzero(used_flags(batch)), np.full(batch.count, np.nan)
+        for run, covariance in source.predictor.class_covariances(batch, rows):
+            own = steps[rows[run]]
+            lengths[rows[run]] = np.einsum("na,nab,nb->n", own, covariance, own)
+        return np.asarray(lengths / divisor)
 
-    return fit._data.map(work, np.empty(0))
+    return _over_rows(fit, work)
 
 
-def class_influence(
-    predictor: Predictor, batch: Batch, separating: Floats | None
-) -> tuple[Floats, Floats]:
-    """For one unit of each row of a multinomial fit: its score at the fit that leaves it out, to
-    first order, and the squared length of that move (Lesaffre and Albert 1989)."""
-    unit = np.eye(predictor.family.predictors)
-    mean = batch.only_used(predictor.describe(batch, "mean", separating))[:, 1:]
-    weights = (
-        batch.only_used(batch.columns["weights"])[:, None] if "weights" in batch.columns else 1
-    )
-    scores = weights * batch.only_used(predictor.describe(batch, "response", separating))[:, 1:]
-    weighted, lengths = weights * mean, np.empty(len(mean))
-    for run, covariance in predictor.class_covariances(batch, np.flatnonzero(used_flags(batch))):
-        free = unit - weighted[run, :, None] * (unit - mean[run, None, :]) @ covariance
-        pinned = np.abs(np.linalg.det(free)) < 1e-11
-        free[pinned] = unit
-        steps = np.linalg.solve(free, scores[run, :, None])[..., 0]
-        steps[pinned] = np.nan
-        scores[run], lengths[run] = steps, np.einsum("na,nab,nb->n", steps, covariance, steps)
-    return scores, lengths
+class _Deletion:
+    """What leaving out one unit of each row does, after one Newton step (Williams 1987)."""
+
+    def __init__(self, fit: WaldFit) -> None:
+        self.source = RowScores.of(fit)
+        self.deviance = math.nan if fit._is_perfect else fit.deviance
+        self.df = fit.df_resid - 1 if fit.df_resid > 1 else math.nan
+
+    def __call__(self, batch: Batch) -> tuple[Floats, Floats, Floats]:
+        """The deviance residuals, 1 - leverage, and the root mean deviance of the other rows."""
+        residuals, free = (
+            self.source.describe(batch, "deviance")[:, 0],
+            1 - self.source.leverage(batch),
+        )
+        free[free == 0] = np.nan
+        rest = self.deviance - residuals**2 / free
+        return (
+            residuals,
+            free,
+            np.sqrt(np.where(rest > 1e-12 * self.deviance, rest, np.nan) / self.df),
+        )
+
+
+def _studentized(fit: WaldFit) -> Any:
+    # As in R, the negative binomial family is scaled like those with a dispersion.
+    deletion, scaled = _Deletion(fit), not fit._family.fixed_dispersion or fit.theta is not None
+
+    def work(batch: Batch) -> Floats:
+        residuals, free, sigma = deletion(batch)
+        pearson = deletion.source.describe(batch, "pearson")[:, 0]
+        values = np.copysign(np.sqrt(residuals**2 + (1 - free) / free * pearson**2), residuals)
+        return np.asarray(values / sigma if scaled else values)
+
+    return _over_rows(fit, work)
+
+
+def dfbetas(fit: WaldFit) -> Any:
+    _require_one_predictor(fit, "dfbetas")
+    deletion, maximum = _Deletion(fit), fit._maximum
+    with np.errstate(all="ignore"):
+        scales = np.where(np.isfinite(fit.coef), maximum.unscaled.diagonal() ** -0.5, np.nan)
+    moves = maximum.inverse @ fit._in_basis(np.eye(len(scales))).T
+
+    def work(batch: Batch) -> Floats:
+        residuals, free, sigma = deletion(batch)
+        # A row of zeros moves nothing.
+        weights = np.sqrt(np.nan_to_num(deletion.source.information(batch)))
+        steps = weights * residuals / (free * sigma)
+        return deletion.source.design(batch, moves) * steps[:, None] * scales
+
+    return _over_rows(fit, work, len(scales))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,49 +11,69 @@ from likely._native import core
 from likely._types import Floats
 from likely.data.arrays import as_numbers, as_vector, require_finite
 from likely.data.formula import parse_formula
-from likely.errors import InputError, check_choice, listing, suggestion
+from likely.errors import DataWarning, InputError, check_choice, listing, suggestion, warn
 from likely.regression.inference import nested
 from likely.regression.maximum import require_found
-from likely.results.report import Report, Result
-
-if TYPE_CHECKING:
-    from likely.regression.fit import GLMFit
+from likely.regression.members import unit_rows
+from likely.regression.wald_fit import PERFECT, WaldFit
+from likely.results.report import Report, Result, show_p
+from likely.results.wald import chi_squared_p
 
 _TITLES = {"wald": "Wald test", "score": "Score test", "lrt": "Likelihood-ratio test"}
 
 
+_SINGULAR = (
+    "The covariance of these combinations is singular, so there is no joint test. Clusters can "
+    "test fewer combinations at once than there are clusters."
+)
+
+
 class HypothesisTest(Result):
-    """Attributes:
-    statistic: Chi-squared on `df`. With an estimated dispersion, the Wald test refers it to
-        `df` times F.
+    """The result of `fit.test`.
+
+    Attributes:
+        method: "wald", "score" or "lrt".
+        statistic: Chi-squared on `df` degrees of freedom.
+        df: The number of combinations that are tested.
+        df_resid: If it is finite, the Wald test refers `statistic / df` to the F distribution with
+            these denominator degrees of freedom.
+        p_value: The probability of a larger statistic under the hypothesis.
+        note: Why there is no test, if there is none.
+
+    Examples:
+        >>> data = {"x": [0, 1, 2, 3, 4, 5], "y": [1, 0, 2, 4, 3, 8]}
+        >>> test = lk.glm("y ~ x", data, family="poisson").test("x", method="lrt")
+        >>> round(test.statistic, 2), test.df, round(test.p_value, 4)
+        (10.76, 1, 0.001)
     """
 
     method: str
     statistic: float
     df: int
     p_value: float
+    df_resid: float = math.inf
+    note: str = ""
 
-    def __init__(self, method: str, statistic: float, df: int, df_resid: float = math.inf) -> None:
-        from scipy import special
-
+    def __init__(
+        self, method: str, statistic: float, df: int, df_resid: float = math.inf, note: str = ""
+    ) -> None:
         statistic = max(statistic, 0.0)
-        p = (
-            special.chdtrc(df, statistic)
-            if math.isinf(df_resid)
-            else special.fdtrc(df, df_resid, statistic / df)
-        )
-        self._set(method=method, statistic=statistic, df=df, p_value=float(p))
+        p_value = float(chi_squared_p(statistic, df, df_resid))
+        self._set(method=method, statistic=statistic, df=df, p_value=p_value)
+        self._set(df_resid=df_resid, note=note)
 
     def summary(self) -> Report:
-        return Report(
-            _TITLES[self.method],
-            {name: getattr(self, name) for name in ("statistic", "df", "p_value")},
-        )
+        """The printable report."""
+        facts: dict[str, object] = {"statistic": self.statistic, "df": self.df}
+        if math.isfinite(self.df_resid):
+            facts |= {"F": self.statistic / self.df, "df_resid": self.df_resid}
+        facts["p_value"] = show_p(self.p_value)
+        return Report(_TITLES[self.method], facts, notes=[self.note] if self.note else [])
 
 
-def _rows_of(fit: "GLMFit", hypothesis: Any) -> Floats:
-    names, terms = fit._names, fit._model.encoder.terms
-    size, width = len(names), len(fit._maximum.magnitudes)
+def rows_of(fit: WaldFit, hypothesis: Any) -> Floats:
+    """The combinations of the coefficients that a name, a dict, a list or a matrix stands for."""
+    names, terms, size = fit._names, fit._model.encoder.terms, len(fit.coef)
     formula = fit._model.encoder.formula
     if formula and isinstance(hypothesis, str) and hypothesis not in (*terms, *names):
         labels = dict(zip(map(frozenset, formula.terms), terms, strict=True))
@@ -61,12 +81,8 @@ def _rows_of(fit: "GLMFit", hypothesis: Any) -> Floats:
             [written] = parse_formula(f"`(response)` ~ {hypothesis}").terms
             hypothesis = labels[frozenset(written)]
     if isinstance(hypothesis, str) and hypothesis in terms and hypothesis not in names:
-        places = [
-            j
-            for j in range(size)
-            if j % width in terms[hypothesis] and j not in fit._maximum.dropped
-        ]
-        return np.asarray(np.equal.outer(places, range(size)), dtype=float)
+        aliased = set(fit._maximum.dropped)
+        return unit_rows([j for j in fit._term_places(hypothesis) if j not in aliased], size)
     if isinstance(hypothesis, str | Mapping):
         row = np.zeros((1, size))
         for name, weight in (
@@ -83,7 +99,7 @@ def _rows_of(fit: "GLMFit", hypothesis: Any) -> Floats:
         and hypothesis
         and isinstance(hypothesis[0], str | Mapping)
     ):
-        return np.concatenate([_rows_of(fit, each) for each in hypothesis])
+        return np.concatenate([rows_of(fit, each) for each in hypothesis])
     rows = np.atleast_2d(as_numbers(hypothesis, "hypothesis"))
     if rows.ndim != 2 or rows.shape[1] != size:
         raise InputError(
@@ -93,43 +109,93 @@ def _rows_of(fit: "GLMFit", hypothesis: Any) -> Floats:
 
 
 @np.errstate(all="ignore")
-def test(fit: "GLMFit", hypothesis: Any, value: Any, method: str) -> HypothesisTest:
+def test(fit: WaldFit, hypothesis: Any, value: Any, method: str) -> HypothesisTest:
     check_choice("method", method, _TITLES)
-    rows, targets = _rows_of(fit, hypothesis), as_numbers(value, "value")
+    rows, targets = rows_of(fit, hypothesis), as_numbers(value, "value")
     require_finite(rows, "hypothesis", "Give finite weights.")
     require_finite(targets, "value", "Give finite values.")
     if targets.shape not in ((), (len(rows),)):
         raise InputError(
             f"value needs one number, or {len(rows)}, but its shape is {targets.shape}."
         )
-    targets, maximum = np.broadcast_to(targets, len(rows)), fit._maximum
-    scaled = rows / np.maximum(np.abs(rows).max(axis=0, initial=0), 1e-300)
-    if len(rows) == 0 or np.linalg.matrix_rank(scaled) < len(rows):
+    if not (estimable := fit._estimable(rows)).all():
+        involved = [fit._names[j] for j in fit._maximum.dropped if rows[~estimable, j].any()]
+        raise InputError(
+            f"The hypothesis is not estimable: it depends on {listing(involved)}, which is aliased."
+        )
+    # An estimable combination is the same with the aliased coefficients at 0.
+    rows = rows.copy()
+    rows[:, list(fit._maximum.dropped)] = 0
+    if not _independent(rows):
         raise InputError(
             "The hypothesis is empty, or some of its rows follow from others. Remove those."
         )
-    if involved := [fit._names[j] for j in maximum.dropped if rows[:, j].any()]:
-        raise InputError(
-            f"The hypothesis involves {listing(involved)}, which is aliased. Leave it out."
-        )
-    if method == "wald":
-        if maximum.cone and maximum.cone.limits_of(maximum.basis.centre_rows(rows.T).T).any():
-            raise InputError(
-                "The Wald test needs finite estimates. Use method='lrt' under separation."
-            )
-        in_basis = maximum.basis.rows_from_design(rows.T)
-        gap = maximum.basis.centre_rows(rows.T).T @ maximum.coef - targets
-        return HypothesisTest(
-            method, _quadratic(gap, in_basis.T @ fit._covariance @ in_basis), len(rows), fit._df
-        )
+    targets = np.broadcast_to(targets, len(rows))
+    if method == "wald" and not is_finite(fit, rows):
+        raise InputError("The Wald test needs finite estimates. Use method='lrt' under separation.")
+    found = (
+        wald(fit, fit._in_basis(rows), targets)
+        if method == "wald"
+        else _refitted(fit, rows, targets, method)
+    )
+    if found.note:
+        warn(DataWarning(found.note))
+    return found
 
+
+def _independent(rows: Floats) -> bool:
+    """Whether the rows are. That is plain if each has a column to itself."""
+    touched = rows != 0
+    if touched[:, touched.sum(axis=0) == 1].any(axis=1).all():
+        return len(rows) > 0
+    scaled = rows / np.maximum(np.abs(rows).max(axis=0), 1e-300)
+    return bool(np.linalg.matrix_rank(scaled) == len(rows))
+
+
+def is_finite(fit: WaldFit, rows: Floats) -> bool:
+    """Whether separation leaves all these combinations finite."""
+    cone, basis = fit._maximum.cone, fit._maximum.basis
+    return not (cone and cone.limits_of(basis.centre_rows(rows.T).T).any())
+
+
+def wald(fit: WaldFit, gradients: Floats, targets: Any = 0.0) -> HypothesisTest:
+    """Of independent, estimable and finite combinations in the basis."""
+    maximum, q = fit._maximum, len(gradients)
+    distance = gradients @ maximum.basis.from_centred(maximum.coef) - targets
+    cov = fit._covariance_of(gradients)
+    statistic = float(np.square(whitened(distance, cov)).sum())
+    if fit._is_robust and q > 1:
+        # No direction within the hypothesis may have only rounding error for its variance.
+        statistic += 0 * whitened(distance, cov - q * np.diag(fit._rounding_of(gradients))).sum()
+    df = math.nan if math.isnan(statistic) else fit._joint_df(gradients)
+    if math.isnan(df):
+        return HypothesisTest("wald", math.nan, q, note=fit._error_note(gradients) or _SINGULAR)
+    if "coef_df" in fit._settings:
+        statistic *= df / (df + q - 1)
+    return HypothesisTest("wald", statistic, q, df)
+
+
+def whitened(vector: Floats, cov: Floats) -> Floats:
+    """Each entry's departure from what the earlier ones predict, in standard deviations. It is
+    all NaN unless `cov` is positive definite."""
+    from scipy.linalg import cholesky, solve_triangular
+
+    with suppress(np.linalg.LinAlgError, ValueError):
+        return np.asarray(solve_triangular(cholesky(cov, lower=True), vector, lower=True))
+    return np.full(len(vector), np.nan)
+
+
+def _refitted(fit: WaldFit, rows: Floats, targets: Floats, method: str) -> HypothesisTest:
+    """The score or likelihood-ratio test, from the best fit under the hypothesis."""
     fit._require_likelihood(f"A {_TITLES[method].lower()}")
+    if fit._is_perfect:
+        return HypothesisTest(method, math.nan, len(rows), note=PERFECT)
     null = nested.constrained(fit, rows, targets)
     if null.status == "infeasible":
         return HypothesisTest(method, math.inf, len(rows))
     require_found(null, fit._family)
     if method == "lrt":
-        rise = nested.objective(fit, null) - nested.objective(fit, maximum)
+        rise = nested.objective(fit, null) - nested.objective(fit, fit._maximum)
         return HypothesisTest(method, nested.likelihood_ratio(fit, rise), len(rows))
     if fit._settings.get("firth"):
         raise InputError("There is no score test for Firth's fit. Use method='lrt'.")
@@ -137,23 +203,21 @@ def test(fit: "GLMFit", hypothesis: Any, value: Any, method: str) -> HypothesisT
     sums = fit._data.sums(
         core.glm.Request(fit._family.native, null.basis, "basis", coef, "expected", null.separating)
     )
-    statistic = np.divide(_quadratic(sums.score, sums.information, singular=True), fit.dispersion)
+    statistic = np.divide(_quadratic(sums.score, sums.information), fit.dispersion)
     return HypothesisTest(method, float(statistic), len(rows))
 
 
-def _quadratic(vector: Floats, matrix: Floats, singular: bool = False) -> float:
-    """vector' inverse(matrix) vector. Unless `singular` is allowed, it gives NaN."""
+def _quadratic(vector: Floats, matrix: Floats) -> float:
+    """vector' inverse(matrix) vector, where the matrix may be singular."""
     if not np.isfinite(matrix).all():
         return math.nan
     scales = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
-    solved, _, rank, _ = np.linalg.lstsq(
-        matrix / np.outer(scales, scales), vector / scales, rcond=1e-13
-    )
-    return float(solved @ (vector / scales)) if singular or rank == len(vector) else math.nan
+    solved, *_ = np.linalg.lstsq(matrix / np.outer(scales, scales), vector / scales, rcond=1e-13)
+    return float(solved @ (vector / scales))
 
 
 @np.errstate(all="ignore")
-def derivatives(fit: "GLMFit", coef: Any, weighting: str) -> Floats:
+def derivatives(fit: WaldFit, coef: Any, weighting: str) -> Floats:
     """The score, or with a weighting the information, at the fit's dispersion and theta."""
     maximum, native = fit._maximum, fit._family.native
     centre = maximum.basis.parts()[0]

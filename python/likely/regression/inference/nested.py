@@ -1,35 +1,30 @@
 """Smaller models within a fit, on which its intervals and tests rest."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from likely._types import Floats
 from likely.regression.maximum import Maximum, Problem
 from likely.regression.separation import maximise
-
-if TYPE_CHECKING:
-    from likely.regression.fit import GLMFit
+from likely.regression.wald_fit import WaldFit
 
 
-def problem_of(fit: "GLMFit") -> Problem:
+def problem_of(fit: WaldFit) -> Problem:
     """Smaller models hold theta at its estimate, as in R."""
     return Problem(fit._data, fit._family.holding_theta(), bool(fit._settings.get("firth")), False)
 
 
-def objective(fit: "GLMFit", maximum: Maximum) -> float:
+def objective(fit: WaldFit, maximum: Maximum) -> float:
     """The deviance, less Firth's penalty if the fit has it."""
     return maximum.deviance - (maximum.log_determinant if fit._settings.get("firth") else 0.0)
 
 
-def is_interior(fit: "GLMFit") -> bool:
+def is_interior(fit: WaldFit) -> bool:
     return fit.status == "converged" or fit.theta == math.inf
 
 
-def constrained(
-    fit: "GLMFit", rows: Floats, targets: Floats, near: Floats | None = None
-) -> Maximum:
+def constrained(fit: WaldFit, rows: Floats, targets: Floats, near: Floats | None = None) -> Maximum:
     """The best fit with `rows @ coef == targets` and with the aliased coefficients at 0."""
     maximum = fit._maximum
     aliased = set(maximum.dropped)
@@ -46,9 +41,9 @@ def constrained(
     return maximise(problem, near if maximum.separating is None else None)
 
 
-def likelihood_ratio(fit: "GLMFit", rise: float) -> float:
+def likelihood_ratio(fit: WaldFit, rise: float) -> float:
     """R's statistic for a rise in deviance: scaled, or with the Gaussian variance profiled out."""
     with np.errstate(all="ignore"):
-        if fit.family == "gaussian":
+        if fit.family == "gaussian" and not fit._is_perfect:
             return float(fit.nobs * np.log1p(np.divide(rise, fit.deviance)))
-        return float(np.divide(rise, fit.dispersion))
+        return float(np.divide(rise, fit._scale))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,17 +9,17 @@ from likely._types import Floats
 from likely.errors import ConvergenceError
 from likely.regression.inference.nested import constrained, is_interior, objective
 from likely.regression.maximum import require_found
+from likely.regression.wald_fit import WaldFit
 from likely.results.profile import profile_limit
 from likely.results.wald import critical_value
 
-if TYPE_CHECKING:
-    from likely.regression.fit import GLMFit
 
-
-def profile(fit: "GLMFit", level: float, places: list[int]) -> Floats:
+def profile(fit: WaldFit, level: float, places: list[int]) -> Floats:
     fit._require_likelihood("A profile interval")
     critical = critical_value(level)
-    if fit._family.is_linear or not fit.dispersion > 0:
+    if not fit._scale > 0:
+        return np.full((len(places), 2), np.nan)
+    if fit._family.is_linear:
         return fit.coef[places, None] + critical * np.outer(fit.se[places], [-1, 1])
     limits = np.full((len(fit.coef), 2), np.nan)
     for j in set(places) - set(fit._maximum.dropped):
@@ -28,7 +27,7 @@ def profile(fit: "GLMFit", level: float, places: list[int]) -> Floats:
     return limits[places]
 
 
-def profile_rise(fit: "GLMFit", j: int) -> Callable[[float], float]:
+def profile_rise(fit: WaldFit, j: int) -> Callable[[float], float]:
     """Twice the log-likelihood that is lost by holding coefficient `j` at a value."""
     estimate, maximum = float(fit.coef[j]), fit._maximum
     row, best = np.eye(1, len(fit.coef), j), objective(fit, maximum)
@@ -56,18 +55,17 @@ def profile_rise(fit: "GLMFit", j: int) -> Callable[[float], float]:
     return rise
 
 
-def _limit(fit: "GLMFit", j: int, critical: float, bound: float) -> float:
+def _limit(fit: WaldFit, j: int, critical: float, bound: float) -> float:
     estimate, maximum = float(fit.coef[j]), fit._maximum
     if estimate == bound or math.isnan(estimate):
         return bound
     rise = profile_rise(fit, j)
     unit = 1 / maximum.magnitudes[j % len(maximum.magnitudes)]
     if math.isfinite(estimate):
-        step = (
-            critical * fit.se[j]
-            if is_interior(fit) or maximum.cone
-            else max(critical * fit.se[j], 0.01 * unit)
-        )
+        # On a boundary there is no standard error, but this still gives the scale.
+        step = critical * math.sqrt(abs(maximum.unscaled[j, j]) * fit.dispersion)
+        if not (is_interior(fit) or maximum.cone):
+            step = max(step, 0.01 * unit)
         return profile_limit(rise, estimate, step, critical, bound)
     start = 0.0
     while rise(start) >= critical**2:

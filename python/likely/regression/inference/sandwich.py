@@ -1,157 +1,109 @@
 """Covariances that do not trust the model's variance (White 1980; Liang and Zeger 1986)."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from likely._native import core
-from likely._types import Array, Floats
-from likely.data.arrays import row_number
+from likely._types import Floats
 from likely.data.design.model import Batch
-from likely.data.factors import Factor, Level, factorize
-from likely.errors import InputError, check_choice
-from likely.regression.inference.diagnostics import class_influence
-from likely.regression.predictor import Predictor, used_flags
-from likely.regression.rows import MemoryRows
+from likely.errors import DataWarning, InputError, check_choice, listing, warn
+from likely.regression.inference import clusters
+from likely.regression.inference.bias_reduced import BiasReduced
+from likely.regression.inference.scores import RowScores, units_of
+from likely.regression.wald_fit import EPSILON, WaldFit
 
-if TYPE_CHECKING:
-    from likely.regression.fit import GLMFit
+F = TypeVar("F", bound=WaldFit)
 
-# The most sums that are held at once; further clusters take another pass.
-_MOST_CELLS = 20_000_000
+#: The power of 1 - leverage that divides each score (MacKinnon and White 1985).
+_POWERS = {"hc2": 0.5, "hc3": 1.0}
 
 
-@np.errstate(all="ignore")
-def covariance(fit: "GLMFit", kind: str, cluster: Any) -> tuple[Floats, str]:
-    """The covariance in the basis, and words for it."""
+def robust(fit: F, kind: str, cluster: Any) -> F:
     kind = kind.lower() if isinstance(kind, str) else kind
-    check_choice("kind", kind, ("hc0", "hc1", "hc3") if cluster is None else ("hc0", "hc1"))
-    maximum, units = fit._maximum, fit.nobs
+    check_choice("kind", kind, ("hc0", "hc1", "hc2", "hc3", "cr2"))
+    if cluster is None and kind == "cr2":
+        raise InputError("kind='cr2' needs cluster=. Without clusters, use 'hc2'.")
+    if cluster is not None and kind in _POWERS:
+        raise InputError(f"kind={kind!r} takes no cluster=. Use 'hc0', 'hc1' or 'cr2'.")
+    with np.errstate(all="ignore"):
+        found, joint_df = _settings(fit, kind, cluster)
+    kept = {name: value for name, value in fit._settings.items() if name not in _SANDWICH}
+    new = type(fit)(
+        fit._family, fit._model, fit._maximum, fit._rows, fit.n_dropped, **kept, **found
+    )
+    new._set(_robust_again=lambda other: robust(other, kind, cluster), _satterthwaite=joint_df)
+    if note := lost_errors_note(new):
+        warn(DataWarning(note))
+    return new
+
+
+_SANDWICH = ("sandwich", "errors", "rounding", "df", "coef_df")
+
+
+def lost_errors_note(fit: WaldFit) -> str:
+    """Why some finite coefficients have no test, or else nothing."""
+    lost = np.flatnonzero(np.isfinite(fit.coef) & np.isnan(fit.se * fit._df))
+    if not len(lost):
+        return ""
+    cause = fit._error_note(fit._in_basis(np.eye(len(fit.coef))[lost]))
+    some = cause and len(lost) < np.isfinite(fit.coef).sum()
+    return f"{cause} This affects {listing(fit._names[j] for j in lost)}." if some else cause
+
+
+def _settings(fit: WaldFit, kind: str, cluster: Any) -> tuple[dict[str, Any], Any]:
+    """What `WaldFit` keeps of a sandwich, and what gives its degrees of freedom if they vary."""
+    bread, units, joint_df = fit._maximum.inverse, fit.nobs, None
+    found: dict[str, Any] = {"errors": kind.upper()}
     if cluster is None:
-        meat, words = _row_meat(fit, "hc3" if kind == "hc3" else "hc0"), kind.upper()
+        meat = _row_meat(fit, kind)
+        unsigned = meat.diagonal()
     else:
-        meat, count = _cluster_meat(fit, cluster)
-        if count < 2:
-            raise InputError("Clustered errors need at least two clusters, but there is one.")
-        meat *= count / (count - 1)
-        words, units = f"{kind.upper()}, in {count:,} clusters", units - 1
-    if np.isnan(meat).any():
-        raise InputError("A row has leverage 1, so HC3 is undefined. Use 'hc1', or pool its level.")
+        ways, units = clusters.ways_of(cluster, fit._data), units - 1
+        if kind == "cr2":
+            reduced = BiasReduced(fit, ways)
+            meat, counts, joint_df = reduced.meat, [reduced.count], reduced.df
+            unsigned, finite = meat.diagonal(), np.isfinite(fit.coef)
+            found["coef_df"] = np.full(len(finite), np.nan)
+            rows = fit._in_basis(np.eye(len(finite))[finite])
+            found["coef_df"][finite] = [joint_df(row[None]) for row in rows]
+            found["df"] = float(np.fmin.reduce(found["coef_df"], initial=reduced.count - 1))
+        else:
+            meat, unsigned, counts = clusters.multiway_meat(fit._data, RowScores.of(fit), ways)
+            found["df"] = min(counts) - 1
+        found["errors"] += f", in {' and '.join(f'{count:,}' for count in counts)} clusters"
+    scale = 1.0
     if kind == "hc1":
-        meat *= units / (fit.nobs - fit._rank) if fit.nobs > fit._rank else np.nan
-    product = maximum.inverse @ meat @ maximum.inverse
-    return (product + product.T) / 2, words
+        scale = units / (fit.nobs - fit._rank) if fit.nobs > fit._rank else np.nan
+    product = scale * bread @ meat @ bread
+    found["sandwich"] = (product + product.T) / 2
+    found["rounding"] = 256 * EPSILON * scale * bread**2 @ unsigned
+    return found, joint_df
 
 
-def _row_meat(fit: "GLMFit", kind: str) -> Floats:
+def _row_meat(fit: WaldFit, kind: str) -> Floats:
     maximum = fit._maximum
-    if kind == "hc3" and fit._family.classes:
-        predictor, separating = (
-            replace(fit._predictor(), covariance=maximum.inverse),
-            maximum.separating,
+    if kind not in _POWERS:
+        coef = maximum.basis.from_centred(maximum.coef)
+        request = core.glm.Request(
+            fit._family.native, maximum.basis, "basis", coef, "hc0", maximum.separating
         )
+        return fit._data.sums(request).information
+    source, power = RowScores.of(fit), _POWERS[kind]
 
-        def work(batch: Batch) -> tuple[Floats, int]:
-            scores = class_influence(predictor, batch, separating)[0]
-            used, spread = used_flags(batch), np.zeros((batch.count, scores.shape[1]))
-            units = (
-                batch.columns["frequencies"][used, None] if "frequencies" in batch.columns else 1
+    def work(batch: Batch) -> tuple[Floats, int]:
+        scores = source.corrected(batch, power) / np.sqrt(units_of(batch))[:, None]
+        if np.isnan(scores).any():
+            raise InputError(
+                f"A row has leverage 1, so {kind.upper()} is undefined. "
+                "Use 'hc1', or pool its level."
             )
-            spread[used] = scores * np.sqrt(units)
-            return _squared(
-                predictor, batch, spread, np.arange(batch.count), batch.count
-            ), batch.fingerprint or 0
+        if scores.shape[1] == 1:
+            meat = source.gram(batch, scores[:, 0] ** 2)
+        else:
+            meat = clusters.squared_sums(source, batch, scores, np.arange(batch.count), batch.count)
+        return meat, batch.fingerprint or 0
 
-        meat, fingerprint = fit._data.reduce(work, lambda a, b: (a[0] + b[0], a[1] + b[1]))
-        fit._data.verify(fingerprint % 2**64)
-        return meat
-    coef, inverse = (
-        maximum.basis.from_centred(maximum.coef),
-        maximum.inverse if kind == "hc3" else None,
-    )
-    request = core.glm.Request(
-        fit._family.native, maximum.basis, "basis", coef, kind, maximum.separating, inverse
-    )
-    return fit._data.sums(request).information
-
-
-def _group_sums(
-    predictor: Predictor, batch: Batch, scores: Floats, groups: Array, count: int
-) -> Floats:
-    request = core.glm.Request(
-        predictor.family.native, core.glm.Basis(*predictor.basis), measure=True
-    )
-    return core.glm.group_sums(batch.rows, request, scores, groups, count)
-
-
-def _squared(
-    predictor: Predictor, batch: Batch, scores: Floats, groups: Array, count: int
-) -> Floats:
-    """The sum over groups of the outer product of their scores."""
-    size = len(predictor.coef)
-    meat, run = np.zeros((size, size)), _MOST_CELLS // max(size, 1)
-    for first in range(0, count, run):
-        shifted = groups.astype(np.int64) - first if first else groups
-        sums = _group_sums(predictor, batch, scores, shifted, min(run, count - first))
-        meat += sums.T @ sums
+    meat, fingerprint = fit._data.reduce(work, lambda a, b: (a[0] + b[0], a[1] + b[1]))
+    fit._data.verify(fingerprint % 2**64)
     return meat
-
-
-def _clusters(batch: Batch, cluster: Any) -> tuple[Factor, Array]:
-    """The labels, and which of them have rows."""
-    if isinstance(cluster, str):
-        name, values = cluster, batch.frame.column(cluster)
-    else:
-        name, values = "cluster", batch.frame.beside("cluster", cluster)
-    factor = values if isinstance(values, Factor) else factorize(values, dense=len(values))
-    used, gaps = batch.model.roles.used(batch.frame), factor.missing()
-    if gaps is not None and (gaps := gaps if used is None else gaps & used).any():
-        row = row_number(int(np.argmax(gaps)))
-        raise InputError(f"{name}[{row}] is missing. Give every row that was used a cluster.")
-    return factor, factor.present(used)
-
-
-def _cluster_meat(fit: "GLMFit", cluster: Any) -> tuple[Floats, int]:
-    rows, predictor, separating = fit._data, fit._predictor(), fit._maximum.separating
-
-    def scores(batch: Batch) -> Floats:
-        values = predictor.describe(batch, "score", separating)
-        return values if separating is None else np.nan_to_num(values, copy=False)
-
-    if isinstance(rows, MemoryRows):
-        factor, present = _clusters(rows.batch, cluster)
-        own = rows.map(scores, None)
-        return _squared(predictor, rows.batch, own, factor.codes, len(present)), int(present.sum())
-    if not isinstance(cluster, str):
-        raise InputError("With data read in batches, cluster must name a column.")
-
-    def work(batch: Batch) -> _Totals:
-        factor, present = _clusters(batch, cluster)
-        sums = _group_sums(predictor, batch, scores(batch), factor.codes, len(present))
-        return _Totals(
-            [factor.levels[k] for k in np.flatnonzero(present).tolist()],
-            sums[present],
-            batch.fingerprint or 0,
-        )
-
-    totals = rows.reduce(work, extra=[cluster])
-    rows.verify(totals.fingerprint % 2**64)
-    sums = totals.sums[: len(totals.places)]
-    return sums.T @ sums, len(sums)
-
-
-class _Totals:
-    """The summed scores of clusters that may span batches."""
-
-    def __init__(self, labels: list[Level], sums: Floats, fingerprint: int) -> None:
-        self.places = {label: place for place, label in enumerate(labels)}
-        self.sums, self.fingerprint = sums, fingerprint
-
-    def __add__(self, other: "_Totals") -> "_Totals":
-        places = [self.places.setdefault(label, len(self.places)) for label in other.places]
-        if len(self.places) > len(self.sums):
-            self.sums = np.pad(self.sums, [(0, len(self.places)), (0, 0)])
-        self.sums[places] += other.sums[: len(places)]
-        self.fingerprint += other.fingerprint
-        return self

@@ -1,0 +1,194 @@
+"""CR2: the cluster sandwich that is unbiased under a working model, and its degrees of freedom.
+
+Bell and McCaffrey (2002) give the estimator and Satterthwaite's approximation for it, and
+Pustejovsky and Tipton (2018) the weighted form and the test of several constraints.
+
+Rows are standardised by their working variances v, and coefficients so that the bread is I. With
+U the design and T the weighted design, the residuals then have covariance I + L R', where L and R
+have few columns.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from likely._native import core
+from likely._types import Floats
+from likely.data import factors
+from likely.data.design.model import Batch
+from likely.errors import InputError
+from likely.regression.inference.clusters import labels_of, require_several
+from likely.regression.inference.scores import LEAST_FREEDOM, RowScores, units_of
+from likely.regression.predictor import used_flags
+from likely.regression.wald_fit import WaldFit
+
+# Rows times coefficients. A few dense arrays of this size are held.
+MOST_CELLS = 50_000_000
+_RUN_CELLS = 2_000_000
+# Above this many rows, a cluster's own square matrix costs more than its low rank does.
+_MOST_DENSE = 100
+
+
+class BiasReduced:
+    """Attributes:
+    meat: The sum over clusters of the outer products of their adjusted scores, in the basis.
+    count: The number of clusters.
+    """
+
+    def __init__(self, fit: WaldFit, ways: list[Any]) -> None:
+        from scipy.linalg import solve_triangular
+
+        if len(ways) > 1:
+            raise InputError("kind='cr2' takes one cluster column. With several, use 'hc1'.")
+        if fit._family.predictors > 1:
+            raise InputError(f"kind='cr2' does not cover the {fit.family} family. Use 'hc1'.")
+        if fit._maximum.rows * fit._rank > MOST_CELLS:
+            raise InputError(
+                f"kind='cr2' holds the design in memory, up to {MOST_CELLS:,} rows times "
+                "coefficients. Use 'hc1', which needs no such correction with many clusters."
+            )
+        bread = fit._maximum.inverse
+        free = bread.diagonal() > 0
+        root = np.linalg.cholesky(bread[np.ix_(free, free)])
+        self._root = np.zeros((len(bread), len(root)))
+        self._root[free] = root
+        codes, self.count, (design, residuals, variances) = _gather(fit, ways[0], self._root)
+        require_several(self.count)
+        self._starts = np.append(np.flatnonzero(np.diff(codes, prepend=-1)), len(codes))
+        weighted, self._left, self._right = design, design, -design
+        if fit._working_variance_is_constant and np.ptp(variances) > 0:
+            # The weights are then not taken to be inverse variances.
+            scale = np.sqrt(variances)[:, None]
+            design, weighted = design * scale, design / scale
+            residuals, variances = residuals * scale[:, 0], np.ones(len(codes))
+            self._left = np.hstack([design, weighted])
+            self._right = np.hstack([design @ (weighted.T @ weighted) - weighted, -design])
+        self._adjusted = self._adjust(weighted, variances)
+        scores = np.zeros((len(self._starts) - 1, len(bread)))
+        sums = self._cluster_sums(residuals, self._adjusted)
+        scores[:, free] = solve_triangular(root, sums.T, trans="T", lower=True).T
+        self.meat: Floats = scores.T @ scores
+
+    def _cluster_sums(self, weights: Floats, rows: Floats) -> Floats:
+        from scipy.sparse import csr_array
+
+        return np.asarray(csr_array((weights, np.arange(len(weights)), self._starts)) @ rows)
+
+    def _adjust(self, weighted: Floats, variances: Floats) -> Floats:
+        """v B^(-1/2) T within each cluster, where B = v (I + L R') v."""
+        adjusted, sizes = np.empty_like(weighted), np.diff(self._starts)
+        width = self._left.shape[1]
+        for size in np.unique(sizes).tolist():
+            rows = self._starts[:-1][sizes == size, None] + np.arange(size)
+            small = size <= max(_MOST_DENSE, width)
+            run = _RUN_CELLS // (size * max(size, width)) + 1
+            for at in np.split(rows, range(run, len(rows), run)) if small else rows:
+                parts = self._left[at], self._right[at], weighted[at], variances[at]
+                adjusted[at] = _dense(*parts) if small else _low_rank(*parts)
+        return adjusted
+
+    def df(self, gradients: Floats) -> float:
+        """The denominator degrees of freedom of the F test of these gradients in the basis.
+
+        With one gradient they are Satterthwaite's. With q, the test refers its statistic over q,
+        times df / (df + q - 1), to F.
+        """
+        q = len(gradients)
+        weights = (self._adjusted @ (gradients @ self._root).T).T
+        left = np.stack([self._cluster_sums(each, self._left) for each in weights])
+        right = np.stack([self._cluster_sums(each, self._right) for each in weights])
+        # Under the working model, the covariance of the scores of gradient s in cluster g and t in
+        # h is left[s, g] @ right[t, h], and for g = h also own[s, t, g].
+        own = np.stack([self._cluster_sums(each, weights.T).T for each in weights])
+        within = np.einsum("sgk,tgk->stg", left, right)
+        try:
+            scale = np.linalg.inv(np.linalg.cholesky((own + within).sum(axis=2)))
+        except np.linalg.LinAlgError:
+            return math.nan
+        left, right = np.tensordot(scale, left, 1), np.tensordot(scale, right, 1)
+        own, within = (
+            np.einsum("as,bt,stg->abg", scale, scale, x, optimize=True) for x in (own, within)
+        )
+        # The total variance of the q by q estimate, which a Wishart distribution is matched to.
+        total = sum(
+            sign * (np.einsum("stg,tsg->", x, x) + np.square(np.trace(x)).sum())
+            for sign, x in ((1, own + within), (-1, within))
+        )
+        flat = [np.hstack(list(each)) for each in (left, right)]
+        total += _inner(*flat, *flat)
+        total += sum(_inner(left[s], right[t], left[t], right[s]) for s, t in np.ndindex(q, q))
+        df = q * (q + 1) / total - q + 1
+        return float(df) if df > 0 else math.nan
+
+
+def _inner(a: Floats, b: Floats, c: Floats, d: Floats) -> float:
+    """The sum of the entries of (a b') * (c d'), by way of the smaller products."""
+    wide = a.shape[1] > len(a)
+    return float(np.vdot(a @ b.T, c @ d.T) if wide else np.vdot(a.T @ c, b.T @ d))
+
+
+def _gather(fit: WaldFit, way: Any, root: Floats) -> tuple[Floats, int, list[Floats]]:
+    """Sorted by cluster: the codes, their number, and U, the residuals and v of the rows."""
+    source = RowScores.of(fit)
+
+    def work(batch: Batch) -> list[tuple[Any, ...]]:
+        labels, used = labels_of(batch, way)[0], used_flags(batch)
+        information, eta = source.information(batch), source.describe(batch, "link")[:, 0]
+        # The error of the mean, where that of the predictor is 1, is the slope of the link.
+        slope = core.glm.mean_intervals(source.predictor.family.native, eta, np.ones_like(eta), 0)[
+            1
+        ]
+        scale = np.sqrt(information * units_of(batch))
+        columns = (
+            source.design(batch, root) * scale[:, None],
+            source.scores(batch)[:, 0] / scale,
+            slope**2 / information,
+        )
+        return [(labels[used], batch.fingerprint or 0, *(each[used] for each in columns))]
+
+    pieces = fit._data.reduce(work, extra=[way] if isinstance(way, str) else ())
+    labels, fingerprints, *columns = zip(*pieces, strict=True)
+    fit._data.verify(sum(fingerprints) % 2**64)
+    codes, joined = factors.concatenate(labels).codes, [np.concatenate(x) for x in columns]
+    # Separated rows, and rows of zeros, have no part in the fit.
+    order = np.flatnonzero(np.isfinite(joined[1] * joined[2]))
+    order = order[np.argsort(codes[order], kind="stable")]
+    return codes[order], len(np.unique(codes)), [each[order] for each in joined]
+
+
+def _dense(left: Floats, right: Floats, weighted: Floats, variances: Floats) -> Floats:
+    """For a stack of clusters of one size. A singular B has its pseudo-inverse taken."""
+    values, vectors = np.linalg.eigh(np.eye(left.shape[1]) + left @ right.mT)
+    free = values > LEAST_FREEDOM
+    roots, relative = np.sqrt(np.where(free, values, 0)), variances / variances[:, :1]
+    if (relative != 1).any():
+        vectors, roots, _ = np.linalg.svd(relative[:, :, None] * vectors * roots[:, None, :])
+        free = free[:, ::-1]
+    gains = np.divide(1, roots, out=np.zeros_like(roots), where=free)
+    return np.asarray(relative[:, :, None] * vectors * gains[:, None, :] @ (vectors.mT @ weighted))
+
+
+def _low_rank(left: Floats, right: Floats, weighted: Floats, variances: Floats) -> Floats:
+    """For one large cluster, in time that is linear in its rows."""
+    if np.ptp(variances) <= 1e-12 * variances[0]:
+        span = np.linalg.qr(left)[0]
+        left, right, weighted = ((span.T @ each)[None] for each in (left, right, weighted))
+        return np.asarray(span @ _dense(left, right, weighted, np.ones((1, span.shape[1])))[0])
+    # Here L = U = -R. The null space of B is filled, and taken out of what B^(-1/2) multiplies.
+    v = variances[:, None] / variances.max()
+    span, singular, _ = np.linalg.svd(left, full_matrices=False)
+    free = 1 - singular**2 > LEAST_FREEDOM
+    null = np.linalg.qr(span[:, ~free] / v)[0]
+    target, update = weighted - null @ (null.T @ weighted), np.hstack([v * span * singular, null])
+    signs = np.diag(np.repeat([-1.0, 1.0], [len(singular), null.shape[1]]))
+    least = v.min() * math.sqrt(np.min(1 - singular[free] ** 2, initial=1))
+    # B^(-1/2) is 2 / pi times the integral of (B + t^2)^-1. The trapezoidal rule in log t is good
+    # to eight digits at this step, and Woodbury's identity gives each inverse.
+    total, step = np.zeros_like(target), 0.5
+    for t in np.exp(np.arange(math.log(least) - 20, 20, step)):
+        inverse = 1 / (v**2 + t**2)
+        scaled = inverse * update
+        inner = np.linalg.solve(signs + update.T @ scaled, scaled.T @ target)
+        total += t * (inverse * target - scaled @ inner)
+    return np.asarray(2 / math.pi * step * v * total)

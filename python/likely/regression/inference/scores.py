@@ -1,0 +1,109 @@
+"""What sandwiches and influence measures need of each row: its score, information and leverage."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from likely._native import core
+from likely._types import Array, Floats
+from likely.data.design.model import Batch
+from likely.regression.families import choose_family
+from likely.regression.predictor import Predictor, used_flags
+from likely.regression.wald_fit import WaldFit
+
+#: A leverage this close to 1 is 1: the inverse information of an iterative fit has no more digits.
+LEAST_FREEDOM = 1.5e-8
+LEAST_SQUARES = choose_family("gaussian", None, None, None)
+
+
+@dataclass
+class RowScores:
+    """The rows' share in a fit. It travels to workers, so it holds no rows itself.
+
+    Its results cover every row of a batch. A row stands for as many units as its frequency.
+    """
+
+    #: Its covariance is the bread: the inverse information in the basis.
+    predictor: Predictor
+    separating: Floats | None
+
+    @classmethod
+    def of(cls, fit: WaldFit) -> Self:
+        maximum = fit._maximum
+        return cls(replace(fit._predictor(), covariance=maximum.inverse), maximum.separating)
+
+    def describe(self, batch: Batch, quantity: str) -> Floats:
+        return self.predictor.describe(batch, quantity, self.separating)
+
+    def scores(self, batch: Batch) -> Floats:
+        """The derivative of each row's log-likelihood by each linear predictor."""
+        values = self.describe(batch, "score")
+        return values if self.separating is None else np.nan_to_num(values, copy=False)
+
+    def leverage(self, batch: Batch) -> Floats:
+        """Of one unit. With several predictors, the trace of its block of the hat matrix."""
+        values = self.describe(batch, "leverage")[:, 0]
+        if not self.predictor.family.classes:
+            values[values > 1 - LEAST_FREEDOM] = 1
+        return values
+
+    def information(self, batch: Batch) -> Floats:
+        """The working weight of one unit; NaN for a row that has no part in the fit."""
+        assert self.predictor.covariance is not None
+        # Scaled down, no leverage is near enough to 1 to be rounded.
+        small = replace(self.predictor, covariance=self.predictor.covariance * 2.0**-40)
+        with np.errstate(all="ignore"):
+            leverage = small.describe(batch, "leverage", self.separating)
+            return np.asarray(leverage / small.describe(batch, "variance"))[:, 0]
+
+    def corrected(self, batch: Batch, power: float) -> Floats:
+        """The scores times (I - H)^-power for each unit's own block H of the hat matrix.
+
+        They are NaN where that has an eigenvalue of 1, and 0 in rows that have no part in the fit.
+        """
+        used = used_flags(batch)
+        scores = np.where(used[:, None], self.scores(batch), 0)
+        if not self.predictor.family.classes:
+            free = 1 - np.nan_to_num(self.leverage(batch), copy=False)
+            return np.asarray(scores / np.where(free > 0, free**power, np.nan)[:, None])
+        rows, weights = np.flatnonzero(used), batch.columns.get("weights", np.ones(batch.count))
+        means = self.describe(batch, "mean")[:, 1:]
+        for run, covariance in self.predictor.class_covariances(batch, rows):
+            at = rows[run]
+            # A root R of the information w (diag(p) - p p'), so that H is similar to R' C R.
+            mean, rest = means[at], np.sqrt(np.maximum(1 - means[at].sum(axis=1), 0))
+            root = np.eye(mean.shape[1]) - (mean / (1 + rest[:, None]))[:, :, None]
+            root *= np.sqrt(weights[at, None] * mean)[:, None, :]
+            values, vectors = np.linalg.eigh(root.mT @ covariance @ root)
+            values = np.where(values > 1 - LEAST_FREEDOM, np.nan, np.maximum(values, 1e-100))
+            gains, root = np.expm1(-power * np.log1p(-values)) / values, root @ vectors
+            moves = root.mT @ covariance @ scores[at, :, None]
+            scores[at] += (root @ (gains[:, :, None] * moves))[..., 0]
+        return scores
+
+    def design(self, batch: Batch, combinations: Floats) -> Floats:
+        """The design in the basis, times a matrix."""
+        basis = core.glm.Basis(*self.predictor.basis)
+        return core.glm.multiply(batch.rows, basis, basis.to_centred(combinations))
+
+    def group_sums(self, batch: Batch, scores: Floats, groups: Array, count: int) -> Floats:
+        """The score of the coefficients in the basis, for each of the first `count` groups."""
+        basis = core.glm.Basis(*self.predictor.basis)
+        request = core.glm.Request(self.predictor.family.native, basis, measure=True)
+        return core.glm.group_sums(batch.rows, request, scores, groups, count)
+
+    def gram(self, batch: Batch, weights: Floats) -> Floats:
+        """X' diag(weights) X in the basis, for one linear predictor."""
+        columns = {"y": np.zeros(batch.count), "weights": weights}
+        rows = Batch(batch.model, batch.frame, batch.blocks, columns, used_flags(batch)).rows
+        basis, zeros = core.glm.Basis(*self.predictor.basis), np.zeros_like(self.predictor.coef)
+        request = core.glm.Request(LEAST_SQUARES.native, basis, "basis", zeros, "expected")
+        return core.glm.evaluate(rows, request).information
+
+
+def units_of(batch: Batch) -> Floats:
+    """How many identical units each row stands for; 1 where it is not used."""
+    if "frequencies" not in batch.columns:
+        return np.ones(batch.count)
+    return np.where(used_flags(batch), batch.columns["frequencies"], 1.0)

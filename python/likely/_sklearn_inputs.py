@@ -2,6 +2,7 @@
 
 import inspect
 import traceback
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from likely import pickling
 from likely._types import Array, Floats
-from likely.data.arrays import check_weights, require_finite
+from likely.data.arrays import as_numbers, check_weights, require_finite
 from likely.data.columns import list_labels
+from likely.data.encoding import FormulaEncoder
 from likely.data.factors import Factor
 from likely.data.frames import Frame, is_frame
-from likely.errors import InputError
+from likely.errors import DataWarning, InputError, listing, warn
 
 
 def _names(X: Any) -> list[str] | None:
@@ -55,6 +57,47 @@ def as_weights(sample_weight: Any, X: Any) -> Floats | None:
     if not weights.any():
         raise InputError("Every sample_weight is zero. Give at least one row some weight.")
     return weights
+
+
+def is_whole(values: Floats) -> bool:
+    return bool((values == np.rint(values)).all())
+
+
+def class_weights(given: Any, classes: Array, totals: Floats) -> Floats:
+    """One for each class. Unless they are whole numbers, they keep the total weight."""
+    if isinstance(given, str) and given == "balanced":
+        weights = 1 / np.where(totals > 0, totals, np.inf)
+        return np.asarray(weights * totals.sum() / np.count_nonzero(totals))
+    if not isinstance(given, Mapping):
+        raise InputError(f"class_weight must be 'balanced' or a dict, but it is {given!r:.60}.")
+    labels = classes.tolist()
+    # A fold may lack a class, but a key that leaves a class of y unnamed is a slip.
+    if (strange := [key for key in given if key not in labels]) and {*labels} - {*given}:
+        raise InputError(
+            f"class_weight names {listing(strange)}, but the classes are {listing(labels)}."
+        )
+    weights = as_numbers([given.get(label, 1) for label in labels], "class_weight")
+    check_weights(weights, "class_weight")
+    if is_whole(weights) or not weights @ totals:
+        return weights
+    return np.asarray(weights * totals.sum() / (weights @ totals))
+
+
+def warn_of_new_text(encoder: FormulaEncoder, frame: Frame) -> None:
+    """A fold may well lack a declared category, but new text may be a slip."""
+    for variable in encoder.formula.variables:
+        if (levels := encoder.codings[variable.key].levels) is None:
+            continue
+        column = frame.column(name := variable.columns[0])
+        if isinstance(column, Factor) and not column.declared:
+            new = np.flatnonzero(column.present() & (column.find(levels) < 0)).tolist()
+            if new:
+                warn(
+                    DataWarning(
+                        f"The fit has not seen {listing([column.levels[k] for k in new], 5)} "
+                        f"in {name!r}. Such a level is given no effect."
+                    )
+                )
 
 
 def is_scored_without_arrays() -> bool:

@@ -14,7 +14,10 @@ try:
     from likely._sklearn_inputs import (
         Estimator,
         as_weights,
+        class_weights,
         is_scored_without_arrays,
+        is_whole,
+        warn_of_new_text,
         with_flags_as_numbers,
     )
 except ImportError as error:
@@ -24,13 +27,12 @@ except ImportError as error:
 
 from likely._types import Array, Floats, Indices
 from likely.data.alignment import require_aligned
-from likely.data.arrays import as_numbers, check_weights
 from likely.data.columns import read_column
 from likely.data.design.model import OFFSETS
 from likely.data.factors import Factor
 from likely.data.frames import Frame, is_frame
 from likely.data.labels import as_classes, as_labels
-from likely.errors import DataWarning, InputError, SeparationWarning, listing, warn
+from likely.errors import InputError, SeparationWarning, warn
 from likely.neighbors.knn import knn_classifier, knn_regressor
 from likely.regression.api import glm
 
@@ -97,33 +99,12 @@ class _GLM(Estimator):
     def _predict(self, X: Any, scale: str = "response", **offsets: Any) -> Floats:
         features = self._features(X, reset=False)
         values: Floats = self.model_.predict(features, scale, unseen="zero", **offsets)
-        if is_frame(features) and self.model_._model.encoder.formula is not None:
-            self._warn_of_new_text(Frame(features))
+        if is_frame(features) and (encoder := self.model_._model.encoder).formula is not None:
+            warn_of_new_text(encoder, Frame(features))
         if np.isnan(values).any():
             row = np.isnan(values).reshape(len(values), -1).any(axis=1).argmax()
             raise InputError(f"Row {row} of X has no prediction. Look for a NaN in it.")
         return values
-
-    def _warn_of_new_text(self, frame: Frame) -> None:
-        """A fold may well lack a declared category, but new text may be a slip."""
-        encoder = self.model_._model.encoder
-        for variable in encoder.formula.variables:
-            if (levels := encoder.codings[variable.key].levels) is None:
-                continue
-            column = frame.column(name := variable.columns[0])
-            if isinstance(column, Factor) and not column.declared:
-                new = np.flatnonzero(column.present() & (column.find(levels) < 0)).tolist()
-                if new:
-                    warn(
-                        DataWarning(
-                            f"The fit has not seen {listing([column.levels[k] for k in new], 5)} "
-                            f"in {name!r}. Such a level is given no effect."
-                        )
-                    )
-
-
-def _is_whole(values: Floats) -> bool:
-    return bool((values == np.rint(values)).all())
 
 
 class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
@@ -277,11 +258,13 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         """
         X = self._features(X, reset=True)
         weights = as_weights(sample_weight, X)
-        if weights is not None and not _is_whole(weights):
+        if weights is not None and not is_whole(weights):
             weights = weights / weights[weights > 0].mean()
         classes, codes = self._encode(y)
         if self.class_weight is not None:
-            own = self._class_weights(classes, np.bincount(codes, weights).astype(float))[codes]
+            own = class_weights(
+                self.class_weight, classes, np.bincount(codes, weights).astype(float)
+            )[codes]
             weights = own if weights is None else own * weights
         seen = classes if weights is None else classes[np.bincount(codes, weights) != 0]
         if len(seen) < 2:
@@ -293,26 +276,6 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
             model = self._glm(X, codes, family, frequencies=weights, firth=True)
         self.model_, self.classes_ = model, classes
         return self
-
-    def _class_weights(self, classes: Array, totals: Floats) -> Floats:
-        """One for each class. Unless they are whole numbers, they keep the total weight."""
-        given = self.class_weight
-        if isinstance(given, str) and given == "balanced":
-            weights = 1 / np.where(totals > 0, totals, np.inf)
-            return np.asarray(weights * totals.sum() / np.count_nonzero(totals))
-        if not isinstance(given, Mapping):
-            raise InputError(f"class_weight must be 'balanced' or a dict, but it is {given!r:.60}.")
-        labels = classes.tolist()
-        # A fold may lack a class, but a key that leaves a class of y unnamed is a slip.
-        if (strange := [key for key in given if key not in labels]) and {*labels} - {*given}:
-            raise InputError(
-                f"class_weight names {listing(strange)}, but the classes are {listing(labels)}."
-            )
-        weights = as_numbers([given.get(label, 1) for label in labels], "class_weight")
-        check_weights(weights, "class_weight")
-        if _is_whole(weights) or not weights @ totals:
-            return weights
-        return np.asarray(weights * totals.sum() / (weights @ totals))
 
     def _encode(self, y: Any) -> tuple[Array, Indices]:
         if type(y) is not np.ndarray and len(getattr(y, "shape", ())) == 1:

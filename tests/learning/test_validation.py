@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from matplotlib.figure import Figure
 from pytest import approx  # noqa: PT013
 from scipy import sparse
 from sklearn import metrics
@@ -240,6 +241,17 @@ def test_the_default_loss_does_not_depend_on_the_order_of_the_learners():
     assert lk.select(families, data["x"], np.arange(150) % 4)[0].loss == "squared"
     with pytest.raises(lk.InputError, match="different deviances"):
         lk.select(families, data["x"], np.arange(150) % 4, "deviance")
+
+
+def test_the_axis_of_a_loss_names_the_response():
+    frame = pd.DataFrame(cubic()).rename(columns={"y": "price $a$"})
+    for result in (
+        lk.validate("`price $a$` ~ x", frame),
+        lk.select([lk.lm], frame, "price $a$"),
+        lk.learning_curve(lk.lm, frame[["x"]], frame["price $a$"]),
+    ):
+        label = result.plot(ax=Figure().subplots()).yaxis.label
+        assert label.get_text().replace("\\", "") == "Mean loss on price $a$ (squared)"
 
 
 def test_a_binomial_response_may_be_text():

@@ -1,7 +1,7 @@
 """Expected losses, and the actions that minimise them."""
 
 import math
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn, TypeAlias, cast, overload
 
 import numpy as np
 
@@ -27,8 +27,11 @@ from likely.learning.minimum_risk import minimise_risk, risk_of
 #: How far from 1 probabilities may sum, which allows for single precision.
 _SLACK = 1e-6
 
+#: A number or a label, or an array of them.
+Action: TypeAlias = Array | np.generic | float | str
 
-def decide(probabilities: Any, cost: Any) -> Any:
+
+def decide(probabilities: Any, cost: Any) -> Action:
     """The action of least expected cost, and among equals the first.
 
     Args:
@@ -64,7 +67,21 @@ def decide(probabilities: Any, cost: Any) -> Any:
     return best if loss.actions is None else loss.actions[best]
 
 
-def bayes_estimate(distribution: Any, loss: LossLike = "squared") -> Any:
+@overload
+def bayes_estimate(distribution: Any, loss: Literal["log"]) -> Distribution: ...
+
+
+@overload
+def bayes_estimate(
+    distribution: Any, loss: Literal["squared", "absolute", "deviance"] = ...
+) -> np.float64 | Floats: ...
+
+
+@overload
+def bayes_estimate(distribution: Any, loss: LossLike) -> Action | Distribution: ...
+
+
+def bayes_estimate(distribution: Any, loss: LossLike = "squared") -> Action | Distribution:
     """The estimate of least expected loss, for a distribution or a sample of draws.
 
     It is the mean under the squared loss and the deviance, the median under the absolute loss, the
@@ -83,7 +100,10 @@ def bayes_estimate(distribution: Any, loss: LossLike = "squared") -> Any:
         >>> int(lk.bayes_estimate(lk.Poisson(20), lk.Loss("quantile", q=0.9)))
         26
     """
-    loss = as_loss(loss)
+    return cast(Action | Distribution, _best_action(distribution, as_loss(loss)))
+
+
+def _best_action(distribution: Any, loss: Loss) -> Any:
     if loss.name == "cost":
         return decide(_masses(distribution, loss), loss)
     if not isinstance(distribution, Distribution):
@@ -97,7 +117,7 @@ def bayes_estimate(distribution: Any, loss: LossLike = "squared") -> Any:
                     "A vector is estimated one coordinate at a time, so loss must give a value for "
                     "each coordinate of each draw."
                 )
-            return np.array([bayes_estimate(column, loss) for column in draws.T])
+            return np.array([_best_action(column, loss) for column in draws.T])
         if loss.name not in ("log", "function"):
             return _of_draws(_draws(draws), loss)
         distribution = Empirical(_draws(draws))
@@ -115,7 +135,9 @@ def bayes_estimate(distribution: Any, loss: LossLike = "squared") -> Any:
     return scalar.ppf(0.5 if loss.name == "absolute" else loss.q)
 
 
-def expected_loss(distribution: Any, action: Any = None, loss: LossLike = "squared") -> Any:
+def expected_loss(
+    distribution: Any, action: Any = None, loss: LossLike = "squared"
+) -> np.float64 | Floats:
     """The mean loss of `action` when the truth is drawn from a distribution or a sample.
 
     Without an action it is that of the Bayes estimate, the least that can be had. Several actions
@@ -136,7 +158,11 @@ def expected_loss(distribution: Any, action: Any = None, loss: LossLike = "squar
         array([4., 5.])
     """
     loss = as_loss(loss)
-    action = bayes_estimate(distribution, loss) if action is None else action
+    action = _best_action(distribution, loss) if action is None else action
+    return cast(np.float64 | Floats, _risks(distribution, action, loss))
+
+
+def _risks(distribution: Any, action: Any, loss: Loss) -> Any:
     if loss.name == "cost":
         risks = _masses(distribution, loss) @ loss.cost
         chosen = positions(to_numpy(action, "action"), loss.actions, risks.shape[-1], "action")

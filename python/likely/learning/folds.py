@@ -72,7 +72,10 @@ class Folds:
     Attributes:
         listed: Every row in order, once for each fold that tests some of it.
         of_row: The fold of each listed row, or -1 for one that is never tested.
+        overlap: Whether several folds may test one observation.
     """
+
+    overlap = False
 
     def __init__(
         self, population: Population, folds: Any, holdout: float | None, rng: Generator
@@ -195,6 +198,7 @@ class Folds:
         left = own.counts.copy()
         for test in tests:
             left[test.rows] -= test.counts
+        self.overlap = bool((left < 0).any())
         parts = [*tests, own.part(np.maximum(left, 0))]
         rows = np.concatenate([part.rows for part in parts])
         order = np.argsort(rows, kind="stable")

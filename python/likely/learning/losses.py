@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -102,9 +102,17 @@ class Loss(Result):
             return f"{self._family.name} deviance"
         return f"quantile {self.q:g}" if self.name == "quantile" else self.name
 
-    def __call__(self, y: Any, prediction: Any) -> Any:
-        """For the log loss, `prediction` is a distribution, the probability that `y` is 1, or a
-        row of probabilities that `y` indexes."""
+    def __call__(self, y: Any, prediction: Any) -> Floats:
+        """The loss of each prediction.
+
+        Args:
+            y: The true values.
+            prediction: One for each. For the log loss it is a distribution, the probability that
+                `y` is 1, or a row of probabilities that `y` indexes.
+
+        Returns:
+            A value for each row.
+        """
         vectors = all(type(each) is np.ndarray and each.ndim == 1 for each in (y, prediction))
         if not vectors:
             require_aligned(y=y, prediction=prediction)
@@ -118,7 +126,7 @@ class Loss(Result):
                     run = slice(first, first + _RUN)
                     losses[run] = self._losses(y[run], prediction[run])
                 return losses
-        return self._losses(y, prediction)
+        return cast(Floats, self._losses(y, prediction))
 
     def _losses(self, y: Any, prediction: Any) -> Any:
         if self.name == "log" and isinstance(prediction, Distribution):

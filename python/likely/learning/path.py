@@ -1,8 +1,10 @@
 """Penalised GLMs along a path of strengths, and the choice among them by cross-validation."""
 
 import math
+from collections.abc import Callable, Iterator
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from os import PathLike
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -21,6 +23,8 @@ from likely.results.report import Report, Result
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from likely.regression.base import InMemory
 
 MOST_PENALTIES = 10_000
 # How far a linear predictor may be from its exact value: on the path, and in a fold.
@@ -97,9 +101,25 @@ class PenaltyPath(Result):
             raise InputError("No penalty was chosen. Pass folds=10 to glm_path to cross-validate.")
         return self[self._chosen]
 
-    def predict(self, *arguments: Any, **options: Any) -> Any:
-        """The predictions of `best`."""
-        return self.best.predict(*arguments, **options)
+    @overload
+    def predict(
+        self, data: str | PathLike[str] | Callable[[], Any], scale: str = ..., **options: Any
+    ) -> Iterator[Floats]: ...
+
+    @overload
+    def predict(
+        self, data: "InMemory | None" = ..., scale: str = ..., **options: Any
+    ) -> Floats: ...
+
+    def predict(self, data: Any = None, scale: str = "response", **options: Any) -> Any:
+        """The predictions of `best`, with the arguments and the result of its `predict`.
+
+        Examples:
+            >>> X = np.arange(20.0)[:, None]
+            >>> lk.glm_path(X, 2 * X[:, 0], folds=4, rng=0).predict([[5]]).round(1)
+            array([10.])
+        """
+        return self.best.predict(data, scale, **options)
 
     def _columns(self) -> dict[str, Any]:
         columns = {

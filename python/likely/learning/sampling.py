@@ -48,14 +48,14 @@ class SamplingDistribution(Result):
 
     names: tuple[str, ...]
     estimates: Floats
-    truth: Any
-    mean: Any
-    bias: Any
-    bias_se: Any
-    variance: Any
-    mse: Any
-    cramer_rao: Any
-    efficiency: Any
+    truth: float | Floats
+    mean: float | Floats
+    bias: float | Floats
+    bias_se: float | Floats
+    variance: float | Floats
+    mse: float | Floats
+    cramer_rao: float | Floats
+    efficiency: float | Floats
     _facts: dict[str, object]
 
     plot = plotted_by("sampling_distribution")

@@ -13,7 +13,7 @@ from likely.learning.losses import LossLike
 from likely.learning.scoring import LossChanged
 from likely.learning.task import Learner
 from likely.learning.trials import Mean, Trials
-from likely.learning.validation import Validation, is_far_below, is_significant, rounding_loss
+from likely.learning.validation import Validation, is_far_below, rounding_loss
 from likely.randomness import Seed
 from likely.results.figures import plotted_by
 from likely.results.report import Report, Result
@@ -185,13 +185,12 @@ def _loses(trials: Trials, own: Floats, lowest: Floats) -> bool | None:
     if high <= max(low, rounding_loss(trials)) or math.isclose(high, low, rel_tol=1e-9):
         return False
 
-    def excess(cap: float) -> Mean:
-        return trials.mean(np.minimum(own, cap) - np.minimum(lowest, cap))
-
-    far = is_far_below(low, high)
-    if math.isinf(high) or is_significant(excess, far, lambda: trials.quantile(own, 0.9)):
+    if math.isinf(high) or trials.mean(own - lowest).is_positive:
         return True
-    return None if far else False
+    if not is_far_below(low, high):
+        return False
+    cap = trials.cap_of(own)
+    return trials.mean(np.minimum(own, cap) - np.minimum(lowest, cap)).is_positive or None
 
 
 def select(

@@ -157,7 +157,7 @@ class Task:
             for name in (*response.columns, *formula.predictors):
                 if name not in self._columns:
                     self._columns[name] = frame.column(name)
-        self.response_name = response.text
+        self.response_name = response.label
         self._read_response(value_of(response, Frame(self._columns), {}))
         return list(response.columns)
 

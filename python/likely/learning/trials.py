@@ -129,19 +129,19 @@ class Trials:
         """
         if part is None:
             losses, part = self.tested(losses)
-        rows, copies = part.rows, part.counts.astype(float)
-        weights, groups = self.task.weights_of(part), self.population.groups
-        weights = copies if weights is None else weights
+        rows, weights, groups = part.rows, self.task.weights_of(part), self.population.groups
         with np.errstate(all="ignore"):
-            value = self.task.average(losses, part)
-            terms = (losses - value) * (weights / weights.sum())
+            value = float(np.average(losses, weights=weights))
+            terms = (losses - value) * (
+                1 / len(rows) if weights is None else weights / weights.sum()
+            )
             if groups is not None:
                 terms = np.bincount(groups[rows], terms)[np.bincount(groups[rows]) > 0]
-                squares, count = np.square(terms).sum(), float(len(terms))
-            else:
-                # An observation that several splits test is still one observation.
-                times = np.bincount(rows, copies, len(self.task)) / self.population.counts
-                distinct = copies / np.maximum(times[rows], 1)
+            squares, count = np.square(terms).sum(), float(len(terms))
+            if groups is None and (part.copies is not None or self.folds.overlap):
+                # Each copy is an observation, and only one however many splits test it.
+                times = np.bincount(rows, part.counts, len(self.task)) / self.population.counts
+                distinct = part.counts / np.maximum(times[rows], 1)
                 squares, count = (np.square(terms) / distinct).sum(), distinct.sum()
         return Mean(value, math.sqrt(squares * count / (count - 1)) if count > 1 else math.nan)
 
@@ -152,10 +152,14 @@ class Trials:
             return values, self.folds.listed
         return values[tested], Part(rows[tested], None if copies is None else copies[tested])
 
-    def quantile(self, losses: Floats, level: float) -> float:
-        """Of the test losses."""
+    def cap_of(self, losses: Floats) -> float:
+        """The 90th percentile of test losses.
+
+        A few wild predictions swell a standard error as much as the mean. So a large difference
+        that is not significant is tested again with the losses capped here.
+        """
         values, part = self.tested(losses)
-        return float(np.quantile(values, level, weights=part.copies, method="inverted_cdf"))
+        return float(np.quantile(values, 0.9, weights=part.copies, method="inverted_cdf"))
 
     def facts(self) -> dict[str, object]:
         facts: dict[str, object] = {"rows": len(self.task)}

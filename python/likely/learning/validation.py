@@ -1,7 +1,6 @@
 """How well a learner predicts rows that it has not seen."""
 
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -78,7 +77,7 @@ class Validation(Result):
             train_se=train.se,
             test_loss=test.value,
             test_se=test.se,
-            verdict=_judge(trials, losses, train.value, test.value),
+            verdict=_judge(trials, losses, train, test),
             rows=trials.task.kept[trials.folds.listed.rows],
             frequencies=trials.folds.listed.copies,
             _variances=_variances(trials, losses),
@@ -183,32 +182,24 @@ def is_far_below(lower: float, higher: float) -> bool:
     return higher - lower > abs(higher) / 4
 
 
-def is_significant(excess: Callable[[float], Mean], far: bool, cap: Callable[[], float]) -> bool:
-    """Whether the `excess` of some losses over others, each cut at a given cap, is over two
-    standard errors.
-
-    A few wild predictions swell the standard error as much as the mean. So an excess that is `far`
-    from 0 is tested again with the losses capped.
-    """
-    return excess(math.inf).is_positive or (far and excess(cap()).is_positive)
-
-
-def _judge(trials: Trials, losses: Losses, train: float, test: float) -> str:
-    if math.isinf(test):
-        return "overfit" if train < test else "unclear"
-    if test <= train or test <= rounding_loss(trials):
+def _judge(trials: Trials, losses: Losses, train: Mean, test: Mean) -> str:
+    if math.isinf(test.value):
+        return "overfit" if train.value < test.value else "unclear"
+    if test.value <= max(train.value, rounding_loss(trials)):
         return "not overfit"
 
-    def excess(cap: float) -> Mean:
-        # Unpaired: row by row, even a true model does slightly but surely worse when tested.
-        new = trials.mean(np.minimum(losses.test, cap))
-        own = trials.mean(np.minimum(losses.train, cap), losses.trained)
+    def unpaired(own: Mean, new: Mean) -> Mean:
+        # Paired row by row, even a true model does slightly but surely worse when tested.
         return Mean(new.value - own.value, math.hypot(new.se, own.se))
 
-    far = is_far_below(train, test)
-    if is_significant(excess, far, lambda: trials.quantile(losses.test, 0.9)):
+    if unpaired(train, test).is_positive:
         return "overfit"
-    return "unclear" if far else "not overfit"
+    if not is_far_below(train.value, test.value):
+        return "not overfit"
+    cap = trials.cap_of(losses.test)
+    own = trials.mean(np.minimum(losses.train, cap), losses.trained)
+    new = trials.mean(np.minimum(losses.test, cap))
+    return "overfit" if unpaired(own, new).is_positive else "unclear"
 
 
 def rounding_loss(trials: Trials) -> float:

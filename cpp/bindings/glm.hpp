@@ -4,7 +4,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings/bindings.hpp"
-#include "glm/pass.hpp"
+#include "glm/pass/pass.hpp"
 
 namespace likely {
 
@@ -18,6 +18,13 @@ Vector vector_of(py::handle array);
 
 py::array array_of(Vector values);
 py::array array_of(Matrix values);
+
+// Python sees families by value.
+struct HeldFamily {
+  glm::FamilyPointer pointer;
+
+  const glm::Family* operator->() const { return pointer.get(); }
+};
 
 struct HeldRows : glm::Rows {
   py::tuple arrays;  // which the views refer to

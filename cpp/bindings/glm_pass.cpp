@@ -1,7 +1,7 @@
 // Requests, sums and the passes that answer them. Requests and sums pickle, to reach other
 // processes.
 #include "bindings/glm.hpp"
-#include "glm/rowwise.hpp"
+#include "glm/pass/rowwise.hpp"
 #include "linalg/basis.hpp"
 
 namespace likely {
@@ -17,15 +17,12 @@ Enum named(std::string_view name, const char* const (&names)[N]) {
   return static_cast<Enum>(found - names);
 }
 
-constexpr const char* kLaws[] = {
-    "gaussian",         "binomial", "poisson",           "gamma",
-    "inverse_gaussian", "tweedie",  "negative_binomial", "multinomial"};
 constexpr const char* kLinks[] = {"identity", "log",     "logit",           "probit", "cloglog",
                                   "cauchit",  "inverse", "inverse_squared", "sqrt"};
 constexpr const char* kPredictors[] = {"absent", "basis", "compensated", "response"};
-constexpr const char* kWeightings[] = {"none", "observed", "expected", "unit", "hc0", "hc3"};
-constexpr const char* kQuantities[] = {"link",     "mean",    "variance", "deviance",  "pearson",
-                                       "response", "working", "leverage", "influence", "score"};
+constexpr const char* kWeightings[] = {"none", "observed", "expected", "unit", "hc0"};
+constexpr const char* kQuantities[] = {"link",     "mean",    "variance", "deviance",    "pearson",
+                                       "response", "working", "leverage", "information", "score"};
 
 template <class Plain>
 py::bytes bytes_of(const Plain& value) {
@@ -95,67 +92,98 @@ void bind_basis(py::module_& module) {
       .def("rows_from_design", &mapped<centre_functional, functional_from_centred>);
 }
 
-Request request_of(const Family& family, const Basis& basis, std::string_view predictor,
-                   py::handle coef, std::string_view weighting, py::handle rays, py::handle inverse,
-                   bool measure) {
-  Request request;
-  request.family = family;
-  request.basis = basis;
-  request.predictor = named<Predictor>(predictor, kPredictors);
-  request.coef = vector_of(coef);
-  request.weighting = named<Weighting>(weighting, kWeightings);
-  request.rays = matrix_of(rays);
-  request.inverse = matrix_of(inverse);
-  request.measure = measure;
-  return request;
+Request request_of(const HeldFamily& family, const Basis& basis, std::string_view predictor,
+                   py::handle coef, std::string_view weighting, py::handle separating,
+                   py::handle inverse, bool measure, bool extras) {
+  return {{.predictor = named<Predictor>(predictor, kPredictors),
+           .weighting = named<Weighting>(weighting, kWeightings),
+           .extras = extras,
+           .measure = measure},
+          family.pointer,
+          basis,
+          vector_of(coef),
+          matrix_of(separating),
+          matrix_of(inverse)};
+}
+
+// Calls fill(out) for as many values as the vector has.
+py::array filled_like(const MatrixView<double>& vector, auto fill) {
+  require(vector.cols == 1);
+  py::array_t<double> out(vector.rows);
+  without_gil([&, data = out.mutable_data()] { fill(data); });
+  return out;
+}
+
+void bind_family(py::module_& module) {
+  using Values =
+      py::array_t<double, int{py::array::forcecast} | py::detail::npy_api::NPY_ARRAY_ALIGNED_>;
+  const auto ends = [](auto range) { return std::pair(range.low, range.high); };
+  py::class_<HeldFamily>(module, "Family", py::module_local())
+      .def(py::init([](std::string name, std::string_view link, std::vector<double> parameters,
+                       Index classes) {
+             return HeldFamily{make_family({name, named<Link>(link, kLinks), parameters, classes})};
+           }),
+           "name"_a, "link"_a, "parameters"_a, "classes"_a)
+      .def_property_readonly("canonical", [](const HeldFamily& f) { return f->canonical(); })
+      .def_property_readonly("saturated", [](const HeldFamily& f) { return f->traits.saturated; })
+      .def_property_readonly("predictors", [](const HeldFamily& f) { return f->predictors(); })
+      .def_property_readonly("towards_zero", [](const HeldFamily& f) { return f->towards_zero(); })
+      .def_property_readonly("towards_one", [](const HeldFamily& f) { return f->towards_one(); })
+      .def_property_readonly("support",
+                             [=](const HeldFamily& f) { return ends(f->traits.support); })
+      .def_property_readonly("means", [=](const HeldFamily& f) { return ends(f->traits.means); })
+      .def_property_readonly("domain", [=](const HeldFamily& f) { return ends(f->domain()); })
+      .def("link", [](const HeldFamily& f, double mean) { return link_of(f->spec.link, mean); })
+      .def(
+          "inverse_link",
+          [](const HeldFamily& f, const Values& values, int order) {
+            const auto eta = view_of<double>(values);
+            return filled_like(
+                eta, [&](double* out) { mean_derivative(f->spec.link, order, eta, out); });
+          },
+          "eta"_a, "order"_a = 0)
+      .def("unit_deviance", [](const HeldFamily& f, const Values& responses, const Values& means) {
+        const auto y = view_of<double>(responses), mean = view_of<double>(means);
+        require(mean.rows == y.rows && mean.cols == 1 && f->spec.classes == 0);
+        return filled_like(y, [&](double* out) { unit_deviances(*f.pointer, y, mean, out); });
+      });
 }
 
 void bind_request(py::module_& module) {
-  py::class_<Family>(module, "Family", py::module_local())
-      .def(py::init([](std::string_view law, std::string_view link, double shape, Index classes) {
-        const Family family{named<Law>(law, kLaws), named<Link>(link, kLinks), shape, classes};
-        require(family.law == Law::multinomial ? classes >= 2 : classes == 0);
-        return family;
-      }))
-      .def_property_readonly("canonical", &Family::canonical)
-      .def_property_readonly("towards_zero", &Family::towards_zero)
-      .def_property_readonly("towards_one", &Family::towards_one)
-      .def_property_readonly(
-          "domain", [](const Family& f) { return std::pair(f.domain().low, f.domain().high); })
-      .def("link", &Family::link_of)
-      .def("inverse_link", [](const Family& family, py::handle values) {
-        const Vector eta = vector_of(values);
-        Vector padded = Vector::Ones(round_up(eta.size(), kLanes));
-        padded.head(eta.size()) = eta;
-        inverse_link(family.link, padded.data(), padded.size());
-        padded.conservativeResize(eta.size());
-        return array_of(std::move(padded));
-      });
-
   const py::none none;
   py::class_<Request>(module, "Request", py::module_local())
       .def(py::init(&request_of), "family"_a, "basis"_a, "predictor"_a = "absent", "coef"_a = none,
-           "weighting"_a = "none", "separating"_a = none, "inverse"_a = none, "measure"_a = false)
+           "weighting"_a = "none", "separating"_a = none, "inverse"_a = none, "measure"_a = false,
+           "extras"_a = false)
       .def_readwrite("measure", &Request::measure)
       .def(py::pickle(
           [](const Request& r) {
-            return py::make_tuple(bytes_of<Settings>(r), parts_of(r.basis), array_of(r.coef),
-                                  array_of(r.rays), array_of(r.inverse));
+            const Spec& spec = r.family->spec;
+            return py::dict("settings"_a = bytes_of<Settings>(r), "name"_a = spec.name,
+                            "link"_a = static_cast<int>(spec.link),
+                            "parameters"_a = spec.parameters, "classes"_a = spec.classes,
+                            "symmetric"_a = spec.symmetric, "basis"_a = parts_of(r.basis),
+                            "coef"_a = array_of(r.coef), "separating"_a = array_of(r.separating),
+                            "inverse"_a = array_of(r.inverse));
           },
-          [](const py::tuple& s) {
+          [](const py::dict& s) {
             const auto [centre, columns, table] =
-                s[1].cast<std::tuple<std::vector<double>, std::vector<Index>, py::object>>();
-            return Request{from_bytes<Settings>(s[0]), basis_of(centre, columns, table),
-                           vector_of(s[2]), matrix_of(s[3]), matrix_of(s[4])};
+                s["basis"].cast<std::tuple<std::vector<double>, std::vector<Index>, py::object>>();
+            const Spec spec{s["name"].cast<std::string>(), Link{s["link"].cast<int>()},
+                            s["parameters"].cast<std::vector<double>>(), s["classes"].cast<Index>(),
+                            s["symmetric"].cast<bool>()};
+            return Request{from_bytes<Settings>(s["settings"]), make_family(spec),
+                           basis_of(centre, columns, table),    vector_of(s["coef"]),
+                           matrix_of(s["separating"]),          matrix_of(s["inverse"])};
           }));
 
   py::class_<Sums>(module, "Sums", py::module_local())
       .def_property_readonly("deviance", [](const Sums& s) { return s.fit.deviance; })
-      .def_property_readonly("pearson", [](const Sums& s) { return s.fit.pearson; })
       .def_property_readonly("eta",
                              [](const Sums& s) { return std::pair(s.fit.eta.low, s.fit.eta.high); })
       .def_property_readonly("score", [](const Sums& s) { return array_of(s.score); })
-      .def_property_readonly("information", [](const Sums& s) { return array_of(s.information); })
+      .def_property_readonly("information",
+                             [](const Sums& s) { return array_of(s.bordered_information()); })
       .def_readonly("fingerprint", &Sums::fingerprint)
       .def("__add__",
            [](Sums total, const Sums& other) {
@@ -166,45 +194,49 @@ void bind_request(py::module_& module) {
            })
       .def(py::pickle(
           [](const Sums& s) {
-            return py::make_tuple(bytes_of<Scalars>(s), array_of(s.score), array_of(s.theta_cross),
-                                  array_of(s.class_weights), array_of(s.magnitudes),
-                                  array_of(s.information));
+            return py::dict("scalars"_a = bytes_of<Scalars>(s), "score"_a = array_of(s.score),
+                            "class_weights"_a = array_of(s.class_weights),
+                            "magnitudes"_a = array_of(s.magnitudes),
+                            "information"_a = array_of(s.information),
+                            "border"_a = array_of(s.border));
           },
-          [](const py::tuple& s) {
-            return Sums{from_bytes<Scalars>(s[0]), vector_of(s[1]), vector_of(s[2]),
-                        vector_of(s[3]),           vector_of(s[4]), matrix_of(s[5])};
+          [](const py::dict& s) {
+            return Sums{from_bytes<Scalars>(s["scalars"]), vector_of(s["score"]),
+                        vector_of(s["class_weights"]),     vector_of(s["magnitudes"]),
+                        matrix_of(s["information"]),       matrix_of(s["border"])};
           }));
 }
 
 void check(const Rows& rows, const Request& request) {
-  const Index p = rows.design.columns, size = p * request.family.predictors();
+  const Index p = rows.design.columns, size = p * request.family->predictors();
   const Predictor predictor = request.predictor;
   require(std::ssize(request.basis.centre) == p || !request.reads_design());
-  require(predictor == Predictor::absent ||
-          request.coef.size() == (predictor == Predictor::response ? 2 : size));
-  require(request.rays.size() == 0 || (request.rays.rows() == size && rows.y));
+  require(predictor == Predictor::absent
+              ? request.weighting == Weighting::none || request.weighting == Weighting::unit
+              : request.coef.size() == (predictor == Predictor::response ? 2 : size));
+  require(request.separating.size() == 0 || (request.separating.rows() == size && rows.y));
   const bool square = request.inverse.rows() == size && request.inverse.cols() == size;
-  require(square || (request.inverse.size() == 0 && request.weighting != Weighting::hc3));
+  require(square || request.inverse.size() == 0);
 }
 
 py::tuple describe_rows(const HeldRows& rows, const Request& request, std::string_view name) {
   const auto quantity = named<Quantity>(name, kQuantities);
   check(rows, request);
   require(!needs_variance(quantity) || request.inverse.size() > 0 || rows.design.columns == 0);
-  py::array_t<double> out({rows.design.rows, width_of(quantity, request.family)});
+  py::array_t<double> out({rows.design.rows, width_of(quantity, request)});
   double* data = out.mutable_data();
   const std::uint64_t fingerprint =
       without_gil([&] { return describe(rows, request, quantity, data); });
   return py::make_tuple(out, fingerprint);
 }
 
-py::array intervals(const Family& family, const py::array& predictors, const py::array& variances,
-                    double critical) {
+py::array intervals(const HeldFamily& family, const py::array& predictors,
+                    const py::array& variances, double critical) {
   const auto eta = view_of<double>(predictors), variance = view_of<double>(variances);
   require(eta.cols == 1 && variance.cols == 1 && eta.rows == variance.rows);
   py::array_t<double> out({Index{4}, eta.rows});
   double* data = out.mutable_data();
-  without_gil([&] { mean_intervals(family, eta, variance, critical, data); });
+  without_gil([&] { mean_intervals(*family.pointer, eta, variance, critical, data); });
   return out;
 }
 
@@ -213,8 +245,8 @@ py::array group_sums(const HeldRows& rows, const Request& request, const py::arr
   check(rows, request);
   const auto view = view_of<double>(scores);
   const Numbers codes = numbers_of(groups);
-  const Index k = request.family.predictors();
-  require(view.rows == rows.design.rows && view.cols == k && codes.rows() == view.rows);
+  const Index k = view.cols;
+  require(view.rows == rows.design.rows && codes.rows() == view.rows);
   py::array_t<double> out({count, k * rows.design.columns});
   double* data = out.mutable_data();
   without_gil([&] { add_by_group(rows, request, view, codes, count, data); });
@@ -225,6 +257,7 @@ py::array group_sums(const HeldRows& rows, const Request& request, const py::arr
 
 void bind_passes(py::module_& module) {
   bind_basis(module);
+  bind_family(module);
   bind_request(module);
   module.def("evaluate", [](const HeldRows& rows, const Request& request) {
     check(rows, request);

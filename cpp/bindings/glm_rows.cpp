@@ -40,39 +40,54 @@ bool extend(Design& design, const Numbers& next) {
       last.values.view);
 }
 
-// Blocks come in the order of their coefficients: an array, (factors, multiplier, positions) for a
-// coded term, or (starts, columns, values, width) for compressed rows.
+CodedTerm coded_of(py::handle block, Index rows) {
+  CodedTerm term{{},
+                 column_of(block.attr("multiplier"), rows),
+                 0,
+                 block.attr("positions").cast<std::vector<Index>>()};
+  term.width = std::ssize(term.positions);
+  for (const py::handle factor : block.attr("factors")) {
+    const auto shifts = factor.attr("shifts").cast<py::array>();
+    const auto table = view_of<std::int32_t>(shifts);
+    require(table.rows > 0 && (table.row_step == 1 || table.rows == 1));
+    term.factors.push_back(
+        {column_of(factor.attr("codes"), rows), {table.data, table.data + table.rows}});
+  }
+  require(!term.factors.empty());
+  return term;
+}
+
+SparsePanel sparse_of(py::handle block, Index rows, Index position) {
+  const auto starts = view_of<std::int64_t>(block.attr("starts"));
+  const auto columns = view_of<std::int32_t>(block.attr("columns"));
+  const auto values = view_of<double>(block.attr("values"));
+  require(starts.rows == rows + 1 && columns.rows == values.rows);
+  require(values.rows < 2 || (values.row_step == 1 && columns.row_step == 1));
+  return {starts,
+          columns.data,
+          values.data,
+          values.rows,
+          block.attr("width").cast<Index>(),
+          position,
+          block.attr("single").cast<bool>()};
+}
+
+// Blocks come in the order of their coefficients. data/blocks.py has their kinds.
 Design design_of(Index rows, bool intercept, const py::list& blocks) {
   Design design{rows, intercept, intercept, {}, {}, {}};
   for (const py::handle block : blocks) {
-    if (!py::isinstance<py::tuple>(block)) {
+    if (py::isinstance<py::array>(block)) {
       const Numbers values = numbers_of(block);
       require(values.rows() == rows);
       if (!extend(design, values)) design.panels.push_back({values, design.columns});
       design.columns += values.cols();
-      continue;
-    }
-    const auto parts = block.cast<py::tuple>();
-    const Index width = parts.size() == 3 ? py::len(parts[2]) : parts[3].cast<Index>();
-    if (parts.size() == 3) {
-      CodedTerm term{{}, column_of(parts[1], rows), width, parts[2].cast<std::vector<Index>>()};
-      for (const py::handle factor : parts[0]) {
-        const auto [codes, shifts] = factor.cast<std::pair<py::array, py::array>>();
-        const auto table = view_of<std::int32_t>(shifts);
-        require(table.rows > 0 && (table.row_step == 1 || table.rows == 1));
-        term.factors.push_back({column_of(codes, rows), {table.data, table.data + table.rows}});
-      }
-      require(!term.factors.empty());
-      design.terms.push_back(std::move(term));
+    } else if (py::hasattr(block, "factors")) {
+      design.columns += design.terms.emplace_back(coded_of(block, rows)).width;
     } else {
-      const auto starts = view_of<std::int64_t>(parts[0]);
-      const auto columns = view_of<std::int32_t>(parts[1]);
-      const auto values = view_of<double>(parts[2]);
-      require(starts.rows == rows + 1 && columns.rows == values.rows && !design.sparse);
-      require(values.rows < 2 || (values.row_step == 1 && columns.row_step == 1));
-      design.sparse = {starts, columns.data, values.data, values.rows, width, design.columns};
+      require(!design.sparse);
+      design.sparse = sparse_of(block, rows, design.columns);
+      design.columns += design.sparse->width;
     }
-    design.columns += width;
   }
   require(!design.sparse || design.terms.empty());
   for (const CodedTerm& term : design.terms) {
@@ -81,16 +96,19 @@ Design design_of(Index rows, bool intercept, const py::list& blocks) {
   return design;
 }
 
-HeldRows rows_of(Index count, bool intercept, const py::list& blocks, const py::tuple& columns,
-                 bool ordered) {
+HeldRows rows_of(Index count, bool intercept, const py::list& blocks, const py::dict& columns,
+                 py::handle keep, bool ordered) {
+  using glm::Rows;
+  constexpr std::pair<const char*, Numbers Rows::*> kRoles[] = {
+      {"y", &Rows::y},           {"weights", &Rows::weights}, {"frequencies", &Rows::frequencies},
+      {"trials", &Rows::trials}, {"offset", &Rows::offset},   {"exposure", &Rows::exposure}};
   HeldRows rows;
   rows.design = design_of(count, intercept, blocks);
   rows.ordered = ordered;
-  rows.arrays = py::make_tuple(py::tuple(blocks), columns);
-  std::size_t next = 0;
-  for (Numbers* column : {&rows.y, &rows.weights, &rows.frequencies, &rows.trials, &rows.offset,
-                          &rows.exposure, &rows.keep}) {
-    *column = column_of(columns[next++], count);
+  rows.keep = column_of(keep, count);
+  rows.arrays = py::make_tuple(py::tuple(blocks), columns.attr("copy")(), keep);
+  for (const auto& [role, column] : kRoles) {
+    if (columns.contains(role)) rows.*column = column_of(columns[role], count);
   }
   return rows;
 }
@@ -102,7 +120,7 @@ py::array_t<bool> codes_present(const py::array& array, Index levels, py::handle
   std::fill_n(seen, levels + 1, false);
   const Numbers codes = numbers_of(array), mask = column_of(kept, codes.rows());
   const auto* keep = mask ? &std::get<MatrixView<std::uint8_t>>(mask.view) : nullptr;
-  const py::gil_scoped_release unlocked;
+  const WithoutGil released;
   codes.visit([&](const auto view) {
     const auto spare = static_cast<std::uint64_t>(levels);
     const Index run = std::max<Index>(4 * levels, 1024);
@@ -157,7 +175,9 @@ Numbers numbers_of(py::handle array) {
 
 void bind_rows(py::module_& module) {
   py::class_<HeldRows>(module, "Rows", py::module_local())
-      .def(py::init(&rows_of))
+      .def(py::init(&rows_of), py::arg("count"), py::arg("intercept"), py::arg("blocks"),
+           py::arg("columns") = py::dict(), py::arg("keep") = py::none(),
+           py::arg("ordered") = false)
       .def_property_readonly("columns", [](const HeldRows& rows) { return rows.design.columns; });
   module.def("codes_present", [](const py::array& codes, Index levels, py::handle keep) {
     return py::object(codes_present(codes, levels, keep)[py::slice(0, levels, 1)]);

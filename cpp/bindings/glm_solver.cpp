@@ -1,6 +1,6 @@
 // The solvers, and the sources that they read.
 #include "bindings/glm.hpp"
-#include "glm/penalised.hpp"
+#include "glm/solver/path.hpp"
 #include "linalg/basis.hpp"
 #include "linalg/cone.hpp"
 
@@ -22,8 +22,8 @@ class BatchSource final : public Source {
   }
 
   Sums evaluate(const Request& request) const override {
-    const py::gil_scoped_acquire gil;
-    return passes_(Request(request)).cast<Sums>();
+    const WithGil held;
+    return call_python(passes_, Request(request)).cast<Sums>();
   }
   std::unique_ptr<Source> sample(Index) const override {
     return std::make_unique<MemorySource>(sample_, centre);
@@ -43,8 +43,8 @@ class WatchedSource final : public Source {
   Sums evaluate(const Request& request) const override {
     Sums sums = source_.evaluate(request);
     if (watcher_.is_none()) return sums;
-    const py::gil_scoped_acquire gil;
-    watcher_();
+    const WithGil held;
+    call_python(watcher_);
     return sums;
   }
   std::unique_ptr<Source> sample(Index size) const override { return source_.sample(size); }
@@ -55,60 +55,96 @@ class WatchedSource final : public Source {
   py::handle watcher_;
 };
 
-constexpr const char* kStatuses[] = {"converged", "boundary",   "diverging", "failed",
-                                     "failed",    "infeasible", "failed"};
+constexpr const char* kStatuses[] = {"converged", "boundary", "diverging", "infeasible", "failed"};
 
-py::tuple tuple_of(Solution s) {
-  Vector estimates = s.coef;
-  const auto p = std::ssize(s.basis.centre);
-  for (Index j = 0; j < estimates.size(); j += p) uncentre(s.basis, estimates.data() + j);
-  const bool plain = s.basis.replacements.empty() &&
-                     std::ranges::all_of(s.basis.centre, [](double c) { return c == 0; });
-  const py::object changed = plain ? py::object() : array_of(covariance_of(s.basis, s.inverse));
+const char* name_of(Status status) { return kStatuses[static_cast<int>(status)]; }
+
+// The fields of regression/maximum.py's Maximum.
+py::dict fields_of(Solution s) {
+  Coordinates& own = s.coordinates;
+  Vector estimates = s.coef.values;
+  for (Index j = 0; j < estimates.size(); j += own.columns)
+    uncentre(own.basis, estimates.data() + j);
+  const Index size = std::min(own.size(), s.inverse.rows());
+  const py::array border = array_of(Matrix(s.inverse.rightCols(s.inverse.cols() - size)));
+  s.inverse.conservativeResize(size, size);
+  const bool plain = own.basis.replacements.empty() &&
+                     std::ranges::all_of(own.basis.centre, [](double c) { return c == 0; });
+  const py::object changed = plain ? py::object() : array_of(covariance_of(own.basis, s.inverse));
   const py::array inverse = array_of(std::move(s.inverse));
-  const Survey& survey = s.survey;
-  return py::make_tuple(
-      kStatuses[static_cast<int>(s.status)], array_of(std::move(s.coef)),
-      array_of(std::move(estimates)), std::move(s.basis), inverse, plain ? inverse : changed,
-      s.dropped, array_of(std::move(s.null_space)), array_of(std::move(s.magnitudes)),
-      s.drift.size() > 0 ? py::object(array_of(std::move(s.drift))) : py::none(), s.masked,
-      s.fit.deviance, s.fit.pearson, s.null_deviance, s.log_determinant, s.shape,
-      s.theta.observed + s.theta.score, survey.rows, survey.nobs, survey.weight,
-      survey.constant + s.theta.constant, survey.fingerprint, s.fingerprint, s.passes);
+  return py::dict(
+      "status"_a = name_of(s.status), "coef"_a = array_of(std::move(s.coef.values)),
+      "estimates"_a = array_of(std::move(estimates)), "basis"_a = std::move(own.basis),
+      "inverse"_a = inverse, "unscaled"_a = plain ? inverse : changed, "inverse_border"_a = border,
+      "dropped"_a = own.dropped, "null_space"_a = array_of(std::move(own.null_space)),
+      "magnitudes"_a = array_of(std::move(own.raw_magnitudes)),
+      "divergence"_a =
+          s.divergence.size() > 0 ? py::object(array_of(std::move(s.divergence))) : py::none(),
+      "masked"_a = s.masked, "deviance"_a = s.fit.deviance, "pearson"_a = s.pearson,
+      "null_deviance"_a = s.null_deviance, "log_determinant"_a = s.log_determinant,
+      "parameters"_a = s.parameters,
+      "extra_information"_a =
+          std::vector<double>(s.extra_information.begin(), s.extra_information.end()),
+      "rows"_a = s.response.rows, "nobs"_a = s.response.nobs, "weight"_a = s.response.weight,
+      "constant"_a = s.constant, "response_fingerprint"_a = s.response.fingerprint,
+      "fingerprint"_a = s.fingerprint, "passes"_a = s.passes);
 }
 
-py::tuple solve_model(const Source& source, const Family& family, py::handle watcher,
-                      bool estimate_theta, bool firth, bool patient, bool complete,
-                      const std::vector<bool>& wanted, py::handle start, py::handle rays,
-                      py::handle constraints, py::handle targets) {
-  const Options options{{wanted.begin(), wanted.end()},
-                        vector_of(start),
-                        matrix_of(rays),
-                        matrix_of(constraints),
-                        vector_of(targets),
-                        estimate_theta,
-                        firth,
-                        patient,
-                        complete};
-  const Index p = source.shape.columns, size = p * family.predictors();
-  require(wanted.empty() || std::ssize(wanted) == p);
-  require(options.start.size() == 0 || options.start.size() == size);
-  require(options.rays.size() == 0 || options.rays.rows() == size);
-  require(options.constraints.rows() == options.targets.size());
-  require(options.constraints.rows() == 0 || options.constraints.cols() == size);
-  return tuple_of(
-      without_gil([&] { return solve(WatchedSource(source, watcher), family, options); }));
+py::dict solve_model(const Source& source, const HeldFamily& family, py::handle watcher,
+                     bool estimate_extras, bool firth, bool separation_ruled_out, bool complete,
+                     const std::vector<bool>& wanted, py::handle start, py::handle separating,
+                     py::handle constraints, py::handle targets) {
+  const Options options{.wanted = {wanted.begin(), wanted.end()},
+                        .start = {vector_of(start)},
+                        .separating = matrix_of(separating),
+                        .constraints = {matrix_of(constraints), vector_of(targets)},
+                        .estimate_extras = estimate_extras,
+                        .firth = firth,
+                        .separation_ruled_out = separation_ruled_out,
+                        .complete = complete};
+  const Index size = source.shape.columns * family->predictors();
+  const Constraints& held = options.constraints;
+  require(wanted.empty() || std::ssize(wanted) == size);
+  require(options.start.values.size() == 0 || options.start.values.size() == size);
+  require(options.separating.size() == 0 || options.separating.rows() == size);
+  require(held.rows.rows() == held.targets.size() && (held.empty() || held.rows.cols() == size));
+  return fields_of(
+      without_gil([&] { return solve(WatchedSource(source, watcher), family.pointer, options); }));
 }
 
-py::tuple solve_penalised(const Source& source, const Family& family, py::handle watcher,
-                          bool estimate_theta, py::handle strengths, double l1_ratio, bool relative,
-                          double tolerance) {
-  const Penalty penalty{vector_of(strengths), l1_ratio, relative, estimate_theta, tolerance};
-  Path path =
-      without_gil([&] { return solve_path(WatchedSource(source, watcher), family, penalty); });
-  return py::make_tuple(tuple_of(std::move(path.last)), array_of(path.strengths),
-                        array_of(std::move(path.coef)), array_of(path.deviances),
-                        array_of(path.shapes), path.on_edge);
+// What the fits share, and the fields in which each differs.
+py::tuple solve_penalised(const Source& source, const HeldFamily& family, py::handle watcher,
+                          bool estimate_extras, py::handle strengths, double l1_ratio,
+                          py::handle scales, bool relative, double tolerance) {
+  const PathOptions options{vector_of(strengths), l1_ratio, vector_of(scales), relative,
+                            estimate_extras,      tolerance};
+  require(scales.is_none() || options.scales.size() == source.shape.columns);
+  Path path = without_gil(
+      [&] { return solve_path(WatchedSource(source, watcher), family.pointer, options); });
+  py::list fits;
+  for (PathFit& fit : path.fits) {
+    fits.append(py::dict(
+        "status"_a = name_of(fit.status), "coef"_a = array_of(std::move(fit.coef.values)),
+        "deviance"_a = fit.deviance, "constant"_a = fit.constant, "parameters"_a = fit.parameters,
+        "strength"_a = fit.strength, "penalty"_a = fit.penalty));
+  }
+  return py::make_tuple(fields_of(std::move(path.last)), fits);
+}
+
+py::tuple refine(const Basis& basis, py::handle inverse, py::handle start, int rounds,
+                 const py::function& sums) {
+  const Matrix solver = matrix_of(inverse);
+  Matrix coef = matrix_of(start);
+  require(solver.rows() == coef.rows() && solver.cols() == coef.rows() &&
+          std::ssize(basis.centre) == coef.rows());
+  const auto checked = [&](const Matrix& at) {
+    const Matrix found = matrix_of(call_python(sums, array_of(at)));
+    require(found.rows() == at.rows() + 1 && found.cols() == at.cols());
+    return found;
+  };
+  Vector squares = refine_least_squares(
+      basis, coef, rounds, checked, [&](Vector score) { return Vector(product(solver, score)); });
+  return py::make_tuple(array_of(std::move(coef)), array_of(std::move(squares)));
 }
 
 py::tuple project(const py::array_t<double, py::array::c_style>& facets, py::handle point) {
@@ -116,7 +152,7 @@ py::tuple project(const py::array_t<double, py::array::c_style>& facets, py::han
   require(facets.ndim() == 2 && facets.shape(1) == target.size());
   const auto columns = Matrix::Map(facets.data(), facets.shape(1), facets.shape(0));
   Projection found = without_gil([&] { return project_on_cone(columns, target); });
-  return py::make_tuple(array_of(std::move(found.nearest)), found.holding);
+  return py::make_tuple(array_of(std::move(found.nearest)), found.active);
 }
 
 void bind(py::module_& module) {
@@ -135,8 +171,13 @@ void bind(py::module_& module) {
            }),
            py::keep_alive<1, 2>())
       .def_readwrite("centre", &Source::centre);
-  module.def("solve", &solve_model);
-  module.def("solve_path", &solve_penalised);
+  module.def("solve", &solve_model, "source"_a, "family"_a, py::kw_only(), "watcher"_a,
+             "estimate_extras"_a, "firth"_a, "separation_ruled_out"_a, "complete"_a, "wanted"_a,
+             "start"_a, "separating"_a, "constraints"_a, "targets"_a);
+  module.def("solve_path", &solve_penalised, "source"_a, "family"_a, py::kw_only(), "watcher"_a,
+             "estimate_extras"_a, "strengths"_a, "l1_ratio"_a, "scales"_a, "relative"_a,
+             "tolerance"_a);
+  module.def("refine_least_squares", &refine);
   module.def("project_on_cone", &project);
 }
 

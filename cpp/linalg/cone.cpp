@@ -8,10 +8,11 @@
 namespace likely {
 namespace {
 
-// A facet this close to the span of the others adds only rounding, with forces that have no bound.
+// A facet this close to the span of the others adds only rounding, with multipliers that have no
+// bound.
 constexpr double kDependent = 1e-11;
 
-// The holding facets as Q R, with the forces along them that move the target onto all of them.
+// The active facets as Q R, with the multipliers along them that move the target onto all of them.
 class Holding {
  public:
   Holding(const Eigen::Ref<const Matrix>& all, const Vector& from)
@@ -40,7 +41,7 @@ class Holding {
   std::vector<Index> held;
 
  private:
-  // Leaves what is orthogonal to the holding facets. Twice is enough (Parlett 1980).
+  // Leaves what is orthogonal to the active facets. Twice is enough (Parlett 1980).
   Vector take_out(Vector& v) const {
     Vector shares = Vector::Zero(std::ssize(held));
     for (int round = 0; round < 2; ++round) {
@@ -53,7 +54,7 @@ class Holding {
     return shares;
   }
 
-  // Moves the forces towards their best values. False if a facet had to let go on the way.
+  // Moves the multipliers towards their best values. False if a facet had to let go on the way.
   bool advance() {
     Vector best = -take_out(nearest = target_);
     double share = 1;
@@ -97,15 +98,15 @@ class Holding {
 }  // namespace
 
 Projection project_on_cone(const Eigen::Ref<const Matrix>& facets, const Vector& target) {
-  Holding holding(facets, target);
+  Holding active(facets, target);
   const double floor = 1e-11 * target.norm();
-  const auto crossing = [&](Index facet) { return facets.col(facet).dot(holding.nearest); };
+  const auto crossing = [&](Index facet) { return facets.col(facet).dot(active.nearest); };
   // A scan of all the facets supplies several steps.
   std::vector<std::pair<double, Index>> crossed;
   double size = target.norm();
   // A slight crossing shortens the point by its square, which rounding hides for a few rounds.
   for (int idle = 0; idle < 20;) {
-    if (size <= floor) return {Vector::Zero(target.size()), holding.held};
+    if (size <= floor) return {Vector::Zero(target.size()), active.held};
     crossed.clear();
     for (Index facet = 0; facet < facets.cols(); ++facet) {
       if (facet % 4096 == 0) check_interrupt();
@@ -116,19 +117,19 @@ Projection project_on_cone(const Eigen::Ref<const Matrix>& facets, const Vector&
     std::partial_sort(crossed.begin(), crossed.begin() + kept, crossed.end());
     crossed.resize(kept);
     bool moved = false;
-    while (!crossed.empty() && holding.nearest.norm() > floor) {
+    while (!crossed.empty() && active.nearest.norm() > floor) {
       check_interrupt();
       for (auto& [margin, facet] : crossed) margin = crossing(facet);
       const auto worst = std::ranges::min_element(crossed);
-      if (!(worst->first < -1e-13 * holding.nearest.norm())) break;
-      moved |= holding.add(worst->second);
+      if (!(worst->first < -1e-13 * active.nearest.norm())) break;
+      moved |= active.add(worst->second);
       crossed.erase(worst);
     }
     if (!moved) break;
-    const double before = std::exchange(size, holding.nearest.norm());
+    const double before = std::exchange(size, active.nearest.norm());
     idle += size > (1 - 1e-14) * before;
   }
-  return {holding.nearest, holding.held};
+  return {active.nearest, active.held};
 }
 
 }  // namespace likely

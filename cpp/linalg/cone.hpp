@@ -7,7 +7,7 @@ namespace likely {
 
 struct Projection {
   Vector nearest;
-  std::vector<Index> holding;  // the facets that hold it there, which are independent
+  std::vector<Index> active;  // the facets that hold it there, which are independent
 };
 
 // The cone has the points whose product with each column of `facets`, of unit length, is not

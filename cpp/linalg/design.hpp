@@ -37,6 +37,7 @@ struct SparsePanel {
   Index entries = 0;
   Index width = 0;
   Index position = 0;
+  bool single = false;  // whether the values were stored in single precision
 };
 
 // It has coded terms or a sparse panel, never both. The intercept, if any, is coefficient 0.

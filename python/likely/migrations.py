@@ -22,7 +22,7 @@ Step = Callable[[State], None]
 pickling.RENAMED_CLASSES |= {}
 
 #: `"Class": {"old": "new"}`, by today's name of the class. An old name must never return.
-pickling.RENAMED_MEMBERS |= {}
+pickling.RENAMED_MEMBERS |= {"Family": {"estimates_theta": "estimates_extras"}}
 
 
 def step(version: int, name: str) -> Callable[[Step], Step]:
@@ -77,6 +77,20 @@ def _recover_exposure(state: State) -> None:
 
 
 # To version 3, of release 0.3.0.
+
+
+@step(3, "RegressionFit")
+def _list_extra_parameters(state: State) -> None:
+    family, maximum = state["family"], state["maximum"]
+    family["estimates_extras"] = family.pop("estimates_theta")
+    maximum["parameters"] = [maximum.pop("shape")]
+    maximum["extra_information"] = [maximum.pop("theta_information")] * family["estimates_extras"]
+    maximum["inverse_border"] = np.empty((len(maximum["inverse"]), 0))
+    # The penalty was then on the coefficients as they are reported, contrasts of classes too.
+    strength, ratio = (state["settings"].get(key, 0) for key in ("penalty", "l1_ratio"))
+    coef = maximum["coef"].reshape(max(family["classes"] - 1, 1), -1)
+    shrunk = np.abs(coef[:, int(state["model"]["intercept"]) :])
+    maximum["penalty"] = strength * (ratio * shrunk.sum() + (1 - ratio) * (shrunk**2).sum() / 2)
 
 
 @step(3, "Validation")

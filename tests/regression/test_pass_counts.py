@@ -29,7 +29,8 @@ FITS = {
     "rates": (lambda: formula("claims ~ age + C(broker)", "poisson", 100_000, exposure="years"), 4),
     "theta": (lambda: formula("claims ~ age + region", "negative_binomial", 100_000), 4),
     "classes": (lambda: formula("plan ~ age + region", "multinomial", 100_000), 3),
-    "Firth": (lambda: arrays("binomial", "logit", 2000, 5, firth=True), 7),
+    # Five find the plain maximum to start from, at half the cost of a pass with leverages.
+    "Firth": (lambda: arrays("binomial", "logit", 2000, 5, firth=True), 9),
     "lasso": (lambda: arrays("poisson", "log", 100_000, 8, penalty=0.01, l1_ratio=1), 4),
     "wide ridge": (lambda: arrays("binomial", "logit", 100, 1000, penalty=0.1), 3),
 }

@@ -23,6 +23,18 @@ MODELS = [
 ]
 
 
+def least_penalised(contrasts, l1):
+    """A coefficient for every class: each row is shifted to where its penalty is least."""
+    rows = []
+    for row in contrasts:
+        signs = np.arange(-len(row), len(row) + 1)
+        shifts = np.r_[row, row.mean() + l1 * signs / len(row) / (1 - l1 or 1)]
+        sizes = np.abs(row - shifts[:, None])
+        best = np.argmin((l1 * sizes + (1 - l1) * sizes**2 / 2).sum(axis=1))
+        rows.append(row - shifts[best])
+    return np.array(rows)
+
+
 def assert_minimum(fit, X, y, weights=1.0, share=1e-6):
     """The slope of the deviance balances the penalty, to a share of that."""
     weights = np.broadcast_to(weights, len(y))
@@ -31,7 +43,8 @@ def assert_minimum(fit, X, y, weights=1.0, share=1e-6):
     eta = X @ coef[free:] + coef[:free].sum(axis=0)
     if fit.family == "multinomial":
         mean = special.softmax(np.pad(eta, [(0, 0), (1, 0)]), axis=1)
-        scores = (np.eye(mean.shape[1])[y] - mean)[:, 1:]
+        scores = np.eye(mean.shape[1])[y] - mean
+        coef = least_penalised(np.pad(coef, [(0, 0), (1, 0)]), fit.l1_ratio)
     else:
         mean, slope = (function(eta) for function in oracles.LINKS[fit.link])
         variance = np.maximum(oracles.VARIANCES[fit.family](mean), 1e-300)
@@ -59,6 +72,24 @@ def test_wide_fits_are_minima(family, link, l1_ratio, n, p):
     X, y = problem(family, link, n, p)
     options = {"penalty": 0.004, "l1_ratio": l1_ratio} | oracles.OPTIONS.get(family, {})
     assert_minimum(lk.glm(X, y, family, link, **options), X, y)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.4, 1])
+@pytest.mark.parametrize(("classes", "p"), [(3, 6), (4, 6), (4, 150)])
+def test_a_penalised_multinomial_has_no_reference_class(l1_ratio, classes, p):
+    from sklearn.linear_model import LogisticRegression
+
+    rng = np.random.default_rng(classes)
+    X = rng.normal(size=(120, p))
+    y = np.argmax(X[:, :classes] + rng.gumbel(size=(120, classes)), axis=1)
+    options = {"family": "multinomial", "penalty": 0.03, "l1_ratio": l1_ratio}
+    fit, backwards = lk.glm(X, y, **options), lk.glm(X, -y, **options)
+    assert_allclose(backwards.predict()[:, ::-1], fit.predict(), atol=1e-9)
+    assert backwards.objective == pytest.approx(fit.objective)
+    twin = LogisticRegression(C=1 / 3.6, solver="saga", tol=1e-9, max_iter=9999, l1_ratio=l1_ratio)
+    if "penalty" in (known := twin.get_params()) and known["penalty"] == "l2":
+        twin.set_params(penalty="elasticnet")
+    assert_allclose(fit.predict(), twin.fit(X, y).predict_proba(X), atol=1e-5)
 
 
 def repeated_entries(X):

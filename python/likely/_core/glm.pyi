@@ -6,32 +6,35 @@ from likely._types import Array, Flags, Floats
 class BadRows(Exception): ...
 
 class Rows:
-    """`columns` are y, weights, frequencies, trials, offset, exposure and keep, or None."""
+    """`columns` may hold y, weights, frequencies, trials, offset and exposure."""
 
     def __init__(
         self,
         count: int,
         intercept: bool,
         blocks: list[Any],
-        columns: tuple[Array | None, ...],
-        ordered: bool,
-        /,
+        columns: dict[str, Array] = ...,
+        keep: Array | None = None,
+        ordered: bool = False,
     ) -> None: ...
     @property
     def columns(self) -> int: ...
 
 class Family:
-    def __init__(self, law: str, link: str, shape: float, classes: int, /) -> None: ...
-    @property
-    def canonical(self) -> bool: ...
-    @property
-    def towards_zero(self) -> int: ...
-    @property
-    def towards_one(self) -> int: ...
-    @property
-    def domain(self) -> tuple[float, float]: ...
+    """`support` has the least and the greatest response. `means` and `domain` are open ranges."""
+
+    canonical: bool
+    saturated: bool
+    predictors: int
+    towards_zero: int
+    towards_one: int
+    support: tuple[float, float]
+    means: tuple[float, float]
+    domain: tuple[float, float]
+    def __init__(self, name: str, link: str, parameters: Sequence[float], classes: int) -> None: ...
     def link(self, mean: float, /) -> float: ...
-    def inverse_link(self, eta: Floats, /) -> Floats: ...
+    def inverse_link(self, eta: Floats, order: int = 0) -> Floats: ...
+    def unit_deviance(self, y: Array, mean: Array, /) -> Floats: ...
 
 class Basis:
     """Its maps take coefficients, or the rows that weigh them, as a vector or as columns."""
@@ -62,13 +65,12 @@ class Request:
         separating: Floats | None = None,
         inverse: Floats | None = None,
         measure: bool = False,
+        extras: bool = False,
     ) -> None: ...
 
 class Sums:
     @property
     def deviance(self) -> float: ...
-    @property
-    def pearson(self) -> float: ...
     @property
     def eta(self) -> tuple[float, float]: ...
     @property
@@ -97,11 +99,15 @@ def multiply(rows: Rows, basis: Basis, coef: Floats, /) -> Floats: ...
 def residual_sums(
     rows: Rows, basis: Basis, responses: Array, coef: Floats, compensated: bool, /
 ) -> Floats: ...
+def refine_least_squares(
+    basis: Basis, inverse: Floats, coef: Floats, rounds: int, sums: Callable[[Floats], Floats], /
+) -> tuple[Floats, Floats]: ...
 def solve(
     source: Source,
     family: Family,
+    *,
     watcher: Callable[[], object] | None,
-    estimate_theta: bool,
+    estimate_extras: bool,
     firth: bool,
     separation_ruled_out: bool,
     complete: bool,
@@ -110,17 +116,17 @@ def solve(
     separating: Floats | None,
     constraints: Floats | None,
     targets: Floats | None,
-    /,
-) -> tuple[Any, ...]: ...
+) -> dict[str, Any]: ...
 def solve_path(
     source: Source,
     family: Family,
+    *,
     watcher: Callable[[], object] | None,
-    estimate_theta: bool,
+    estimate_extras: bool,
     strengths: Floats,
     l1_ratio: float,
+    scales: Floats | None,
     relative: bool,
     tolerance: float,
-    /,
-) -> tuple[tuple[Any, ...], Floats, Floats, Floats, Floats, list[bool]]: ...
+) -> tuple[dict[str, Any], list[dict[str, Any]]]: ...
 def project_on_cone(facets: Floats, target: Floats, /) -> tuple[Floats, list[int]]: ...

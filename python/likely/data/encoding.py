@@ -11,6 +11,7 @@ import numpy as np
 
 from likely._types import Array, Flags
 from likely.data.bases import Columns
+from likely.data.blocks import Coded, CodedFactor, Sparse
 from likely.data.columns import Dates
 from likely.data.contrasts import SCHEMES
 from likely.data.evaluation import differentiate
@@ -281,7 +282,7 @@ class FormulaEncoder:
         for axis, part in enumerate(parts[0]):
             if isinstance(part, _Codes):
                 shifts = np.where(part.places < 0, -1, part.places * stride)
-                factors.append((part.codes, shifts.astype(np.int32)))
+                factors.append(CodedFactor(part.codes, shifts.astype(np.int32)))
                 stride *= widths[axis]
             else:
                 axes.append(axis)
@@ -292,7 +293,7 @@ class FormulaEncoder:
             chosen = dict(zip(axes, backwards[::-1], strict=True))
             product = _sum_of_products([[p[a][:, j] for a, j in chosen.items()] for p in parts])
             own = places[tuple(chosen.get(axis, slice(None)) for axis in range(places.ndim))]
-            blocks.append((factors, product, own.ravel("F").tolist()) if factors else product)
+            blocks.append(Coded(factors, product, own.ravel("F").tolist()) if factors else product)
         return blocks
 
 
@@ -349,7 +350,8 @@ class MatrixEncoder:
             return [matrix] if matrix.shape[1] else []
         indices = np.ascontiguousarray(matrix.indices, dtype=np.int32)
         values = np.ascontiguousarray(matrix.data, dtype=np.float64)
-        return [(np.asarray(matrix.indptr, dtype=np.int64), indices, values, matrix.shape[1])]
+        starts = np.asarray(matrix.indptr, dtype=np.int64)
+        return [Sparse(starts, indices, values, matrix.shape[1], matrix.dtype == np.float32)]
 
 
 @functools.lru_cache(maxsize=16)

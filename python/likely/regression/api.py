@@ -1,7 +1,6 @@
 """`glm` and `lm`."""
 
 import math
-from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
@@ -48,7 +47,7 @@ def glm(
         formula: A formula, or the predictors as a matrix or a frame.
         data: The formula's data, in memory, on disk or on Dask; or else the response.
         family: "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "quasibinomial",
-            "quasipoisson", "tweedie", "negative_binomial" or "multinomial".
+            "quasipoisson", "tweedie", "negative_binomial", "multinomial" or "beta".
         link: "identity", "log", "logit", "probit", "cloglog", "cauchit", "inverse",
             "inverse_squared" or "sqrt". The default is R's.
         weights: R's prior weights. Like the next four, a column's name or an array.
@@ -76,7 +75,7 @@ def glm(
         raise InputError(
             f"penalty must be one number >= 0, but it is {penalty!r:.60}. See glm_path for many."
         )
-    if firth and (penalty or not chosen.fixed_dispersion):
+    if firth and (penalty or not chosen.fixed_dispersion or chosen.kind.extra == "precision"):
         raise InputError(
             "firth=True needs the binomial, Poisson, negative binomial or multinomial family, "
             "and no penalty."
@@ -128,8 +127,7 @@ def _fit(result: type[F], prepared: Prepared, firth: bool = False, response: int
     rows, family = prepared.rows(response), prepared.family
     maximum = require_found(maximise(Problem(rows, family, bool(firth))), family)
     rows.watcher = None
-    if family.estimates_theta:
-        family = replace(family, shape=maximum.shape)
+    family = family.at(maximum.parameters)
     return result(
         family, rows.model, maximum, rows, prepared.dropped, **({"firth": True} if firth else {})
     )

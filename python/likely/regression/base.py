@@ -105,6 +105,11 @@ class RegressionFit(Fit):
         return self._family.shape if self.family == "negative_binomial" else None
 
     @property
+    def precision(self) -> float | None:
+        """Of the beta family, whose variance is mu (1 - mu) / (1 + precision)."""
+        return self._family.shape if self._family.kind.extra == "precision" else None
+
+    @property
     def classes(self) -> list[Level] | None:
         """The reference class or failure first. None unless the response is categorical."""
         if self._model.classes is not None:

@@ -1,29 +1,19 @@
-"""The families by name: their defaults, their ranges and their log-likelihoods."""
+"""The families by name: their defaults, their parameters and their log-likelihoods."""
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from likely._native import core
 from likely._types import Array, Flags
 from likely.errors import InputError, check_choice
 from likely.pickling import stored
 
-#: The law that the core fits, and the default link.
-FAMILIES = {
-    "gaussian": ("gaussian", "identity"),
-    "binomial": ("binomial", "logit"),
-    "poisson": ("poisson", "log"),
-    "gamma": ("gamma", "inverse"),
-    "inverse_gaussian": ("inverse_gaussian", "inverse_squared"),
-    "quasibinomial": ("binomial", "logit"),
-    "quasipoisson": ("poisson", "log"),
-    "tweedie": ("tweedie", "log"),
-    "negative_binomial": ("negative_binomial", "log"),
-    "multinomial": ("multinomial", "logit"),
-}
 LINKS = (
     "identity",
     "log",
@@ -35,7 +25,48 @@ LINKS = (
     "inverse_squared",
     "sqrt",
 )
-_TWEEDIE_LAWS = {0.0: "gaussian", 1.0: "poisson", 2.0: "gamma", 3.0: "inverse_gaussian"}
+
+
+class Kind(NamedTuple):
+    """What the core's file for a family leaves to Python.
+
+    Attributes:
+        distribution: The family's name in the core.
+        dispersion: Fixed at 1; free and a parameter of the likelihood; or free with no likelihood.
+        extra: The name of the parameter that is estimated beside the coefficients, unless given.
+        tails: A continuous response's distribution, for quantile residuals. It takes SciPy's
+            `stats`, the mean, the dispersion over the weight, and the family's parameter.
+    """
+
+    distribution: str
+    link: str
+    dispersion: Literal["fixed", "free", "quasi"] = "fixed"
+    extra: str | None = None
+    links: tuple[str, ...] = LINKS
+    tails: Callable[[Any, Array, Any, float], Any] | None = None
+
+
+FAMILIES = {
+    "gaussian": Kind("gaussian", "identity", "free"),
+    "binomial": Kind("binomial", "logit"),
+    "poisson": Kind("poisson", "log"),
+    "gamma": Kind("gamma", "inverse", "free", tails=lambda s, m, d, _: s.gamma(1 / d, scale=m * d)),
+    "inverse_gaussian": Kind(
+        "inverse_gaussian",
+        "inverse_squared",
+        "free",
+        tails=lambda s, m, d, _: s.invgauss(m * d, scale=1 / d),
+    ),
+    "quasibinomial": Kind("binomial", "logit", "quasi"),
+    "quasipoisson": Kind("poisson", "log", "quasi"),
+    "tweedie": Kind("tweedie", "log", "quasi"),
+    "negative_binomial": Kind("negative_binomial", "log", extra="theta"),
+    "multinomial": Kind("multinomial", "logit", links=("logit",)),
+    "beta": Kind(
+        "beta", "logit", extra="precision", tails=lambda s, m, _, k: s.beta(m * k, (1 - m) * k)
+    ),
+}
+_TWEEDIE_CASES = {0.0: "gaussian", 1.0: "poisson", 2.0: "gamma", 3.0: "inverse_gaussian"}
 
 
 @stored
@@ -43,20 +74,25 @@ _TWEEDIE_LAWS = {0.0: "gaussian", 1.0: "poisson", 2.0: "gamma", 3.0: "inverse_ga
 class Family:
     name: str
     link: str
-    #: Tweedie's power, or the negative binomial's theta.
+    #: Tweedie's power, the negative binomial's theta or the beta's precision.
     shape: float = 0.0
-    estimates_theta: bool = False
+    estimates_extras: bool = False
     classes: int = 0
+
+    @functools.cached_property
+    def kind(self) -> Kind:
+        return FAMILIES[self.name]
 
     @functools.cached_property
     def distribution(self) -> str:
         if self.name == "tweedie":
-            return _TWEEDIE_LAWS.get(self.shape, "tweedie")
-        return "poisson" if self.shape == math.inf else FAMILIES[self.name][0]
+            return _TWEEDIE_CASES.get(self.shape, "tweedie")
+        is_limit = self.kind.extra == "theta" and self.shape == math.inf
+        return "poisson" if is_limit else self.kind.distribution
 
     @functools.cached_property
     def native(self) -> "core.glm.Family":
-        return core.glm.Family(self.distribution, self.link, self.shape, self.classes)
+        return core.glm.Family(self.distribution, self.link, [self.shape], self.classes)
 
     @functools.cached_property
     def predictors(self) -> int:
@@ -64,7 +100,7 @@ class Family:
 
     @functools.cached_property
     def fixed_dispersion(self) -> bool:
-        return self.name in ("binomial", "poisson", "negative_binomial", "multinomial")
+        return self.kind.dispersion == "fixed"
 
     @functools.cached_property
     def is_linear(self) -> bool:
@@ -73,34 +109,43 @@ class Family:
     @functools.cached_property
     def extra_parameters(self) -> int:
         """Those beside the coefficients that AIC counts."""
-        return self.estimates_theta + (self.name in ("gaussian", "gamma", "inverse_gaussian"))
+        return self.estimates_extras + (self.kind.dispersion == "free")
+
+    @property
+    def estimates_theta(self) -> bool:
+        return self.estimates_extras and self.kind.extra == "theta"
 
     def holding_theta(self) -> "Family":
-        return replace(self, estimates_theta=False) if self.estimates_theta else self
+        """For smaller models, which as in R keep theta but estimate any other extra parameter."""
+        return replace(self, estimates_extras=False) if self.estimates_theta else self
+
+    def at(self, parameters: list[float]) -> "Family":
+        return replace(self, shape=parameters[0]) if self.estimates_extras else self
 
     def describe(self) -> str:
         power = f", power {self.shape:g}" if self.name == "tweedie" else ""
         return f"{self.name}{power}, {self.link} link"
 
     def outside_range(self, y: Array, trials: Array | None) -> tuple[Flags | None, str]:
-        """Which responses the law cannot give, and words for those that it can."""
-        if self.distribution == "binomial":
-            if trials is not None:
-                return (y < 0) | (y > trials), "successes from 0 to the trials"
-            return (y < 0) | (y > 1), "values from 0 to 1 (or trials=, for counts of successes)"
-        if self.distribution in ("gamma", "inverse_gaussian") or (
-            self.distribution == "tweedie" and self.shape > 2
-        ):
-            return y <= 0, "values > 0"
-        if self.distribution in ("gaussian", "multinomial"):
+        """Which responses the family cannot give, and words for those that it can."""
+        low, high = map(np.float64, self.native.support)
+        if low < 0 or self.classes:
             return None, ""
-        return y < 0, "values >= 0" if self.name == "tweedie" else "counts >= 0"
+        if trials is not None:
+            return (y < 0) | (y > trials), "successes from 0 to the trials"
+        if high == 1:
+            words = "values from 0 to 1 (or trials=, for counts of successes)"
+        elif low > 0:
+            words = "values > 0" + " and < 1" * bool(high < 1)
+        else:
+            words = "values >= 0" if self.name == "tweedie" else "counts >= 0"
+        return (y < low) | (y > high), words
 
     def loglik(self, deviance: float, constant: float, nobs: float, weight: float) -> float:
         """As in R, an unknown dispersion is taken as the mean deviance."""
         if self.fixed_dispersion:
             return constant - deviance / 2
-        if not self.extra_parameters:
+        if self.kind.dispersion == "quasi":
             return math.nan
         if deviance == 0:
             return math.inf
@@ -119,10 +164,11 @@ def _stirling_error(x: float) -> float:
 
 def choose_family(name: str, link: str | None, power: Any, theta: Any) -> Family:
     check_choice("family", name, FAMILIES)
+    kind = FAMILIES[name]
     if link is None:
-        link = FAMILIES[name][1]
+        link = kind.link
     else:
-        check_choice("link", link, ("logit",) if name == "multinomial" else LINKS)
+        check_choice("link", link, kind.links)
     if power is not None and name != "tweedie":
         raise InputError(f"power= belongs to family='tweedie', but the family is {name!r}.")
     if theta is not None and name != "negative_binomial":
@@ -133,7 +179,7 @@ def choose_family(name: str, link: str | None, power: Any, theta: Any) -> Family
                 f"family='tweedie' needs power=0 or power >= 1, such as 1.5, but it is {power!r}."
             )
         return _family(name, link, float(power), False)
-    if name != "negative_binomial":
+    if not kind.extra:
         return _family(name, link, 0.0, False)
     if theta is not None and not (isinstance(theta, Real) and float(theta) > 0):
         raise InputError(f"theta must be above 0, or None to estimate it, but it is {theta!r}.")

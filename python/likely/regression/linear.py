@@ -181,17 +181,20 @@ class LinearFits(Result):
             coef[0] = _totals(first) / maximum.weight
         found = sums(coef, False)
         null = found[-1] - first._model.encoder.intercept * found[-2] ** 2 / maximum.weight
-        for refinement in range(3):
-            step = maximum.inverse @ found[:columns]
-            coef, deviance = (
-                coef + maximum.basis.to_centred(step),
-                found[-1] - np.sum(step * found[:columns], axis=0),
+
+        def refine(rounds: int, evaluate: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
+            return core.glm.refine_least_squares(
+                maximum.basis,
+                maximum.inverse,
+                coef,
+                rounds,
+                lambda at: np.delete(evaluate(at), -2, 0),
             )
-            delicate = maximum.basis.refined or (deviance < 1e-3 * null).any()
-            if refinement == (2 if delicate else 0):
-                break
-            found = sums(coef, True)
-        deviance, aliased = np.maximum(deviance, 0), 0 * first.coef[:, None]
+
+        coef, deviance = refine(1, lambda _: found)
+        if maximum.basis.refined or (deviance < 1e-3 * null).any():
+            coef, deviance = refine(2, lambda at: sums(at, True))
+        aliased = 0 * first.coef[:, None]
         with np.errstate(all="ignore"):
             dispersion, r_squared = deviance / (first.df_resid or np.nan), 1 - deviance / null
         self._set(

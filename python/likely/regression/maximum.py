@@ -22,19 +22,21 @@ class Maximum(NamedTuple):
     #: The inverse information in the basis, and for the design's own columns.
     inverse: Floats
     unscaled: Floats
+    #: The columns that border `inverse` for the extra parameters, on their working scale.
+    inverse_border: Floats
     #: The coefficients that were held at 0, and for each a direction that changes no predictor.
     dropped: Sequence[int]
     null_space: Floats
     magnitudes: Floats
-    drift: Floats | None
+    divergence: Floats | None
     masked: float
     deviance: float
     pearson: float
     null_deviance: float
     log_determinant: float
-    shape: float
-    #: Of log theta, with the means held.
-    theta_information: float
+    parameters: list[float]
+    #: Of each extra parameter, with the means held.
+    extra_information: list[float]
     rows: float
     nobs: float
     weight: float
@@ -45,6 +47,8 @@ class Maximum(NamedTuple):
     #: Under separation: a direction that takes out the separated rows, and all such directions.
     separating: Floats | None = None
     cone: Cone | None = None
+    #: The penalty at these coefficients, on the scale of the mean half deviance.
+    penalty: float = 0.0
 
 
 class Problem(NamedTuple):
@@ -71,20 +75,20 @@ class Problem(NamedTuple):
             answer = core.glm.solve(
                 rows.source,
                 family.native,
-                rows.watcher,
-                family.estimates_theta,
-                self.firth,
-                separation_ruled_out,
-                self.complete,
-                self.wanted,
-                start,
-                separating,
-                self.constraints,
-                self.targets,
+                watcher=rows.watcher,
+                estimate_extras=family.estimates_extras,
+                firth=self.firth,
+                separation_ruled_out=separation_ruled_out,
+                complete=self.complete,
+                wanted=[*self.wanted] * family.predictors,
+                start=start,
+                separating=separating,
+                constraints=self.constraints,
+                targets=self.targets,
             )
         except core.glm.BadRows:
             raise rows.refusal(family) from None
-        maximum = Maximum(*answer)
+        maximum = Maximum(**answer)
         rows.verify(maximum.fingerprint)
         return maximum
 
@@ -95,7 +99,7 @@ def require_found(maximum: Maximum, family: Family) -> Maximum:
     if maximum.status == "infeasible":
         raise ConvergenceError(
             f"No coefficients were found that give every row a valid mean ({family.describe()}). "
-            "Add an intercept, or choose a link that allows any predictor, such as log or logit."
+            "Choose a link that allows any predictor, such as log or logit."
         )
     raise ConvergenceError(
         f"The fit found no maximum ({family.describe()}). The likelihood may rise without end, as "

@@ -1,7 +1,6 @@
 """Ridge, lasso and elastic net: one fit, or a path of them."""
 
 import math
-from dataclasses import replace
 from numbers import Real
 from typing import Any, NoReturn, Self
 
@@ -44,15 +43,13 @@ class PenalisedFit(RefittableFit):
 
     def _derive(self, family: Family, maximum: Maximum, settings: dict[str, Any]) -> None:
         coef, penalty, ratio = maximum.estimates, settings["penalty"], settings["l1_ratio"]
-        shrunk = coef.reshape(family.predictors, -1)[:, int(self._model.encoder.intercept) :]
-        size = ratio * np.abs(shrunk).sum() + (1 - ratio) * np.square(shrunk).sum() / 2
         self._set(
             coef=coef,
             se=np.full(len(coef), np.nan),
             cov=np.broadcast_to(np.nan, (len(coef), len(coef))),
             penalty=penalty,
             l1_ratio=ratio,
-            objective=float(maximum.deviance / (2 * maximum.weight) + penalty * size),
+            objective=float(maximum.deviance / (2 * maximum.weight) + maximum.penalty),
             _parameters=math.nan,
         )
 
@@ -111,23 +108,27 @@ def solve_path(
     l1_ratio: float,
     relative: bool = False,
     tolerance: float = 1e-10,
+    scales: Floats | None = None,
 ) -> tuple[Floats, list[tuple[Family, Maximum]]]:
-    """The penalties and their fits. With `relative`, a strength of 1 leaves only the intercept."""
+    """The penalties and their fits. With `relative`, a strength of 1 leaves only the intercept.
+
+    The penalty is on each coefficient times its column's entry in `scales`.
+    """
     try:
-        answer = core.glm.solve_path(
+        shared, fits = core.glm.solve_path(
             rows.source,
             family.native,
-            rows.watcher,
-            family.estimates_theta,
-            strengths,
-            l1_ratio,
-            relative,
-            tolerance,
+            watcher=rows.watcher,
+            estimate_extras=family.estimates_extras,
+            strengths=strengths,
+            l1_ratio=l1_ratio,
+            scales=scales,
+            relative=relative,
+            tolerance=tolerance,
         )
     except core.glm.BadRows:
         raise rows.refusal(family) from None
-    shared, penalties, coefs, deviances, shapes, on_edge = answer
-    last = Maximum(*shared)
+    last = Maximum(**shared)
     if last.status not in ("converged", "boundary", "infeasible"):
         raise ConvergenceError(
             f"The penalised fit found no minimum ({family.describe()}). The penalty may be too "
@@ -135,22 +136,6 @@ def solve_path(
         )
     require_found(last, family)
     rows.verify(last.fingerprint)
-    estimates = last.basis.uncentre(coefs)
-    fits = []
-    for k, (deviance, shape) in enumerate(zip(deviances.tolist(), shapes.tolist(), strict=True)):
-        own = replace(family, shape=shape) if family.estimates_theta else family
-        # The constant of an estimated theta's likelihood is known at the last penalty alone.
-        constant = last.constant if shape == last.shape else math.nan
-        fits.append(
-            (
-                own,
-                last._replace(
-                    status="boundary" if on_edge[k] else "converged",
-                    coef=coefs[:, k],
-                    estimates=estimates[:, k],
-                    deviance=deviance,
-                    constant=constant,
-                ),
-            )
-        )
-    return penalties, fits
+    penalties = np.array([fit.pop("strength") for fit in fits])
+    maxima = [last._replace(estimates=last.basis.uncentre(fit["coef"]), **fit) for fit in fits]
+    return penalties, [(family.at(each.parameters), each) for each in maxima]

@@ -162,7 +162,7 @@ class Predictor:
         """One of the core's quantities for each row. The fit's `own` rows are fingerprinted."""
         basis = core.glm.Basis(*self.basis)
         predictor = "compensated" if basis.refined else "basis"
-        inverse = self.covariance if quantity in ("variance", "leverage", "influence") else None
+        inverse = self.covariance if quantity in ("variance", "leverage") else None
         request = core.glm.Request(
             self.family.native,
             basis,

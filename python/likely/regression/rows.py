@@ -1,14 +1,13 @@
 """The rows that a fit refers to. Memory, files and clusters differ only in who adds the sums."""
 
 import operator
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, TypeVar
 
 from likely._native import core
 from likely.data.design.model import NO_ROWS, Batch, Model
-from likely.data.frames import Frame
-from likely.data.streams import CHANGED, Sample, Stream
+from likely.data.streams import Sample, Stream
 from likely.errors import InputError
 from likely.regression.bad_values import diagnose, unexplained
 from likely.regression.families import Family
@@ -31,10 +30,14 @@ class Rows:
     """
 
     model: Model
-    source: "core.glm.Source"
     fingerprint: int | None = None
     watcher: Callable[[], object] | None = None
     call: partial[Any] | None = None
+
+    @property
+    def source(self) -> "core.glm.Source":
+        """Made for each use, as the collector could not see a cycle that ran through it."""
+        raise NotImplementedError
 
     def reduce(
         self,
@@ -72,7 +75,10 @@ class Rows:
 class MemoryRows(Rows):
     def __init__(self, batch: Batch) -> None:
         self.model, self.batch = batch.model, batch
-        self.source = core.glm.Source(self.batch.rows)
+
+    @property
+    def source(self) -> "core.glm.Source":
+        return core.glm.Source(self.batch.rows)
 
     def reduce(
         self,
@@ -94,42 +100,21 @@ class MemoryRows(Rows):
         return sums
 
 
-class _Passes:
-    """Every pass over a stream takes its fingerprint, since nothing holds the rows still."""
-
-    def __init__(self, model: Model, stream: Stream) -> None:
-        self.model, self.stream = model, stream
-        self.fingerprint: int | None = None
-        self.by_batch: frozenset[int] = frozenset()
-
-    def __call__(self, request: "core.glm.Request") -> "core.glm.Sums":
-        request.measure = True
-        model = self.model
-
-        def work(frame: Frame) -> tuple["core.glm.Sums", list[int]]:
-            sums = core.glm.evaluate(model.batch(frame).rows, request)
-            return sums, [sums.fingerprint]
-
-        sums, prints = self.stream.reduce(
-            model.roles.columns, work, lambda a, b: (a[0] + b[0], a[1] + b[1])
-        )
-        if self.fingerprint not in (None, sums.fingerprint):
-            raise InputError(f"{CHANGED}. {self.stream.remedy}")
-        self.fingerprint, self.by_batch = sums.fingerprint, frozenset(prints)
-        return sums
-
-
 class StreamedRows(Rows):
+    """Every pass over the stream checks for itself that the rows are the same."""
+
     def __init__(self, model: Model, stream: Stream, sample: Sample) -> None:
-        self.model, self.stream = model, stream
-        self._passes = _Passes(model, stream)
+        self.model, self.stream, self._count = model, stream, sample.rows
         try:
-            rows = model.batch(sample.frame()).rows
+            self._sample = model.batch(sample.frame()).rows
         except InputError:
             # The stream itself can say in which file and row.
             self.reduce(lambda batch: True)
             raise
-        self.source = core.glm.Source(rows, sample.rows, self._passes)
+
+    @property
+    def source(self) -> "core.glm.Source":
+        return core.glm.Source(self._sample, self._count, self.sums)
 
     def reduce(
         self,
@@ -143,25 +128,11 @@ class StreamedRows(Rows):
         )
 
     def sums(self, request: "core.glm.Request") -> "core.glm.Sums":
-        return self._passes(request)
+        return self.reduce(lambda batch: core.glm.evaluate(batch.rows, request))
 
     def map(self, work: Callable[[Batch], Any], like: Any, extra: Collection[str] = ()) -> Any:
-        model, known = self.model, self._passes.by_batch
-        prints: list[int] = []
-        lazy = self.stream.is_lazy
+        model = self.model
+        return self.stream.map([*model.roles.columns, *extra], lambda f: work(model.batch(f)), like)
 
-        def checked(frame: Frame) -> Any:
-            batch = model.batch(frame)
-            result = work(batch)
-            # Other streams may cut the same rows anew, so only their total can be checked.
-            if lazy and batch.fingerprint not in known:
-                raise _changed()
-            prints.append(batch.fingerprint or 0)
-            return result
-
-        def each(results: Iterator[Any]) -> Iterator[Any]:
-            yield from results
-            self.verify(sum(prints) % 2**64)
-
-        results = self.stream.map([*model.roles.columns, *extra], checked, like)
-        return results if lazy else each(results)
+    def verify(self, fingerprint: int | None) -> None:
+        self.fingerprint = self.fingerprint or fingerprint

@@ -1,8 +1,8 @@
 """Maximises a likelihood whose supremum may lie at infinity.
 
 The solver reports a direction in which it keeps moving. The rows that this fits ever better are
-set aside as suspects, and the rest are fitted. Once that fit is finite, any separating direction
-must leave those rows alone, so it lies in their null space. There the suspects decide.
+set aside as candidates, and the rest are fitted. Once that fit is finite, any separating direction
+must leave those rows alone, so it lies in their null space. There the candidates decide.
 """
 
 import functools
@@ -12,6 +12,7 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Floats
+from likely.data.blocks import Coded
 from likely.data.design.model import Batch
 from likely.regression.cone import Cone, distinct_rows, lean, unit_rows, widest_direction
 from likely.regression.families import Family
@@ -26,7 +27,7 @@ _PROJECTED_CELLS = 4_000_000
 def maximise(problem: Problem, start: Floats | None = None) -> Maximum:
     separating = _empty_levels(problem)
     maximum, masked = problem.solve(start, separating), -1.0
-    while maximum.status == "diverging" and maximum.drift is not None:
+    while maximum.status == "diverging" and maximum.divergence is not None:
         if maximum.masked == masked:
             # Rows too far gone to steer the last step are those that the coefficients fit.
             assert separating is not None
@@ -34,7 +35,7 @@ def maximise(problem: Problem, start: Floats | None = None) -> Maximum:
                 break
             new = [maximum.coef / 10] * 2
         else:
-            new = [maximum.drift]
+            new = [maximum.divergence]
         separating, masked = (
             np.column_stack(new if separating is None else [separating, *new]),
             maximum.masked,
@@ -43,43 +44,43 @@ def maximise(problem: Problem, start: Floats | None = None) -> Maximum:
     if separating is None or maximum.status not in ("converged", "boundary", "diverging"):
         return maximum
 
-    suspects = _Suspects.of(problem, maximum, separating)
-    direction, separated = widest_direction(suspects.facets, suspects.guess)
+    candidates = _Candidates.of(problem, maximum, separating)
+    direction, separated = widest_direction(candidates.facets, candidates.guess)
     if not separated.any():
         return _refit(problem, maximum, None)
-    ray = suspects.ray(direction, separated)
-    if suspects.unmoved or not separated.all() or maximum.status == "diverging":
-        maximum = _refit(problem, maximum, ray)
+    separator = candidates.scaled(direction, separated)
+    if candidates.unmoved or not separated.all() or maximum.status == "diverging":
+        maximum = _refit(problem, maximum, separator)
         if maximum.status not in ("converged", "boundary"):
             return maximum
-        suspects = _Suspects.of(problem, maximum, ray)
-        direction = suspects.guess
+        candidates = _Candidates.of(problem, maximum, separator)
+        direction = candidates.guess
     cone = None
     if problem.complete:
         own = maximum.basis.centre_rows(np.eye(len(maximum.coef))).T
-        cone = Cone.of(suspects.directions, suspects.floors, direction, suspects.facets, own)
-    dropped = [maximum.dropped[k] for k in suspects.aliased]
+        cone = Cone.of(candidates.directions, candidates.floors, direction, candidates.facets, own)
+    dropped = [maximum.dropped[k] for k in candidates.aliased]
     return maximum._replace(
         status="separated",
-        separating=ray,
+        separating=separator,
         cone=cone,
         dropped=dropped,
-        null_space=suspects.null_space,
+        null_space=candidates.null_space,
     )
 
 
-def _refit(problem: Problem, last: Maximum, ray: Floats | None) -> Maximum:
+def _refit(problem: Problem, last: Maximum, separator: Floats | None) -> Maximum:
     """A fit that is known to be finite. The last coefficients may misfit the rows that return."""
-    maximum = problem.solve(last.coef, ray, separation_ruled_out=True)
+    maximum = problem.solve(last.coef, separator, separation_ruled_out=True)
     return (
-        problem.solve(None, ray, separation_ruled_out=True)
+        problem.solve(None, separator, separation_ruled_out=True)
         if maximum.status == "failed"
         else maximum
     )
 
 
 def _empty_levels(problem: Problem) -> Floats | None:
-    """A ray for the levels whose responses are all 0 or all 1, which saves fitting to find them."""
+    """A direction for the levels whose responses are all 0 or all 1, found without fitting."""
     rows, family = problem.rows, problem.family.native
     if not isinstance(rows, MemoryRows) or rows.batch.count < _MANY_ROWS or not family.towards_zero:
         return None
@@ -94,13 +95,11 @@ def _empty_levels(problem: Problem) -> Floats | None:
         differs = y[:stop] != np.broadcast_to(ends[end][1], len(y))[:stop]
         return np.asarray(differs if used is None else differs & used[:stop]).view(np.uint8)
 
-    ray = np.zeros(batch.rows.columns)
+    separator = np.zeros(batch.rows.columns)
     for block in batch.blocks:
-        if not (
-            isinstance(block, tuple) and len(block) == 3 and len(block[0]) == 1 and block[1] is None
-        ):
+        if not (isinstance(block, Coded) and len(block.factors) == 1 and block.multiplier is None):
             continue
-        [(codes, shifts)], _, places = block
+        [(codes, shifts)], places = block.factors, block.positions
         levels = len(shifts) - 1
         for end, (sign, _) in enumerate(ends):
             empty = core.glm.codes_present(
@@ -111,14 +110,14 @@ def _empty_levels(problem: Problem) -> Floats | None:
                     empty &= ~core.glm.codes_present(codes[:stop], levels, off_end(end, stop))
             for shift in shifts[:-1][empty]:
                 if shift >= 0:
-                    ray[places[shift]] += sign
+                    separator[places[shift]] += sign
                 elif rows.model.encoder.intercept:
-                    ray[0] += sign
-                    ray[places] -= sign
-    return ray[:, None] if ray.any() else None
+                    separator[0] += sign
+                    separator[places] -= sign
+    return separator[:, None] if separator.any() else None
 
 
-class _Suspects(NamedTuple):
+class _Candidates(NamedTuple):
     """The rows that were set aside, seen along the directions that move no other row."""
 
     directions: Floats
@@ -127,15 +126,15 @@ class _Suspects(NamedTuple):
     #: that any had.
     facets: Floats
     shortest: float
-    #: Whether some suspects cannot move at all.
+    #: Whether some candidates cannot move at all.
     unmoved: bool
     guess: Floats
-    #: Which of the null directions move no suspect either, and what they become.
+    #: Which of the null directions move no candidate either, and what they become.
     aliased: list[int]
     null_space: Floats
 
     @classmethod
-    def of(cls, problem: Problem, maximum: Maximum, separating: Floats) -> "_Suspects":
+    def of(cls, problem: Problem, maximum: Maximum, separating: Floats) -> "_Candidates":
         from scipy.linalg import lstsq
 
         free, family = maximum.null_space, problem.family
@@ -160,9 +159,9 @@ class _Suspects(NamedTuple):
         if problem.constraints is None:
             null_space /= null_space[[maximum.dropped[k] for k in aliased], range(len(aliased))]
         weighted = magnitudes[:, None] * np.column_stack([directions, null_space])
-        guess = lstsq(weighted, magnitudes * separating.sum(axis=1), lapack_driver="gelsy")[0][
-            : len(kept)
-        ]
+        total = magnitudes * separating.sum(axis=1)
+        total /= np.abs(total).max(initial=0) or 1
+        guess = lstsq(weighted, total, lapack_driver="gelsy")[0][: len(kept)]
         return cls(
             directions,
             _NOISE / scales,
@@ -174,7 +173,7 @@ class _Suspects(NamedTuple):
             null_space,
         )
 
-    def ray(self, direction: Floats, separated: np.ndarray) -> Floats:
+    def scaled(self, direction: Floats, separated: np.ndarray) -> Floats:
         """The direction as centred coefficients, long enough to move each separated row by 1."""
         least = (self.facets[separated] @ direction).min() * self.shortest
         return np.asarray(self.directions @ direction / least)[:, None]
@@ -233,7 +232,7 @@ def along(batch: Batch, centre: list[float], directions: Floats) -> Floats:
 def _project(
     batch: Batch, family: Family, centre: list[float], separating: Floats, free: Floats
 ) -> tuple[Floats, float]:
-    """The distinct unit projections of one batch's suspects, and the least length among them."""
+    """The distinct unit projections of one batch's candidates, and the least length among them."""
     basis = core.glm.Basis(centre, (), None)
     request = core.glm.Request(
         family.native, basis, "basis", np.zeros(len(separating)), separating=separating

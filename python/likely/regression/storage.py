@@ -18,12 +18,11 @@ _NUMBERS = (
     "pearson",
     "null_deviance",
     "log_determinant",
-    "shape",
-    "theta_information",
     "rows",
     "nobs",
     "weight",
     "constant",
+    "penalty",
 )
 
 
@@ -83,6 +82,9 @@ def maximum_state(maximum: Maximum) -> dict[str, Any]:
         "replaced": replaced,
         "combinations": combinations,
         "inverse": maximum.inverse,
+        "inverse_border": maximum.inverse_border,
+        "parameters": maximum.parameters,
+        "extra_information": maximum.extra_information,
         "dropped": list(maximum.dropped),
         "null_space": maximum.null_space,
         # Only their order of size matters, and the exact ones are values from the data.
@@ -115,7 +117,10 @@ def maximum_from(state: dict[str, Any], columns: int, family: Family) -> Maximum
         dropped=state["dropped"],
         null_space=state["null_space"],
         magnitudes=state["magnitudes"],
-        drift=None,
+        inverse_border=state["inverse_border"],
+        parameters=state["parameters"],
+        extra_information=state["extra_information"],
+        divergence=None,
         masked=0,
         response_fingerprint=int(state["response_fingerprint"], 16),
         fingerprint=0,

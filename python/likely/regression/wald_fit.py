@@ -120,7 +120,7 @@ class WaldFit(TermFit):
         """The standard error of an estimated `theta`, with the means held, as in R."""
         if not self._family.estimates_theta:
             return None
-        information = self._maximum.theta_information
+        [information] = self._maximum.extra_information
         return self._family.shape / math.sqrt(information) if information > 0 else math.nan
 
     @property

@@ -21,7 +21,6 @@ from likely.errors import InputError
 WEIGHTS = ("weights", "frequencies", "trials")
 OFFSETS = ("offset", "exposure")
 _BESIDE = (*WEIGHTS, *OFFSETS)
-_COLUMNS = ("y", *_BESIDE)
 NO_ROWS = "There are no rows to fit: the data are empty, or every row has a gap or a weight of 0."
 
 
@@ -114,13 +113,13 @@ class Batch:
         self.model, self.frame, self.keep = model, frame, keep
         self.blocks, self.columns = blocks, columns
         self.count = frame.rows or 0
-        self._arrays = (*map(columns.get, _COLUMNS), None if keep is None else keep.view(np.uint8))
+        self._keep = None if keep is None else keep.view(np.uint8)
         self.rows = core.glm.Rows(
-            self.count, model.encoder.intercept, blocks, self._arrays, model.in_memory
+            self.count, model.encoder.intercept, blocks, columns, self._keep, model.in_memory
         )
 
     def intercept_only(self) -> "core.glm.Rows":
-        return core.glm.Rows(self.count, True, [], self._arrays, False)
+        return core.glm.Rows(self.count, True, [], self.columns, self._keep)
 
     def describe(self, request: "core.glm.Request", quantity: str) -> Floats:
         """A column or more for every row, NaN in those that are left out."""

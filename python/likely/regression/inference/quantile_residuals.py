@@ -7,7 +7,7 @@ import numpy as np
 
 from likely._types import Array, Floats
 from likely.errors import InputError
-from likely.regression.families import Family
+from likely.regression.families import FAMILIES, Family
 
 
 @np.errstate(all="ignore")
@@ -30,21 +30,17 @@ def quantile_residuals(
     spread, share = dispersion / weights, rng.random(len(y))
     if family.distribution == "tweedie" and family.shape < 2:
         below, above = _compound_poisson_tails(y, mean, spread, family.shape, share)
-    elif family.distribution in ("gamma", "inverse_gaussian"):
-        law = (
-            stats.gamma(1 / spread, scale=mean * spread)
-            if family.distribution == "gamma"
-            else stats.invgauss(mean * spread, scale=1 / spread)
-        )
-        below, above = law.cdf(y), law.sf(y)
+    elif tails := FAMILIES[family.distribution].tails:
+        each = tails(stats, mean, spread, family.shape)
+        below, above = each.cdf(y), each.sf(y)
     elif family.distribution == "binomial" and "trials" not in columns and np.all(y * (1 - y) == 0):
         below = np.where(y == 0, share * (1 - mean), 1 - mean + share * mean)
         above = np.where(y == 0, mean + (1 - share) * (1 - mean), (1 - share) * mean)
     elif family.fixed_dispersion:
-        law, counts = _counts(family, columns, y, mean)
+        each, counts = _counts(family, columns, y, mean)
         # Each tail is summed by itself, so that neither is lost to rounding far out.
-        mass = law.pmf(counts)
-        below, above = law.cdf(counts - 1) + share * mass, law.sf(counts) + (1 - share) * mass
+        mass = each.pmf(counts)
+        below, above = each.cdf(counts - 1) + share * mass, each.sf(counts) + (1 - share) * mass
     else:
         raise InputError(f"There are no quantile residuals for Tweedie's power {family.shape:g}.")
     return np.asarray(np.copysign(special.ndtri(np.minimum(below, above)), below - above))
@@ -53,7 +49,7 @@ def quantile_residuals(
 def _counts(
     family: Family, columns: Mapping[str, Array], y: Floats, mean: Floats
 ) -> tuple[Any, Floats]:
-    """The law of each row's count, and the count. A fraction is a count over its weight."""
+    """Each row's distribution and its count. A fraction is a count over its weight."""
     from scipy import stats
 
     size = (
@@ -74,7 +70,7 @@ def _counts(
 def _compound_poisson_tails(
     y: Floats, mean: Floats, spread: Any, power: float, share: Floats
 ) -> tuple[Floats, Floats]:
-    """Tweedie's law as a Poisson number of gamma claims, summed over the numbers that matter."""
+    """A Poisson number of gamma claims, summed over the numbers that matter."""
     from scipy import special, stats
 
     rate = mean ** (2 - power) / (spread * (2 - power))

@@ -50,12 +50,7 @@ class RowScores:
 
     def information(self, batch: Batch) -> Floats:
         """The working weight of one unit; NaN for a row that has no part in the fit."""
-        assert self.predictor.covariance is not None
-        # Scaled down, no leverage is near enough to 1 to be rounded.
-        small = replace(self.predictor, covariance=self.predictor.covariance * 2.0**-40)
-        with np.errstate(all="ignore"):
-            leverage = small.describe(batch, "leverage", self.separating)
-            return np.asarray(leverage / small.describe(batch, "variance"))[:, 0]
+        return self.describe(batch, "information")[:, 0]
 
     def corrected(self, batch: Batch, power: float) -> Floats:
         """The scores times (I - H)^-power for each unit's own block H of the hat matrix.

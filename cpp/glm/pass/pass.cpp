@@ -1,0 +1,323 @@
+#include "glm/pass/pass.hpp"
+
+#include "base/elementary.hpp"
+#include "glm/pass/summary.hpp"
+
+namespace likely::glm {
+namespace {
+
+void operator+=(Totals& to, const Totals& other) {
+  to.deviance += other.deviance;
+  to.size += other.size;
+  to.score += other.score;
+  to.expected += other.expected;
+  to.observed += other.observed;
+  to.squares += other.squares;
+  to.eta += other.eta;
+}
+
+// Sums the tiles of one piece. Vectors run by slot, and the information is a packed Gram sum for
+// each pair of predictors.
+class Summer {
+ public:
+  explicit Summer(const Plan& plan)
+      : plan_(plan),
+        request_(plan.request),
+        k_(plan.predictors),
+        slots_(plan.layout.slots()),
+        block_(plan),
+        terms_(*block_.terms) {}
+
+  Sums operator()(Index piece) {
+    Sums sums;
+    if (request_.predictor != Predictor::absent) sums.score.setZero(slots_ * k_ + plan_.extras);
+    sums.border.setZero(slots_ * k_ + plan_.extras, plan_.extras);
+    if (request_.summarise) sums.class_weights.setZero(plan_.family.spec.classes);
+    if (request_.gauge) sums.magnitudes.setZero(slots_);
+    if (request_.weighting != Weighting::none) {
+      sums.information.setZero(plan_.layout.gram_size, k_ * (k_ + 1) / 2);
+    }
+    plan_.each_tile(piece, [&](RowRange rows) { add_tile(rows, sums); });
+    return sums;
+  }
+
+  const Tile& tile() const { return block_.tile; }
+
+ private:
+  void add_tile(RowRange rows, Sums& sums) {
+    if (!block_.load_response(rows)) {
+      sums.response.bad += block_.bad_weight;
+      return;
+    }
+    // Classes index memory, so they are checked even if the caller has seen them before.
+    if ((request_.summarise || plan_.family.spec.classes > 0) && !check_response(block_)) {
+      ++sums.response.bad;
+      return;
+    }
+    if (request_.summarise) add_summary(block_, sums);
+    if (request_.summarise || request_.extras) sums.constant += terms_.constant();
+    if (!std::isnan(request_.null_eta)) add_null(sums.null);
+    if (!plan_.reads_design) return;
+
+    block_.load_design();
+    if (request_.gauge) block_.tile.raise_magnitudes(sums.magnitudes.data());
+    if (request_.measure) sums.fingerprint += fingerprint(block_);
+    predict();
+    sums.masked += static_cast<double>(block_.mask());
+    if (std::ssize(block_.skipped) == rows.count) return;
+    if (request_.predictor != Predictor::absent) add_fit(sums);
+    add_information(sums);
+  }
+
+  double total(const double* values) const {
+    Pack sums{};
+    each_pack(block_.padded, [&](Index i) { sums += load(values + i); });
+    return sum(sums);
+  }
+
+  void add_totals(const double* eta, Totals& totals) const {
+    Pack deviance{}, size{}, score{}, expected{}, observed{}, squares{};
+    Pack low = splat(kInfinity), high = -low;
+    const double* scores = terms_.scores[0];
+    each_pack(block_.padded, [&](Index i) {
+      deviance += load(terms_.deviance + i);
+      size += abs(load(terms_.deviance + i));
+      score += load(scores + i);
+      expected += load(terms_.expected + i);
+      observed += load(terms_.observed + i);
+      squares += load(terms_.expected + i) * load(eta + i) * load(eta + i);
+      low = min(low, load(eta + i));
+      high = max(high, load(eta + i));
+    });
+    totals += {sum(deviance),
+               sum(size),
+               sum(score),
+               sum(expected),
+               sum(observed),
+               sum(squares),
+               {lowest(low), highest(high)}};
+  }
+
+  void add_null(Totals& totals) {
+    Column& eta = block_.scratch;
+    each_pack(block_.padded,
+              [&](Index i) { store(eta + i, load(block_.offset + i) + request_.null_eta); });
+    terms_.evaluate(&eta, false);
+    add_totals(eta, totals);
+  }
+
+  void predict() {
+    Block& b = block_;
+    if (request_.predictor == Predictor::compensated) {
+      // The response joins the sum, so that a tiny residual keeps its digits.
+      each_pack(b.padded,
+                [&](Index i) { store(b.offset + i, load(b.offset + i) - load(b.y + i)); });
+      std::fill_n(b.y.values, b.padded, 0.0);
+      b.predict();
+      std::fill_n(b.offset.values, b.padded, 0.0);
+    } else if (request_.predictor == Predictor::response) {
+      const double target = request_.coef[0], share = request_.coef[1];
+      const Interval range = plan_.family.means();
+      for (Index i = 0; i < b.padded; ++i) {
+        const double mean = b.y[i] + share * (target - b.y[i]);
+        b.eta[0][i] =
+            link_of(plan_.family.spec.link, range.holds(mean) && mean != 0 ? mean : target);
+      }
+    } else {
+      b.predict();
+    }
+  }
+
+  void add_fit(Sums& sums) {
+    Block& b = block_;
+    terms_.evaluate(b.eta.data(), request_.extras);
+    if (request_.margin > 0) measure_shortfall();
+    if (request_.barrier > 0) add_barrier();
+    add_totals(b.eta[0], sums.fit);
+    if (request_.weighting != Weighting::none && plan_.family.outcomes() == 1) {
+      terms_.pearson(0, b.scratch);
+      sums.pearson += total(b.scratch);
+    }
+    if (request_.adjust)
+      terms_.adjust([&](Index r, Index c, double* out) { b.covariance(r, c, out); });
+    if (request_.predictor == Predictor::response) {
+      each_pack(b.padded, [&](Index i) {
+        const Pack own = load(b.eta[0] + i) - load(b.offset + i);
+        store(terms_.scores[0] + i, load(terms_.scores[0] + i) + load(terms_.expected + i) * own);
+      });
+    }
+    for (Index a = 0; a < k_; ++a) {
+      b.tile.add_transposed(terms_.scores[a], sums.score.data() + a * slots_);
+      if (!request_.curvatures) continue;
+      std::copy_n(terms_.convex_weight(a, b.scratch), b.rows.count,
+                  request_.curvatures + a * plan_.rows.design.rows + b.rows.first);
+    }
+    for (Index e = 0; e < plan_.extras; ++e)
+      sums.score[k_ * slots_ + e] += total(terms_.scores[k_ + e]);
+  }
+
+  // The information is damped, so that a step moves the other rows as little as it can.
+  void measure_shortfall() {
+    const Interval domain = plan_.family.domain();
+    each_pack(block_.padded, [&](Index i) {
+      const Pack eta = load(block_.eta[0] + i), w = load(block_.w + i) > 0.0 ? splat(1.0) : Pack{};
+      const Pack shortfall = max(domain.low + request_.margin - eta, Pack{}) -
+                             max(eta + request_.margin - domain.high, Pack{});
+      store(terms_.deviance + i, w * shortfall * shortfall);
+      store(terms_.scores[0] + i, w * shortfall);
+      store(terms_.expected + i, shortfall == 0.0 ? 1e-6 * w : w);
+      store(terms_.observed + i, load(terms_.expected + i));
+    });
+  }
+
+  void add_barrier() {
+    const Interval domain = plan_.family.domain();
+    for (const double end : {domain.low, domain.high}) {
+      if (std::isinf(end)) continue;
+      each_pack(block_.padded, [&](Index i) {
+        const Pack weight = request_.barrier * load(block_.w + i);
+        // A plain log would fall without end, and outrun a likelihood with a heavy tail.
+        const Pack near = 1.0 / (load(block_.eta[0] + i) - end);
+        const Pack share = 1.0 / (1.0 + request_.reach * abs(near)), far = near * share;
+        const Pack curvature = weight * (near * near - far * far);
+        store(terms_.deviance + i, load(terms_.deviance + i) - 2.0 * weight * log(share));
+        store(terms_.scores[0] + i, load(terms_.scores[0] + i) + weight * (near - far));
+        store(terms_.expected + i, load(terms_.expected + i) + curvature);
+        store(terms_.observed + i, load(terms_.observed + i) + curvature);
+      });
+    }
+  }
+
+  const double* weights(Index a, Index b) {
+    double* out = block_.scratch;
+    switch (request_.weighting) {
+      case Weighting::none:
+      case Weighting::observed:
+        return terms_.information(Curvature::observed, a, b, out);
+      case Weighting::convex:
+        if (k_ == 1 && a == 0) return terms_.convex_weight(0, out);
+        [[fallthrough]];
+      case Weighting::expected:
+        return terms_.information(Curvature::expected, a, b, out);
+      case Weighting::unit:
+        return terms_.information(Curvature::unit, a, b, out);
+      default:
+        // A row stands for as many units as its frequency.
+        each_pack(block_.padded, [&](Index i) {
+          store(out + i, load(terms_.scores[a] + i) * load(terms_.scores[b] + i) /
+                             load(block_.frequency + i));
+        });
+        return out;
+    }
+  }
+
+  // An extra parameter is like a predictor whose only column is the intercept.
+  void add_information(Sums& sums) {
+    const bool formed = request_.weighting != Weighting::none;
+    for (Index a = formed ? 0 : k_; a < k_ + plan_.extras; ++a) {
+      for (Index b = formed ? 0 : k_; b <= a; ++b) {
+        const double* w = weights(a, b);
+        if (!w) continue;
+        if (a < k_) {
+          block_.tile.add_gram(w, sums.information.col(a * (a + 1) / 2 + b).data());
+        } else if (b < k_) {
+          block_.tile.add_transposed(w, &sums.border(b * slots_, a - k_));
+        } else {
+          sums.border(k_ * slots_ + b - k_, a - k_) += total(w);
+        }
+      }
+    }
+  }
+
+  const Plan& plan_;
+  const Request& request_;
+  Index k_, slots_;
+  Block block_;
+  Terms& terms_;
+};
+
+// Each column has `count` runs of slots, and then perhaps other values.
+template <class Table>
+void from_slots(const Layout& layout, Table& values, Index count) {
+  if (values.size() == 0) return;
+  const Index p = layout.design.columns, rest = values.rows() - count * layout.slots();
+  Table out(p * count + rest, values.cols());
+  for (Index c = 0; c < values.cols(); ++c) {
+    for (Index k = 0; k < count; ++k) {
+      layout.from_slots(values.col(c).data() + k * layout.slots(), out.col(c).data() + k * p);
+    }
+  }
+  out.bottomRows(rest) = values.bottomRows(rest);
+  values = std::move(out);
+}
+
+Matrix unpack(const Plan& plan, const Tile& tile, const Matrix& packed) {
+  const Index p = plan.layout.design.columns, size = p * plan.predictors;
+  Matrix out = zeros(size, size);
+  for (Index a = 0, pair = 0; a < plan.predictors && p > 0; ++a) {
+    for (Index b = 0; b <= a; ++b) {
+      tile.unpack_gram(packed.col(pair++).data(), &out(a * p, b * p), size);
+      if (a != b) out.block(b * p, a * p, p, p) = out.block(a * p, b * p, p, p);
+    }
+  }
+  return out;
+}
+
+}  // namespace
+
+void Sums::operator+=(const Sums& other) {
+  response.bad += other.response.bad;
+  response.rows += other.response.rows;
+  response.nobs += other.response.nobs;
+  response.weight += other.response.weight;
+  response.response += other.response.response;
+  response.offset += other.response.offset;
+  response.fractions += other.response.fractions;
+  response.offsets += other.response.offsets;
+  response.fingerprint += other.response.fingerprint;
+  fit += other.fit;
+  null += other.null;
+  constant += other.constant;
+  pearson += other.pearson;
+  masked += other.masked;
+  fingerprint += other.fingerprint;
+  score += other.score;
+  class_weights += other.class_weights;
+  information += other.information;
+  border += other.border;
+  for (Index j = 0; j < magnitudes.size(); ++j) raise_magnitude(magnitudes[j], other.magnitudes[j]);
+}
+
+Matrix Sums::bordered_information() const {
+  const Index m = border.cols();
+  Matrix whole = copy_of(information);
+  if (m == 0) return whole;
+  whole.conservativeResize(border.rows(), border.rows());
+  whole.rightCols(m) = border;
+  whole.bottomRows(m) = border.transpose();
+  return whole;
+}
+
+Sums evaluate(const Rows& rows, const Request& request) {
+  Plan plan(rows, request);
+  const Layout& layout = plan.layout;
+  const Index k = plan.predictors, m = plan.extras;
+  const Index grams = request.weighting == Weighting::none ? 0 : k * (k + 1) / 2;
+  plan.cut(k * layout.row_cost + (grams + std::ssize(plan.forms)) * layout.gram_cost,
+           sizeof(double) * (grams * layout.gram_size + k * layout.slots()));
+
+  const int workers = workers_for(plan.pieces());
+  PerThread<Summer> summers(workers);
+  Sums sums = ordered_sum(plan.pieces(), workers,
+                          [&](Index piece, int worker) { return summers(worker, plan)(piece); });
+  from_slots(layout, sums.score, k);
+  from_slots(layout, sums.border, k);
+  from_slots(layout, sums.magnitudes, 1);
+  for (Index e = 0, first = sums.border.rows() - m; e < m; ++e) {
+    for (Index f = 0; f < e; ++f) sums.border(first + e, f) = sums.border(first + f, e);
+  }
+  if (grams > 0) sums.information = unpack(plan, summers(0, plan).tile(), sums.information);
+  return sums;
+}
+
+}  // namespace likely::glm

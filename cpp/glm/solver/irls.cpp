@@ -1,0 +1,215 @@
+#include "glm/solver/irls.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace likely::glm {
+namespace {
+
+constexpr int kMostSteps = 400;
+constexpr double kArmijo = 1e-4;
+// Below this length the deviance cannot tell a step from rounding.
+constexpr double kTinyStep = 1e-6;
+
+// Tells when rounding keeps the steps from shrinking any further.
+class Stalls {
+ public:
+  bool after(const Point& point, const Step& step) {
+    const double value = std::isnan(point.penalty) ? point.value : point.total();
+    const double size = point.sums.fit.size + std::abs(point.value - point.sums.fit.deviance);
+    // Next to an end of the domain, tiny steps may still be gaining all that they promise.
+    const double decrease = std::exchange(last_value_, value) - value;
+    const bool gaining = last_ > 0 && decrease > std::max(last_ / 2, 1e-9 * size);
+    count_ = step.length < kTinyStep && step.decrement > last_ / 2 && !gaining ? count_ + 1 : 0;
+    // With ill-conditioned information the steps of rounding are longer, and come and go.
+    erratic_ += step.length < 1e-3 && step.decrement < 1e-13 * size && step.decrement > least_ / 2;
+    least_ = std::min(least_, last_ = step.decrement);
+    return count_ >= 3 || erratic_ >= 20;
+  }
+
+  // The point is being evaluated anew, for the last time if it is `final`.
+  void restart(bool final) {
+    count_ = final ? 3 : 0;
+    last_ = final ? -kInfinity : kInfinity;
+  }
+
+ private:
+  double last_value_ = kInfinity, last_ = kInfinity, least_ = kInfinity;
+  int count_ = 0, erratic_ = 0;
+};
+
+// Steps to a finite maximum shrink. Those of separated rows keep their length while they gain less
+// and less, and a maximum is certain once they are short (Stiemke's lemma).
+bool is_diverging(Objective& objective, const Point& point, const Step& step, int long_steps) {
+  const Summary& summary = objective.summary();
+  const double small = std::max(1e-3 * point.sums.fit.size, 1e-2 * summary.weight / summary.rows);
+  // A fading barrier also gives a few long steps that gain little.
+  const int enough = objective.passes.request.barrier > 0 ? 10 : 3;
+  return (long_steps >= enough && step.decrement < small) ||
+         (step.length > 0.01 && step.decrement < 1e-8 * small);
+}
+
+bool meets(const Point& point, bool fresh, Needs needs) {
+  if (needs != Needs::covariance) return fresh || needs == Needs::nothing;
+  const Family& family = *point.family;
+  // An observed information that is not positive definite has given way to the expected.
+  return point.weighting == Weighting::expected
+             ? !family.traits.reports_observed
+             : fresh && (family.canonical() || family.traits.reports_observed);
+}
+
+// A penalty with a gradient but no function is integrated by the trapezoid rule.
+double decrease(const Point& from, const Point& to) {
+  if (!std::isnan(from.penalty)) return from.value - to.value + 2 * (from.penalty - to.penalty);
+  const Vector pulls = from.gradient - from.sums.score + to.gradient - to.sums.score;
+  return from.value - to.value + pulls.dot(to.coef - from.coef);
+}
+
+}  // namespace
+
+Irls::Irls(Objective& minimised, StepRule& steps, Point start)
+    : objective(minimised), rule(steps), point(std::move(start)) {
+  if (!point.valid()) return;
+  if (point.family->domain().bounded()) interior_ = objective.coordinates.centred(point.coef);
+  if (point.coef.size() > objective.size()) extras_ = point.family->extras(objective.summary());
+}
+
+bool Irls::restart(Vector coef, Needs needs) {
+  point = rule.restart(std::move(coef), needs);
+  return point.valid();
+}
+
+Status Irls::run(const Goal& goal) {
+  const Request& request = objective.passes.request;
+  const Traits traits = objective.family().traits;
+  const bool may_diverge =
+      objective.family().can_separate() && !objective.separation_ruled_out && request.margin == 0;
+  const bool may_leave = !traits.deviance_diverges_at_boundary && request.barrier == 0;
+  const Status lost = may_diverge ? Status::diverging : Status::failed;
+  Stalls stalls;
+  double last_length = kInfinity;
+  int long_steps = exits_ = 0;
+  rule.begin();
+  for (int steps = 0; steps < kMostSteps && point.valid(); ++steps) {
+    step = rule.propose(point, goal);
+    if (std::isnan(step.length) || !point.valid()) return Status::failed;
+    if (steps == 0 && goal.doubts_start && !(step.decrement <= point.sums.fit.size / 4)) {
+      return Status::poor_start;
+    }
+    const bool fresh = rule.is_fresh(point);
+    const bool arrived =
+        step.remaining <= goal.length ||
+        (step.settled && (stalls.after(point, step) || step.decrement <= goal.decrement));
+    if (arrived && meets(point, fresh, goal.needs)) {
+      if (may_diverge && (rule.is_degenerate() || step.length > 0.01)) return Status::diverging;
+      const bool flat = rule.is_degenerate() && !objective.family().domain().bounded();
+      return flat ? Status::failed : Status::converged;
+    }
+    if (fresh) {
+      const bool is_long =
+          step.length > std::max(0.01, std::exchange(last_length, step.length) / 2);
+      long_steps = is_long && full_step_ ? long_steps + 1 : 0;
+      if (may_diverge && is_diverging(objective, point, step, long_steps)) return Status::diverging;
+    }
+    if (unusual_extra() >= 0) return Status::unusual_extra;
+
+    const Weighting next = rule.prepare(point, step, goal);
+    if (arrived || !line_search(next, long_steps >= 2 && !may_diverge)) {
+      if (!arrived && fresh && step.length > kTinyStep) {
+        return !may_diverge && may_leave && exits_ > 0 ? Status::leaving : lost;
+      }
+      if (!arrived && fresh && goal.needs == Needs::nothing) return Status::converged;
+      stalls.restart(arrived || fresh);
+      restart(point.coef, arrived || fresh ? goal.needs : Needs::information);
+    }
+    if (may_leave && exits_ >= 4) return Status::leaving;
+  }
+  return point.valid() ? lost : Status::failed;
+}
+
+bool Irls::line_search(Weighting weighting, bool may_extend) {
+  const double length = step.length;
+  const double by_extras = step.move.tail(std::ssize(extras_)).lpNorm<Eigen::Infinity>();
+  double share = std::min(1.0, 2 / by_extras);
+  for (int trial = 0; trial < 60 && share * length > 1e-17; ++trial) {
+    Point next = objective.at(point.coef + share * step.move, weighting);
+    const double promised = share * step.decrement;
+    const double gained = next.valid() ? decrease(point, next) : -kInfinity;
+    const double slope = next.valid() ? step.move.dot(next.gradient) : -kInfinity;
+    const double rounding = share * length < kTinyStep ? 1e-7 * point.sums.fit.size : 0.0;
+    // The slope keeps its digits where the decrease is lost in the rounding of the deviance.
+    const bool falling = slope >= 0 && (length < 1e-3 || -gained <= 1e-12 * point.sums.fit.size);
+    if (falling || gained >= kArmijo * promised - rounding) {
+      full_step_ = trial == 0;
+      if (may_extend && share == 1 && slope > promised / 4)
+        next = extend(std::move(next), weighting);
+      rule.moved(point, next);
+      point = std::move(next);
+      return true;
+    }
+    if (next.outside) {
+      exits_ += trial == 0;
+      // The slack is concave along the step, so its chord is safe.
+      share *= std::clamp(0.9 * slack(point) / (slack(point) - slack(next)), 0.01, 0.9);
+    } else {
+      share *= std::clamp(promised / (2 * promised - gained), 0.1, 0.5);
+      share = std::min(share, 10 / length);
+    }
+    if (weighting == Weighting::expected) weighting = Weighting::observed;
+  }
+  return false;
+}
+
+// Down an exponential tail, as that of a far-out row, each Newton step gains only one unit.
+Point Irls::extend(Point reached, Weighting weighting) {
+  for (double share = 2; share <= 1024; share *= 2) {
+    if (share * step.move.tail(std::ssize(extras_)).lpNorm<Eigen::Infinity>() > 2) break;
+    Point next = objective.at(point.coef + share * step.move, Weighting::none);
+    if (!next.valid() || !(step.move.dot(next.gradient) > 0) || touches_boundary(next)) break;
+    reached = std::move(next);
+  }
+  return objective.at(std::move(reached.coef), weighting);
+}
+
+Index Irls::unusual_extra() const {
+  for (Index e = 0, j = objective.size(); e < std::ssize(extras_); ++e, ++j) {
+    const auto [low, high] = extras_[e].usual;
+    if (step.move[j] > 0 ? point.coef[j] > high : step.move[j] < 0 && point.coef[j] < low) return e;
+  }
+  return -1;
+}
+
+// An extra parameter that keeps going is put on its bound. It stays there unless its score then
+// points back inside.
+Status Irls::minimise(const Goal& asked) {
+  Goal goal = asked;
+  Flags& active = objective.coordinates.active;
+  const Index first = objective.size();
+  for (;; goal.doubts_start = false) {
+    const Status status = within_domain(goal);
+    Vector coef = point.coef;
+    bool held = false, changed = status == Status::unusual_extra;
+    if (changed) {
+      const Index e = unusual_extra();
+      const bool rising = step.move[first + e] > 0;
+      extras_[e].value =
+          std::exchange(coef[first + e], rising ? extras_[e].bounds.high : extras_[e].bounds.low);
+      active[first + e] = false;
+    }
+    for (Index e = 0; e < std::ssize(extras_) && is_found(status); ++e) {
+      Extra& extra = extras_[e];
+      const bool inwards = point.gradient[first + e] * (extra.value - coef[first + e]) > 0;
+      const bool tried =
+          extra.usual.low == extra.bounds.low && extra.usual.high == extra.bounds.high;
+      held = held || !active[first + e];
+      if (active[first + e] || !inwards || tried) continue;
+      coef[first + e] = extra.value;
+      extra.usual = extra.bounds;
+      active[first + e] = changed = true;
+    }
+    if (!changed) return held ? Status::boundary : status;
+    if (!restart(std::move(coef))) return Status::failed;
+  }
+}
+
+}  // namespace likely::glm

@@ -1,0 +1,22 @@
+// Valid points to start from. Each is not valid if it fails.
+#pragma once
+
+#include "glm/solver/newton.hpp"
+
+namespace likely::glm {
+
+// With the family's extra parameters after them, if those are to be estimated.
+Vector with_extras(const Family& family, Vector coef, bool estimate_extras);
+
+// The null model, or the nearest that the columns and the domain allow.
+Point null_start(Objective& objective, bool estimate_extras, Weighting weighting);
+
+// The rest are shortcuts. This one regresses on the response itself.
+Point response_start(Objective& objective, bool estimate_extras);
+// The fit to a sample. It may also lend `newton` its information and its rows.
+Point pilot_start(Objective& objective, Newton& newton, bool estimate_extras);
+
+// Moves to a point that meets the objective's constraints.
+bool meet_constraints(Irls& irls, Newton& newton);
+
+}  // namespace likely::glm

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 
 import dask.dataframe as dd
 import numpy as np
@@ -38,6 +39,22 @@ def test_a_dask_partition_that_changed_after_the_fit_is_noticed():
     shift.append(1)
     with pytest.raises(lk.InputError, match="changed"):
         fit.residuals().compute(scheduler="sync")
+
+
+def test_a_file_is_hashed_again_only_once_it_has_been_written(tmp_path, monkeypatch):
+    OLD.to_parquet(path := tmp_path / "a.parquet", compression=None)
+    hashed, hash_all = [], Fingerprint.of
+    monkeypatch.setattr(Fingerprint, "of", lambda *a: hashed.append(1) or hash_all(*a))
+    monkeypatch.setattr("likely.data.files._CLOCK_TICK", -1)
+    fit, before = lk.glm("y ~ x", path, "poisson"), path.stat()
+    assert len(hashed) == 1
+    OLD.to_parquet(path, compression=None)
+    fit.robust()
+    assert len(hashed) == 2
+    OLD.assign(x=OLD["x"].to_numpy()[::-1]).to_parquet(path, compression=None)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(lk.InputError, match="changed between passes"):
+        fit.robust()
 
 
 def of(*frames):

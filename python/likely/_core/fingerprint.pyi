@@ -1,10 +1,9 @@
 from likely._types import Array, Floats
 
-def add_numbers(values: Array, seed: int, rows: Array, /) -> int:
-    """Adds the hash of each value to its entry of `rows`, and returns the sum of the hashes."""
+def sum_hashes(
+    columns: list[tuple[int, Array, Floats | None]], rows: int, /
+) -> tuple[Array, int, int]:
+    """Sums of hashes: one for each column, one of whole rows, and one of rows times positions.
 
-def add_codes(codes: Array, table: Floats, seed: int, rows: Array, /) -> int:
-    """The same for `table[codes]`. The last entry stands for negative codes."""
-
-def sum_rows(rows: Array, /) -> tuple[int, int]:
-    """The sum of the rows' hashes, and the sum of each times its position."""
+    A column is a seed with numbers, or with codes and a table whose last entry is for missing.
+    """

@@ -39,8 +39,8 @@ def read_column(
         declared: Its type in the table's schema, which may say more than the array's own.
         batch: It is one of several, which need all the declared levels to agree on an order.
     """
-    if isinstance(values, Factor | Rounded):
-        return values
+    if isinstance(values, Factor | Rounded) or (declared is None and _is_ready(values)):
+        return values  # type: ignore[no-any-return]
     reader, array = open_column(values, name)
     stored = type_of(array)
     meant = declared or stored
@@ -60,6 +60,12 @@ def read_column(
         own = column if isinstance(column, Factor) else factorize(column)
         return _category(Factor(own.codes, own.levels), meant.without_order())
     return column
+
+
+def _is_ready(values: Any) -> bool:
+    """Whether it is already what reading gives, as the columns of a fold or a sample are."""
+    is_vector = type(values) is np.ndarray and values.ndim == 1
+    return is_vector and values.dtype in _READ_IN_PLACE and values.flags.aligned
 
 
 def _plain(reader: NumPy, array: Any, of: ColumnType, name: str) -> Column:

@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,9 @@ from likely.data.frames import Frame
 from likely.data.schema import NUMBERS, ColumnType, Kind
 from likely.data.streams import BATCH_ROWS, Part, Stream
 from likely.errors import InputError
+
+# In seconds, on the coarsest file systems.
+_CLOCK_TICK = 2.0
 
 
 @contextlib.contextmanager
@@ -87,6 +91,15 @@ class ParquetFiles(Stream):
             page_checksum_verification=True,
         )
 
+    def _version(self, path: str, first: int, opened: float) -> Hashable:
+        """Every write to a local file moves its times, unless they are too recent to tell."""
+        if not isinstance(self._system, fs.LocalFileSystem):
+            return None
+        file = os.stat(path)
+        if max(file.st_mtime, file.st_ctime) > opened - _CLOCK_TICK:
+            return None
+        return path, first, file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns
+
     def _check(self, name: str) -> None:
         first, where = Kind.NULL, ""
         for path, (kinds, _) in self._files.items():
@@ -115,12 +128,13 @@ class ParquetFiles(Stream):
             types = own | {name: of for name, (_, of) in keys.items() if of}
             # Text is read as codes, which is how Parquet holds it.
             text = [name for name in stored if kinds[name] is Kind.TEXT]
-            first = 0
+            first, opened = 0, time.time()
             with _reading(path), self._open(path, text) as file:
                 for batch in file.iter_batches(BATCH_ROWS, columns=stored, use_threads=threaded):
                     for name, (values, _) in keys.items():
                         batch = batch.append_column(name, pa.repeat(values[number], len(batch)))
-                    yield Part(Frame(batch, types, batch=True), path, first)
+                    version = self._version(path, first, opened)
+                    yield Part(Frame(batch, types, batch=True), path, first, version)
                     first += len(batch)
 
 

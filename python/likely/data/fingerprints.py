@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from likely._native import core
+from likely._types import Array, Floats
 from likely.data.factors import Factor
 from likely.data.frames import Frame
 
@@ -32,9 +33,9 @@ class Fingerprint(NamedTuple):
         """The named columns of a frame, and the arrays that came beside it."""
         values = {name: frame.column(name) for name in names}
         values |= {f"{role}=": given for role, given in frame.given.items()}
-        rows = np.zeros(frame.rows or 0, np.uint64)
-        columns = {name: _add(column, _hash(name), rows) for name, column in values.items()}
-        return cls(columns, *core.fingerprint.sum_rows(rows), len(rows))
+        columns, rows = [(_hash(name), *_as_numbers(v)) for name, v in values.items()], frame.rows
+        sums, joint, order = core.fingerprint.sum_hashes(columns, rows or 0)
+        return cls(dict(zip(values, sums.tolist(), strict=True)), joint, order, rows or 0)
 
     def then(self, later: "Fingerprint") -> "Fingerprint":
         """Of these rows followed by those."""
@@ -56,11 +57,11 @@ def _hash(text: str) -> int:
     return zlib.crc32(text.encode(errors="surrogatepass"))
 
 
-def _add(column: Any, seed: int, rows: Any) -> int:
+def _as_numbers(column: Any) -> tuple[Array, Floats | None]:
+    """Numbers, or codes with a number for each level and then one for a missing value."""
     if isinstance(column, Factor):
         table = [_hash(level) if isinstance(level, str) else level for level in column.levels]
-        values = np.array([*table, np.nan], dtype=float)
-        return core.fingerprint.add_codes(column.codes, values, seed, rows)
-    if not isinstance(column, np.ndarray):
-        column = column @ np.sqrt(np.arange(column.shape[1]) + np.pi)
-    return core.fingerprint.add_numbers(column, seed, rows)
+        return column.codes, np.array([*table, np.nan], dtype=float)
+    if isinstance(column, np.ndarray):
+        return column, None
+    return column @ np.sqrt(np.arange(column.shape[1]) + np.pi), None

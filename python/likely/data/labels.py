@@ -30,8 +30,8 @@ def as_labels(values: object, name: str, rows: int | None = None) -> Labels:
         label = name if len(columns) == 1 else key
         if rows is not None and len(column) != rows:
             raise InputError(f"{label} needs {rows} labels, one a row, but it has {len(column)}.")
-        if (gaps := missing_rows(column)) is not None:
-            raise InputError(f"{label}[{gaps.argmax()}] is missing. Label or remove that row.")
+        if (missing := missing_rows(column)) is not None:
+            raise InputError(f"{label}[{missing.argmax()}] is missing. Label or remove that row.")
         coded.append(encode(column))
     if not coded:
         raise InputError(f"{name} has no columns. Pass one label a row.")
@@ -93,7 +93,7 @@ def columns_of(values: Any, name: str) -> dict[str, Column]:
 
 
 def encode(column: Column) -> Labels:
-    """The levels that occur in a column with no gaps, sorted unless it declares an order."""
+    """The levels that occur in a complete column, sorted unless it declares an order."""
     if not isinstance(column, Factor):
         if column.dtype.kind in "iu" and len(column):
             low = int(column.min())

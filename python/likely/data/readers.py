@@ -113,12 +113,13 @@ class Polars(NumPy):
         import polars as pl
 
         if values.dtype != pl.Enum:
-            if len(values) > _LONG:
-                keys = values.to_physical().hash().to_numpy()
-                if found := _by_keys(keys, lambda rows: self.coded(values[rows])):
-                    return found
-            labels = values.unique(maintain_order=True).drop_nulls().cast(pl.String)
-            values = values.cast(pl.Enum(labels))
+            if len(values) <= _LONG:
+                [(codes, labels)] = super().coded(values.to_numpy())
+                return [Coded(codes, pl.Series(labels.tolist(), dtype=pl.String))]
+            keys = values.to_physical().hash().to_numpy()
+            if found := _by_keys(keys, lambda rows: self.coded(values[rows])):
+                return found
+            values = values.cast(pl.Enum(values.unique().drop_nulls().cast(pl.String)))
         labels = values.dtype.categories
         codes = values.to_physical().cast(pl.Int8 if len(labels) < 128 else pl.Int32)
         return [Coded(codes.fill_null(-1).to_numpy(), labels)]

@@ -3,7 +3,7 @@
 import collections
 import functools
 import operator
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -31,6 +31,8 @@ class Part(NamedTuple):
     #: Words for where it came from, and the number there of its first row.
     place: str
     first: int = 0
+    #: Proves that it holds the same rows as a part of the same version in an earlier pass.
+    version: Hashable = None
 
     def run(self, work: Callable[[Frame], T]) -> T:
         """`work` on the frame, with errors told by place and row."""
@@ -94,18 +96,30 @@ class Stream:
             warn_of_order(self.order_remedy)
         # New rows to predict are read once, so there is nothing to compare them with.
         if not self._passes:
-            return self._results(list(dict.fromkeys(columns)), work)
+            return self._results(list(dict.fromkeys(columns)), lambda part: part.run(work))
         return self._fingerprinted(list(dict.fromkeys(columns)), work, by_row=True)
 
     def _fingerprinted(
         self, columns: list[str], work: Callable[[Frame], T], by_row: bool
     ) -> Iterator[T]:
-        total = None
-        for own, result in self._results(columns, lambda f: (Fingerprint.of(f, columns), work(f))):
+        known, total = self._versions.setdefault(frozenset(columns), {}), None
+
+        def run(part: Part) -> tuple[Fingerprint, T]:
+            own = known.get(part.version) or part.run(lambda frame: Fingerprint.of(frame, columns))
+            if part.version is not None:
+                known[part.version] = own
+            return own, part.run(work)
+
+        for own, result in self._results(columns, run):
             total = own if total is None else total.then(own)
             yield result
         if total is not None:
             self._verify(total, by_row)
+
+    @functools.cached_property
+    def _versions(self) -> dict[frozenset[str], dict[Hashable, Fingerprint]]:
+        """Hashing reads every value once more, so it is not repeated for a known version."""
+        return {}
 
     def _verify(self, found: Fingerprint, by_row: bool = False) -> None:
         if not all(map(found.agrees, self._passes.values())):
@@ -116,11 +130,11 @@ class Stream:
         self._passes = {key: found, **self._passes}
         self._orders = {**self._orders, key: found.order}
 
-    def _results(self, columns: list[str], work: Callable[[Frame], T]) -> Iterator[T]:
+    def _results(self, columns: list[str], work: Callable[[Part], T]) -> Iterator[T]:
         self.progress.rows = self.rows
         self.progress.start_pass()
         parts = self._counting(self.parts(columns))
-        tasks = (functools.partial(part.run, work) for part in parts)
+        tasks = (functools.partial(work, part) for part in parts)
         yield from _overlapped(tasks) if self.keeps_batches else (task() for task in tasks)
 
     def _counting(self, parts: Iterator[Part]) -> Iterator[Part]:

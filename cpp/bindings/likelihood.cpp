@@ -41,7 +41,7 @@ Column column_of(py::handle values, Index size) {
   return table.first;
 }
 
-// From the tuple (x, weights, censored), which must outlive it.
+// From the tuple (x, weights, censored, upper, truncated), which must outlive it.
 Batch batch_of(const py::tuple& columns) {
   const Table x = table_of(columns[0].cast<py::array>());
   Batch batch{x.rows, x.first, column_of(columns[1], x.rows)};
@@ -52,6 +52,8 @@ Batch batch_of(const py::tuple& columns) {
     }
     batch.censored = flags.data;
   }
+  batch.upper = column_of(columns[3], x.rows);
+  batch.truncated = column_of(columns[4], x.rows);
   return batch;
 }
 
@@ -72,15 +74,21 @@ Struct unpacked(py::handle values) {
   return value;
 }
 
-Doubles frozen(Doubles array) {
-  py::detail::array_proxy(array.ptr())->flags &= ~py::detail::npy_api::NPY_ARRAY_WRITEABLE_;
-  return array;
+// The place of each member of a `Summary` in its array.
+py::dict summary_fields() {
+  py::dict places;
+#define LIKELY_FIELD(name) places[#name] = offsetof(Summary, name) / sizeof(double)
+  LIKELY_FIELD(negated_lowest), LIKELY_FIELD(highest), LIKELY_FIELD(highest_censored);
+  LIKELY_FIELD(invalid), LIKELY_FIELD(weight), LIKELY_FIELD(censored_weight), LIKELY_FIELD(total);
+  LIKELY_FIELD(drift), LIKELY_FIELD(centred), LIKELY_FIELD(carrier), LIKELY_FIELD(truncated_weight);
+  LIKELY_FIELD(interval_weight), LIKELY_FIELD(fingerprint), LIKELY_FIELD(highest_lower_limit);
+  LIKELY_FIELD(lowest_upper_limit);
+#undef LIKELY_FIELD
+  return places;
 }
 
-Doubles array_of(const double* values, Index size) {
-  Doubles array(size);
-  std::copy_n(values, size, array.mutable_data());
-  return frozen(array);
+Doubles merged(const Doubles& first, const Doubles& second) {
+  return packed(unpacked<Summary>(first) += unpacked<Summary>(second));
 }
 
 Parameters parameters_of(const py::tuple& values) {
@@ -107,36 +115,59 @@ class PythonRows final : public Rows {
   py::tuple pilot_;
 };
 
-py::tuple fit_rows(std::string_view name, py::handle source, const py::tuple& held,
-                   py::handle surveyed) {
+py::dict fit_rows(std::string_view name, py::handle source, const py::tuple& held, py::handle frame,
+                  py::handle summary) {
   const Family& family = family_named(name);
   const Parameters fixed = parameters_of(held);
-  const bool known = !surveyed.is_none();
-  Survey survey = known ? unpacked<Survey>(surveyed) : Survey{};
+  const bool known = !summary.is_none();
+  FirstPass first;
+  if (known) first = {unpacked<Frame>(frame), unpacked<Summary>(summary)};
   const auto run = [&](Rows&& rows, Index work) {
     const Unlocked unlocked(work);
-    if (!known) survey = survey_rows(family, rows, fixed);
-    return fit(family, rows, survey, fixed, known);
+    if (!known) first = first_pass(family, rows, fixed);
+    return fit(family, rows, first, fixed, known);
   };
   const bool in_memory = py::isinstance<py::tuple>(source);
   const Batch batch = in_memory ? batch_of(py::reinterpret_borrow<py::tuple>(source)) : Batch{};
   const Estimate estimate =
       in_memory ? run(BatchRows(batch), batch.size) : run(PythonRows(source), 0);
 
-  // One array holds every number, since making an array takes as long as a small fit.
-  std::array<double, 32> numbers;
-  double* next = numbers.data();
-  const auto each_free = [&](auto&& visit) {
-    for (int j = 0; j < family.traits.size; ++j) {
-      if (std::isnan(fixed[j])) visit(j);
-    }
-  };
-  each_free([&](int j) { *next++ = estimate.parameters[j]; });
-  each_free([&](int j) { *next++ = estimate.se[j]; });
-  each_free([&](int i) { each_free([&](int j) { *next++ = estimate.root[i][j]; }); });
-  next = std::copy_n(reinterpret_cast<const double*>(&survey), sizeof survey / sizeof *next, next);
-  return py::make_tuple(static_cast<int>(estimate.outcome), estimate.loglik, survey.summary.weight,
-                        array_of(numbers.data(), next - numbers.data()));
+  std::vector<int> free;
+  for (int j = 0; j < family.traits.size; ++j) {
+    if (std::isnan(fixed[j])) free.push_back(j);
+  }
+  const Index size = std::ssize(free);
+  Doubles coef(size), se(size), root({size, size});
+  for (Index i = 0; i < size; ++i) {
+    coef.mutable_at(i) = estimate.parameters[free[i]];
+    se.mutable_at(i) = estimate.se[free[i]];
+    for (Index j = 0; j < size; ++j) root.mutable_at(i, j) = estimate.root[free[i]][free[j]];
+  }
+  constexpr std::array kOutcomes{"converged",    "boundary", "invalid",   "empty",
+                                 "all_censored", "constant", "no_maximum"};
+  using namespace py::literals;
+  return py::dict("outcome"_a = kOutcomes[static_cast<int>(estimate.outcome)],
+                  "loglik"_a = estimate.loglik, "coef"_a = coef, "se"_a = se, "root"_a = root,
+                  "frame"_a = packed(first.frame), "summary"_a = packed(first.summary));
+}
+
+Doubles scores_of(std::string_view name, const py::tuple& values, const py::tuple& columns) {
+  const Family& family = family_named(name);
+  const Batch batch = batch_of(columns);
+  const Parameters parameters = parameters_of(values);
+  const Index size = family.traits.size;
+  Doubles scores({batch.size, size});
+  double* out = scores.mutable_data();
+  {
+    const Unlocked unlocked(batch.size);
+    row_scores(family, parameters, batch, out);
+  }
+  for (double* row = out; row < out + batch.size * size; row += size) {
+    Vector score{};
+    std::copy_n(row, size, score.begin());
+    std::copy_n(score_in_parameters(family.traits, parameters, score).begin(), size, row);
+  }
+  return scores;
 }
 
 py::object derivatives(std::string_view name, const py::tuple& columns, const py::tuple& values) {
@@ -150,7 +181,12 @@ py::object derivatives(std::string_view name, const py::tuple& columns, const py
       terms = in_parameters(family.traits, parameters, evaluate(family, parameters, batch));
     }
   }
-  return terms ? py::object(packed(*terms)) : py::none();
+  if (!terms) return py::none();
+  const Index size = family.traits.size;
+  Doubles hessian({size, size});
+  for (Index i = 0; i < size; ++i)
+    std::copy_n(terms->hessian[i].begin(), size, hessian.mutable_data(i));
+  return py::make_tuple(Doubles(size, terms->score.data()), hessian);
 }
 
 Doubles apply_function(std::string_view name, int function, const py::array& x,
@@ -231,18 +267,7 @@ py::tuple normal_fit(const Doubles& sums, const Doubles& centre) {
     const Unlocked unlocked(sums.size());
     found = normal_estimate(sums.data(), centre.data(), cols, values, errors);
   }
-  return py::make_tuple(frozen(coef), frozen(se), found.loglik, found.dependent, found.off_centre);
-}
-
-py::object definite_inverse(const py::array& matrix) {
-  const auto square = view_of<double>(matrix);
-  if (square.rows != square.cols) throw py::value_error("the matrix must be square");
-  Doubles inverse({square.rows, square.rows});
-  const bool done = [&, out = inverse.mutable_data()] {
-    const Unlocked unlocked(square.rows * square.rows);
-    return invert_definite(square, out);
-  }();
-  return done ? py::object(inverse) : py::none();
+  return py::make_tuple(coef, se, found.loglik, found.dependent, found.off_centre);
 }
 
 py::tuple cheapest_actions(const py::array& p, const py::array& costs, double slack) {
@@ -292,7 +317,7 @@ py::object monotone_curve(const py::array& x, const py::array& hits, const py::a
     }
   }
   if (kept < size) table.resize({Index{4}, kept}, false);
-  return kept > 0 ? py::object(frozen(table)) : py::none();
+  return kept > 0 ? py::object(table) : py::none();
 }
 
 Doubles pooled(const py::array& hits, const py::array& trials) {
@@ -319,6 +344,9 @@ Doubles piece(std::string_view name, const Doubles& argument, const py::tuple& c
 
 const Submodule submodule("likelihood", [](py::module_& module) {
   module.attr("STEP_SLACK") = kSlack;
+  module.attr("SUMMARY_FIELDS") = summary_fields();
+  module.def("merge_summaries", merged);
+  module.def("row_scores", scores_of);
   module.def("apply", apply_function);
   module.def("derivatives", derivatives);
   module.def("fit", fit_rows);
@@ -328,7 +356,7 @@ const Submodule submodule("likelihood", [](py::module_& module) {
   module.def("normal_log_density", normal_density);
   module.def("scatter", scatter_of);
   module.def("normal_estimate", normal_fit);
-  module.def("definite_inverse", definite_inverse);
+
   module.def("cheapest", cheapest_actions);
   module.def("sum_errors", error_sums);
   module.def("monotone_curve", monotone_curve);

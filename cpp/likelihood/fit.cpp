@@ -18,66 +18,74 @@ double unit_for(double low, double high) {
   return half_range > 0 ? std::ldexp(1.0, std::max(std::ilogb(half_range), -1000)) : 1;
 }
 
-Frame rough_frame(const Batch& pilot, double trials) {
+Frame pilot_frame(const Batch& pilot, double trials) {
   const Sample sample(pilot, 16);
   const Batch rows = sample.batch();
   double low = kInfinity, high = -kInfinity, mean = 0;
   for (Index i = 0; i < rows.size; ++i) {
-    low = std::min(low, rows.x[i]);
-    high = std::max(high, rows.x[i]);
-    mean += rows.x[i] * (1.0 / rows.size);
+    low = std::min(low, rows.point(i));
+    high = std::max(high, rows.point(i));
+    mean += rows.point(i) * (1.0 / rows.size);
   }
   return {std::min(std::max(mean, low), high), unit_for(low, high), trials};
 }
 
-// The search for the highest peak, with some parameters held.
+// The search for the highest maximum, with some parameters held.
 class Search {
  public:
-  Search(const Family& family, Rows& rows, const Survey& survey, const Parameters& fixed)
+  Search(const Family& family, Rows& rows, const FirstPass& first, const Parameters& fixed)
       : family_(family),
         traits_(family.traits),
         rows_(rows),
-        summary_(survey.summary),
-        moments_(family.moments(survey.frame, summary_)),
+        summary_(first.summary),
+        moments_(family.moments(first.frame, summary_)),
         fixed_(fixed) {
     for (int j = 0; j < traits_.size; ++j) held_[j] = !std::isnan(fixed[j]);
   }
 
-  std::optional<Peak> run(bool profiling) {
-    const Parameters start = holding(family_.start(moments_));
-    if (traits_.exponential && summary_.censored_weight == 0) {
+  std::optional<Optimum> run(bool profiling) {
+    const Parameters start = with_fixed(family_.start(moments_));
+    if (traits_.exponential && summary_.all_exact()) {
       const auto terms = [this](const Parameters& at) { return family_.terms(at, moments_); };
-      return climb({traits_, terms, summary_.weight}, start, held_);
+      return maximise({traits_, terms, summary_.weight}, start, held_);
     }
-    const auto terms = [this](const Parameters& at) { return rows_.evaluate(family_, at); };
-    Landscape whole{traits_, terms, summary_.weight};
+    const auto terms = [this](const Parameters& at) {
+      const Terms found = rows_.evaluate(family_, at);
+      if (found.loglik > highest_seen && found.loglik < kInfinity) highest_seen = found.loglik;
+      return found;
+    };
+    Objective whole{traits_, terms, summary_.weight};
     const Batch pilot = rows_.pilot();
     const bool small = pilot.size <= kSampleRows;
-    if (small && !traits_.multimodal) return highest(peaks(whole, {start}, true));
+    if (small && !traits_.multimodal) return highest(optima(whole, {start}, true));
 
     const Sample sample(pilot, kSampleRows);
     const Batch some = sample.batch();
-    const auto rough_terms = [&](const Parameters& at) { return evaluate(family_, at, some); };
-    Landscape rough{traits_, rough_terms, summarise(family_, moments_.frame, some).weight};
+    const auto pilot_terms = [&](const Parameters& at) { return evaluate(family_, at, some); };
+    Objective on_sample{traits_, pilot_terms, summarise(family_, moments_.frame, some).weight};
     std::vector<Parameters> starts{start};
     if (traits_.multimodal) {
       const Sorted sorted(some);
       const int scale = traits_.find(Role::location) + 1;
-      if (!held_[scale]) whole.least_scale = rough.least_scale = 1e-6 * sorted.least_gap();
-      starts = many_starts(rough, sorted, start);
+      if (!held_[scale]) whole.least_scale = on_sample.least_scale = 1e-6 * sorted.least_spacing();
+      starts = many_starts(on_sample, sorted, start);
       if (held_[scale] && !held_[scale - 1]) {
-        if (small || !profiling) return highest(peaks(whole, located(pilot, starts)));
+        if (small || !profiling) return highest(optima(whole, located(pilot, starts)));
         starts = located(some, starts);
       }
     }
-    if (small) return highest(peaks(whole, starts, true));
-    const auto refined = highest(peaks(whole, contenders(peaks(rough, starts), rough.weight)));
-    return refined ? refined : highest(peaks(whole, starts, true));
+    if (small) return highest(optima(whole, starts, true));
+    const auto refined =
+        highest(optima(whole, contenders(optima(on_sample, starts), on_sample.weight)));
+    return refined ? refined : highest(optima(whole, starts, true));
   }
+
+  // Where there is no maximum, this approaches the supremum.
+  double highest_seen = -kInfinity;
 
  private:
   // The start with the fixed values in place, and usable even if the data have no spread.
-  Parameters holding(Parameters start) const {
+  Parameters with_fixed(Parameters start) const {
     for (int j = 0; j < traits_.size; ++j) {
       const Role role = traits_.roles[j];
       if (role == Role::location || role == Role::log_location) {
@@ -97,32 +105,32 @@ class Search {
   }
 
   // `persist` tries again from wider starts if none leads anywhere, as when one overflows.
-  std::vector<Peak> peaks(const Landscape& landscape, const std::vector<Parameters>& starts,
-                          bool persist = false) const {
-    std::vector<Peak> found;
+  std::vector<Optimum> optima(const Objective& objective, const std::vector<Parameters>& starts,
+                              bool persist = false) const {
+    std::vector<Optimum> found;
     for (const Parameters& start : starts) {
-      if (const auto peak = climb(landscape, start, held_)) found.push_back(*peak);
+      if (const auto optimum = maximise(objective, start, held_)) found.push_back(*optimum);
     }
     if (!found.empty() || !persist || traits_.multimodal) return found;
     Moments wider = moments_;
     for (int attempt = 0; attempt < 8 && found.empty(); ++attempt) {
-      for (double& gap : wider.gaps) gap *= 100;
-      found = peaks(landscape, {holding(family_.start(wider))});
+      for (double& statistic : wider.centred) statistic *= 100;
+      found = optima(objective, {with_fixed(family_.start(wider))});
     }
     return found;
   }
 
-  static std::optional<Peak> highest(const std::vector<Peak>& found) {
+  static std::optional<Optimum> highest(const std::vector<Optimum>& found) {
     if (found.empty()) return std::nullopt;
-    return std::ranges::max(found, {}, [](const Peak& peak) { return peak.terms.loglik; });
+    return std::ranges::max(found, {}, [](const Optimum& optimum) { return optimum.terms.loglik; });
   }
 
-  std::vector<Parameters> many_starts(const Landscape& rough, const Sorted& sorted,
+  std::vector<Parameters> many_starts(const Objective& on_sample, const Sorted& sorted,
                                       const Parameters& by_moments) const {
     const int location = traits_.find(Role::location);
     std::vector<Parameters> starts;
     for (const Guess& guess : broad_guesses(sorted, by_moments[location + 1])) {
-      starts.push_back(holding(parameters_of(traits_, guess)));
+      starts.push_back(with_fixed(parameters_of(traits_, guess)));
       if (location == 0 || held_[0]) break;
     }
     // With df >= 1 given, location and scale have one maximum (Kent and Tyler 1991).
@@ -130,8 +138,8 @@ class Search {
     starts.push_back(by_moments);
     std::vector<std::pair<double, Parameters>> clusters;
     for (const Guess& guess : cluster_guesses(sorted)) {
-      const Parameters start = holding(parameters_of(traits_, guess));
-      const double loglik = rough.terms(start).loglik;
+      const Parameters start = with_fixed(parameters_of(traits_, guess));
+      const double loglik = on_sample.terms(start).loglik;
       if (std::isfinite(loglik)) clusters.emplace_back(-loglik, start);
     }
     std::ranges::sort(clusters);
@@ -140,7 +148,7 @@ class Search {
     return starts;
   }
 
-  // Under a fixed scale there can be a peak at every observation.
+  // Under a fixed scale there can be a maximum at every observation.
   std::vector<Parameters> located(const Batch& pilot, std::vector<Parameters> starts) const {
     const Sample sample(pilot, 1 << 20);
     const Sorted sorted(sample.batch());
@@ -153,19 +161,19 @@ class Search {
     return starts;
   }
 
-  // The distinct peaks of a sample that could be the highest on all the rows.
-  std::vector<Parameters> contenders(const std::vector<Peak>& found, double weight) const {
+  // The distinct maxima of a sample that could be the highest on all the rows.
+  std::vector<Parameters> contenders(const std::vector<Optimum>& found, double weight) const {
     std::vector<Parameters> starts;
-    std::vector<double> heights;
+    std::vector<double> logliks;
     const int limit = traits_.find(Role::limit);
-    for (const Peak& peak : found) {
-      const double height = peak.terms.loglik / weight;
-      const auto same = [&](double other) { return std::abs(other - height) < 1e-11; };
-      if (height < highest(found)->terms.loglik / weight - 0.5) continue;
-      if (std::ranges::any_of(heights, same)) continue;
-      heights.push_back(height);
-      Parameters& start = starts.emplace_back(peak.parameters);
-      if (limit >= 0 && !held_[limit] && peak.held[limit]) {
+    for (const Optimum& optimum : found) {
+      const double loglik = optimum.terms.loglik / weight;
+      const auto same = [&](double other) { return std::abs(other - loglik) < 1e-11; };
+      if (loglik < highest(found)->terms.loglik / weight - 0.5) continue;
+      if (std::ranges::any_of(logliks, same)) continue;
+      logliks.push_back(loglik);
+      Parameters& start = starts.emplace_back(optimum.parameters);
+      if (limit >= 0 && !held_[limit] && optimum.held[limit]) {
         start[limit] = 1e3 * (traits_.counts ? 1 + start[0] : 1);
       }
     }
@@ -182,72 +190,79 @@ class Search {
 };
 
 // The cases that the summary settles without a search.
-std::optional<Estimate> settled(const Traits& traits, const Survey& survey, Parameters fixed) {
-  const Summary& summary = survey.summary;
+std::optional<Estimate> settled(const Traits& traits, const FirstPass& first, Parameters fixed) {
+  const Summary& summary = first.summary;
   const auto free = [&](int j) { return j >= 0 && j < traits.size && std::isnan(fixed[j]); };
   if (summary.invalid > 0) return Estimate{Outcome::invalid};
   if (summary.weight == 0) return Estimate{Outcome::empty};
   if (summary.highest == -kInfinity) return Estimate{Outcome::all_censored};
   if (traits.counts) {
-    const bool none = summary.highest == 0 && summary.censored_weight == 0;
+    const bool none = summary.highest == 0 && summary.all_exact();
     const bool all =
-        traits.roles[0] == Role::probability && summary.lowest() == survey.frame.trials;
-    if (none && free(1)) return Estimate{Outcome::constant};
+        traits.has_trials && summary.lowest() == first.frame.trials && summary.all_exact();
+    if ((none && free(1)) || (all && traits.size > 1)) return Estimate{Outcome::constant};
     // Zeros and lower limits alone say nothing of how large the other counts are.
     if (summary.highest == 0 && free(0) && free(1)) return Estimate{Outcome::no_maximum};
     if (!free(0) || !(none || all)) return std::nullopt;
     fixed[0] = all;
-    return Estimate{Outcome::boundary, fixed};
+    return Estimate{Outcome::boundary, fixed, 0};
   }
-  const int first = std::max(traits.find(Role::location), 0);
-  const bool constant = summary.lowest() == summary.top();
-  if (constant && free(first) && free(first + 1)) return Estimate{Outcome::constant};
+  const int location = std::max(traits.find(Role::location), 0);
+  if (!free(location) || !free(location + 1)) return std::nullopt;
+  if (summary.lowest() == summary.top()) return Estimate{Outcome::constant};
+  // The distribution would shrink onto a value that agrees with every row.
+  if (summary.highest_lower_limit <= summary.lowest_upper_limit)
+    return Estimate{Outcome::no_maximum};
   return std::nullopt;
 }
 
 }  // namespace
 
-Survey survey_rows(const Family& family, Rows& rows, const Parameters& fixed) {
+FirstPass first_pass(const Family& family, Rows& rows, const Parameters& fixed) {
   const double trials = family.traits.trials(fixed);
-  Survey survey{rough_frame(rows.pilot(), trials), {}};
-  auto& [frame, summary] = survey;
+  FirstPass first{pilot_frame(rows.pilot(), trials), {}};
+  auto& [frame, summary] = first;
   for (int pass = 1;; ++pass) {
     summary = rows.summarise(family, frame);
     const double low = summary.lowest(), high = summary.top();
-    if (summary.invalid > 0 || summary.weight == 0 || pass == 12) return survey;
+    if (summary.invalid > 0 || summary.weight == 0 || pass == 12) return first;
     // The sums cancel or overflow if the rows that set the frame were unlike the rest.
     const Moments moments = family.moments(frame, summary);
     const double unit = unit_for(low, high);
     bool sound = unit < 1e100 * frame.unit && frame.unit < 1e100 * unit &&
                  (std::abs(frame.centre) <= 1e3 * std::abs(moments.mean) || low < 0);
     for (int k = 0; k < 2; ++k) {
-      sound &= std::abs(summary.gaps[k] / summary.weight) <= 1e3 * std::abs(moments.gaps[k]);
+      sound &= std::abs(summary.centred[k] / summary.weight) <= 1e3 * std::abs(moments.centred[k]);
     }
     const double centre = std::isfinite(summary.drift) ? moments.mean : low / 2 + high / 2;
-    if (sound || (centre == frame.centre && unit == frame.unit)) return survey;
+    if (sound || (centre == frame.centre && unit == frame.unit)) return first;
     frame = {centre, unit, trials};
   }
 }
 
-Estimate fit(const Family& family, Rows& rows, const Survey& survey, const Parameters& fixed,
+Estimate fit(const Family& family, Rows& rows, const FirstPass& first, const Parameters& fixed,
              bool profiling) {
   const Traits& traits = family.traits;
-  if (const auto estimate = settled(traits, survey, fixed)) return *estimate;
-  const std::optional<Peak> peak = Search(family, rows, survey, fixed).run(profiling);
-  if (!peak) {
-    const bool constant = survey.summary.lowest() == survey.summary.top();
-    return {constant ? Outcome::constant : Outcome::no_maximum};
+  if (const auto estimate = settled(traits, first, fixed)) return *estimate;
+  Search search(family, rows, first, fixed);
+  const std::optional<Optimum> optimum = search.run(profiling);
+  if (!optimum) {
+    const bool constant = first.summary.lowest() == first.summary.top();
+    // A likelihood that is unbounded has no supremum to speak of.
+    return {constant ? Outcome::constant : Outcome::no_maximum,
+            {},
+            traits.multimodal ? -kInfinity : search.highest_seen};
   }
-  Estimate estimate{Outcome::converged, peak->parameters, peak->terms.loglik};
-  estimate.root = covariance_root(traits, *peak);
-  const double origin = peak->parameters[kOrigin];
+  Estimate estimate{Outcome::converged, optimum->parameters, optimum->terms.loglik};
+  estimate.root = covariance_root(traits, *optimum);
+  const double origin = optimum->parameters[kOrigin];
   for (int i = 0; i < traits.size; ++i) {
     double& value = estimate.parameters[i];
     if (traits.roles[i] == Role::location) value += origin;
     if (traits.roles[i] == Role::log_location) value += std::log(origin);
     if (!std::isnan(fixed[i])) {
       value = fixed[i];
-    } else if (peak->held[i]) {
+    } else if (optimum->held[i]) {
       estimate.outcome = Outcome::boundary;
     }
     const Vector& row = estimate.root[i];

@@ -5,8 +5,8 @@
 
 namespace likely::likelihood {
 
-// What the first pass found. It is all that an uncensored exponential family needs.
-struct Survey {
+// What the first pass found. It is all that an exponential family needs of exact values.
+struct FirstPass {
   Frame frame;
   Summary summary;
 };
@@ -16,16 +16,18 @@ enum class Outcome { converged, boundary, invalid, empty, all_censored, constant
 struct Estimate {
   Outcome outcome;
   Parameters parameters{};
-  double loglik = 0;
+  // Without a maximum, the highest value that the search met.
+  double loglik = -kInfinity;
   // NaN for a parameter that is fixed or on the boundary.
   Vector se{kNaN, kNaN, kNaN};
   Matrix root{se, se, se};  // of the covariance
 };
 
 // In both, `fixed` is NaN for each parameter that is to be estimated.
-Survey survey_rows(const Family& family, Rows& rows, const Parameters& fixed);
-// When `profiling`, a fixed scale is near its estimate, so a sample of the rows shows every peak.
-Estimate fit(const Family& family, Rows& rows, const Survey& survey, const Parameters& fixed,
+FirstPass first_pass(const Family& family, Rows& rows, const Parameters& fixed);
+// When `profiling`, a fixed scale is near its estimate, so a sample of the rows shows every
+// maximum.
+Estimate fit(const Family& family, Rows& rows, const FirstPass& first, const Parameters& fixed,
              bool profiling);
 
 }  // namespace likely::likelihood

@@ -103,13 +103,13 @@ inline Jet<N> operator*(const Jet<N>& a, const Jet<N>& b) {
   return jet;
 }
 
-// f(a), from the value, slope and bend of f at a.
+// f(a), from the value, slope and curvature of f at a.
 template <int N>
-inline Jet<N> chain(const Jet<N>& a, Pack value, Pack slope, Pack bend) {
+inline Jet<N> chain(const Jet<N>& a, Pack value, Pack slope, Pack curvature) {
   Jet<N> jet = a * slope;
   jet.value() = value;
   for (int i = 0; i < N; ++i) {
-    for (int j = 0; j <= i; ++j) jet.second(i, j) += bend * a.first(i) * a.first(j);
+    for (int j = 0; j <= i; ++j) jet.second(i, j) += curvature * a.first(i) * a.first(j);
   }
   return jet;
 }

@@ -8,6 +8,7 @@ namespace {
 
 constexpr int K = kMostParameters;
 constexpr int kMostSteps = 200;
+constexpr int kMostIdleSteps = 8;
 constexpr double kLongestStep = 2;
 // A parameter with a limit is stepped in its reciprocal once it is this large, since the
 // log-likelihood is nearly quadratic in that up to the limit itself.
@@ -31,7 +32,7 @@ Terms undragged(Terms terms, int drag) {
 // The first coordinate cannot drag a parameter that is held.
 int drag_in_use(const Traits& traits, const Held& held) { return held[1] ? 0 : traits.drag; }
 
-Terms steering(const Traits& traits, const Held& held, const Terms& terms) {
+Terms in_free_coordinates(const Traits& traits, const Held& held, const Terms& terms) {
   return traits.drag != 0 && held[1] ? undragged(terms, traits.drag) : terms;
 }
 
@@ -100,14 +101,14 @@ Step ascent(const Terms& terms, const Held& held) {
   return {direction, dot(direction, terms.score), concave};
 }
 
-Step step_from(const Traits& traits, const Peak& peak) {
-  Terms terms = steering(traits, peak.held, peak.terms);
+Step step_from(const Traits& traits, const Optimum& optimum) {
+  Terms terms = in_free_coordinates(traits, optimum.held, optimum.terms);
   const int j = traits.find(Role::limit);
-  const bool reciprocal = j >= 0 && !peak.held[j] && peak.parameters[j] > kLarge;
+  const bool reciprocal = j >= 0 && !optimum.held[j] && optimum.parameters[j] > kLarge;
   if (reciprocal) terms.hessian[j][j] += terms.score[j];
-  Step step = ascent(terms, peak.held);
+  Step step = ascent(terms, optimum.held);
   if (reciprocal && step.direction[j] > kNearestLimit) {
-    Held others = peak.held;
+    Held others = optimum.held;
     others[j] = true;
     Terms shifted = terms;
     for (int i = 0; i < K; ++i) shifted.score[i] += terms.hessian[i][j] * kNearestLimit;
@@ -129,12 +130,12 @@ Step step_from(const Traits& traits, const Peak& peak) {
   return step;
 }
 
-Parameters moved(const Traits& traits, const Peak& peak, const Step& step, double length) {
-  Parameters to = peak.parameters;
+Parameters moved(const Traits& traits, const Optimum& optimum, const Step& step, double length) {
+  Parameters to = optimum.parameters;
   Vector moves = step.direction;
-  moves[1] += drag_in_use(traits, peak.held) * moves[0];
+  moves[1] += drag_in_use(traits, optimum.held) * moves[0];
   for (int j = 0; j < traits.size; ++j) {
-    if (peak.held[j]) continue;
+    if (optimum.held[j]) continue;
     const double move = length * moves[j], from = to[j];
     const Role role = traits.roles[j];
     if (role == Role::location || role == Role::log_location) {
@@ -157,73 +158,77 @@ bool usable(const Terms& terms) {
 }
 
 // Halves the step until it gains, or doubles it while the slope outlasts the quadratic.
-bool advance(const Landscape& landscape, Peak& peak, const Step& step) {
-  const Peak from = peak;
+bool advance(const Objective& objective, Optimum& optimum, const Step& step) {
+  const Optimum from = optimum;
   const auto attempt = [&](double length, double least) {
-    const Parameters to = moved(landscape.traits, from, step, length);
+    const Parameters to = moved(objective.traits, from, step, length);
     if (std::ranges::any_of(to, [](double value) { return std::isnan(value); })) return false;
-    const Terms terms = landscape.terms(to);
+    const Terms terms = objective.terms(to);
     if (!usable(terms) || !(terms.loglik >= least)) return false;
-    peak.parameters = to;
-    peak.terms = terms;
+    optimum.parameters = to;
+    optimum.terms = terms;
     return true;
   };
   const double before = from.terms.loglik;
-  const double rounding = 1e-13 * (std::abs(before) + landscape.weight);
+  const double rounding = 1e-13 * (std::abs(before) + objective.weight);
   double length = 1;
   while (!attempt(length, before + 1e-4 * length * step.gain - rounding)) {
     if ((length /= 2) < 1e-12) return false;
   }
-  // A long jump could clear a peak and land on the slope of a collapse.
-  const double most = landscape.least_scale > 0 && step.newton ? 1 : 1e300;
-  if (length == 1 && peak.terms.loglik - before > 0.6 * step.gain + rounding) {
-    while ((length *= 2) < most && attempt(length, peak.terms.loglik + rounding)) {
+  // A long jump could clear a maximum and land on the slope of a collapse.
+  const double most = objective.least_scale > 0 && step.newton ? 1 : 1e300;
+  if (length == 1 && optimum.terms.loglik - before > 0.6 * step.gain + rounding) {
+    while ((length *= 2) < most && attempt(length, optimum.terms.loglik + rounding)) {
     }
   }
   return true;
 }
 
-// Rounding can make a ridge of equal maxima look like a peak.
-bool on_ridge(const Landscape& landscape, const Peak& peak) {
-  const int j = landscape.traits.find(Role::location);
-  if (!landscape.traits.multimodal || peak.held[j] || peak.held[j + 1]) return false;
-  const auto& h = peak.terms.hessian;
-  const double area = (h[j][j] / landscape.weight) * (h[j + 1][j + 1] / landscape.weight) -
-                      std::pow(h[j][j + 1] / landscape.weight, 2);
+// Rounding can make a ridge of equal maxima look like a single one.
+bool on_ridge(const Objective& objective, const Optimum& optimum) {
+  const int j = objective.traits.find(Role::location);
+  if (!objective.traits.multimodal || optimum.held[j] || optimum.held[j + 1]) return false;
+  const auto& h = optimum.terms.hessian;
+  const double area = (h[j][j] / objective.weight) * (h[j + 1][j + 1] / objective.weight) -
+                      std::pow(h[j][j + 1] / objective.weight, 2);
   return area < 1e-14;
 }
 
 }  // namespace
 
-std::optional<Peak> climb(const Landscape& landscape, const Parameters& start, Held held) {
-  const Traits& traits = landscape.traits;
+std::optional<Optimum> maximise(const Objective& objective, const Parameters& start, Held held) {
+  const Traits& traits = objective.traits;
   std::fill(held.begin() + traits.size, held.end(), true);
-  Peak peak{start, landscape.terms(start), held};
-  if (held == Held{true, true, true}) return peak;
-  if (!usable(peak.terms)) return std::nullopt;
+  Optimum optimum{start, objective.terms(start), held};
+  if (held == Held{true, true, true}) return optimum;
+  if (!usable(optimum.terms)) return std::nullopt;
   const int limit = traits.find(Role::limit), location = traits.find(Role::location);
   double last_gain = kInfinity;
+  int idle_steps = 0;
   for (int count = 0; count < kMostSteps; ++count) {
-    const Step step = step_from(traits, peak);
+    const Step step = step_from(traits, optimum);
     const double length = longest(step.direction);
-    const bool exact = length < 1e-10 && step.gain < 1e-20 * landscape.weight;
+    const bool exact = length < 1e-10 && step.gain < 1e-20 * objective.weight;
     const bool at_rounding = length < 1e-5 && step.gain >= 0.9 * last_gain;
     if (step.newton && (exact || at_rounding)) {
-      if (on_ridge(landscape, peak)) break;
-      if (length > 4 * kEpsilon) peak.parameters = moved(traits, peak, step, 1);
-      return peak;
+      if (on_ridge(objective, optimum)) break;
+      if (length > 4 * kEpsilon) optimum.parameters = moved(traits, optimum, step, 1);
+      return optimum;
     }
-    if (!advance(landscape, peak, step)) {
-      if (step.newton && length < 1e-12) return peak;
+    // Long steps that gain nothing are on the way to a limit outside the family.
+    idle_steps = length > 1e-3 && step.gain < 1e-12 * objective.weight ? idle_steps + 1 : 0;
+    if (idle_steps == kMostIdleSteps) break;
+    if (!advance(objective, optimum, step)) {
+      if (step.newton && length < 1e-12) return optimum;
       break;
     }
     last_gain = step.newton ? step.gain : kInfinity;
-    if (location >= 0 && peak.parameters[location + 1] < landscape.least_scale) break;
-    if (limit >= 0 && !peak.held[limit] && step.direction[limit] > 0 &&
-        peak.parameters[limit] > 1e11 * (traits.counts ? 1 + peak.parameters[0] : 1)) {
-      peak.parameters[limit] = kInfinity;
-      peak.held[limit] = true;
-      return climb(landscape, peak.parameters, peak.held);
+    if (location >= 0 && optimum.parameters[location + 1] < objective.least_scale) break;
+    if (limit >= 0 && !optimum.held[limit] && step.direction[limit] > 0 &&
+        optimum.parameters[limit] > 1e11 * (traits.counts ? 1 + optimum.parameters[0] : 1)) {
+      optimum.parameters[limit] = kInfinity;
+      optimum.held[limit] = true;
+      return maximise(objective, optimum.parameters, optimum.held);
     }
   }
   return std::nullopt;
@@ -240,16 +245,24 @@ static Vector units(const Traits& traits, const Parameters& parameters) {
   return result;
 }
 
-Matrix covariance_root(const Traits& traits, const Peak& peak) {
-  const Factor factor(steering(traits, peak.held, peak.terms).hessian, peak.held, 0);
-  const Matrix moves{{{1, 0, 0}, {1.0 * drag_in_use(traits, peak.held), 1, 0}, {0, 0, 1}}};
-  const Vector unit = units(traits, peak.parameters);
+Matrix covariance_root(const Traits& traits, const Optimum& optimum) {
+  const Factor factor(in_free_coordinates(traits, optimum.held, optimum.terms).hessian,
+                      optimum.held, 0);
+  const Matrix moves{{{1, 0, 0}, {1.0 * drag_in_use(traits, optimum.held), 1, 0}, {0, 0, 1}}};
+  const Vector unit = units(traits, optimum.parameters);
   Matrix root{};
   for (int i = 0; i < traits.size; ++i) {
     root[i] = factor.whiten(moves[i]);
-    for (double& entry : root[i]) entry = peak.held[i] ? kNaN : entry * unit[i];
+    for (double& entry : root[i]) entry = optimum.held[i] ? kNaN : entry * unit[i];
   }
   return root;
+}
+
+Vector score_in_parameters(const Traits& traits, const Parameters& parameters, Vector score) {
+  const Vector unit = units(traits, parameters);
+  score[0] -= traits.drag * score[1];
+  for (int i = 0; i < traits.size; ++i) score[i] /= unit[i];
+  return score;
 }
 
 Terms in_parameters(const Traits& traits, const Parameters& parameters, const Terms& terms) {
@@ -258,8 +271,8 @@ Terms in_parameters(const Traits& traits, const Parameters& parameters, const Te
   for (int i = 0; i < traits.size; ++i) {
     const Role role = traits.roles[i];
     if (role != Role::location && role != Role::log_location) {
-      const double bend = role == Role::probability ? 1 - 2 * parameters[i] : 1;
-      result.hessian[i][i] -= bend * result.score[i];
+      const double curvature = role == Role::probability ? 1 - 2 * parameters[i] : 1;
+      result.hessian[i][i] -= curvature * result.score[i];
     }
     result.score[i] /= unit[i];
     for (int j = 0; j <= i; ++j) {

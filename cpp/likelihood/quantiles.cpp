@@ -7,10 +7,10 @@ namespace {
 constexpr int kNewtonSteps = 24;
 
 // These keep a guess on the quick path of the functions, whatever it is given.
-[[gnu::noinline]] Pack rough_log(Pack x) {
+[[gnu::noinline]] Pack clamped_log(Pack x) {
   return log(min(max(x, splat(DBL_MIN)), splat(DBL_MAX)));
 }
-[[gnu::noinline]] Pack rough_exp(Pack x) { return exp(min(max(x, splat(-700.0)), splat(700.0))); }
+[[gnu::noinline]] Pack clamped_exp(Pack x) { return exp(min(max(x, splat(-700.0)), splat(700.0))); }
 
 Pack shifted(Pack x, int doubles) { return std::bit_cast<Pack>(std::bit_cast<Mask>(x) + doubles); }
 
@@ -42,13 +42,13 @@ Pack at_ends(const Level& level, Pack lowest, Pack highest) {
   return level.lower == 0.0 ? lowest : level.upper == 0.0 ? highest : level.lower;
 }
 
-// The lower tail of a beta law is nearly a power of x where `error` is small.
+// The lower tail of a beta distribution is nearly a power of x where `error` is small.
 struct PowerTail {
   Pack x, error;
 };
 
 PowerTail power_tail(Pack log_level, Pack a, Pack b, Pack log_beta) {
-  const Pack x = rough_exp((log_level + rough_log(a) + log_beta) / a);
+  const Pack x = clamped_exp((log_level + clamped_log(a) + log_beta) / a);
   const Pack change = (b - 1.0) * x / (a + 1.0);
   return {x * (1.0 + change), x < 1.0 ? abs(change) / (1.0 - x) : splat(kInfinity)};
 }
@@ -59,7 +59,7 @@ PowerTail power_tail(Pack log_level, Pack a, Pack b, Pack log_beta) {
 Pack Level::score() const {
   constexpr std::array top{0.010328, 0.802853, 2.515517};
   constexpr std::array bottom{0.001308, 0.189269, 1.432788, 1.0};
-  const Pack t = sqrt(-2.0 * rough_log(min(lower, upper)));
+  const Pack t = sqrt(-2.0 * clamped_log(min(lower, upper)));
   const Pack size = t - polynomial(t, top) / polynomial(t, bottom);
   return lower < upper ? -size : size;
 }
@@ -76,12 +76,12 @@ Pack solve_quantile(const Level& level, Pack guess, double high, const Prober& p
     const Probe at = probe(x);
     const Pack log_tail = target.reached(at.tail), miss = sign * (target.log - log_tail);
     const Pack share = x * (1 / high), stretch = x * (1.0 - share);
-    const Pack hazard = rough_exp(at.log_density + log_once(stretch) - log_tail);
-    const Pack newton = miss / hazard, bend = 0.5 * newton * (at.slope - sign * hazard);
-    const Pack step = newton / (1.0 + clamped(bend, splat(-0.5), splat(1.0)));
+    const Pack hazard = clamped_exp(at.log_density + log_once(stretch) - log_tail);
+    const Pack newton = miss / hazard, curvature = 0.5 * newton * (at.slope - sign * hazard);
+    const Pack step = newton / (1.0 + clamped(curvature, splat(-0.5), splat(1.0)));
 
     // A short step is added to x itself, which has digits that its log does not.
-    const Pack factor = rough_exp(step), growth = expm1(step, factor);
+    const Pack factor = clamped_exp(step), growth = expm1(step, factor);
     const Pack moved = abs(step) < 0.35 ? x + stretch * growth / (1.0 + share * growth)
                                         : x * factor / (1.0 - share + share * factor);
     below = miss > 0.0 ? x : below;
@@ -125,7 +125,7 @@ Pack search_count(const Level& level, bool upper, const CountRange& range, const
     if (!any(active)) break;
 
     // The slope of the log tail, from the count before.
-    const Pack log_tail = target.reached(at.tail), hazard = rough_exp(at.log_density - log_tail);
+    const Pack log_tail = target.reached(at.tail), hazard = clamped_exp(at.log_density - log_tail);
     const Pack slope = -log1p(target.upper ? hazard : -min(hazard, splat(1 - kEpsilon)));
     next = k + (target.log - log_tail) / slope + 1.0;
   }
@@ -134,16 +134,17 @@ Pack search_count(const Level& level, bool upper, const CountRange& range, const
 
 // A power of x near 0, an exponential tail at small shapes, and else Wilson and Hilferty's cube.
 Pack guess_gamma(const Level& level, Pack shape, Pack rest) {
-  const Pack inverse = 1.0 / shape, log_shape = rough_log(shape);
-  const Pack log_lower = level.upper < 1e-8 ? -level.upper : rough_log(level.lower);
+  const Pack inverse = 1.0 / shape, log_shape = clamped_log(shape);
+  const Pack log_lower = level.upper < 1e-8 ? -level.upper : clamped_log(level.lower);
   const Pack log_factorial =
       shape < 1e-8 ? -std::numbers::egamma * shape : rest + log_shape + shape * (log_shape - 1.0);
-  const Pack near = rough_exp((log_lower + log_factorial) * inverse), share = near / (shape + 1.0);
+  const Pack near = clamped_exp((log_lower + log_factorial) * inverse),
+             share = near / (shape + 1.0);
   const Pack root = 1.0 - inverse * (1. / 9) + level.score() * sqrt(inverse) * (1. / 3);
   Pack guess = shape * root * root * root;
   if (any(shape < 1.0)) {
-    const Pack far = max(log_shape - log_factorial - rough_log(level.upper), Pack{});
-    guess = shape < 1.0 ? far + (shape - 1.0) * rough_log(1.0 + far) : guess;
+    const Pack far = max(log_shape - log_factorial - clamped_log(level.upper), Pack{});
+    guess = shape < 1.0 ? far + (shape - 1.0) * clamped_log(1.0 + far) : guess;
   }
   const Pack least = near * (1.0 + share * (1.0 + 1.5 * share));
   return share < 0.15 ? least : max(guess, shape < 1.0 ? least : near);
@@ -151,24 +152,25 @@ Pack guess_gamma(const Level& level, Pack shape, Pack rest) {
 
 Pack guess_beta(const Level& level, Pack a, Pack b, Pack peak) {
   const Pack log_beta = -(a * log1p(b / a) + b * log1p(a / b) + peak);
-  const PowerTail left = power_tail(rough_log(level.lower), a, b, log_beta);
-  const PowerTail right = power_tail(rough_log(level.upper), b, a, log_beta);
+  const PowerTail left = power_tail(clamped_log(level.lower), a, b, log_beta);
+  const PowerTail right = power_tail(clamped_log(level.upper), b, a, log_beta);
   const Pack small = min(a, b), large = max(a, b);
   const Mask power = min(left.error, right.error) < (large < 1.0 ? splat(kInfinity) : splat(0.1));
   Pack guess = left.error <= right.error ? left.x : 1.0 - right.x;
   if (const Mask bell = ~power & (small > 1.0); any(bell)) {
     // Abramowitz and Stegun, 26.5.22.
-    const Pack z = level.score(), bend = (z * z - 3.0) * (1. / 6);
+    const Pack z = level.score(), curvature = (z * z - 3.0) * (1. / 6);
     const Pack of_a = 1.0 / (2.0 * a - 1.0), of_b = 1.0 / (2.0 * b - 1.0), r = 0.5 * (of_a + of_b);
-    const Pack w = z * sqrt(r + bend * r * r) + (of_b - of_a) * (bend + 5. / 6 - 2. / 3 * r);
-    guess = bell ? a / (a + b * rough_exp(-2.0 * w)) : guess;
+    const Pack w =
+        z * sqrt(r + curvature * r * r) + (of_b - of_a) * (curvature + 5. / 6 - 2. / 3 * r);
+    guess = bell ? a / (a + b * clamped_exp(-2.0 * w)) : guess;
   }
   if (const Mask skewed = ~power & (small <= 1.0); any(skewed)) {
     // Minus the log of the distance from the far end is nearly a gamma variable.
     const Level own{a < b ? level.lower : level.upper, a < b ? level.upper : level.lower};
     const Pack y =
         guess_gamma(own, small, stirling_once(small).value) / (large + 0.5 * small - 0.5);
-    const Pack distance = rough_exp(-y);
+    const Pack distance = clamped_exp(-y);
     guess = skewed ? (a < b ? -expm1(-y, distance) : distance) : guess;
   }
   return guess;
@@ -176,14 +178,14 @@ Pack guess_beta(const Level& level, Pack a, Pack b, Pack peak) {
 
 // A straight line near 0, a power far out, and between them Abramowitz and Stegun, 26.7.5.
 Pack guess_folded_t(const Level& level, Pack df, Pack peak) {
-  const Pack u = 1.0 / df, width = 0.5 * rough_exp(-peak), root_df = sqrt(df);
-  const Pack near = level.lower * width, bend = (1.0 + u) * near * near * (1. / 6);
-  const Pack root = rough_exp(rough_log(level.upper * root_df * width) * u), x = root * root;
+  const Pack u = 1.0 / df, width = 0.5 * clamped_exp(-peak), root_df = sqrt(df);
+  const Pack near = level.lower * width, curvature = (1.0 + u) * near * near * (1. / 6);
+  const Pack root = clamped_exp(clamped_log(level.upper * root_df * width) * u), x = root * root;
   const Pack far = root_df / root * sqrt(abs(1.0 - x + x / (df + 2.0 - x)));
   const Pack z = -Level{0.5 * level.upper, splat(1.0)}.score(), square = z * z;
   const Pack second = polynomial(square, std::array{5. / 96, 16. / 96, 3. / 96});
   const Pack between = z * (1.0 + u * (0.25 * (square + 1.0) + u * second));
-  return bend < 0.04 ? near * (1.0 + bend) : ((x < 0.5) | (df < 1.0)) ? far : between;
+  return curvature < 0.04 ? near * (1.0 + curvature) : ((x < 0.5) | (df < 1.0)) ? far : between;
 }
 
 Pack guess_count(const Level& level, Pack mean, Pack variance, Pack skew) {

@@ -1,4 +1,4 @@
-// Quantiles that have no closed form: a first guess, and a search on the law's own tails.
+// Quantiles that have no closed form: a first guess, and a search on the distribution's own tails.
 #pragma once
 
 #include <functional>
@@ -16,7 +16,7 @@ struct Level {
   Pack score() const;
 };
 
-// What a law knows at a point inside its support.
+// What a distribution knows at a point inside its support.
 struct Probe {
   Tail<0> tail;
   Pack log_density;
@@ -25,7 +25,7 @@ struct Probe {
 };
 using Prober = std::function<Probe(Pack)>;
 
-// For a law from 0 to `high`, which is 1 or infinite.
+// For a distribution from 0 to `high`, which is 1 or infinite.
 Pack solve_quantile(const Level& level, Pack guess, double high, const Prober& probe);
 
 // A level this close to a step of the cdf, relative to its tail, counts as on it.

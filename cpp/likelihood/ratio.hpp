@@ -12,19 +12,19 @@ struct Ratio {
   Pack value;
   Pack excess;  // value - 1
   Pack log;
-  Pack gap;  // log - excess, which is never positive
+  Pack log1pmx;  // log - excess, which is never positive
 };
 
 [[gnu::noinline, gnu::cold]] inline Ratio extreme_ratio(Pack top, Pack bottom, Pack difference) {
   const Pack value = top / bottom, excess = difference / bottom;
   const Mask near = abs(excess) < 0.3;
   const Pack logarithm = near ? log1p(excess) : log(top) - log(bottom);
-  const Pack far_gap = excess == kInfinity ? -excess : logarithm - excess;
-  return {value, excess, logarithm, near ? log1pmx(excess) : far_gap};
+  const Pack far = excess == kInfinity ? -excess : logarithm - excess;
+  return {value, excess, logarithm, near ? likely::log1pmx(excess) : far};
 }
 
 // top / bottom, for a caller that knows top - bottom to full precision. One series serves both the
-// logarithm and the gap.
+// logarithm and log1pmx.
 LIKELY_INLINE Ratio ratio_of(Pack top, Pack bottom, Pack difference) {
   using namespace likely::detail;
   const Pack inverse = 1.0 / bottom, value = top * inverse, excess = difference * inverse;
@@ -41,7 +41,7 @@ LIKELY_INLINE Ratio ratio_of(Pack top, Pack bottom, Pack difference) {
   if (any(extreme)) [[unlikely]] {
     const Ratio slow = extreme_ratio(top, bottom, difference);
     ratio = {extreme ? slow.value : value, extreme ? slow.excess : excess,
-             extreme ? slow.log : logarithm, extreme ? slow.gap : ratio.gap};
+             extreme ? slow.log : logarithm, extreme ? slow.log1pmx : ratio.log1pmx};
   }
   return ratio;
 }
@@ -51,10 +51,10 @@ LIKELY_INLINE Ratio ratio_of(Pack top, Pack bottom) { return ratio_of(top, botto
 LIKELY_INLINE Pack half_deviance(Pack x, Pack mean, Pack surplus) {
   const Mask zero = x == 0.0;
   const Pack one = splat(1.0);
-  return zero ? mean : -x * ratio_of(zero ? one : mean, zero ? one : x, surplus).gap;
+  return zero ? mean : -x * ratio_of(zero ? one : mean, zero ? one : x, surplus).log1pmx;
 }
 
-// For constants of a law, where a call is cheaper than another copy of the code.
+// For constants of a distribution, where a call is cheaper than another copy of the code.
 [[gnu::noinline]] inline Stirling stirling_once(Pack x) { return stirling(x); }
 [[gnu::noinline]] inline Pack log_once(Pack x) { return log(x); }
 

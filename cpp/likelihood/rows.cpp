@@ -20,11 +20,40 @@ constexpr auto kOnes = [] {
   return ones;
 }();
 
-Block padded(double* x, double* weights, Index count) {
-  std::fill_n(x + count, kLanes, count > 0 ? x[0] : 0.0);
-  std::fill_n(weights + count, kLanes, 0.0);
-  return {x, weights, round_up(count, kLanes)};
-}
+// The rows of one kind in a block.
+struct Gathered {
+  Scratch x, upper, weights;
+  std::int16_t places[kBlockRows + 1];
+  Index count = 0;
+
+  // Without a branch, since the kinds come in no order.
+  void add(bool wanted, Index place, double value, double limit, double weight) {
+    x.values[count] = value, upper.values[count] = limit, weights.values[count] = weight;
+    places[count] = place;
+    count += wanted;
+  }
+
+  // Merges equal neighbours, as when a study ends or a policy has a limit. Tails are dear.
+  void merge_runs(bool by_upper) {
+    Index last = 0;
+    for (Index i = 1; i < count; ++i) {
+      const bool same =
+          (x.values[i] == x.values[last]) & (!by_upper | (upper.values[i] == upper.values[last]));
+      const double weight = weights.values[i] + (same ? weights.values[last] : 0);
+      last += !same;
+      x.values[last] = x.values[i], upper.values[last] = upper.values[i],
+      weights.values[last] = weight;
+    }
+    count = last + 1;
+  }
+
+  Block padded(Kind kind) {
+    std::fill_n(x.values + count, kLanes, x.values[0]);
+    std::fill_n(upper.values + count, kLanes, upper.values[0]);
+    std::fill_n(weights.values + count, kLanes, 0.0);
+    return {x.values, weights.values, round_up(count, kLanes), false, kind, upper.values};
+  }
+};
 
 bool all_positive(const double* weights, Index count) {
   Mask positive = ~Mask{};
@@ -34,49 +63,62 @@ bool all_positive(const double* weights, Index count) {
   return !any(~positive);
 }
 
-// Merges neighbours of one value, as when a study ends or a policy has a limit. Tails are dear.
-Index merge_runs(double* x, double* weights, Index count) {
-  Index last = 0;
-  for (Index i = 1; i < count; ++i) {
-    const bool same = x[i] == x[last];
-    const double weight = weights[i] + (same ? weights[last] : 0);
-    last += !same;
-    x[last] = x[i];
-    weights[last] = weight;
+// Calls visit(rows, kind) on the rows that have weight. False if a weight or a limit is not valid.
+template <class Visit>
+bool visit_kinds(const Batch& batch, Index begin, Index count, const double* x,
+                 const double* weights, Visit&& visit) {
+  Gathered kinds[4];
+  auto& [exact, censored, intervals, truncations] = kinds;
+  Scratch scratch[2];
+  const double* upper = batch.upper ? batch.upper.read(begin, count, scratch[0].values) : x;
+  const double* limits =
+      batch.truncated ? batch.truncated.read(begin, count, scratch[1].values) : nullptr;
+  bool valid = true;
+  for (Index i = 0; i < count; ++i) {
+    const double weight = weights[i];
+    const bool used = weight > 0, cut = batch.censored != nullptr && batch.censored[begin + i];
+    valid &= (weight >= 0) & (weight < kInfinity);
+    if (!batch.upper) {
+      exact.add(used & !cut, i, x[i], 0, weight);
+      censored.add(used & cut, i, x[i], 0, weight);
+      if (!limits) continue;
+      valid &= !used | (limits[i] <= x[i]);
+      truncations.add(used, i, limits[i], cut ? kInfinity : x[i], weight);
+      continue;
+    }
+    const bool wide = x[i] < upper[i], open = upper[i] == kInfinity;
+    const double from = limits ? std::max(x[i], limits[i]) : x[i];
+    valid &= !used | (wide ? from < upper[i] : x[i] == upper[i]);
+    exact.add(used & !wide, i, x[i], 0, weight);
+    censored.add(used & wide & open, i, from, 0, weight);
+    intervals.add(used & wide & !open, i, from, upper[i], weight);
+    if (limits) truncations.add(used, i, limits[i], upper[i], weight);
   }
-  return last + 1;
+  for (const Kind kind : {Kind::exact, Kind::censored, Kind::interval, Kind::truncation}) {
+    Gathered& rows = kinds[static_cast<int>(kind)];
+    if (rows.count > 0) visit(rows, kind);
+  }
+  return valid;
 }
 
-// Calls visit(block, censored) on the rows that have weight. False if a weight is not valid.
+// Calls visit(block) on the rows that have weight. `merging` joins equal neighbours that need
+// tails.
 template <class Visit>
-bool visit_block(const Batch& batch, Index begin, Index count, Visit&& visit) {
+bool visit_block(const Batch& batch, Index begin, Index count, bool merging, Visit&& visit) {
   Scratch x_scratch, weight_scratch;
   const double* x = batch.x.read(begin, count, x_scratch.values);
   const double* weights = batch.weights ? batch.weights.read(begin, count, weight_scratch.values)
                                         : kOnes.data() + kBlockRows - count;
   const bool ready = !batch.weights || (count % kLanes == 0 && all_positive(weights, count));
-  if (ready && batch.censored == nullptr) {
-    visit(Block{x, weights, round_up(count, kLanes), !batch.weights && count % kLanes == 0}, false);
+  if (ready && batch.censored == nullptr && !batch.upper && !batch.truncated) {
+    visit(Block{x, weights, round_up(count, kLanes), !batch.weights && count % kLanes == 0});
     return true;
   }
-  Scratch kept_x[2], kept_weights[2];
-  Index observed = 0, censored = 0;
-  bool valid = true;
-  for (Index i = 0; i < count; ++i) {
-    const bool cut = batch.censored != nullptr && batch.censored[begin + i];
-    kept_x[0].values[observed] = kept_x[1].values[censored] = x[i];
-    kept_weights[0].values[observed] = kept_weights[1].values[censored] = weights[i];
-    observed += (weights[i] > 0) & !cut;
-    censored += (weights[i] > 0) & cut;
-    valid &= (weights[i] >= 0) & (weights[i] < kInfinity);
-  }
-  if (observed > 0) visit(padded(kept_x[0].values, kept_weights[0].values, observed), false);
-  if (censored > 0) {
-    check_interrupt();
-    censored = merge_runs(kept_x[1].values, kept_weights[1].values, censored);
-    visit(padded(kept_x[1].values, kept_weights[1].values, censored), true);
-  }
-  return valid;
+  check_interrupt();
+  return visit_kinds(batch, begin, count, x, weights, [&](Gathered& rows, Kind kind) {
+    if (merging && kind != Kind::exact) rows.merge_runs(kind == Kind::interval);
+    visit(rows.padded(kind));
+  });
 }
 
 template <class Result, class Work>
@@ -86,10 +128,10 @@ Result reduce(const Batch& batch, Work&& work) {
     Result total;
     const Index end = std::min(batch.size, (piece + 1) * kPieceRows);
     for (Index begin = piece * kPieceRows; begin < end; begin += kBlockRows) {
-      const bool valid =
-          visit_block(batch, begin, std::min(kBlockRows, end - begin),
-                      [&](Block block, bool censored) { total += work(block, censored); });
-      if constexpr (std::is_same_v<Result, Summary>) total.invalid += !valid;
+      constexpr bool kFirst = std::is_same_v<Result, Summary>;
+      const bool valid = visit_block(batch, begin, std::min(kBlockRows, end - begin), !kFirst,
+                                     [&](Block block) { total += work(block); });
+      if constexpr (kFirst) total.invalid += !valid;
     }
     return total;
   });
@@ -112,6 +154,11 @@ const double* Column::read(Index begin, Index count, double* scratch) const {
   return scratch;
 }
 
+double Batch::point(Index row) const {
+  const double from = x[row], to = upper ? upper[row] : from;
+  return to == from || std::isinf(to) ? from : std::isinf(from) ? to : from / 2 + to / 2;
+}
+
 Sample::Sample(const Batch& batch, Index most) {
   const Index stride = std::max<Index>(ceil_div(batch.size, most), 1);
   x_.reserve(std::min(most, batch.size));
@@ -125,26 +172,52 @@ Sample::Sample(const Batch& batch, Index most) {
       x_.push_back(batch.x[row]);
       if (batch.weights) weights_.push_back(batch.weights[row]);
       if (batch.censored != nullptr) censored_.push_back(batch.censored[row]);
+      if (batch.upper) upper_.push_back(batch.upper[row]);
+      if (batch.truncated) truncated_.push_back(batch.truncated[row]);
       break;
     }
   }
 }
 
 Batch Sample::batch() const {
+  const auto column = [](const std::vector<double>& values) {
+    return Column{values.empty() ? nullptr : values.data()};
+  };
   return {std::ssize(x_),
           {x_.data()},
-          {weights_.empty() ? nullptr : weights_.data()},
-          censored_.empty() ? nullptr : reinterpret_cast<const bool*>(censored_.data())};
+          column(weights_),
+          censored_.empty() ? nullptr : reinterpret_cast<const bool*>(censored_.data()),
+          column(upper_),
+          column(truncated_)};
 }
 
 Summary summarise(const Family& family, const Frame& frame, const Batch& batch) {
-  return reduce<Summary>(
-      batch, [&](Block block, bool censored) { return family.summarise(frame, block, censored); });
+  return reduce<Summary>(batch, [&](Block block) { return family.summarise(frame, block); });
 }
 
 Terms evaluate(const Family& family, const Parameters& parameters, const Batch& batch) {
-  return reduce<Terms>(
-      batch, [&](Block block, bool censored) { return family.terms(parameters, block, censored); });
+  return reduce<Terms>(batch, [&](Block block) { return family.terms(parameters, block); });
+}
+
+void row_scores(const Family& family, const Parameters& parameters, const Batch& batch,
+                double* out) {
+  const int size = family.traits.size;
+  parallel_for(ceil_div(batch.size, kBlockRows), [&](Index piece) {
+    const Index begin = piece * kBlockRows, count = std::min(kBlockRows, batch.size - begin);
+    Scratch scratch[2];
+    const double* x = batch.x.read(begin, count, scratch[0].values);
+    const double* weights =
+        batch.weights ? batch.weights.read(begin, count, scratch[1].values) : kOnes.data();
+    std::fill_n(out + begin * size, count * size, 0.0);
+    visit_kinds(batch, begin, count, x, weights, [&](Gathered& rows, Kind kind) {
+      double scores[kMostParameters * kBlockRows];
+      family.scores(parameters, rows.padded(kind), scores);
+      for (Index i = 0; i < rows.count; ++i) {
+        for (int j = 0; j < size; ++j)
+          out[(begin + rows.places[i]) * size + j] += scores[j * kBlockRows + i];
+      }
+    });
+  });
 }
 
 void apply(const Family& family, Function function, const Parameters& parameters,

@@ -37,6 +37,12 @@ struct Batch {
   Index size = 0;
   Column x{}, weights{};
   const bool* censored = nullptr;
+  // A value lies above x and at most at `upper`, unless the two are equal. It could only have been
+  // observed above `truncated`.
+  Column upper{}, truncated{};
+
+  // A finite value that stands for the row.
+  double point(Index row) const;
 };
 
 // Rows spread evenly over a batch, all of positive weight.
@@ -46,12 +52,16 @@ class Sample {
   Batch batch() const;
 
  private:
-  std::vector<double> x_, weights_;
+  std::vector<double> x_, weights_, upper_, truncated_;
   std::vector<char> censored_;
 };
 
 Summary summarise(const Family& family, const Frame& frame, const Batch& batch);
 Terms evaluate(const Family& family, const Parameters& parameters, const Batch& batch);
+
+// The score of each row for one unit of weight, by rows, in the coordinates of family.hpp.
+void row_scores(const Family& family, const Parameters& parameters, const Batch& batch,
+                double* out);
 
 // out[i] = function(x[i]). A parameter comes from its column, where it has one.
 void apply(const Family& family, Function function, const Parameters& parameters,

@@ -10,12 +10,12 @@ namespace likely::likelihood {
 
 Sorted::Sorted(const Batch& batch) : x_(batch.size), cumulative_(batch.size + 1) {
   if (!batch.weights) {
-    for (Index i = 0; i < batch.size; ++i) x_[i] = batch.x[i], cumulative_[i + 1] = i + 1;
+    for (Index i = 0; i < batch.size; ++i) x_[i] = batch.point(i), cumulative_[i + 1] = i + 1;
     std::ranges::sort(x_);
     return;
   }
   std::vector<std::pair<double, double>> rows(batch.size);
-  for (Index i = 0; i < batch.size; ++i) rows[i] = {batch.x[i], batch.weights[i]};
+  for (Index i = 0; i < batch.size; ++i) rows[i] = {batch.point(i), batch.weights[i]};
   std::ranges::sort(rows);
   for (Index i = 0; i < batch.size; ++i) {
     x_[i] = rows[i].first;
@@ -33,7 +33,7 @@ double Sorted::weight_between(double low, double high) const {
          cumulative_[std::ranges::lower_bound(x_, low) - x_.begin()];
 }
 
-double Sorted::least_gap() const {
+double Sorted::least_spacing() const {
   double least = kInfinity;
   for (std::size_t i = 1; i < x_.size(); ++i) {
     if (x_[i] > x_[i - 1]) least = std::min(least, x_[i] - x_[i - 1]);
@@ -78,7 +78,7 @@ double best_location(const Family& family, const Batch& batch, const Sorted& sor
   };
   const double df = std::min(guess.df, 1e100), reach = std::sqrt(df) * guess.scale;
   double best = -kInfinity, location = guess.loc;
-  const auto height = [&](double loc) {
+  const auto loglik_at = [&](double loc) {
     check_interrupt();
     guess.loc = loc;
     const double loglik = evaluate(family, parameters_of(family.traits, guess), batch).loglik;
@@ -92,14 +92,14 @@ double best_location(const Family& family, const Batch& batch, const Sorted& sor
     if (near > 0) open.push({std::max(at_low, at_high) + near * rise, low, high, at_low, at_high});
   };
   const double lowest = sorted.quantile(0), highest = sorted.quantile(1);
-  const double at_lowest = height(lowest), tolerance = 1e-10 * sorted.weight();
-  add(lowest, highest, at_lowest, height(highest));
+  const double at_lowest = loglik_at(lowest), tolerance = 1e-10 * sorted.weight();
+  add(lowest, highest, at_lowest, loglik_at(highest));
   while (!open.empty() && open.top().ceiling > best + tolerance) {
     const Interval top = open.top();
     open.pop();
     const double middle = top.low / 2 + top.high / 2;
     if (middle <= top.low || middle >= top.high) continue;
-    const double at_middle = height(middle);
+    const double at_middle = loglik_at(middle);
     add(top.low, middle, top.at_low, at_middle);
     add(middle, top.high, at_middle, top.at_high);
   }

@@ -1,4 +1,4 @@
-// Where to climb from when the likelihood can have several maxima, as the t and the Cauchy can.
+// Where to start when the likelihood can have several maxima, as the t and the Cauchy can.
 #pragma once
 
 #include "likelihood/rows.hpp"
@@ -14,7 +14,7 @@ class Sorted {
   double weight_between(double low, double high) const;
   double weight() const { return cumulative_.back(); }
   // The least distance between two values that differ, or 0.
-  double least_gap() const;
+  double least_spacing() const;
 
  private:
   std::vector<double> x_, cumulative_;

@@ -8,15 +8,15 @@ namespace likely::likelihood {
 Pack central_fraction(Mask wanted, Pack a, Pack b, Pack shortfall) {
   constexpr int kMostTerms = 24;
   const Pack over_a = wanted ? 1.0 / a : splat(1e-3), over_b = wanted ? 1.0 / b : splat(1e-3);
-  const Pack gap = wanted ? shortfall : Pack{};
+  const Pack offset = wanted ? shortfall : Pack{};
   const Pack unit = sqrt(over_a + over_b), spread = 1.0 / unit;
   const Pack skew = spread * (over_b - over_a), flat = (spread * over_a) * (spread * over_b);
-  const Pack half = abs(log1pmx(-gap * over_a) / over_a + log1pmx(gap * over_b) / over_b);
+  const Pack half = abs(log1pmx(-offset * over_a) / over_a + log1pmx(offset * over_b) / over_b);
 
   // Moments of the normal tail beyond w, over its density there.
   const Pack root = sqrt(half), scaled = erfcx(root);
-  const Pack w = (gap < 0.0 ? -root : root) * std::numbers::sqrt2;
-  const Pack mills = gap < 0.0 ? 2.0 * exp(half) - scaled : scaled;
+  const Pack w = (offset < 0.0 ? -root : root) * std::numbers::sqrt2;
+  const Pack mills = offset < 0.0 ? 2.0 * exp(half) - scaled : scaled;
   Pack earlier = mills / (std::numbers::sqrt2 * std::numbers::inv_sqrtpi), moment = splat(1.0);
 
   Pack g[kMostTerms], square[kMostTerms];
@@ -57,8 +57,9 @@ Pack log_tail_of_small_shape(Mask wanted, Pack a, Pack b, Pack x) {
   }
   // The mean of digamma from z to z + a, by its Taylor series about the middle.
   const Pack middle = (low ? b + 16.0 : b) + 0.5 * a, r = 1.0 / middle, step = a * r;
-  const Pack bend = polynomial(r, std::array{-1. / 6, 0.0, 0.5, 1.0, 1.0}) + 0.075 * step * step;
-  const Pack rise = stirling(middle).first - step * step * bend * (1. / 24);
+  const Pack curvature =
+      polynomial(r, std::array{-1. / 6, 0.0, 0.5, 1.0, 1.0}) + 0.075 * step * step;
+  const Pack rise = stirling(middle).first - step * step * curvature * (1. / 24);
   // -log Gamma(1 + a) / a, whose coefficients are zeta(k) / k.
   constexpr std::array zetas{1.0040773561979443 / 8, 1.0083492773819228 / 7, 1.0173430619844491 / 6,
                              1.0369277551433699 / 5, 1.0823232337111382 / 4, 1.2020569031595943 / 3,

@@ -7,7 +7,7 @@
 
 namespace likely::likelihood {
 
-// Whichever tail a law can give without cancelling.
+// Whichever tail a distribution can give without cancelling.
 template <int N>
 struct Tail {
   Jet<N> log_probability;
@@ -17,6 +17,12 @@ struct Tail {
 template <int N>
 inline Jet<N> log_of(const Jet<N>& a) {
   return chain(a * (1.0 / a.value()), log(a.value()), splat(1.0), splat(-1.0));
+}
+
+template <int N>
+inline Jet<N> exp_of(const Jet<N>& a) {
+  const Pack value = exp(a.value());
+  return chain(a, value, value, value);
 }
 
 // The log of the upper or the lower tail.
@@ -39,7 +45,8 @@ struct BetaPoint {
   Jet<N> shortfall;   // a - (a + b) x
 };
 
-// The value of `beta_fraction` in the `wanted` lanes, near the centre of a law of large shapes.
+// The value of `beta_fraction` in the `wanted` lanes, near the centre of a distribution of large
+// shapes.
 Pack central_fraction(Mask wanted, Pack a, Pack b, Pack shortfall);
 // log I_x(a, b) in the `wanted` lanes, for a < 0.01 and x short of the centre. It keeps the digits
 // of 1 - I_x(a, b).
@@ -57,9 +64,10 @@ template <int N>
   Mask active = ~Mask{};
   if constexpr (N == 0) {
     // Within four standard deviations of the centre, the terms grow in number with the shapes.
-    const Pack variance = a.value() * (b.value() / total.value()), gap = shortfall.value();
-    if (const Mask central = (variance > 100.0) & (gap * gap < 16.0 * variance); any(central)) {
-      const Pack found = central_fraction(central, a.value(), b.value(), gap);
+    const Pack variance = a.value() * (b.value() / total.value()), offset = shortfall.value();
+    if (const Mask central = (variance > 100.0) & (offset * offset < 16.0 * variance);
+        any(central)) {
+      const Pack found = central_fraction(central, a.value(), b.value(), offset);
       fraction.value() = central ? found : fraction.value();
       active = ~central;
     }

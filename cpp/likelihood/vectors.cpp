@@ -188,22 +188,4 @@ NormalEstimate normal_estimate(const double* sums, const double* centre, Index c
   return estimate;
 }
 
-bool invert_definite(MatrixView<double> square, double* out) {
-  const Index size = square.rows;
-  likely::Matrix lower(size, size);
-  for (Index j = 0; j < size; ++j) {
-    bool symmetric = true;
-    for (Index i = 0; i < size; ++i) symmetric &= (lower(i, j) = square(j, i)) == square(i, j);
-    if (!symmetric) return false;
-  }
-  const Cholesky factor(std::move(lower), Flags(size, true), 0);
-  if (!factor.complete()) return false;
-  const likely::Matrix inverse = factor.inverse();
-  for (Index j = 0; j < size; ++j) {
-    if (!(inverse(j, j) * square(j, j) < 1e10)) return false;
-  }
-  std::copy_n(inverse.data(), inverse.size(), out);
-  return true;
-}
-
 }  // namespace likely::likelihood

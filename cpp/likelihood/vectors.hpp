@@ -49,7 +49,4 @@ struct NormalEstimate {
 NormalEstimate normal_estimate(const double* sums, const double* centre, Index cols, double* coef,
                                double* se);
 
-// False, with nothing written, unless `square` is symmetric and clearly positive definite.
-bool invert_definite(MatrixView<double> square, double* out);
-
 }  // namespace likely::likelihood

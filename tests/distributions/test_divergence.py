@@ -2,17 +2,17 @@
 
 import numpy as np
 import pytest
-from law_oracles import PARAMETRIC, atoms, every
+from distribution_oracles import PARAMETRIC, atoms, every
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import likely as lk
 
 
-def neighbour(law):
-    name = "p" if "p" in law.params else list(law.params)[-1]
-    value = law.params[name]
-    return type(law)(**{**law.params, name: value[::-1] if np.ndim(value) == 1 else value * 0.8})
+def neighbour(dist):
+    name = "p" if "p" in dist.params else list(dist.params)[-1]
+    value = dist.params[name]
+    return type(dist)(**{**dist.params, name: value[::-1] if np.ndim(value) == 1 else value * 0.8})
 
 
 def summed(p, q):
@@ -21,13 +21,13 @@ def summed(p, q):
 
 
 @every(PARAMETRIC)
-def test_within_a_family(law):
-    other = neighbour(law)
-    divergence = lk.kl_divergence(law, other)
-    assert divergence == pytest.approx(summed(law, other), rel=1e-8)
-    assert lk.cross_entropy(law, other) == pytest.approx(law.entropy() + divergence)
-    assert lk.deviance(law, other) == 2 * divergence
-    assert lk.kl_divergence(law, law) == 0
+def test_within_a_family(dist):
+    other = neighbour(dist)
+    divergence = lk.kl_divergence(dist, other)
+    assert divergence == pytest.approx(summed(dist, other), rel=1e-8)
+    assert lk.cross_entropy(dist, other) == pytest.approx(dist.entropy() + divergence)
+    assert lk.deviance(dist, other) == 2 * divergence
+    assert lk.kl_divergence(dist, dist) == 0
 
 
 @pytest.mark.parametrize(
@@ -90,12 +90,12 @@ def test_cross_entropy_from_a_sample_is_the_mean_loss():
 
 @pytest.mark.parametrize(("shape", "scale"), [(0.001, 1000), (0.005, 200), (1e-5, 1), (3, 2)])
 def test_vague_priors_whose_quantiles_underflow(shape, scale):
-    law, level = (
+    dist, level = (
         lk.Gamma(shape, scale),
         np.log(2 * np.pi) / 2 - stats.gamma(shape, 0, scale).entropy(),
     )
     want = level + shape * (shape + 1) * scale**2 / 2
-    assert lk.kl_divergence(law, lk.Normal(0, 1)) == pytest.approx(want, rel=1e-9)
+    assert lk.kl_divergence(dist, lk.Normal(0, 1)) == pytest.approx(want, rel=1e-9)
     log = special.digamma(shape) + np.log(scale)
     want = level + log + (special.polygamma(1, shape) + log**2) / 2
-    assert lk.kl_divergence(law, lk.LogNormal(0, 1)) == pytest.approx(want, rel=1e-7)
+    assert lk.kl_divergence(dist, lk.LogNormal(0, 1)) == pytest.approx(want, rel=1e-7)

@@ -11,9 +11,9 @@ X = np.random.default_rng(0).lognormal(0, 1, 60).round(1)
 
 
 def test_steps_and_quantiles_are_those_of_the_sample():
-    law, levels = lk.Empirical(X), np.linspace(0, 1, 17)
-    assert_allclose(law.cdf(X), [(value >= X).mean() for value in X], rtol=1e-15)
-    assert_array_equal(law.ppf(levels), np.quantile(X, levels, method="inverted_cdf"))
+    dist, levels = lk.Empirical(X), np.linspace(0, 1, 17)
+    assert_allclose(dist.cdf(X), [(value >= X).mean() for value in X], rtol=1e-15)
+    assert_array_equal(dist.ppf(levels), np.quantile(X, levels, method="inverted_cdf"))
 
 
 @pytest.mark.parametrize("method", ["bca", "percentile"])
@@ -31,10 +31,10 @@ def test_a_seed_fixes_the_interval_and_a_statistic_cannot_spoil_the_sample():
         values.sort()
         return values[-1]
 
-    law = lk.Empirical(X)
-    first, second = (law.estimate(largest, resamples=99, rng=3) for _ in range(2))
+    dist = lk.Empirical(X)
+    first, second = (dist.estimate(largest, resamples=99, rng=3) for _ in range(2))
     assert vars(first) == vars(second)
-    assert_array_equal(law.x, X)
+    assert_array_equal(dist.x, X)
 
 
 def test_a_statistic_with_an_axis_gives_the_same_interval():

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pytest
 from dask.distributed import Client, LocalCluster
-from law_oracles import PARAMETRIC, every, given
+from distribution_oracles import PARAMETRIC, every, given
 from numpy.testing import assert_allclose
 
 import likely as lk
@@ -74,11 +74,11 @@ def test_every_source_gives_the_fit_in_memory(source, frame, tmp_path):
 
 
 @every(PARAMETRIC)
-def test_every_law_fits_from_batches(law):
-    x = law.sample(CUTS[-1], rng=1)
+def test_every_distribution_fits_from_batches(dist):
+    x = dist.sample(CUTS[-1], rng=1)
     x = x[np.argsort(x if x.ndim == 1 else x[:, 0])]
-    expected = type(law).fit(x, fixed=given(law))
-    assert_same(type(law).fit(lambda: pieces(x), fixed=given(law)), expected)
+    expected = type(dist).fit(x, fixed=given(dist))
+    assert_same(type(dist).fit(lambda: pieces(x), fixed=given(dist)), expected)
 
 
 def test_a_fit_starts_from_a_sample_when_rows_are_many():

@@ -9,24 +9,26 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from law_oracles import CONTINUOUS, PARAMETRIC, SF, VECTOR, Twin, every, given
+from distribution_oracles import CONTINUOUS, PARAMETRIC, SF, VECTOR, Twin, every, given
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
 
 import likely as lk
 from references import dataset
 
-ONE_OF_EACH = list({type(law): law for law in PARAMETRIC[::-1]}.values())
+ONE_OF_EACH = list({type(dist): dist for dist in PARAMETRIC[::-1]}.values())
 CUT = stats.chi2.ppf(0.95, 1)
 
 
-@every([law for law in ONE_OF_EACH if type(law) in SF])
-def test_a_censored_fit_solves_the_equations_of_mpmath(law):
-    limit = law.ppf(0.65)
-    times = law.sample(60, rng=3)
+@every([dist for dist in ONE_OF_EACH if type(dist) in SF])
+def test_a_censored_fit_solves_the_equations_of_mpmath(dist):
+    limit = dist.ppf(0.65)
+    times = dist.sample(60, rng=3)
     x, censored = np.minimum(times, limit), times > limit
-    fit = type(law).fit(
-        x, censored=censored, fixed=given(law) or ({"df": 4} if type(law) is lk.StudentT else None)
+    fit = type(dist).fit(
+        x,
+        censored=censored,
+        fixed=given(dist) or ({"df": 4} if type(dist) is lk.StudentT else None),
     )
     twin = Twin(fit.dist)
 
@@ -47,29 +49,29 @@ def test_three_failures_among_thousands(family):
     fit = family.fit(x, weights, censored)
 
     def loss(logs):
-        law = family(*np.exp(logs)).to_scipy()
-        return -law.logpdf(x[:3]).sum() - 50_000 * law.logsf(100)
+        dist = family(*np.exp(logs)).to_scipy()
+        return -dist.logpdf(x[:3]).sum() - 50_000 * dist.logsf(100)
 
     assert fit.loglik == pytest.approx(-loss(np.log(fit.coef)), rel=1e-10)
     assert optimize.minimize(loss, np.log(fit.coef) + 0.05).fun > -fit.loglik - 1e-8
 
 
 @every(ONE_OF_EACH)
-def test_weights_count_copies(law):
-    x, copies = law.sample(300, rng=1).astype(float), np.arange(300) % 4
-    expected = type(law).fit(x.repeat(copies, axis=0), fixed=given(law))
+def test_weights_count_copies(dist):
+    x, copies = dist.sample(300, rng=1).astype(float), np.arange(300) % 4
+    expected = type(dist).fit(x.repeat(copies, axis=0), fixed=given(dist))
     x[0] = np.nan
-    fit = type(law).fit(x, weights=copies, fixed=given(law))
+    fit = type(dist).fit(x, weights=copies, fixed=given(dist))
     for name in ("coef", "se", "loglik", "bic"):
         assert_allclose(getattr(fit, name), getattr(expected, name), rtol=1e-9, err_msg=name)
 
 
-@every([law for law in ONE_OF_EACH if law in CONTINUOUS and not isinstance(law, lk.Beta)])
+@every([dist for dist in ONE_OF_EACH if dist in CONTINUOUS and not isinstance(dist, lk.Beta)])
 @pytest.mark.parametrize("unit", [1e-250, 1e-9, 1e12, 1e250])
-def test_units_do_not_matter(law, unit):
-    x, levels = law.sample(1100, rng=2), [0.1, 0.9]
+def test_units_do_not_matter(dist, unit):
+    x, levels = dist.sample(1100, rng=2), [0.1, 0.9]
     for censored in (None, np.arange(1100) % 3 == 0):
-        fit, expected = (type(law).fit(v, censored=censored) for v in (x * unit, x))
+        fit, expected = (type(dist).fit(v, censored=censored) for v in (x * unit, x))
         seen = 1100 if censored is None else (~censored).sum()
         assert_allclose(fit.dist.ppf(levels) / unit, expected.dist.ppf(levels), rtol=1e-9)
         assert fit.loglik + seen * np.log(unit) == pytest.approx(expected.loglik, rel=1e-9)
@@ -88,20 +90,20 @@ def test_logs_summed_as_a_product_equal_logs_summed_one_by_one(family, power):
 
 
 @every(ONE_OF_EACH)
-def test_profile_limits_lose_half_the_chi_squared_quantile(law):
-    x, fixed = law.sample(150, rng=4), given(law) or {}
-    fit = type(law).fit(x, fixed=fixed)
+def test_profile_limits_lose_half_the_chi_squared_quantile(dist):
+    x, fixed = dist.sample(150, rng=4), given(dist) or {}
+    fit = type(dist).fit(x, fixed=fixed)
     limits = fit.confint(method="profile")
     for name, estimate, (lower, upper) in zip(fit.names, fit.coef, limits, strict=True):
         assert lower < estimate <= upper
         for limit in (lower, upper):
-            held = type(law).fit(x, fixed={**fixed, name: limit})
+            held = type(dist).fit(x, fixed={**fixed, name: limit})
             loss = 2 * (fit.loglik - held.dist.loglik(x))
             assert loss < CUT if limit == np.inf else loss == pytest.approx(CUT, abs=1e-7)
             if (
                 held.status == "converged"
-                and law not in VECTOR[:1]
-                and type(law) is not lk.Categorical
+                and dist not in VECTOR[:1]
+                and type(dist) is not lk.Categorical
             ):
                 free = [held.dist.free_parameters.index(each) for each in held.names]
                 assert_allclose(held.dist.score(x)[free] * held.se, 0, atol=1e-7)
@@ -163,8 +165,8 @@ def test_pandas_columns_in_different_orders_are_refused():
 @pytest.mark.parametrize("seed", range(12))
 def test_the_cauchy_fit_is_the_highest_of_many_peaks(seed):
     x = np.random.default_rng(seed).normal(0, 30, 9).round(1)
-    heights = stats.cauchy.logpdf(x[:, None], np.arange(-100, 100, 0.02), 0.5).sum(axis=0)
-    assert lk.Cauchy.fit(x, fixed={"scale": 0.5}).loglik >= heights.max() - 1e-9
+    logliks = stats.cauchy.logpdf(x[:, None], np.arange(-100, 100, 0.02), 0.5).sum(axis=0)
+    assert lk.Cauchy.fit(x, fixed={"scale": 0.5}).loglik >= logliks.max() - 1e-9
 
 
 @pytest.mark.parametrize(
@@ -182,7 +184,7 @@ def test_the_cauchy_fit_is_the_highest_of_many_peaks(seed):
         (lambda: lk.Gamma.fit([1, 2], weights=[0, 0]), "no observations"),
         (lambda: lk.Gamma.fit(pd.array([1, None, 2], "Int64")), r"x\[1\] is NaN"),
         (lambda: lk.Gamma.fit([1, 2], censored=pd.array([True, None])), r"censored\[1\]"),
-        (lambda: lk.fit_distributions([1, 2], [lk.Poisson, lk.Gamma]), "cannot be compared"),
+        (lambda: lk.fit_distributions([1, 2.5], [lk.Poisson, lk.Gamma]), "cannot be compared"),
         (lambda: lk.compare(lk.Gamma.fit([1, 2, 6]), lk.Gamma.fit([1, 3, 5])), "different"),
     ],
 )
@@ -211,44 +213,6 @@ def test_data_as_users_hold_them(holder):
     assert_array_equal(lk.Gamma.fit(*map(holder, columns)).cov, lk.Gamma.fit(*columns).cov)
     counts = columns[1]
     assert_array_equal(lk.Poisson.fit(holder(counts)).cov, lk.Poisson.fit(counts * 1.0).cov)
-
-
-def test_families_are_ranked_and_nested_ones_tested():
-    x = lk.Gamma(1.4, 900).sample(3000, rng=6)
-    ranking = lk.fit_distributions(x)
-    table = ranking.table()
-    assert table["aic"].is_monotonic_increasing
-    assert (table.index[0], list(ranking.skipped)) == ("Gamma", ["Beta"])
-    assert table.loc["Normal", "aic"] == pytest.approx(
-        4 - 2 * stats.norm.logpdf(x, x.mean(), x.std()).sum()
-    )
-    tests = lk.compare(ranking["Exponential"], ranking["Gamma"], ranking["Normal"])
-    statistic = 2 * (table.loc["Gamma", "loglik"] - table.loc["Exponential", "loglik"])
-    assert_allclose(tests["p_value"], [np.nan, stats.chi2.sf(statistic, 1), np.nan])
-    counts = lk.fit_distributions(lk.NegativeBinomial(4, 1).sample(500, rng=7))
-    assert list(counts.table().index) == ["NegativeBinomial", "Poisson"]
-
-
-def test_widely_spread_whole_numbers_are_ranked_by_the_kind_that_fits():
-    dollars = lk.LogNormal(9, 1.5).sample(2000, rng=0).round()
-    for censored in (None, dollars > 50_000):
-        x = dollars if censored is None else np.minimum(dollars, 50_000)
-        ranking = lk.fit_distributions(x, censored=censored)
-        law, cut = ranking.best.dist, x < dollars
-        assert isinstance(law, lk.LogNormal)
-        rounded = np.where(cut, law.sf(x + 0.5), law.sf(x - 0.5) - law.sf(x + 0.5))
-        assert ranking.best.loglik == pytest.approx(np.log(rounded).sum(), abs=0.1)
-    assert not lk.fit_distributions(lk.Normal(170, 7).sample(500, rng=0).round()).best.dist.discrete
-    for law in (
-        lk.Poisson(30),
-        lk.NegativeBinomial(40, 1),
-        lk.NegativeBinomial(90, 10),
-        lk.Poisson(400),
-    ):
-        counts = lk.fit_distributions(law.sample(500, rng=0))
-        assert counts.best.dist.discrete
-        assert len(lk.compare(*counts)) == 2
-    assert ".." not in repr(lk.fit_distributions(dollars, [lk.Lomax, lk.Gamma]))
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_a_line_however_correlated_its_estimates(spread):
     assert_allclose(fit.se[1], line.stderr * math.sqrt(198 / 200), rtol=1e-6)
 
 
-def test_rounding_noise_on_the_way_to_a_limit_is_no_peak():
+def test_rounding_noise_on_the_way_to_a_limit_is_no_maximum():
     rng = np.random.default_rng(0)
     for _ in range(12):
         x = rng.binomial(4, 0.7, 12)
@@ -164,3 +164,102 @@ def test_no_numbers_come_without_a_smooth_maximum(loglik):
 def test_refusals(arguments, message):
     with pytest.raises(lk.InputError, match=message):
         lk.mle(*arguments)
+
+
+def test_a_mixture_with_a_bounded_weight():
+    """The velocities of galaxies (Roeder 1990). iminuit and SciPy's BFGS reach -786.4939."""
+    v = np.array(
+        [
+            "9172",
+            "9350",
+            "9483",
+            "9558",
+            "9775",
+            "10227",
+            "10406",
+            "16084",
+            "16170",
+            "18419",
+            "18552",
+            "18600",
+            "18927",
+            "19052",
+            "19070",
+            "19330",
+            "19343",
+            "19349",
+            "19440",
+            "19473",
+            "19529",
+            "19541",
+            "19547",
+            "19663",
+            "19846",
+            "19856",
+            "19863",
+            "19914",
+            "19918",
+            "19973",
+            "19989",
+            "20166",
+            "20175",
+            "20179",
+            "20196",
+            "20215",
+            "20221",
+            "20415",
+            "20629",
+            "20795",
+            "20821",
+            "20846",
+            "20875",
+            "20986",
+            "21137",
+            "21492",
+            "21701",
+            "21814",
+            "21921",
+            "21960",
+            "22185",
+            "22209",
+            "22242",
+            "22249",
+            "22314",
+            "22374",
+            "22495",
+            "22746",
+            "22747",
+            "22888",
+            "22914",
+            "23206",
+            "23241",
+            "23263",
+            "23484",
+            "23538",
+            "23542",
+            "23666",
+            "23706",
+            "23711",
+            "24129",
+            "24285",
+            "24289",
+            "24366",
+            "24717",
+            "24990",
+            "25633",
+            "26690",
+            "26995",
+            "32065",
+            "32789",
+            "34279",
+        ],
+        float,
+    )
+
+    def loglik(p):
+        first, second = lk.Normal(p["m1"], p["s1"]), lk.Normal(p["m2"], p["s2"])
+        return np.log(p["pi"] * first.pdf(v) + (1 - p["pi"]) * second.pdf(v))
+
+    start = {"pi": 0.5, "m1": 1e4, "m2": 2e4, "s1": 3e3, "s2": 3e3}
+    for weight in (0.5, 0.1, 0.9):
+        assert lk.mle(loglik, start | {"pi": weight}, bounds={"pi": (0, 1)}).loglik > -786.7

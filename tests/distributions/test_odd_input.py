@@ -10,7 +10,7 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
-from law_oracles import PARAMETRIC, UNIVARIATE, VECTOR
+from distribution_oracles import PARAMETRIC, UNIVARIATE, VECTOR
 from numpy.testing import assert_allclose
 
 import likely as lk
@@ -76,24 +76,29 @@ def numbers(result):
 
 def entry_points():
     others = [lk.DirichletMultinomial(4, [1, 2, 3]), lk.NormalInverseGamma(1, 2, 3, 4)]
-    laws = [*UNIVARIATE, *VECTOR, *others, lk.smooth_density(X)]
-    for family, law in {type(law): law for law in laws[::-1]}.items():
-        name, x = family.__name__, law.sample(6, rng=0).astype(float)
+    dists = [*UNIVARIATE, *VECTOR, *others, lk.smooth_density(X)]
+    for family, dist in {type(dist): dist for dist in dists[::-1]}.items():
+        name, x = family.__name__, dist.sample(6, rng=0).astype(float)
         if family is not lk.SmoothDensity:
-            yield name, family, *law.params.values()
-        yield f"{name}.loglik", law.loglik, x, COUNTS
-        yield f"{name}.sample", lambda size, rng, law=law: law.sample(size, rng) is None, (2,), None
+            yield name, family, *dist.params.values()
+        yield f"{name}.loglik", dist.loglik, x, COUNTS
+        yield (
+            f"{name}.sample",
+            lambda size, rng, dist=dist: dist.sample(size, rng) is None,
+            (2,),
+            None,
+        )
         for method in ("pdf", "logsf") if x.ndim == 1 else ("pdf",):
-            yield f"{name}.{method}", getattr(law, method), x
+            yield f"{name}.{method}", getattr(dist, method), x
         yield (
             f"{name}.ppf" if x.ndim == 1 else f"{name}.marginal",
-            law.ppf if x.ndim == 1 else law.marginal,
+            dist.ppf if x.ndim == 1 else dist.marginal,
             X if x.ndim == 1 else 0,
         )
-        if law in PARAMETRIC:
+        if dist in PARAMETRIC:
             fixed = (
-                dict([next(iter(law.params.items()))])
-                if "n" in law.params or (x.ndim == 1 and len(law.params) > 1)
+                dict([next(iter(dist.params.items()))])
+                if "n" in dist.params or (x.ndim == 1 and len(dist.params) > 1)
                 else None
             )
             yield (
@@ -108,22 +113,22 @@ def entry_points():
             )
             yield (
                 f"{name}.fit alone",
-                lambda x, f=family, law=law: f.fit(
-                    x, fixed={"n": law.n} if f is lk.Binomial else None
+                lambda x, f=family, dist=dist: f.fit(
+                    x, fixed={"n": dist.n} if f is lk.Binomial else None
                 ),
                 x,
             )
-            yield f"{name}.score", law.score, x, COUNTS
-        if law.is_exponential_family:
-            known = {key: law.params[key] for key in law._known}
+            yield f"{name}.score", dist.score, x, COUNTS
+        if dist.is_exponential_family:
+            known = {key: dist.params[key] for key in dist._known}
             yield (
                 f"{name}.from_natural",
                 lambda eta, f=family, k=known: f.from_natural(eta, **k),
-                law.natural_parameters(),
+                dist.natural_parameters(),
             )
             yield (
                 f"{name}.statistics",
-                lambda x, d=law: (d.sufficient_statistics(x), d.log_carrier(x))[1],
+                lambda x, d=dist: (d.sufficient_statistics(x), d.log_carrier(x))[1],
                 x,
             )
     for likelihood, prior, x, known in [
@@ -215,15 +220,15 @@ def test_an_answer_or_a_clear_refusal(entry):
     [list, tuple, lambda v: np.array(v, dtype=object), lambda v: np.array(v[::-1], "O")[::-1]],
 )
 def test_python_objects_read_as_their_numbers(hold):
-    law = lk.Normal(1, 2)
+    dist = lk.Normal(1, 2)
     values = [0.5, -1, True, np.float32(0.25), np.int8(3), Decimal("1.5"), Fraction(1, 8), 2**70]
-    expected = law.logpdf(np.array([float(value) for value in values]))
-    np.testing.assert_array_equal(law.logpdf(hold(values)), expected)
+    expected = dist.logpdf(np.array([float(value) for value in values]))
+    np.testing.assert_array_equal(dist.logpdf(hold(values)), expected)
     rows = [values[:4], values[4:]]
-    np.testing.assert_array_equal(law.logpdf(hold(rows)), expected.reshape(2, 4))
-    np.testing.assert_array_equal(law.logpdf(np.array(rows, "O").T), expected.reshape(2, 4).T)
+    np.testing.assert_array_equal(dist.logpdf(hold(rows)), expected.reshape(2, 4))
+    np.testing.assert_array_equal(dist.logpdf(np.array(rows, "O").T), expected.reshape(2, 4).T)
     for gap in (None, pd.NA, Decimal("NaN")):
-        assert np.isnan(law.logpdf(hold([1.0, gap]))).tolist() == [False, True]
+        assert np.isnan(dist.logpdf(hold([1.0, gap]))).tolist() == [False, True]
     for bad, words in (("2", r"x\[1\] is '2'"), (1j, "numbers"), (10**400, "too large")):
         with pytest.raises(lk.InputError, match=words):
             lk.Normal.fit(hold([1.0, bad, 3.0]))

@@ -91,5 +91,5 @@ def test_hard_values(case):
         if query["distribution"] == "negative_binomial":
             size, p = params
             params = [size * (1 - p) / p, size]
-        law = FAMILIES[query["distribution"]](*params)
-        assert getattr(law, query["function"])(query["x"]) == pytest.approx(value, rel=1e-13), law
+        dist = FAMILIES[query["distribution"]](*params)
+        assert getattr(dist, query["function"])(query["x"]) == pytest.approx(value, rel=1e-13), dist

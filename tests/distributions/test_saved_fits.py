@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from law_oracles import PARAMETRIC, every, given
+from distribution_oracles import PARAMETRIC, every, given
 from numpy.testing import assert_allclose, assert_array_equal
 
 import likely as lk
@@ -51,13 +51,13 @@ def assert_restored(fit, path):
 
 
 @every(PARAMETRIC)
-def test_every_law_is_restored_and_holds_no_rows(law, tmp_path):
-    x = law.sample(2000, rng=0)
-    fit = type(law).fit(x, fixed=given(law))
+def test_every_distribution_is_restored_and_holds_no_rows(dist, tmp_path):
+    x = dist.sample(2000, rng=0)
+    fit = type(dist).fit(x, fixed=given(dist))
     assert_restored(fit, tmp_path / "fit.json")
     pickled, text = pickle.dumps(fit), (tmp_path / "fit.json").read_text()
     assert len(pickled) < 2000
-    for value in [] if law.discrete else x.ravel():
+    for value in [] if dist.discrete else x.ravel():
         assert value.tobytes() not in pickled
         assert str(value) not in text
 

@@ -45,14 +45,14 @@ def test_a_quadratic_is_the_normal_fit():
 
 
 @pytest.mark.parametrize(
-    "law",
+    "dist",
     [lk.Normal(1e9, 1), lk.Cauchy(), lk.Exponential(1e-9), lk.LogNormal(8, 1.5), lk.Beta(1, 1)],
     ids=repr,
 )
-def test_the_estimate_is_near_the_truth_whatever_the_tails(law):
-    density, levels = lk.smooth_density(law.sample(20_000, rng=2)), np.linspace(0.01, 0.99, 50)
-    assert_allclose(density.cdf(law.ppf(levels)), levels, atol=0.012)
-    assert np.mean(np.abs(density.logpdf(law.ppf(levels)) - law.logpdf(law.ppf(levels)))) < 0.04
+def test_the_estimate_is_near_the_truth_whatever_the_tails(dist):
+    density, levels = lk.smooth_density(dist.sample(20_000, rng=2)), np.linspace(0.01, 0.99, 50)
+    assert_allclose(density.cdf(dist.ppf(levels)), levels, atol=0.012)
+    assert np.mean(np.abs(density.logpdf(dist.ppf(levels)) - dist.logpdf(dist.ppf(levels)))) < 0.04
 
 
 def test_rounding_leaves_no_ripples():
@@ -117,3 +117,16 @@ def test_the_search_for_df_goes_on_until_it_can_follow_a_cycle():
 def test_a_few_events_are_not_chased():
     counts = np.random.default_rng(3).poisson(0.1, 96)
     assert lk.smooth_counts(np.arange(96.0), counts).fitted.min() > 1e-3
+
+
+def test_overdispersed_counts_are_warned_of():
+    counts = np.random.default_rng(0).negative_binomial(2, 2 / 42, 200)
+    with pytest.warns(lk.DataWarning, match="overdispersed"):
+        lk.smooth_counts(np.arange(200), counts, df=3)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 10), (2, np.inf)])
+def test_a_point_mass_is_warned_of(low, high):
+    x = np.clip(np.random.default_rng(0).gamma(2, 3, 5000), low, high)
+    with pytest.warns(lk.DataWarning, match=f"exactly {low or high}. .* point mass"):
+        lk.smooth_density(x, df=3)

@@ -18,16 +18,16 @@ def integrated(log_density, x, spread, side):
 
 
 @pytest.mark.parametrize(
-    "law",
+    "dist",
     [lk.Gamma(a) for a in (101, 3e3, 1e13)]
     + [lk.Beta(*ab) for ab in ((202, 202), (103, 1e6), (4e4, 150), (3e9, 1e10))],
     ids=repr,
 )
-def test_tails_near_the_centre_of_large_shapes(law):
-    x = law.mean() + law.std() * SCORES
+def test_tails_near_the_centre_of_large_shapes(dist):
+    x = dist.mean() + dist.std() * SCORES
     with mp.workdps(35):
-        a, b = map(mp.mpf, law.params.values())
-        gamma = isinstance(law, lk.Gamma)
+        a, b = map(mp.mpf, dist.params.values())
+        gamma = isinstance(dist, lk.Gamma)
         level = mp.loggamma(a) if gamma else mp.log(mp.beta(a, b))
 
         def log_density(t):
@@ -36,8 +36,10 @@ def test_tails_near_the_centre_of_large_shapes(law):
             return (a - 1) * mp.log(t) + (-t if gamma else (b - 1) * mp.log1p(-t)) - level
 
         sides = np.where(SCORES < 0, -1, 1).tolist()
-        small = [integrated(log_density, *at) for at in zip(x, [law.std()] * 9, sides, strict=True)]
-    assert_allclose(np.where(SCORES < 0, law.cdf(x), law.sf(x)), small, rtol=3e-14)
+        small = [
+            integrated(log_density, *at) for at in zip(x, [dist.std()] * 9, sides, strict=True)
+        ]
+    assert_allclose(np.where(SCORES < 0, dist.cdf(x), dist.sf(x)), small, rtol=3e-14)
 
 
 @pytest.mark.parametrize("a", [9e-3, 1e-5, 1e-30])
@@ -64,33 +66,33 @@ def members(family, size=2000):
 
 @pytest.mark.parametrize("family", [lk.Gamma, lk.ChiSquared, lk.InverseGamma, lk.Beta, lk.StudentT])
 def test_a_quantile_is_within_rounding_of_where_the_tail_passes_the_level(family):
-    law, q = members(family)
+    dist, q = members(family)
     target, small = np.log(np.minimum(q, 1 - q)), q < 0.5
-    for x, lower in ((law.ppf(q), small), (law.isf(q), ~small)):
+    for x, lower in ((dist.ppf(q), small), (dist.isf(q), ~small)):
         x = np.clip(x, -1.79e308, 1.79e308)
         reach = np.maximum(1e-14 * np.abs(x), 1e-307)
         ends = np.where(np.abs(x) > 1e308, [[-np.inf], [np.inf]], [x - reach, x + reach])
-        logs = np.sort(np.where(lower, law.logcdf(ends), law.logsf(ends)), axis=0)
+        logs = np.sort(np.where(lower, dist.logcdf(ends), dist.logsf(ends)), axis=0)
         assert ((logs[0] <= target * (1 - 1e-12)) & (logs[1] >= target * (1 + 1e-12))).all()
 
 
 @pytest.mark.parametrize("family", [lk.Poisson, lk.Binomial, lk.NegativeBinomial])
 def test_a_count_quantile_is_the_least_that_reaches_the_level(family):
-    law, q = members(family)
+    dist, q = members(family)
     slack = 2.1e-14 * np.minimum(q, 1 - q)
-    for k, rising, level in ((law.ppf(q), law.cdf, q), (law.isf(q), lambda x: -law.sf(x), -q)):
+    for k, rising, level in ((dist.ppf(q), dist.cdf, q), (dist.isf(q), lambda x: -dist.sf(x), -q)):
         assert (rising(k) >= level - slack).all()
         assert (rising(np.minimum(k - 1, np.nextafter(k, -1))) < level).all()
 
 
 @pytest.mark.parametrize("family", [lk.Gamma, lk.Beta, lk.StudentT, lk.NegativeBinomial])
 def test_a_quantile_does_not_depend_on_its_neighbours(family):
-    law, q = members(family, 60)
+    dist, q = members(family, 60)
     alone = [
-        family(**{k: np.broadcast_to(v, 60)[i] for k, v in law.params.items()}).ppf(q[i])
+        family(**{k: np.broadcast_to(v, 60)[i] for k, v in dist.params.items()}).ppf(q[i])
         for i in range(60)
     ]
-    assert_allclose(law.ppf(q), alone, rtol=1e-13)
+    assert_allclose(dist.ppf(q), alone, rtol=1e-13)
 
 
 def test_the_t_quantile_keeps_its_digits_beside_the_centre():
@@ -100,25 +102,25 @@ def test_the_t_quantile_keeps_its_digits_beside_the_centre():
 
 
 @pytest.mark.parametrize(
-    "law",
+    "dist",
     [lk.StudentT(df) for df in (1, 2, 4)] + [lk.Beta(*ab) for ab in ((1, 7), (3, 1), (0.5, 0.5))],
     ids=repr,
 )
-def test_closed_forms_match_the_search(law):
-    searched = type(law)(**{name: [value] for name, value in law.params.items()})
+def test_closed_forms_match_the_search(dist):
+    searched = type(dist)(**{name: [value] for name, value in dist.params.items()})
     q = np.array([0, 1e-100, 1e-9, 0.2, 0.5, 0.5 + 1e-12, 0.9, 1 - 1e-13, 1, np.nan])
     for method, x in (("ppf", q), ("isf", q), ("cdf", [-1, *q, 2])):
-        assert_allclose(getattr(law, method)(x), getattr(searched, method)(x), rtol=2e-13)
+        assert_allclose(getattr(dist, method)(x), getattr(searched, method)(x), rtol=2e-13)
 
 
 @pytest.mark.parametrize("members", [(), (2,)])
 def test_beta_binomial_log_tails_stay_finite(members):
-    law, counts = lk.BetaBinomial(np.full(members, 4000), 900, 1100), np.arange(4001)
+    dist, counts = lk.BetaBinomial(np.full(members, 4000), 900, 1100), np.arange(4001)
     logs = stats.betabinom.logpmf(counts, 4000, 900, 1100)
-    assert_allclose(law.logcdf(10), special.logsumexp(logs[:11]), rtol=1e-12)
-    assert_allclose(law.logsf(3990), special.logsumexp(logs[3991:]), rtol=1e-12)
-    assert (law.logcdf(-1) == -np.inf).all()
-    assert (law.logsf(4000) == -np.inf).all()
+    assert_allclose(dist.logcdf(10), special.logsumexp(logs[:11]), rtol=1e-12)
+    assert_allclose(dist.logsf(3990), special.logsumexp(logs[3991:]), rtol=1e-12)
+    assert (dist.logcdf(-1) == -np.inf).all()
+    assert (dist.logsf(4000) == -np.inf).all()
 
 
 @pytest.mark.parametrize("shapes", [(2, 3), (0.5, 900)])
@@ -134,27 +136,36 @@ def test_a_gamma_whose_mean_overflows():
 
 
 @pytest.mark.parametrize(
-    "law",
+    "dist",
     [lk.Poisson(0), lk.Poisson(90), lk.Binomial(5, 0.4), lk.NegativeBinomial(7, 0.5)],
     ids=repr,
 )
-def test_many_levels_give_the_counts_that_few_do(law):
-    steps = [*law.cdf(np.arange(150)), *law.sf(np.arange(150))]
+def test_many_levels_give_the_counts_that_few_do(dist):
+    steps = [*dist.cdf(np.arange(150)), *dist.sf(np.arange(150))]
     q = np.array([0, 1, np.nan, 1e-30, *steps, *np.random.default_rng(0).random(2696)])
-    for quantile in (law.ppf, law.isf):
+    for quantile in (dist.ppf, dist.isf):
         assert_array_equal(quantile(q.reshape(3, -1)), [quantile(part) for part in np.split(q, 3)])
 
 
 def test_a_beta_binomial_quantile_inverts_its_first_counts():
     x = np.arange(40)
     for tail, quantile in (("cdf", "ppf"), ("sf", "isf")):
-        law = lk.BetaBinomial(3000, 1.5, 20)
-        levels = getattr(law, tail)(x)
-        assert_array_equal(getattr(law, quantile)(levels), x)
-        assert_array_equal(getattr(law, tail)(x), levels)
+        dist = lk.BetaBinomial(3000, 1.5, 20)
+        levels = getattr(dist, tail)(x)
+        assert_array_equal(getattr(dist, quantile)(levels), x)
+        assert_array_equal(getattr(dist, tail)(x), levels)
 
 
 def test_the_support_holds_masses_too_small_to_move_the_cdf():
     assert lk.BetaBinomial(4000, 900, 1100).support() == (0, 4000)
     assert lk.Categorical([0, 1e-30, 1, 1e-30, 0]).support() == (1, 3)
     assert np.isfinite(lk.kl_divergence(lk.Binomial(40, 0.1), lk.BetaBinomial(40, 20, 200)))
+
+
+@pytest.mark.parametrize("size", [10, 20, 100, 1000, 5000])
+def test_a_quantile_on_a_step_of_a_uniform_table(size):
+    counts = np.arange(size)
+    for dist in (lk.BetaBinomial(size - 1, 1, 1), lk.Categorical(np.full(size, 1 / size))):
+        assert (dist.ppf((counts + 1) / size) == counts).all()
+        assert (dist.isf((size - 1 - counts) / size) == counts).all()
+        assert dist.median() == size / 2 - 1

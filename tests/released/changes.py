@@ -12,6 +12,38 @@ CHANGED: dict[str, str] = {
     # Regression: predictions and formulas.
     #
     # Distributions.
+    **{
+        f"*{fit}?fit* :: {answer}": "Limits stay in the parameter space; no impossible 0 is tested."
+        for fit in ("gamma", "censored", "categorical", "multinomial", "dirichlet", "multivariate")
+        for answer in (
+            "__repr__",
+            "_repr_html_",
+            "*summary*",
+            "*confint/*",
+            "*p_values/*",
+            *(f"*table/{column}/*" for column in ("statistic", "p_value", "lower", "upper")),
+        )
+    },
+    **{
+        f"* {key}": "The printed limits of a fit stay in the parameter space."
+        for key in (
+            "ranking :: best",
+            "ranking :: fits/*",
+            *(
+                f"{name} :: fit"
+                for name in (
+                    "Categorical",
+                    "Cauchy",
+                    "Exponential",
+                    "Logistic",
+                    "*Normal",
+                    "NegativeBinomial",
+                    "Poisson",
+                    "StudentT",
+                )
+            ),
+        )
+    },
     #
     # Validation and scikit-learn.
     #

@@ -1,11 +1,15 @@
-"""Log-densities, tails and maximum likelihood. `family` names a law of family.cpp."""
+"""Log-densities, tails and maximum likelihood. `family` names a distribution of family.cpp."""
 
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, TypedDict
 
 from likely._types import Array, Flags, Floats, Indices
 
-#: The values, and the weights and right-censoring flags where there are any.
-_Batch: TypeAlias = tuple[Array, Array | None, Flags | None]
+#: The values, then where there are any the weights, right-censoring flags, upper limits and
+#: truncation points.
+_Batch: TypeAlias = tuple[Array, Array | None, Flags | None, Array | None, Array | None]
+
+#: The place of each member of a summary in its array.
+SUMMARY_FIELDS: dict[str, int]
 
 #: A level this close to a step of a cdf, relative to its tail, counts as on it.
 STEP_SLACK: float
@@ -20,17 +24,36 @@ class Passes(Protocol):
 def apply(
     family: str, function: int, x: Array, parameters: tuple[float | Floats, ...], /
 ) -> Floats: ...
-def derivatives(family: str, batch: _Batch, parameters: tuple[float, ...], /) -> Floats | None:
-    """The log-likelihood, 3 scores and a 3 x 3 Hessian; None if a row is not valid."""
+def derivatives(
+    family: str, batch: _Batch, parameters: tuple[float, ...], /
+) -> tuple[Floats, Floats] | None:
+    """The score and the Hessian; None if a row is not valid."""
+
+def row_scores(family: str, parameters: tuple[float, ...], batch: _Batch, /) -> Floats:
+    """The score of each row, for one unit of its weight."""
+
+class Estimate(TypedDict):
+    outcome: str
+    #: Without a maximum, the highest value that the search met.
+    loglik: float
+    coef: Floats
+    se: Floats
+    #: Times its transpose it is the covariance.
+    root: Floats
+    frame: Floats
+    summary: Floats
 
 def fit(
-    family: str, rows: _Batch | Passes, fixed: tuple[float, ...], survey: Floats | None, /
-) -> tuple[int, float, float, Floats]:
-    """The outcome, log-likelihood and weight; then coef, se, a root of cov and the survey, joined.
+    family: str,
+    rows: _Batch | Passes,
+    fixed: tuple[float, ...],
+    frame: Floats | None,
+    summary: Floats | None,
+    /,
+) -> Estimate:
+    """`fixed` is NaN where a parameter is free. A profile gives its fit's frame and summary."""
 
-    `fixed` is NaN where a parameter is free. A profile gives the survey of the fit that it is of.
-    """
-
+def merge_summaries(first: Floats, second: Floats, /) -> Floats: ...
 def summarise(family: str, frame: Floats, batch: _Batch, /) -> Floats: ...
 def evaluate(family: str, parameters: Floats, batch: _Batch, /) -> Floats: ...
 def conditioned_log_density(
@@ -39,9 +62,6 @@ def conditioned_log_density(
 def normal_log_density(x: Array, loc: Floats, whitener: Floats, level: float, /) -> Floats: ...
 def scatter(x: Array, weights: Array | None, centre: Floats, /) -> Floats: ...
 def normal_estimate(sums: Floats, centre: Floats, /) -> tuple[Floats, Floats, float, int, bool]: ...
-def definite_inverse(matrix: Floats, /) -> Floats | None:
-    """None unless the matrix is symmetric and clearly positive definite."""
-
 def cheapest(p: Array, cost: Floats, slack: float, /) -> tuple[Indices, bool]:
     """The best action for each row of `p`, and whether `p` and `cost` are valid."""
 

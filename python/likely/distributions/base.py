@@ -2,25 +2,21 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
 from likely._types import Array, Floats
 from likely.data.alignment import require_aligned
-from likely.data.arrays import as_numbers, check_weights, first_cell, require_finite, to_numpy
-from likely.distributions.fitting.observations import is_plain, with_rows
-from likely.distributions.fitting.passes import Batch, Rows, as_batch, counted
+from likely.data.arrays import as_numbers, check_weights, first_cell, require_finite
+from likely.distributions.fitting.observations import with_rows
+from likely.distributions.fitting.passes import Batch, Rows, as_batch, require_ordered_limits
+from likely.distributions.fitting.result import DistributionFit
 from likely.distributions.parameters import Derivatives, Domain, Size, Values
 from likely.distributions.shapes import expanded
 from likely.errors import InputError
 from likely.randomness import Generator, Seed, generator
 from likely.results.report import Report, Result
-
-if TYPE_CHECKING:
-    from likely.distributions.fitting.result import DistributionFit
-
-_new = tuple.__new__
 
 
 class Distribution(Result):
@@ -42,10 +38,8 @@ class Distribution(Result):
     #: The support in words, and what to do about data outside it.
     _support_words: ClassVar[str] = "finite numbers"
     _remedy: ClassVar[str] = "Remove or recode that row, or choose another distribution."
-    #: The types that its fit takes without conversion.
-    _read_in_place: ClassVar[tuple[np.dtype[Any], ...]] = (np.dtype("f8"), np.dtype("f4"))
-    #: Whether any array of True and False is in its support, so that two counts can stand for it.
-    _takes_flags: ClassVar[bool] = False
+    #: Whether its fit takes text.
+    _takes_labels: ClassVar[bool] = False
     #: The kind of fit that it gives, as saved files name it.
     _fit_kind: ClassVar[str] = ""
     #: The shape that the parameters broadcast to.
@@ -89,10 +83,7 @@ class Distribution(Result):
     def sample(self, size: Size = None, rng: Seed = None) -> Values:
         """Random draws. As in NumPy, `size` is the whole shape that the parameters broadcast to."""
         try:
-            plain = type(size) is int and size >= 0
-            shape: Any = (
-                (size,) if plain else np.broadcast_shapes(self._batch if size is None else size)
-            )
+            shape = np.broadcast_shapes(self._batch if size is None else size)
             fits = not self._batch or np.broadcast_shapes(shape, self._batch) == shape
         except (TypeError, ValueError):
             fits = False
@@ -129,7 +120,7 @@ class Distribution(Result):
 
     def loglik(self, x: object, weights: object = None) -> Values:
         """The log-likelihood: `logpdf` summed over the observations in `x`."""
-        values = as_numbers(x, "x")
+        values = self._as_values(x)
         terms = np.asarray(self.logpdf(values))
         axes = tuple(range(self._event_ndim - values.ndim, 0))
         if weights is not None:
@@ -172,14 +163,17 @@ class Distribution(Result):
         censored: object = None,
         fixed: Mapping[str, Any] | None = None,
         *,
+        truncated: object = None,
+        upper: object = None,
         data: object = None,
         progress: bool | None = None,
-    ) -> "DistributionFit":
+    ) -> DistributionFit[Self]:
         """Fit by maximum likelihood, with standard errors from the observed information.
 
         Args:
-            x: The observations, or the name of their column in `data` (for a law of vectors, a list
-                of names). A table of nothing else, in any form that `data` takes, will also do.
+            x: The observations, or the name of their column in `data` (for a distribution of
+                vectors, a list of names). A table of nothing else, in any form that `data` takes,
+                will also do.
             weights: How many times each was seen; they need not be whole. An array or a name.
             censored: True where the observation is known only to exceed `x`. An array or a name.
             fixed: The values of parameters that are not to be estimated.
@@ -188,24 +182,18 @@ class Distribution(Result):
             progress: Whether to show a bar over data read in batches. By default it appears after
                 two seconds, on a terminal or in a notebook.
         """
-        ndim = cls._event_ndim
-        if weights is None and censored is None and data is None:
-            # On a hundred values, the general route would take longer than the fit.
-            values: Any = x
-            if type(x) is not np.ndarray and is_plain(x):
-                values = (as_numbers if type(x) is list else to_numpy)(x, "x")
-            if type(values) is np.ndarray:
-                if (
-                    values.dtype in cls._read_in_place
-                    and values.ndim == ndim + 1
-                    and values.flags.aligned
-                ):
-                    return cls._fit(_new(Batch, (values, None, None)), fixed)
-                if values.dtype == np.bool_ and values.ndim == 1 and cls._takes_flags:
-                    return cls._fit(counted(values), fixed)
-                x = values
-        use = partial(cls._fit, fixed=fixed)
-        return with_rows(use, x, weights, censored, data, ndim, progress)
+        return with_rows(
+            partial(cls._fit, fixed=fixed),
+            x,
+            data,
+            progress,
+            ndim=cls._event_ndim,
+            labels=cls._takes_labels,
+            weights=weights,
+            censored=censored,
+            upper=upper,
+            truncated=truncated,
+        )
 
     def to_scipy(self) -> Any:
         """The same distribution as a frozen one of `scipy.stats`."""
@@ -312,19 +300,20 @@ class Distribution(Result):
 
     def _checked_derivatives(self, x: object, weights: object) -> Derivatives:
         self._require_single("A derivative of the log-likelihood")
-        values = as_numbers(x, "x")
+        values = self._as_values(x)
         if values.ndim == self._event_ndim:
             values = values[None]
         require_aligned(x=x, weights=weights)
         with np.errstate(all="ignore"):
-            score, information = self._derivatives(
-                as_batch(values, weights, None, self._event_ndim)
-            )
+            score, information = self._derivatives(as_batch(values, weights, ndim=self._event_ndim))
         if np.isnan(score).any():
             raise InputError(
                 f"{self!r} is on the edge of its parameter space, where there is no score."
             )
         return score, np.errstate(all="ignore")(information)
+
+    def _as_values(self, x: object) -> Array:
+        return as_numbers(x, "x")
 
     def _in_support(self, x: Array) -> Values:
         """Whether each observation is possible under some member like this one."""
@@ -332,20 +321,43 @@ class Distribution(Result):
 
     def _require_support(self, batch: Batch) -> None:
         """Raise at the first row that has weight and cannot be used."""
-        x, weights, censored = batch
+        x, weights = batch.x, batch.weights
+        used = np.ones(len(x), bool) if weights is None else check_weights(weights, "weights") > 0
+        if batch.upper is not None or batch.truncated is not None:
+            require_ordered_limits(batch, used)
+        lower, upper = batch.limits()
         with np.errstate(all="ignore"):
             bad = ~self._in_support(x)
-        if censored is not None:
-            bad = np.where(censored, ~self._can_censor(x), bad)
-        if weights is not None:
-            bad = (bad.T & (check_weights(weights, "weights") > 0)).T
-        if bad.any():
-            require_finite(np.where(bad, x, 0.0), "x")
-            cut = censored is not None and censored[np.argmax(bad)]
+            if not self._event_ndim and (wide := lower < upper).any():
+                bounded = self._can_lie_between(lower, upper)
+                possible: Values = np.where(upper < np.inf, bounded, self._can_censor(lower))
+                bad = np.where(wide, ~possible, bad)
+        if (bad := (bad.T & used).T).any():
+            row = np.unravel_index(np.argmax(bad), bad.shape)[0]
+            where = ""
+            if self._event_ndim or not lower[row] < upper[row]:
+                require_finite(np.where(bad, x, 0.0), "x")
+            elif upper[row] < np.inf:
+                where = f" and {first_cell('upper', upper, bad)}, with no such value between them"
+            else:
+                where = ", censored where it is not such a value or no greater one is possible"
             raise InputError(
                 f"{type(self).__name__} needs {self._support_words}, but {first_cell('x', x, bad)}"
-                f"{', censored where no greater value is possible' if cut else ''}. {self._remedy}"
+                f"{where}. {self._remedy}"
             )
+        if batch.truncated is not None:
+            bad = used & (upper == batch.truncated) & self._has_mass_at(upper)
+            if bad.any():
+                raise InputError(
+                    f"A value can only be observed above truncated, but {first_cell('x', x, bad)} "
+                    "and so is its limit. For counts that start at 1, give truncated=0."
+                )
+
+    def _has_mass_at(self, x: Array) -> Values:
+        return self.discrete
+
+    def _can_lie_between(self, lower: Array, upper: Array) -> Values:
+        raise NotImplementedError
 
     def _can_censor(self, x: Array) -> Values:
         return self._in_support(x)
@@ -362,7 +374,7 @@ class Distribution(Result):
         raise InputError(f"{cls.__name__} has no {what}.")
 
     @classmethod
-    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> "DistributionFit":
+    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> DistributionFit[Self]:
         cls._lacks("fit of its own; use lk.mle on its loglik")
 
     def _derivatives(self, batch: Batch) -> Derivatives:

@@ -1,16 +1,15 @@
 """Bayesian models whose posterior stays in the family of the prior."""
 
-import contextlib
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from likely._types import Floats
 from likely.data.alignment import require_aligned
-from likely.data.arrays import as_numbers, as_vector, can_count, to_numpy
+from likely.data.arrays import as_numbers, as_vector
 from likely.distributions.base import Distribution
 from likely.distributions.families.beta import Beta
 from likely.distributions.families.categories import Categorical, Multinomial
@@ -25,16 +24,18 @@ from likely.distributions.families.predictive import (
     Lomax,
     NormalInverseGamma,
 )
-from likely.distributions.fitting.passes import Batch, as_batch, counted
+from likely.distributions.fitting.passes import Batch, as_batch
 from likely.distributions.fitting.result import check_fixed, int_if_whole
-from likely.distributions.fitting.scalar import DRIFT, GAP, WEIGHT, Summary
-from likely.distributions.parameters import COUNT, POSITIVE, REAL, Values
-from likely.distributions.vector import indexed
+from likely.distributions.fitting.summary import Summary
+from likely.distributions.parameters import COUNT, POSITIVE, REAL, Values, indexed
+from likely.distributions.univariate import Univariate
+from likely.distributions.vector import Vector
 from likely.errors import InputError, listing
 from likely.results.figures import plotted_by
 from likely.results.report import Report, Result
 from likely.results.wald import check_level
 
+Prior = TypeVar("Prior", bound=Distribution)
 _Update: TypeAlias = tuple[Distribution, float | None]
 
 
@@ -48,7 +49,7 @@ class _Pair:
     #: From the prior, the rows and `known`; with the log evidence, if that comes at no cost.
     posterior: Callable[[Any, Batch, Values], _Update]
     #: From the posterior and `known`.
-    predictive: Callable[[Any, Values], Distribution]
+    predictive: Callable[[Any, Values], Univariate | Vector]
     known: str | None = None
     default: float | None = None
 
@@ -83,8 +84,8 @@ def _pooling(prior: NormalInverseGamma, batch: Batch, known: None) -> _Update:
 
     centre = float(batch.x[0])
     for _ in range(2):
-        sums = Summary.of("normal", np.array([centre, 1.0, 1.0]), batch).numbers.tolist()
-        weight, total, squares = sums[WEIGHT], sums[DRIFT], sums[GAP]
+        sums = Summary.about("normal", centre, batch)
+        weight, total, squares = (float(sums[name]) for name in ("weight", "drift", "centred"))
         origin, drift = centre, total / weight
         if total * drift <= 0.99 * squares:
             break
@@ -159,10 +160,10 @@ _KNOWN = {"n": COUNT, "exposure": POSITIVE, "scale": POSITIVE, "loc": REAL}
 
 def conjugate(
     likelihood: type[Distribution],
-    prior: Distribution,
+    prior: Prior,
     fixed: Mapping[str, float] | None = None,
     **known: float,
-) -> "ConjugateModel":
+) -> "ConjugateModel[Prior]":
     """A Bayesian model that has seen no data yet.
 
     Args:
@@ -182,7 +183,7 @@ def conjugate(
     return ConjugateModel(likelihood, prior, {**check_fixed(fixed, _KNOWN), **known})
 
 
-class ConjugateModel(Result):
+class ConjugateModel(Result, Generic[Prior]):
     """A prior updated by the observations seen so far.
 
     Attributes:
@@ -191,15 +192,15 @@ class ConjugateModel(Result):
     """
 
     likelihood: type[Distribution]
-    prior: Any
-    posterior: Any
+    prior: Prior
+    posterior: Prior
     log_evidence: float
     nobs: float
     _known: Values
 
     plot = plotted_by("prior_posterior")
 
-    def __init__(self, likelihood: type, prior: Distribution, known: Mapping[str, float]) -> None:
+    def __init__(self, likelihood: type, prior: Prior, known: Mapping[str, float]) -> None:
         self._set(likelihood=likelihood, prior=prior, posterior=prior, log_evidence=0.0, nobs=0)
         self._set(_known=self._pair.default)
         self._set(_known=self._value_of(known, required=False))
@@ -223,16 +224,10 @@ class ConjugateModel(Result):
             known: The known parameter for these rows, one number or one a row: `n`, `scale`, `loc`,
                 or the `exposure` of Poisson counts.
         """
-        if weights is None and type(x) is not list and all(map(np.isscalar, known.values())):
-            array = to_numpy(x, "x")
-            if array.size > 1000 and not self.likelihood._event_ndim and can_count(array):
-                # A refusal is redone on the rows, for its row number.
-                with contextlib.suppress(InputError):
-                    return self.update(*counted(array)[:2], **known)
         values, ndim = as_numbers(x, "x"), self.likelihood._event_ndim
         if values.shape == (0,):
             return self
-        batch = as_batch(values[None] if values.ndim == ndim else values, weights, None, ndim)
+        batch = as_batch(values[None] if values.ndim == ndim else values, weights, ndim=ndim)
         value = self._value_of(known, required=self.likelihood is not Multinomial)
         if value is None and self._pair.known:
             value = np.round(np.nan_to_num(np.abs(batch.x.sum(axis=-1)), posinf=0))
@@ -263,7 +258,7 @@ class ConjugateModel(Result):
         model._set(posterior=posterior, log_evidence=self.log_evidence + float(gained), nobs=nobs)
         return model
 
-    def predictive(self, **known: object) -> Any:
+    def predictive(self, **known: object) -> Univariate | Vector:
         """The distribution of the next observation, which may have its own `n` or `exposure`."""
         return self._pair.predictive(self.posterior, self._value_of(known))
 
@@ -271,7 +266,7 @@ class ConjugateModel(Result):
         """Equal-tailed limits: a pair, or a row for each of `names` if there are several."""
         check_level(level)
         tail = (1 - level) / 2
-        limits = np.array([(law.ppf(tail), law.isf(tail)) for law in self._marginals()])
+        limits = np.array([(dist.ppf(tail), dist.isf(tail)) for dist in self._marginals()])
         return limits if len(limits) > 1 else limits[0]
 
     def summary(self) -> Report:
@@ -301,8 +296,8 @@ class ConjugateModel(Result):
         return f"{self.likelihood.__name__} with a prior on its {unknown}"
 
     def _marginals(self) -> list[Any]:
-        law = self.posterior
-        return [law.marginal(j) for j in range(law.dim)] if law._event_ndim else [law]
+        dist = self.posterior
+        return [dist.marginal(j) for j in range(dist.dim)] if isinstance(dist, Vector) else [dist]
 
     def _value_of(self, known: Mapping[str, object], required: bool = True) -> Values:
         name = self._pair.known
@@ -316,8 +311,8 @@ class ConjugateModel(Result):
         return self._known
 
 
-def _central(law: Any) -> Values:
+def _central(dist: Any) -> Values:
     """A point well inside the support, which the mean may not be."""
-    if isinstance(law, NormalInverseGamma | InverseGamma):
-        return law._mode()
-    return min(law.mean(), math.nextafter(1, 0)) if isinstance(law, Beta) else law.mean()
+    if isinstance(dist, NormalInverseGamma | InverseGamma):
+        return dist._mode()
+    return min(dist.mean(), math.nextafter(1, 0)) if isinstance(dist, Beta) else dist.mean()

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from likely._native import core
 from likely._types import Floats, Indices
 from likely.data.arrays import as_numbers, require_finite
-from likely.distributions.vector import as_indices
+from likely.distributions.parameters import as_indices
 from likely.errors import InputError
 
 _EPSILON = np.finfo(float).eps
@@ -24,9 +23,6 @@ def schur_complement(matrix: object, block: object) -> Floats:
 def block_inverse(matrix: object, block: object) -> Floats:
     """The inverse of `matrix`, from those of its `block` and of that block's Schur complement."""
     square, inside = _partition(matrix, block)
-    # Every block of a positive definite matrix can be eliminated, so any order gives this.
-    if (inverse := core.likelihood.definite_inverse(square)) is not None:
-        return inverse
     rest = others(inside, len(square))
     a, b, c, d = _blocks(square, inside, rest)
     size, unit = len(a), np.eye(len(square), order="F")

@@ -1,46 +1,42 @@
 """Distributions whose log-density, derivatives and tails are in the core."""
 
-import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats
 from likely.distributions.fitting.passes import Batch, Rows
+from likely.distributions.fitting.result import DistributionFit
 from likely.distributions.fitting.scalar import fit_scalar
 from likely.distributions.parameters import Derivatives, Values
 from likely.distributions.shapes import expanded
 from likely.distributions.univariate import ISF, PPF, Univariate
-
-if TYPE_CHECKING:
-    from likely.distributions.fitting.result import DistributionFit
 
 apply = core.likelihood.apply
 
 
 class Compiled(Univariate):
     _fit_kind = "distribution"
-    _read_in_place = (*Univariate._read_in_place, np.dtype("i8"))
-    #: The law's name in the core.
+    #: The distribution's name in the core.
     _family: ClassVar[str]
     #: The parameters that can be estimated.
     _estimable: ClassVar[tuple[str, ...]]
-    #: What the core's `fit` takes when nothing is fixed: NaN for each parameter to estimate.
-    _all_free: ClassVar[tuple[float, ...]]
     #: Families that are this one with parameters fixed: by name, those values, and this family's
     #: names for their parameters.
     _special_cases: ClassVar[Mapping[str, tuple[Mapping[str, float], tuple[str, ...]]]] = {}
     #: Parameters that a fit must be given.
     _given: ClassVar[tuple[str, ...]] = ()
+    #: Parameters whose Wald limits stay valid when another is on the boundary, as their estimates
+    #: are uncorrelated with its.
+    _orthogonal: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         names = getattr(cls, "_domains", ())
         cls._estimable = tuple(name for name in names if name not in cls._given)
-        cls._all_free = (math.nan,) * len(cls._estimable)
 
     @property
     def free_parameters(self) -> list[str]:
@@ -82,9 +78,14 @@ class Compiled(Univariate):
         if terms is None:
             self._require_support(batch)
         assert terms is not None
-        size = len(self._estimable)
-        return terms[1 : 1 + size], lambda: -terms[4:].reshape(3, 3)[:size, :size]
+        score, hessian = terms
+        return score, lambda: -hessian
 
     @classmethod
-    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> "DistributionFit":
+    def _widest(cls, fixed: Mapping[str, float]) -> Self:
+        """A member whose support holds that of every other with these fixed values."""
+        return cls(*({**dict.fromkeys(cls._domains, 0.5), **fixed}[name] for name in cls._domains))
+
+    @classmethod
+    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> DistributionFit[Self]:
         return fit_scalar(cls, rows, fixed)

@@ -13,7 +13,9 @@ from likely.distributions.fitting.result import NoMaximumError, int_if_whole, no
 from likely.distributions.parameters import REAL, Values
 from likely.distributions.smoothing import SmoothDensity, check_basis, regress
 from likely.errors import (
+    DataWarning,
     InputError,
+    warn,
 )
 
 # A density has about twice this many bins, and its log is tabulated at `_STEPS` points in each.
@@ -35,12 +37,12 @@ def smooth_density(
         basis: "spline", natural and cubic; or "poly", whose degree 2 is the normal distribution.
         weights: How many times each value was seen.
         support: The ends of the interval outside which the density is 0. An end that is not given
-            lies as far beyond the data as their last gap is wide, but does not cross 0.
+            lies as far beyond the data as the last two values are apart, but does not cross 0.
     """
     check_basis(df, basis)
-    batch = as_batch(x, weights, None, 0)
+    batch = as_batch(x, weights)
     require_finite(batch.x if weights is None else np.where(batch.weights, batch.x, 0.0), "x")  # type: ignore[arg-type]
-    values, masses, _ = batch.weighted()
+    values, masses = batch.weighted()[:2]
     if not len(values):
         no_observations()
     sample = _Sorted(values, masses)
@@ -50,6 +52,7 @@ def smooth_density(
             f"All the values of x are equal, to {values[0]:.15g}: no density fits."
         )
     low, high = _ends(values, support)
+    _warn_of_point_mass(sample)
     first, centre, third = quantiles(np.array([0.25, 0.5, 0.75]))
     unit = 2 * (third - first) or high - low
     spline = basis == "spline"
@@ -125,7 +128,7 @@ class _Sorted:
     def between_values(
         self, even: Floats, own: Floats, scaled: Callable[[Floats], Values]
     ) -> Floats:
-        """Edges for bins. One at a value, or among rounded values, goes to the middle of a gap."""
+        """Edges for bins. One at a value, or among rounded values, goes midway between two."""
         edges, values = np.hstack([even, own]), self.values
         places = values.searchsorted(edges)
         below, above = (
@@ -139,6 +142,34 @@ class _Sorted:
         ]
         rounded = (tied[0] | tied[1]) & (scaled(above) - scaled(below) < 0.5) & (below < above)
         return np.where(rounded | (edges == above), below / 2 + above / 2, edges)
+
+
+def _warn_of_point_mass(sample: _Sorted) -> None:
+    """Rounding ties every value about as often as its neighbours. A cap or exact zeros do not."""
+    values = sample.values
+
+    def weight_at(x: Floats) -> Floats:
+        ends = (sample.weight_before(values.searchsorted(x, side)) for side in ("right", "left"))
+        return np.subtract(*ends)
+
+    common = np.unique(sample.quantiles((np.arange(200) + 0.5) / 200))
+    places = values.searchsorted(common) - 1, values.searchsorted(common, "right")
+    sides = (
+        weight_at(values.take(k, mode="clip")) * ((k >= 0) & (k < len(values))) for k in places
+    )
+    own, beside = weight_at(common), np.maximum(*sides)
+    total = float(sample.weight_before(np.array([len(values)]))[0])
+    # Weights may be on any scale, so one row counts as at least their mean.
+    row = max(total / len(values), 1.0) if len(values) > 100 else 1.0
+    if (spikes := (own > 5 * beside + 10 * row) & (own >= total / 100)).any():
+        top = int(np.argmax(own * spikes))
+        warn(
+            DataWarning(
+                f"{own[top] / total:.0%} of x is exactly {common[top]:.15g}. A smooth density "
+                "cannot hold a point mass, so its quantiles may be far off. Smooth the other "
+                "values alone."
+            )
+        )
 
 
 def _ends(values: Floats, support: Any) -> tuple[float, float]:

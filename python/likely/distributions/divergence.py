@@ -12,7 +12,7 @@ from likely.distributions.families.empirical import Empirical
 from likely.distributions.families.gamma import ChiSquared, Gamma
 from likely.distributions.families.location import Normal, StudentT
 from likely.distributions.families.positive import Exponential, Weibull
-from likely.distributions.fitting.result import check_same_measure
+from likely.distributions.fitting.result import refuse_measures
 from likely.distributions.parameters import Values
 from likely.distributions.univariate import Univariate
 from likely.errors import InputError
@@ -47,7 +47,7 @@ def cross_entropy(p: Distribution, q: Distribution) -> Values:
     if isinstance(p, Empirical):
         return -np.mean(q.logpdf(p.x.reshape(-1, *[1] * len(q._batch))), axis=0)
     if p.discrete and not q.discrete:
-        check_same_measure([type(p), type(q)])
+        refuse_measures([type(p)], [type(q)])
     return p.entropy() + kl_divergence(p, q)
 
 
@@ -78,16 +78,16 @@ def _check_pair(p: Any, q: Any) -> tuple[int, ...]:
 
 
 def _in_one_family(p: Any, q: Any) -> tuple[Any, Any]:
-    """The same two laws, as members of one family where they are."""
+    """The same two distributions, as members of one family where they are."""
 
-    def simplest(law: Any) -> Any:
-        if isinstance(law, StudentT) and np.all(law.df == math.inf):
-            return Normal(law.loc, law.scale)
-        return Gamma.from_chi_squared(law.df, law.scale) if isinstance(law, ChiSquared) else law
+    def simplest(dist: Any) -> Any:
+        if isinstance(dist, StudentT) and np.all(dist.df == math.inf):
+            return Normal(dist.loc, dist.scale)
+        return Gamma.from_chi_squared(dist.df, dist.scale) if isinstance(dist, ChiSquared) else dist
 
-    def beside(law: Any, other: Any) -> Any:
-        widen = isinstance(law, Exponential) and isinstance(other, Gamma | Weibull)
-        return type(other)(1.0, law.scale) if widen else law
+    def beside(dist: Any, other: Any) -> Any:
+        widen = isinstance(dist, Exponential) and isinstance(other, Gamma | Weibull)
+        return type(other)(1.0, dist.scale) if widen else dist
 
     p, q = simplest(p), simplest(q)
     return beside(p, q), beside(q, p)

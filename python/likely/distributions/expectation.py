@@ -42,7 +42,7 @@ class UnresolvedError(InputError):
 
 
 def expectation(
-    law: Any,
+    dist: Any,
     function: Function,
     tolerance: float = 1e-12,
     near: float | None = None,
@@ -55,46 +55,46 @@ def expectation(
         trusted: False at far values where rounding has spoilt the function.
     """
     with np.errstate(all="ignore"):
-        if law.discrete:
-            return _summed(law, function, tolerance, near)
-        return _Integral(law, function, tolerance, trusted).value(near)
+        if dist.discrete:
+            return _summed(dist, function, tolerance, near)
+        return _Integral(dist, function, tolerance, trusted).value(near)
 
 
-def _refuse(law: Any) -> NoReturn:
+def _refuse(dist: Any) -> NoReturn:
     raise UnresolvedError(
-        f"The mean of this function under {law!r} cannot be found: it is infinite, depends on "
+        f"The mean of this function under {dist!r} cannot be found: it is infinite, depends on "
         "values that floating point cannot hold or tell apart, or the function jumps too often. "
         "Rescale the problem, or pass draws from the distribution."
     )
 
 
-def _summed(law: Any, function: Function, tolerance: float, near: float | None) -> float:
-    if not isinstance(law, Counts):
-        x, masses = law._atoms()
+def _summed(dist: Any, function: Function, tolerance: float, near: float | None) -> float:
+    if not isinstance(dist, Counts):
+        x, masses = dist._atoms()
         return float((masses * function(x)).sum())
     for negligible in 10.0 ** -np.arange(30, 301, 90):
-        x, masses = law._atoms(negligible, near)
+        x, masses = dist._atoms(negligible, near)
         terms = masses * function(x)
         if not math.isfinite(total := float(terms.sum())):
             if _overflows(function, x[~np.isfinite(terms)]):
                 break
             return total
         ends, size = [x.argmin(), x.argmax()], np.abs(terms).sum()
-        left_out = np.array([law.cdf(x.min() - 1), law.sf(x.max())]) @ np.abs(function(x[ends]))
+        left_out = np.array([dist.cdf(x.min() - 1), dist.sf(x.max())]) @ np.abs(function(x[ends]))
         if not left_out <= tolerance * size:
             continue
         if near is None or tolerance > _ACCEPTABLE or np.ptp(x) < len(x):
             return total
         # The rule skips counts. If the function is smooth, rules that skip others agree with it.
-        rules = (law._atoms(negligible, near, shift=shift) for shift in (1, 1237))
-        gaps = (abs((own * function(at)).sum() - total) for at, own in rules)
-        if np.ptp(x) > _MOST_SUMMED / 10 and max(gaps) <= _ACCEPTABLE / 100 * size:
+        rules = (dist._atoms(negligible, near, shift=shift) for shift in (1, 1237))
+        differences = (abs((own * function(at)).sum() - total) for at, own in rules)
+        if np.ptp(x) > _MOST_SUMMED / 10 and max(differences) <= _ACCEPTABLE / 100 * size:
             return total
         if np.ptp(x) > _MOST_SUMMED:
             break
-        x, masses = law._atoms(negligible, shift=_MOST_SUMMED)
+        x, masses = dist._atoms(negligible, shift=_MOST_SUMMED)
         return float((masses * function(x)).sum())
-    _refuse(law)
+    _refuse(dist)
 
 
 def _overflows(function: Function, x: Floats) -> bool:
@@ -109,23 +109,23 @@ def _overflows(function: Function, x: Floats) -> bool:
 
 @dataclass(frozen=True)
 class _Integral:
-    law: Any
+    dist: Any
     function: Function
     tolerance: float
     trusted: Function | None
 
     def value(self, near: float | None) -> float:
-        ends = np.array(self.law.support())
+        ends = np.array(self.dist.support())
         # The last 4,096 numbers before an end are too coarse a grid for a function with a pole.
         margins = np.maximum(4096 * np.abs(np.spacing(ends)), 2.0**-1000) * [1, -1]
         inside = np.where(np.isinf(ends), np.sign(ends) * 2.0**1000, ends + margins)
         low, high = limits = np.clip(self.odds(inside), -_DEEPEST, _DEEPEST)
         if not low < high:
-            _refuse(self.law)
+            _refuse(self.dist)
         edges = np.union1d(np.clip(_FIRST_EDGES, low, high), np.linspace(low, high, 9))
         x = self.quantiles(edges)
         if len(bulk := x[np.abs(edges) < 20]) and np.ptp(bulk) < 1e5 * np.spacing(abs(bulk[0])):
-            _refuse(self.law)
+            _refuse(self.dist)
         if not len(usable := np.flatnonzero(self.usable(x))):
             return self.beyond_use(x[len(x) // 2 :][:1])
 
@@ -149,16 +149,16 @@ class _Integral:
             math.isfinite(body)
             and not error + doubt <= max(_ACCEPTABLE, 100 * self.tolerance) * size
         ):
-            _refuse(self.law)
+            _refuse(self.dist)
         return total + body
 
     def odds(self, x: Floats) -> Values:
-        return self.law.logcdf(x) - self.law.logsf(x)
+        return self.dist.logcdf(x) - self.dist.logsf(x)
 
     def quantiles(self, odds: Floats) -> Floats:
         tails, upper, x = 1 / (1 + np.exp(np.abs(odds))), odds > 0, np.empty(len(odds))
-        x[upper] = self.law._quantile(tails[upper], True)
-        x[~upper] = self.law._quantile(tails[~upper], False)
+        x[upper] = self.dist._quantile(tails[upper], True)
+        x[~upper] = self.dist._quantile(tails[~upper], False)
         return x
 
     def at(self, x: Floats) -> Floats:
@@ -170,7 +170,7 @@ class _Integral:
     def beyond_use(self, x: Floats) -> float:
         """The value of a function that is nowhere finite."""
         if _overflows(self.function, x) or math.isfinite(value := self.at(x).item()):
-            _refuse(self.law)
+            _refuse(self.dist)
         return value
 
     def last_usable(self, good: float, bad: float) -> tuple[float, float | None]:
@@ -211,16 +211,18 @@ class _Integral:
             sums, sizes = widths * (values @ _WEIGHTS), widths * (np.abs(values) @ _WEIGHTS)
             errors = widths * np.abs(values @ _TO_SERIES[:, -3:]).sum(axis=1)
             scale = size + sizes.sum()
-            rough = (errors > self.tolerance * scale) | broken.any(axis=1) & (widths > 1e-9)
-            # Many rough panels mean rounding noise, or else many jumps.
+            unresolved = (errors > self.tolerance * scale) | broken.any(axis=1) & (widths > 1e-9)
+            # Many unresolved panels mean rounding noise, or else many jumps.
             enough = errors.sum() < max(_ACCEPTABLE / 10, 10 * self.tolerance) * scale
-            if not 0 < rough.sum() < (200 if enough else 20_000):
+            if not 0 < unresolved.sum() < (200 if enough else 20_000):
                 break
-            done = ~rough
+            done = ~unresolved
             total, error = total + sums[done].sum(), error + errors[done].sum()
-            size, sums, errors = size + sizes[done].sum(), sums[rough], errors[rough]
-            starts = (starts[rough, None] + widths[rough, None] * (np.arange(8) / 8)).ravel()
-            widths = widths[rough].repeat(8) / 8
+            size, sums, errors = size + sizes[done].sum(), sums[unresolved], errors[unresolved]
+            starts = (
+                starts[unresolved, None] + widths[unresolved, None] * (np.arange(8) / 8)
+            ).ravel()
+            widths = widths[unresolved].repeat(8) / 8
         return float(total + sums.sum()), float(error + errors.sum()), float(scale)
 
 

@@ -74,9 +74,9 @@ class ExponentialFamily(Distribution):
     def _divergence(self, other: Self) -> Values:
         point, statistics, _ = self._anchor()
         change = self._natural() - other._natural()
-        tilt = np.where(statistics == 0, 0.0, change * statistics).sum(axis=-1)
+        linear = np.where(statistics == 0, 0.0, change * statistics).sum(axis=-1)
         at_point = other.logpdf(point)
-        divergence = np.where(at_point == -np.inf, np.inf, self.logpdf(point) - at_point + tilt)
+        divergence = np.where(at_point == -np.inf, np.inf, self.logpdf(point) - at_point + linear)
         for name in self._known:
             divergence = np.where(getattr(self, name) == getattr(other, name), divergence, np.nan)
         return divergence
@@ -100,21 +100,3 @@ class ExponentialFamily(Distribution):
 
     def _log_carrier(self, x: Floats) -> Values:
         raise NotImplementedError
-
-
-def mean_log_gap(shape: Values) -> Values:
-    """digamma(shape) - log(shape): the mean of the log of a gamma variable whose mean is 1."""
-    from scipy.special import digamma
-
-    direct, large = digamma(shape) - np.log(shape), shape > 40
-    if not np.count_nonzero(large):
-        return direct
-    r = 1 / shape
-    series = -r * (1 / 2 + r * (1 / 12 - r * r * (1 / 120 - r * r * (1 / 252 - r * r / 240))))
-    return np.where(large, series, direct)
-
-
-def trigamma(x: Values) -> Values:
-    from scipy.special import zeta
-
-    return zeta(2, x)

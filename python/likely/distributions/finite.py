@@ -34,6 +34,12 @@ class Finite(Univariate):
         above = np.concatenate([zero, weights[..., ::-1]], axis=-1).cumsum(axis=-1)[..., ::-1]
         return below / below[..., -1:], above / above[..., :1]
 
+    @cached_property
+    def _reached(self) -> Floats:
+        """The cdf at each value. Near 1, the other tail has less rounding."""
+        below, above = (tail[..., 1:] for tail in self._steps)
+        return np.where(below > 0.5, np.maximum(below, 1 - above), below)
+
     def _steps_up_to(self, x: Array) -> Array:
         return np.asarray(np.searchsorted(self._table[0], x, side="right"))
 
@@ -61,11 +67,12 @@ class Finite(Univariate):
         return np.log(self._masses)
 
     def _quantile(self, q: Floats, upper: bool) -> Values:
-        rising = -self._steps[1][..., 1:] if upper else self._steps[0][..., 1:]
+        rising = -self._steps[1][..., 1:] if upper else self._reached
+        # Rounding in the masses and their running sum must not miss a step that equals the level.
+        rounding = min(1e-13 + 2e-16 * rising.shape[-1], 1e-10)
+        slack = 4e-16 * q + rounding * np.minimum(q, 1 - q)
         # The floor passes over leading values that have no mass.
-        target = np.maximum(
-            (-q if upper else q) - 4e-16 * q, np.nextafter(-1.0 if upper else 0.0, 1)
-        )
+        target = np.maximum((-q if upper else q) - slack, np.nextafter(-1.0 if upper else 0.0, 1))
         if self._batch:
             index = (rising < target[..., None]).sum(axis=-1)
         else:

@@ -78,7 +78,7 @@ class MonotoneBinomial(Result):
     plot = plotted_by("monotone_curve")
 
     def __init__(self, table: Floats, increasing: bool) -> None:
-        self.__dict__.update(
+        self._set(
             x=table[0], successes=table[1], trials=table[2], prob=table[3], increasing=increasing
         )
 
@@ -102,13 +102,13 @@ class MonotoneBinomial(Result):
 
         if not (isinstance(p, Real) and 0 < p < 1):
             raise InputError(f"p must lie between 0 and 1, such as 0.5, but it is {p!r}.")
-        # With few doses the test is of one proportion on one side. With many, its law is near 0.6
-        # times a chi-squared (Banerjee and Wellner 2001). The larger cut-off covers both.
+        # With few doses the test is of one proportion on one side. With many, its distribution is
+        # near 0.6 times a chi-squared (Banerjee and Wellner 2001). The larger cut-off covers both.
         cut = max(0.65 * critical_value(level) ** 2, max(float(ndtri(level)), 0.0) ** 2)
         x, prob = self.x[self._rising], self.prob[self._rising]
-        below, through = (find(prob, p) for find in (bisect_left, bisect_right))
-        if through > below:
-            value = x[below] / 2 + x[through - 1] / 2
+        below, beyond = (find(prob, p) for find in (bisect_left, bisect_right))
+        if beyond > below:
+            value = x[below] / 2 + x[beyond - 1] / 2
         elif 0 < below < len(x):
             value = float(np.interp(p, prob[below - 1 : below + 1], x[below - 1 : below + 1]))
         else:

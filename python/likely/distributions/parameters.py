@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from likely._types import Floats
-from likely.data.arrays import as_numbers, first_cell
+from likely._types import Array, Floats
+from likely.data.arrays import as_numbers, first_cell, to_numpy
 from likely.errors import InputError
 
 #: A NumPy number, or an array of them.
@@ -78,3 +78,21 @@ def as_probabilities(p: object, name: str = "p") -> Floats:
             "Divide it by its sum."
         )
     return np.divide(array, totals, out=array, where=off > 1e-15) if worst > 1e-15 else array
+
+
+def as_indices(index: object, size: int, name: str) -> Array:
+    """Distinct positions below `size`. Negative ones count from the end. A mask will do."""
+    chosen = np.arange(size)[index] if isinstance(index, slice) else to_numpy(index, name)
+    if chosen.dtype == bool and chosen.shape == (size,):
+        return np.flatnonzero(chosen)
+    if chosen.size == 0:
+        return np.empty(0, dtype=np.intp)
+    if chosen.dtype.kind in "iu" and chosen.ndim < 2:
+        places = [each % size for each in chosen.ravel().tolist() if -size <= each < size]
+        if len(set(places)) == chosen.size:
+            return np.array(places if chosen.ndim else places[0], dtype=np.intp)
+    raise InputError(f"{name} must hold distinct positions from 0 to {size - 1}, not {index!r}.")
+
+
+def indexed(name: str, count: int) -> tuple[str, ...]:
+    return tuple(f"{name}[{j}]" for j in range(count))

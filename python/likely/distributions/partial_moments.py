@@ -15,45 +15,45 @@ from likely.distributions.families.predictive import Lomax
 from likely.distributions.parameters import Values
 
 
-def excess_above(law: Any, x: Floats) -> Values:
+def excess_above(dist: Any, x: Floats) -> Values:
     """The mean of X - E[X] where X > x and 0 elsewhere, or NaN if there is no formula.
 
-    For most laws it is the density times a quadratic (Diaconis and Zabell 1991), whose two factors
-    are kept apart so that neither overflows.
+    For most distributions it is the density times a quadratic (Diaconis and Zabell 1991), whose two
+    factors are kept apart so that neither overflows.
     """
     from scipy.special import entr, gammainc, ndtr
 
-    x = np.floor(x) if law.discrete else x
-    match law:
+    x = np.floor(x) if dist.discrete else x
+    match dist:
         case LogNormal():
-            z = (np.log(np.maximum(x, 0)) - law.loc) / law.scale
-            return law.mean() * (ndtr(z) - ndtr(z - law.scale))
+            z = (np.log(np.maximum(x, 0)) - dist.loc) / dist.scale
+            return dist.mean() * (ndtr(z) - ndtr(z - dist.scale))
         case Weibull():
-            return law.mean() * (law.cdf(x) - gammainc(1 + 1 / law.shape, -law.logsf(x)))
+            return dist.mean() * (dist.cdf(x) - gammainc(1 + 1 / dist.shape, -dist.logsf(x)))
         case Logistic():
-            return law.scale * (entr(law.cdf(x)) + entr(law.sf(x)))
+            return dist.scale * (entr(dist.cdf(x)) + entr(dist.sf(x)))
         case Normal():
-            first, second = law.scale, law.scale
+            first, second = dist.scale, dist.scale
         case StudentT():
-            first = np.hypot(law.scale, (x - law.loc) / np.sqrt(law.df))
-            second = first / (1 - 1 / law.df)
+            first = np.hypot(dist.scale, (x - dist.loc) / np.sqrt(dist.df))
+            second = first / (1 - 1 / dist.df)
         case Exponential():
-            first, second = x, law.scale
+            first, second = x, dist.scale
         case Gamma() | ChiSquared():
-            first, second = x, law._scale
+            first, second = x, dist._scale
         case InverseGamma():
-            first, second = x, x / (law.shape - 1)
+            first, second = x, x / (dist.shape - 1)
         case Lomax():
-            first, second = x, (x + law.scale) / (law.shape - 1)
+            first, second = x, (x + dist.scale) / (dist.shape - 1)
         case Beta():
-            first, second = x, (1 - x) / (law.a + law.b)
+            first, second = x, (1 - x) / (dist.a + dist.b)
         case Poisson():
-            first, second = law.rate, 1.0
+            first, second = dist.rate, 1.0
         case Bernoulli() | Binomial():
-            first, second = law.n - x, law.p
+            first, second = dist.n - x, dist.p
         case NegativeBinomial():
-            first, second = law.mu, 1 + x / law.theta
+            first, second = dist.mu, 1 + x / dist.theta
         case _:
             return math.nan
-    product = np.exp(np.log(first) + np.log(second) + law.logpdf(x))
+    product = np.exp(np.log(first) + np.log(second) + dist.logpdf(x))
     return np.where((first > 0) & (second > 0), product, 0.0)

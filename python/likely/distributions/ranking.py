@@ -1,22 +1,27 @@
 """Several families fitted to one sample and ranked by AIC."""
 
+import math
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from likely._types import Floats
 from likely.data.streams import CHANGED
 from likely.distributions.base import Distribution
+from likely.distributions.compiled import Compiled
 from likely.distributions.families.beta import Beta
 from likely.distributions.families.counts import Bernoulli, NegativeBinomial, Poisson
 from likely.distributions.families.gamma import Gamma, InverseGamma
 from likely.distributions.families.location import Cauchy, Logistic, Normal, StudentT
 from likely.distributions.families.positive import Exponential, LogNormal, Weibull
+from likely.distributions.fitting.goodness import GoodnessOfFit
 from likely.distributions.fitting.observations import with_rows
 from likely.distributions.fitting.passes import Batch, Rows
-from likely.distributions.fitting.result import DistributionFit, check_same_measure
+from likely.distributions.fitting.result import DistributionFit, refuse_measures
+from likely.distributions.fitting.rounding import rounded
+from likely.distributions.fitting.scalar import ScalarFit, fit_rounded
+from likely.distributions.fitting.summary import Summary
 from likely.distributions.parameters import COUNT
 from likely.distributions.univariate import Univariate
 from likely.errors import ConvergenceError, InputError, check_choice
@@ -32,9 +37,8 @@ _KINDS: Mapping[str, tuple[type[Distribution], ...]] = {
     ),
     "counts": (Bernoulli, Poisson, NegativeBinomial),
 }
-_PRIME = 1021
-#: In AIC. Chance seldom gives a wrong family such a lead.
-_CLEAR_LEAD = 20
+#: The p-value below which a ranking says that its best fit is bad.
+_REJECTED = 0.01
 
 
 def fit_distributions(
@@ -44,114 +48,117 @@ def fit_distributions(
     censored: object = None,
     fixed: Mapping[type[Distribution], Mapping[str, Any]] | None = None,
     *,
+    truncated: object = None,
+    upper: object = None,
     data: object = None,
     progress: bool | None = None,
 ) -> "Ranking":
-    """Fit several families to `x` and rank them by AIC. The other arguments are those of `fit`.
+    """Fit several families to `x` and rank them by AIC.
+
+    Where families of counts stand beside continuous ones, the continuous ones are fitted to the
+    intervals that round to each whole number. All the likelihoods are then probabilities.
 
     Args:
-        families: A list of classes, all discrete or all continuous; or "continuous" or "counts" for
-            every usual one of that kind. By default, "counts" if `x` holds nothing else, unless
-            they are well spread and a continuous law, rounded, fits them far better.
+        x: The observations. This and the arguments not listed here are those of `fit`.
+        families: A list of classes, or "continuous" or "counts" for the usual ones of that kind.
+            The default is the continuous ones, and both kinds if `x` holds only counts.
         fixed: For any family, the `fixed` of its fit.
+
+    Returns:
+        A `Ranking`. Its summary says so if a chi-squared test rejects even the best fit.
+
+    Examples:
+        >>> x = lk.Gamma(2, 3).sample(500, rng=0)
+        >>> ranking = lk.fit_distributions(x, [lk.Normal, lk.Gamma, lk.LogNormal])
+        >>> list(ranking.table().index)
+        ['Gamma', 'LogNormal', 'Normal']
     """
-    return with_rows(partial(_rank, families, fixed), x, weights, censored, data, 0, progress)
-
-
-def _rank(families: Any, fixed: Any, rows: Rows) -> "Ranking":
-    if families is not None or rows.total(_other_than_counts):
-        return Ranking(*_fit_each("continuous" if families is None else families, fixed, rows), [])
-    fits, skipped = _fit_each("counts", fixed, rows)
-    if not fixed and _is_thin(rows):
-        densities, left_out = _fit_each("continuous", None, rows)
-        gaps = rows.total(partial(_rounding_gaps, [fit.dist for fit in densities]))
-        # Where it changes little from one whole number to the next, a density is the mass of each.
-        smooth = [f for f, gap in zip(densities, gaps, strict=True) if abs(gap) < 1 + 1e-3 * f.nobs]
-        lead = min(f.aic for f in fits) - min((f.aic for f in smooth), default=np.inf)
-        if lead > _CLEAR_LEAD:
-            note = (
-                f"x was taken as rounded measurements: the best law of counts is {lead:,.0f} "
-                'behind in AIC. For those, give families="counts".'
-            )
-            return Ranking(densities, left_out, [note])
-    return Ranking(
-        fits, skipped, ['x was taken as counts. For measurements, give families="continuous".']
+    roles = {"weights": weights, "censored": censored, "upper": upper, "truncated": truncated}
+    return with_rows(
+        partial(_rank, families, fixed), x, data, progress, ndim=0, labels=False, **roles
     )
 
 
-def _fit_each(families: Any, fixed: Any, rows: Rows) -> tuple[list[Any], dict[str, str]]:
-    """The fits, and why each other family has none."""
-    if isinstance(families, str):
-        check_choice("families", families, _KINDS)
-        families = _KINDS[families]
-    chosen = list(families) if isinstance(families, Iterable) else []
-    if not chosen or not all(isinstance(f, type) and issubclass(f, Univariate) for f in chosen):
-        raise InputError(f"families must list classes, as in [lk.Gamma, lk.Weibull]: {families!r}.")
-    chosen = list(dict.fromkeys(chosen))
-    check_same_measure(chosen)
+def _rank(families: Any, fixed: Any, rows: Rows) -> "Ranking":
+    if families is None:
+        counts = () if rows.total(_other_than_counts) else _KINDS["counts"]
+        families = (*counts, *_KINDS["continuous"])
+    chosen = _checked_families(families)
     if not (fixed is None or (isinstance(fixed, Mapping) and set(fixed) <= set(chosen))):
         raise InputError(f"fixed must map a chosen family's class to its values, unlike {fixed!r}.")
-    fits, failures = [], {}
+    masses, densities = ([f for f in chosen if f.discrete == kind] for kind in (True, False))
+    notes = []
+    if mixed := bool(masses and densities):
+        if rows.total(_other_than_counts):
+            refuse_measures(masses, densities)
+        intervals, summary = rounded(rows), rows.total(partial(Summary.about, "poisson", 1.0))
+        notes.append(
+            "x holds whole numbers, so continuous families were fitted as rounded to them. For one "
+            'kind alone, give families="counts" or "continuous".'
+        )
+    fits: list[DistributionFit[Univariate]] = []
+    failures = {}
     for family in chosen:
+        held = (fixed or {}).get(family)
         try:
-            fits.append(family._fit(rows, (fixed or {}).get(family)))
+            if mixed and not family.discrete and issubclass(family, Compiled):
+                signature = summary.signature(summary.checksum())
+                fits.append(fit_rounded(family, rows, intervals, held, signature))
+            else:
+                fits.append(family._fit(rows, held))
         except (InputError, ConvergenceError) as error:
             if CHANGED in str(error):
                 raise
             failures[family.__name__] = error
     if not fits:
         raise next(iter(failures.values()))
-    return fits, {name: str(error) for name, error in failures.items()}
+    return Ranking(fits, {name: str(error) for name, error in failures.items()}, notes)
+
+
+def _checked_families(families: Any) -> list[Any]:
+    if isinstance(families, str):
+        check_choice("families", families, _KINDS)
+        families = _KINDS[families]
+    chosen = list(families) if isinstance(families, Iterable) else []
+    if not chosen or not all(isinstance(f, type) and issubclass(f, Univariate) for f in chosen):
+        raise InputError(f"families must list classes, as in [lk.Gamma, lk.Weibull]: {families!r}.")
+    return list(dict.fromkeys(chosen))
 
 
 def _other_than_counts(batch: Batch) -> int:
-    x = batch.weighted().x
-    return int(not (COUNT.holds(x[:64]).all() and COUNT.holds(x).all()))
-
-
-def _is_thin(rows: Rows) -> bool:
-    """Whether no whole number holds more than a seventh of the uncensored weight."""
-    weights = rows.total(_weights_by_remainder)
-    return bool(7 * weights.max() < weights.sum())
-
-
-def _weights_by_remainder(batch: Batch) -> Floats:
-    """Unlike the weights of the values themselves, these add across batches in little memory."""
-    kept = batch.weighted()
-    x, weights, _ = kept if kept.censored is None else kept.rows(~kept.censored)
-    return np.bincount((x % _PRIME).astype(np.intp), weights, _PRIME).astype(float)
-
-
-def _rounding_gaps(laws: list[Univariate], batch: Batch) -> Floats:
-    """What each log-likelihood gains if the values are taken as rounded, by Simpson's rule."""
-    kept = batch.weighted()
-    cut = np.zeros(len(kept.x), dtype=bool) if kept.censored is None else kept.censored
-    seen, limits, gaps = kept.rows(~cut), kept.rows(cut), []
-    x, places = np.unique(seen.x.astype(float), return_inverse=True)
-    weights = np.bincount(places, seen.weights)
-    with np.errstate(all="ignore"):
-        for law in laws:
-            sides = np.exp(law.logpdf([x - 0.5, x + 0.5]) - law.logpdf(x)).sum(axis=0)
-            beyond = law.logsf(limits.x + 0.5) - law.logsf(limits.x)
-            gaps.append(weights @ np.log((4 + sides) / 6) + limits.sum(beyond))
-    return np.array(gaps)
+    """An interval of counts may start at -1, or have no end."""
+    lower, upper = batch.weighted().limits()
+    whole = COUNT.holds(lower + (lower < upper)) & (COUNT.holds(upper) | (upper == math.inf))
+    return int(not whole.all())
 
 
 class Ranking(Result):
-    """Fits from the lowest AIC to the highest. Index it by position or by a family's name."""
+    """Fits from the lowest AIC to the highest. Index it by position or by a family's name.
 
-    fits: tuple[DistributionFit, ...]
+    Attributes:
+        fits: The fits, the best first.
+        goodness_of_fit: The chi-squared test of the best fit, or None if it has none.
+
+    Examples:
+        >>> ranking = lk.fit_distributions(lk.Weibull(3, 2).sample(400, rng=0))
+        >>> ranking["Weibull"].coef.round(1)
+        array([3. , 2.1])
+    """
+
+    fits: tuple[DistributionFit[Univariate], ...]
+    goodness_of_fit: GoodnessOfFit | None = None
     _skipped: dict[str, str]
     _notes: list[str]
 
     def __init__(
-        self, fits: list[DistributionFit], skipped: dict[str, str], notes: list[str]
+        self, fits: list[DistributionFit[Univariate]], skipped: dict[str, str], notes: list[str]
     ) -> None:
         ranked = tuple(sorted(fits, key=lambda fit: fit.aic))
-        self._set(fits=ranked, _skipped=skipped, _notes=notes)
+        test = ranked[0]._chi_squared() if isinstance(ranked[0], ScalarFit) else None
+        self._set(fits=ranked, goodness_of_fit=test, _skipped=skipped, _notes=notes)
 
     @property
-    def best(self) -> DistributionFit:
+    def best(self) -> DistributionFit[Univariate]:
         """The fit with the lowest AIC."""
         return self.fits[0]
 
@@ -163,7 +170,7 @@ class Ranking(Result):
     def __len__(self) -> int:
         return len(self.fits)
 
-    def __getitem__(self, key: int | str) -> DistributionFit:
+    def __getitem__(self, key: int | str) -> DistributionFit[Univariate]:
         if isinstance(key, str):
             check_choice("family", key, self._names())
             key = self._names().index(key)
@@ -181,7 +188,13 @@ class Ranking(Result):
             for name, why in self._skipped.items()
         ]
         facts = {"observations": self.best.nobs, "best": self.best.dist}
-        notes = [*self._notes, *reasons]
+        notes, test = [*self._notes, *reasons], self.goodness_of_fit
+        if test is not None and test.p_value < _REJECTED:
+            notes.insert(
+                0,
+                f"Even the best fits badly (p = {test.p_value:.2g} in a chi-squared test). Look "
+                "at best.plot() to see where the fit is poor, and whether that matters.",
+            )
         return Report("Distributions ranked by AIC", facts, self._names(), self._columns(), notes)
 
     def _names(self) -> list[str]:

@@ -13,13 +13,7 @@ def expanded(values: Array, shape: tuple[int, ...]) -> Array:
 
 def stacked(*columns: Values) -> Floats:
     """The columns along a last axis, broadcast together."""
-    shapes = {np.shape(column) for column in columns} - {()} or {()}
-    joined = np.empty(
-        (*(shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)), len(columns))
-    )
-    for place, column in enumerate(columns):
-        joined[..., place] = column
-    return joined
+    return np.stack(np.broadcast_arrays(*columns), axis=-1, dtype=float)
 
 
 def symmetric(*rows: tuple[Values, ...]) -> Floats:

@@ -23,9 +23,11 @@ from likely.distributions.parameters import NON_NEGATIVE, POSITIVE, REAL, Values
 from likely.errors import (
     AliasWarning,
     ConvergenceError,
+    DataWarning,
     InputError,
     SeparationWarning,
     check_choice,
+    warn,
 )
 from likely.pickling import stored
 from likely.regression.api import glm
@@ -39,7 +41,7 @@ if TYPE_CHECKING:
 _BASES = ("spline", "poly")
 _MOST_DF = 100
 # The search for df ends here, or after this many sizes that do no better than a plausible one.
-_MOST_TRIED, _PATIENCE = 30, 5
+_MOST_TRIED, _MOST_WITHOUT_GAIN = 30, 5
 
 
 @stored
@@ -79,7 +81,7 @@ def regress(
     # With fewer than three events each, basis functions would chase single ones.
     most = int(min(_MOST_TRIED, max(counts.sum() / 3, 2)))
     for size, layout in itertools.product([df] if df else range(1, most + 1), layouts):
-        if best is not None and size > best[1] + _PATIENCE and _is_plausible(best[3]):
+        if best is not None and size > best[1] + _MOST_WITHOUT_GAIN and _is_plausible(best[3]):
             break
         knots = np.unique(layout(np.linspace(0, 1, size + 1 if spline else 2)))
         basis = _Basis(tuple(knots.tolist()), len(knots) - 1 if spline else size, spline)
@@ -159,7 +161,26 @@ def smooth_counts(
         return np.interp(shares, np.linspace(0, 1, len(distinct)), distinct)
 
     found = regress(centres, seen, sizes, df, basis == "spline", knots_at)
-    return SmoothCounts(centres, seen, sizes, *found)
+    smooth = SmoothCounts(centres, seen, sizes, *found)
+    _warn_of_overdispersion(smooth)
+    return smooth
+
+
+def _warn_of_overdispersion(smooth: "SmoothCounts") -> None:
+    """By differences of neighbouring residuals, which too smooth a curve does not inflate."""
+    order = np.argsort(smooth.x, kind="stable")
+    counts, means = smooth.counts[order], np.maximum(smooth.fitted[order], 1.0)
+    residuals = (counts - smooth.fitted[order]) / np.sqrt(means)
+    dispersion = np.mean(np.diff(residuals) ** 2) / 2
+    # Its variance under the Poisson is at most 4 / n, and its cube root is nearly normal.
+    if dispersion ** (1 / 3) > 1 + 3.3 * math.sqrt(4 / len(counts)) / 3:
+        warn(
+            DataWarning(
+                f"The counts are overdispersed: their variance is about {dispersion:.1f} times a "
+                "Poisson's. The curve may follow noise, and its limits are too narrow. Use lk.glm "
+                'with family="negative_binomial".'
+            )
+        )
 
 
 class SmoothCounts(Result):

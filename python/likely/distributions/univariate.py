@@ -76,6 +76,13 @@ class Univariate(Distribution):
         with np.errstate(all="ignore"):
             return np.asarray(self._quantile(levels, upper))[()]
 
+    def _can_lie_between(self, lower: Array, upper: Array) -> Values:
+        low, high = self.support()
+        first, last = np.maximum(lower, low), np.minimum(upper, high)
+        if self.discrete:
+            return np.maximum(np.floor(lower) + 1, low) <= last
+        return (first < last) | ((upper == low) & self._has_mass_at(upper))
+
     def _evaluate(self, function: int, x: Array) -> Values:
         raise NotImplementedError
 

@@ -5,9 +5,9 @@ from typing import ClassVar, NoReturn
 import numpy as np
 
 from likely._types import Array, Floats
-from likely.data.arrays import as_numbers, to_numpy
+from likely.data.arrays import as_numbers
 from likely.distributions.base import Distribution
-from likely.distributions.parameters import Values
+from likely.distributions.parameters import Values, as_indices
 from likely.errors import InputError
 
 
@@ -58,8 +58,17 @@ class Vector(Distribution):
             return np.log(self.sf(x))
 
     def ppf(self, q: object) -> Values:
-        """Refused: take the `marginal` of one coordinate."""
-        self._not_on_a_line("ppf")
+        """The quantiles, if there is one coordinate. Otherwise take the `marginal` of one."""
+        return self._only_coordinate("ppf").ppf(q)
+
+    def isf(self, q: object) -> Values:
+        """The quantiles from above, if there is one coordinate."""
+        return self._only_coordinate("isf").isf(q)
+
+    def support(self) -> tuple[Values, Values]:
+        """The lowest and highest possible values, if there is one coordinate."""
+        low, high = self._only_coordinate("support").support()
+        return low, high
 
     def median(self) -> Values:
         """The median of each coordinate."""
@@ -74,14 +83,21 @@ class Vector(Distribution):
 
     def _points(self, x: object) -> Array:
         values = as_numbers(x, "x", single=True)
+        if self.dim == 1 and values.shape[-1:] != (1,):
+            return values[..., None]
         if values.shape[-1:] != (self.dim,):
             raise InputError(
                 f"x must have {self.dim} values in each row, but its shape is {values.shape}."
             )
         return values
 
+    def _only_coordinate(self, method: str) -> Values:
+        if self.dim > 1:
+            self._not_on_a_line(method)
+        return self._marginals(0)
+
     def _not_on_a_line(self, method: str) -> NoReturn:
-        self._lacks(f"{method}, being a law of vectors; use marginal(j).{method}")
+        self._lacks(f"{method}, being a distribution of vectors; use marginal(j).{method}")
 
     def _marginals(self, index: int | slice) -> Values:
         raise NotImplementedError
@@ -96,23 +112,5 @@ class Vector(Distribution):
         raise NotImplementedError
 
 
-def as_indices(index: object, size: int, name: str) -> Array:
-    """Distinct positions below `size`. Negative ones count from the end. A mask will do."""
-    chosen = np.arange(size)[index] if isinstance(index, slice) else to_numpy(index, name)
-    if chosen.dtype == bool and chosen.shape == (size,):
-        return np.flatnonzero(chosen)
-    if chosen.size == 0:
-        return np.empty(0, dtype=np.intp)
-    if chosen.dtype.kind in "iu" and chosen.ndim < 2:
-        places = [each % size for each in chosen.ravel().tolist() if -size <= each < size]
-        if len(set(places)) == chosen.size:
-            return np.array(places if chosen.ndim else places[0], dtype=np.intp)
-    raise InputError(f"{name} must hold distinct positions from 0 to {size - 1}, not {index!r}.")
-
-
 def diagonal_matrices(diagonal: Floats) -> Floats:
     return diagonal[..., None] * np.eye(diagonal.shape[-1])
-
-
-def indexed(name: str, count: int) -> tuple[str, ...]:
-    return tuple(f"{name}[{j}]" for j in range(count))

@@ -15,7 +15,7 @@ from likely.data.memory import require_memory
 from likely.distributions.base import Distribution
 from likely.distributions.families.categories import Categorical
 from likely.distributions.fitting.result import DistributionFit
-from likely.distributions.vector import indexed
+from likely.distributions.parameters import indexed
 from likely.errors import InputError, listing, suggestion
 from likely.randomness import Generator, Seed, generator
 from likely.results.figures import plotted_by

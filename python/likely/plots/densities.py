@@ -17,7 +17,7 @@ from likely.plots.thinning import bulk, histogram
 _POINTS = 400
 
 
-def density(distribution: Univariate | DistributionFit, *, ax: Axes | None = None) -> Axes:
+def density(distribution: Univariate | DistributionFit[Any], *, ax: Axes | None = None) -> Axes:
     """The density or mass of a distribution, or that of a fit over the histogram of its sample.
 
     A histogram would misplace censored values, so a censored fit shows its survival curve instead,
@@ -36,7 +36,7 @@ def density(distribution: Univariate | DistributionFit, *, ax: Axes | None = Non
     return label(ax, "Value", _height_name(distribution), repr(distribution))
 
 
-def distribution_fit(fit: DistributionFit, *, ax: Any = None) -> Any:
+def distribution_fit(fit: DistributionFit[Any], *, ax: Any = None) -> Any:
     """Two panels: `density` and `qq`. `ax` is two axes, or one for the density alone."""
     require(fit, DistributionFit, "a fitted distribution")
     sample_of(fit)
@@ -47,7 +47,11 @@ def distribution_fit(fit: DistributionFit, *, ax: Any = None) -> Any:
 
 
 def prior_posterior(
-    model: ConjugateModel, name: str | None = None, *, level: float = 0.95, ax: Axes | None = None
+    model: ConjugateModel[Any],
+    name: str | None = None,
+    *,
+    level: float = 0.95,
+    ax: Axes | None = None,
 ) -> Axes:
     """The prior and the posterior of one parameter, with its credible interval shaded."""
     require(model, ConjugateModel, "a model from conjugate")
@@ -55,7 +59,7 @@ def prior_posterior(
     check_choice("name", name, model.names)
     j = model.names.index(name)
     prior, posterior = (
-        law.marginal(j) if law._event_ndim else law for law in (model.prior, model.posterior)
+        dist.marginal(j) if dist._event_ndim else dist for dist in (model.prior, model.posterior)
     )
     limits = model.credible_interval(level).reshape(-1, 2)[j]
     (low, high), (first, last) = _bulk(posterior), _bulk(prior)
@@ -74,36 +78,36 @@ def prior_posterior(
     return label(ax, name, "Density", f"After {model.nobs:,} observations", legend)
 
 
-def _height_name(law: Univariate) -> str:
-    return "Probability" if law.discrete else "Density"
+def _height_name(dist: Univariate) -> str:
+    return "Probability" if dist.discrete else "Density"
 
 
-def _bulk(law: Univariate) -> tuple[float, float]:
-    low, inner_low, inner_high, high = law.ppf([0.0005, 0.1, 0.9, 0.9995])
+def _bulk(dist: Univariate) -> tuple[float, float]:
+    low, inner_low, inner_high, high = dist.ppf([0.0005, 0.1, 0.9, 0.9995])
     reach = 2 * (inner_high - inner_low) or np.inf
     return max(low, inner_low - reach), min(high, inner_high + reach)
 
 
-def _grid(law: Univariate, limits: tuple[float, float]) -> Floats:
+def _grid(dist: Univariate, limits: tuple[float, float]) -> Floats:
     low, high = limits
-    if law.discrete:
+    if dist.discrete:
         return np.unique(np.linspace(np.ceil(low), np.floor(high), _POINTS).round())
     return low + (np.arange(_POINTS) + 0.5) * (high - low) / _POINTS
 
 
-def _draw(ax: Axes, law: Univariate, limits: tuple[float, float], **style: Any) -> Any:
-    x = _grid(law, limits)
-    if law.discrete:
+def _draw(ax: Axes, dist: Univariate, limits: tuple[float, float], **style: Any) -> Any:
+    x = _grid(dist, limits)
+    if dist.discrete:
         whole_ticks(ax.xaxis)
-    if law.discrete and len(x) <= 60:
-        [line] = ax.plot(x, law.pdf(x), "o", markersize=4, **style)
-        ax.vlines(x, 0, law.pdf(x), color=line.get_color(), linewidth=1)
+    if dist.discrete and len(x) <= 60:
+        [line] = ax.plot(x, dist.pdf(x), "o", markersize=4, **style)
+        ax.vlines(x, 0, dist.pdf(x), color=line.get_color(), linewidth=1)
         return line
-    return ax.plot(x, law.pdf(x), **style)[0]
+    return ax.plot(x, dist.pdf(x), **style)[0]
 
 
-def _fitted(fit: DistributionFit, ax: Axes | None) -> Axes:
-    (x, weights, censored), law = sample_of(fit), fit.dist
+def _fitted(fit: DistributionFit[Any], ax: Axes | None) -> Axes:
+    (x, weights, censored), dist = sample_of(fit)[:3], fit.dist
     ax = axes(ax)
     if censored is not None and censored.any():
         values, seen, lost = tallied(x, weights, censored)
@@ -111,12 +115,14 @@ def _fitted(fit: DistributionFit, ax: Axes | None) -> Axes:
         end = bulk(x)[1]
         kept = np.unique(np.searchsorted(values, np.linspace(values[0], end, 2000), "right") - 1)
         [steps] = ax.step(values[kept], survival(seen, lost)[kept], where="post", color="C0")
-        grid = _grid(law, (values[0], end))
-        style = "steps-post" if law.discrete else "default"
-        [line] = ax.plot(grid, law.sf(grid), color="C1", drawstyle=style)
+        grid = _grid(dist, (values[0], end))
+        style = "steps-post" if dist.discrete else "default"
+        [line] = ax.plot(grid, dist.sf(grid), color="C1", drawstyle=style)
         legend = [(steps, "Kaplan-Meier"), (line, "fitted")]
-        return label(ax, "Value", "Share beyond", repr(law), legend)
-    bars, edges = histogram(ax, x, weights, whole=law.discrete)
-    line = _draw(ax, law, (edges[0], edges[-1]), color="C1")
+        return label(ax, "Value", "Share beyond", repr(dist), legend)
+    bars, edges = histogram(ax, x, weights, whole=dist.discrete)
+    line = _draw(ax, dist, (edges[0], edges[-1]), color="C1")
     ax.set_ylim(0, min(ax.get_ylim()[1], 2 * bars.get_data().values.max()))
-    return label(ax, "Value", _height_name(law), repr(law), [(bars, "observed"), (line, "fitted")])
+    return label(
+        ax, "Value", _height_name(dist), repr(dist), [(bars, "observed"), (line, "fitted")]
+    )

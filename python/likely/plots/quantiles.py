@@ -19,7 +19,7 @@ from likely.regression.fit import GLMFit
 _TAIL = 200
 
 
-def qq(fit: GLMFit | DistributionFit, *, ax: Axes | None = None) -> Axes:
+def qq(fit: GLMFit | DistributionFit[Any], *, ax: Axes | None = None) -> Axes:
     """A QQ plot: of a distribution's sample, or of a GLM's quantile residuals.
 
     Censored values give Kaplan-Meier positions. A GLM with no distribution to take quantiles of
@@ -28,12 +28,12 @@ def qq(fit: GLMFit | DistributionFit, *, ax: Axes | None = None) -> Axes:
     require(fit, GLMFit | DistributionFit, "a fitted distribution or a GLM with no penalty")
     if isinstance(fit, GLMFit):
         return residual_qq(FittedRows(fit), axes(ax))
-    x, weights, censored = sample_of(fit)
+    x, weights, censored = sample_of(fit)[:3]
     ax = _draw(axes(ax), fit.dist, *ranked(x, weights, censored))
     return label(ax, "Fitted quantile", "Observed quantile", "QQ plot")
 
 
-def sample_of(fit: DistributionFit) -> Batch:
+def sample_of(fit: DistributionFit[Any]) -> Batch:
     """The rows of the fit that have weight."""
     if not isinstance(fit.dist, Univariate):
         raise InputError(
@@ -46,8 +46,8 @@ def sample_of(fit: DistributionFit) -> Batch:
             "This figure needs the rows of the fit, which this one does not keep. Draw "
             "fit.dist.plot(), or fit.plot('coefficients')."
         )
-    x, weights, censored = map(joined, zip(*rows.total(_listed), strict=True))
-    return Batch(x.astype(float, copy=False), weights, censored)
+    x, *others = map(joined, zip(*rows.total(_listed), strict=True))
+    return Batch(x.astype(float, copy=False), *others)
 
 
 def _listed(batch: Batch) -> list[Batch]:
@@ -55,7 +55,7 @@ def _listed(batch: Batch) -> list[Batch]:
 
 
 def ranked(x: Array, weights: Any = None, censored: Any = None) -> tuple[Array, Floats]:
-    """Some of the uncensored values in order, with the share of the law that lies below each."""
+    """Some of the uncensored values in order, with the probability below each."""
     if weights is None and censored is None:
         ordered = np.sort(x)
         kept = _spread(len(x))

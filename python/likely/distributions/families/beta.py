@@ -7,21 +7,11 @@ import numpy as np
 
 from likely._types import Array, Floats
 from likely.distributions.compiled import Compiled
-from likely.distributions.exponential_family import (
-    Anchor,
-    ExponentialFamily,
-    mean_log_gap,
-    trigamma,
-)
-from likely.distributions.families.positive import cumulative_hazard
+from likely.distributions.exponential_family import Anchor, ExponentialFamily
 from likely.distributions.parameters import POSITIVE, Values
 from likely.distributions.shapes import stacked, symmetric
-from likely.distributions.univariate import CDF
+from likely.distributions.special import digamma_minus_log, trigamma
 from likely.randomness import Generator
-
-
-def _is(shape: Values, value: float) -> bool:
-    return bool(shape.ndim == 0 and shape == value)
 
 
 class Beta(Compiled, ExponentialFamily):
@@ -61,24 +51,6 @@ class Beta(Compiled, ExponentialFamily):
             Beta(np.minimum(self.a, self.b), np.maximum(self.a, self.b))
         )
 
-    def _evaluate(self, function: int, x: Array) -> Values:
-        # Where a shape is 1, these have closed forms that are quicker.
-        if function != CDF or not (_is(self.a, 1) or _is(self.b, 1)):
-            return super()._evaluate(function, x)
-        self._against(x.shape)
-        x = np.minimum(np.maximum(x, 0.0, dtype=float), 1.0)
-        with np.errstate(all="ignore"):
-            return x**self.a if _is(self.b, 1) else 0.0 - np.expm1(self.b * np.log1p(-x))
-
-    def _quantile(self, q: Floats, upper: bool) -> Values:
-        if _is(self.b, 1):
-            return np.exp(np.log1p(-q) / self.a) if upper else q ** (1 / self.a)
-        if _is(self.a, 1):
-            return -np.expm1(-cumulative_hazard(q, upper) / self.b)
-        if _is(self.a, 0.5) and _is(self.b, 0.5):
-            return np.sin(math.pi / 2 * (1 - q if upper else q)) ** 2
-        return super()._quantile(q, upper)
-
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
         return rng.beta(self.a, self.b, shape)
 
@@ -101,8 +73,8 @@ class Beta(Compiled, ExponentialFamily):
         return stacked(np.log(x), np.log1p(-x))
 
     def _anchor(self) -> Anchor:
-        gaps = mean_log_gap(self._natural()) - mean_log_gap(stacked(self.a + self.b))
-        return Anchor(self._mean(), gaps, -gaps.sum(axis=-1))
+        logs = digamma_minus_log(self._natural()) - digamma_minus_log(stacked(self.a + self.b))
+        return Anchor(self._mean(), logs, -logs.sum(axis=-1))
 
     def _log_normalizer(self) -> Values:
         from scipy.special import betaln

@@ -1,6 +1,6 @@
 """Draws from a finite set of categories: one at a time, or counted."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -8,12 +8,16 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats
-from likely.distributions.discrete import summation_rule
+from likely.data.arrays import to_numpy
 from likely.distributions.exponential_family import ExponentialFamily
 from likely.distributions.families.counts import Binomial, Poisson
 from likely.distributions.finite import Finite
 from likely.distributions.fitting.passes import Batch, Rows
-from likely.distributions.fitting.proportions import fit_categorical, fit_multinomial
+from likely.distributions.fitting.proportions import (
+    category_names,
+    fit_categorical,
+    fit_multinomial,
+)
 from likely.distributions.fitting.result import DistributionFit
 from likely.distributions.parameters import (
     COUNT,
@@ -22,8 +26,9 @@ from likely.distributions.parameters import (
     Derivatives,
     Values,
     as_probabilities,
+    indexed,
 )
-from likely.distributions.vector import Vector, diagonal_matrices, indexed
+from likely.distributions.vector import Vector, diagonal_matrices
 from likely.errors import InputError
 from likely.randomness import Generator
 
@@ -47,13 +52,13 @@ class _Proportions(ExponentialFamily):
         self._require_support(batch)
         counts = self._counts(batch.weighted())
         slopes = np.where(counts > 0, counts / self.p, 0.0)
-        bends = np.where(counts > 0, slopes / self.p, 0.0)
-        return slopes[:-1] - slopes[-1], lambda: np.diag(bends[:-1]) + bends[-1]
+        curvatures = np.where(counts > 0, slopes / self.p, 0.0)
+        return slopes[:-1] - slopes[-1], lambda: np.diag(curvatures[:-1]) + curvatures[-1]
 
     def _information(self) -> Values:
-        bends = self.n[..., None] / self.p
-        own = np.eye(bends.shape[-1] - 1, dtype=bool)
-        return np.where(own, bends[..., :-1, None], 0.0) + bends[..., -1:, None]
+        curvatures = self.n[..., None] / self.p
+        own = np.eye(curvatures.shape[-1] - 1, dtype=bool)
+        return np.where(own, curvatures[..., :-1, None], 0.0) + curvatures[..., -1:, None]
 
     def _natural(self) -> Floats:
         return np.asarray(np.log(self.p[..., :-1]) - np.log(self.p[..., -1:]))
@@ -78,7 +83,7 @@ class _Proportions(ExponentialFamily):
         # A last probability of 0 has no log-odds, so this does without the natural parameters.
         shared = min(self.p.shape[-1], other.p.shape[-1])
         ours, theirs = self.p[..., :shared], other.p[..., :shared]
-        # The differences sum to 0, and take out the rounding of each law's total.
+        # The differences sum to 0, and take out the rounding of each distribution's total.
         each = rel_entr(ours, theirs).sum(axis=-1) + (theirs - ours).sum(axis=-1)
         each += other.p[..., shared:].sum(axis=-1)
         each = np.where(self.p[..., shared:].any(axis=-1), np.inf, each)
@@ -90,13 +95,48 @@ class Categorical(Finite, _Proportions):
 
     _domains: ClassVar = {"p": PROBABILITY}
     _support_words = "category codes 0, 1, 2 and so on"
-    _remedy = "Turn labels into codes with pandas.factorize."
-    _read_in_place = (*Finite._read_in_place, np.dtype("i8"))
+    _remedy = "To treat other numbers as labels, convert them to text."
+    _takes_labels = True
     n = np.float64(1)
+    labels: tuple[str, ...] | None = None
 
-    def __init__(self, p: object) -> None:
+    def __init__(self, p: object, labels: Sequence[str] | None = None) -> None:
         checked = as_probabilities(p)
         self._store({"p": checked.shape[:-1]}, p=checked)
+        if labels is not None:
+            names = tuple(labels) if np.ndim(labels) == 1 else ()
+            texts = {name for name in names if isinstance(name, str)}
+            if not len(names) == len(texts) == checked.shape[-1]:
+                raise InputError(f"labels must list {checked.shape[-1]} different texts, one a p.")
+            self._set(labels=tuple(map(str, names)))
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return super().params | ({"labels": self.labels} if self.labels else {})
+
+    @property
+    def free_parameters(self) -> list[str]:
+        return list(category_names(self.labels or range(self.p.shape[-1])))[:-1]
+
+    def logpdf(self, x: object) -> Values:
+        return super().logpdf(self._as_values(x))
+
+    def pdf(self, x: object) -> Values:
+        return super().pdf(self._as_values(x))
+
+    def __eq__(self, other: object) -> bool:
+        return super().__eq__(other) and self.labels == getattr(other, "labels", None)
+
+    __hash__ = Finite.__hash__
+
+    def _as_values(self, x: object) -> Array:
+        """Labels become their codes, and one that is not known a code of no mass."""
+        values = to_numpy(x, "x")
+        if self.labels is None or values.dtype.kind not in "OUT":
+            return super()._as_values(x)
+        codes = {label: code for code, label in enumerate(self.labels)}
+        found = [codes.get(v, -1) if isinstance(v, str) else v for v in values.ravel().tolist()]
+        return super()._as_values(found).reshape(values.shape)
 
     @cached_property
     def _table(self) -> tuple[Floats, Floats]:
@@ -138,7 +178,7 @@ class Categorical(Finite, _Proportions):
         return 0.0
 
     @classmethod
-    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> DistributionFit:
+    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> DistributionFit[Self]:
         return fit_categorical(cls, rows, fixed)
 
 
@@ -219,13 +259,7 @@ class Multinomial(Vector, _Proportions):
             # A few categories at a time, since each may have 100,000 counts to sum over.
             for start in range(0, self.dim, 16):
                 p = member.p[start : start + 16]
-                # Finding where the masses of few trials end takes longer than summing them all.
-                few = member.n <= 100
-                rules = (
-                    [summation_rule(0, member.n)] * len(p)
-                    if few
-                    else Binomial(member.n, p)._rules()
-                )
+                rules = Binomial(member.n, p)._rules()
                 x, weights = map(np.concatenate, zip(*rules, strict=True))
                 p = p.repeat([len(points) for points, _ in rules])
                 masses = weights * Binomial(member.n, p).pdf(x)
@@ -254,5 +288,5 @@ class Multinomial(Vector, _Proportions):
         return gammaln(self.n + 1) - gammaln(x + 1).sum(axis=-1)
 
     @classmethod
-    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> DistributionFit:
+    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> DistributionFit[Self]:
         return fit_multinomial(cls, rows, fixed)

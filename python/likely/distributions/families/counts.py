@@ -166,7 +166,6 @@ class Bernoulli(_Trials):
 
     _domains: ClassVar = {"p": PROBABILITY}
     _support_words = "values of 0 or 1"
-    _takes_flags = True
     n = np.float64(1)
 
     def __init__(self, p: object) -> None:
@@ -213,6 +212,7 @@ class NegativeBinomial(_CountFamily):
     _family = "negative_binomial"
     _domains: ClassVar = {"mu": NON_NEGATIVE, "theta": POSITIVE_OR_INFINITE}
     _known = ("theta",)
+    _orthogonal = ("mu",)
     _special_cases: ClassVar = {"Poisson": ({"theta": math.inf}, ("mu",))}
     mu: Values
     theta: Values

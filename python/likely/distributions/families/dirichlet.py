@@ -9,19 +9,15 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Floats
-from likely.distributions.exponential_family import (
-    Anchor,
-    ExponentialFamily,
-    mean_log_gap,
-    trigamma,
-)
+from likely.distributions.exponential_family import Anchor, ExponentialFamily
 from likely.distributions.families.beta import Beta
 from likely.distributions.families.gamma import Gamma
 from likely.distributions.fitting.dirichlet import fit_dirichlet
 from likely.distributions.fitting.passes import Batch, Rows
 from likely.distributions.fitting.result import DistributionFit
-from likely.distributions.parameters import POSITIVE, Derivatives, Values
-from likely.distributions.vector import Vector, diagonal_matrices, indexed
+from likely.distributions.parameters import POSITIVE, Derivatives, Values, indexed
+from likely.distributions.special import digamma_minus_log, trigamma
+from likely.distributions.vector import Vector, diagonal_matrices
 from likely.errors import InputError
 from likely.randomness import Generator
 
@@ -141,8 +137,8 @@ class Dirichlet(Vector, ExponentialFamily):
         return np.log(x, dtype=float)
 
     def _anchor(self) -> Anchor:
-        gaps = mean_log_gap(self.alpha) - mean_log_gap(self._total)
-        return Anchor(self._mean(), gaps, -gaps.sum(axis=-1))
+        logs = digamma_minus_log(self.alpha) - digamma_minus_log(self._total)
+        return Anchor(self._mean(), logs, -logs.sum(axis=-1))
 
     def _log_normalizer(self) -> Values:
         from scipy.special import gammaln
@@ -153,5 +149,5 @@ class Dirichlet(Vector, ExponentialFamily):
         return -np.log(x).sum(axis=-1)
 
     @classmethod
-    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> DistributionFit:
+    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> DistributionFit[Self]:
         return fit_dirichlet(cls, rows, fixed)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -118,7 +118,7 @@ class Empirical(Finite):
         return np.isin(x, self.x)
 
     @classmethod
-    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> DistributionFit:
+    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> DistributionFit[Self]:
         cls._lacks("parameters to fit: Empirical(x) is itself the maximum-likelihood estimate")
 
 

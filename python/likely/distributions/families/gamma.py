@@ -6,10 +6,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from likely._types import Floats
-from likely.distributions.exponential_family import Anchor, mean_log_gap, trigamma
+from likely.distributions.exponential_family import Anchor
 from likely.distributions.families.positive import Positive
 from likely.distributions.parameters import POSITIVE, Values
 from likely.distributions.shapes import stacked, symmetric
+from likely.distributions.special import digamma_minus_log, trigamma
 from likely.randomness import Generator
 
 
@@ -57,8 +58,8 @@ class _GammaLike(Positive):
         return stacked(np.log(x), x)
 
     def _anchor(self) -> Anchor:
-        gap = mean_log_gap(self._shape)
-        return Anchor(self._mean(), stacked(gap, 0.0), -gap)
+        mean_log = digamma_minus_log(self._shape)
+        return Anchor(self._mean(), stacked(mean_log, 0.0), -mean_log)
 
     def _log_normalizer(self) -> Values:
         from scipy.special import gammaln
@@ -87,13 +88,13 @@ class Gamma(_GammaLike):
 
     @classmethod
     def from_chi_squared(cls, df: object, scale: object = 1.0) -> Self:
-        """The law of `scale` times a chi-squared variable on `df` degrees of freedom."""
+        """The distribution of `scale` times a chi-squared variable on `df` degrees of freedom."""
         with np.errstate(over="ignore"):
             return cls(POSITIVE.check("df", df) / 2, 2 * POSITIVE.check("scale", scale))
 
     @classmethod
     def from_wishart(cls, df: object, scale: object = 1.0) -> Self:
-        """The Wishart law in one dimension: the sum of `df` squared normals of variance `scale`."""
+        """A one-dimensional Wishart: the sum of `df` squared normals of variance `scale`."""
         variance = POSITIVE.check("scale", scale)
         return cls.from_chi_squared(df, variance[0, 0] if variance.shape == (1, 1) else variance)
 
@@ -122,7 +123,7 @@ class ChiSquared(_GammaLike):
 
 
 class InverseGamma(Positive):
-    """The law of 1 / gamma, with density proportional to x^(-shape - 1) exp(-scale / x)."""
+    """The reciprocal of a gamma, with density proportional to x^(-shape - 1) exp(-scale / x)."""
 
     _family = "inverse_gamma"
     _domains: ClassVar = {"shape": POSITIVE, "scale": POSITIVE}
@@ -161,8 +162,8 @@ class InverseGamma(Positive):
         return stacked(np.log(x), 1 / x)
 
     def _anchor(self) -> Anchor:
-        gap = mean_log_gap(self.shape)
-        return Anchor(self.scale / self.shape, stacked(-gap, 0.0), gap)
+        mean_log = digamma_minus_log(self.shape)
+        return Anchor(self.scale / self.shape, stacked(-mean_log, 0.0), mean_log)
 
     def _log_normalizer(self) -> Values:
         from scipy.special import gammaln

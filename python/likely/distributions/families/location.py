@@ -7,14 +7,10 @@ import numpy as np
 
 from likely._types import Floats
 from likely.distributions.compiled import Compiled
-from likely.distributions.exponential_family import (
-    Anchor,
-    ExponentialFamily,
-    mean_log_gap,
-    trigamma,
-)
+from likely.distributions.exponential_family import Anchor, ExponentialFamily
 from likely.distributions.parameters import POSITIVE, POSITIVE_OR_INFINITE, REAL, Values
 from likely.distributions.shapes import stacked, symmetric
+from likely.distributions.special import digamma_minus_log, trigamma
 from likely.distributions.univariate import PPF
 from likely.randomness import Generator
 
@@ -161,6 +157,7 @@ class StudentT(LocationScale):
     """Student's t on `df` degrees of freedom, shifted and scaled. Infinite `df` is the normal."""
 
     _family = "student_t"
+    _orthogonal = ("loc",)
     _domains: ClassVar = {"df": POSITIVE_OR_INFINITE, "loc": REAL, "scale": POSITIVE}
     _special_cases: ClassVar = {
         "Normal": ({"df": math.inf}, ("loc", "scale")),
@@ -184,7 +181,7 @@ class StudentT(LocationScale):
 
     def _entropy(self) -> Values:
         half = self._finite_df / 2
-        rise = mean_log_gap(half + 0.5) - mean_log_gap(half) + np.log1p(0.5 / half)
+        rise = digamma_minus_log(half + 0.5) - digamma_minus_log(half) + np.log1p(0.5 / half)
         return (half + 0.5) * rise - self.logpdf(self.loc)
 
     def _standard_quantile(self, q: Floats) -> Values:

@@ -13,11 +13,12 @@ from likely.data.arrays import first_cell
 from likely.distributions.blocks import eliminate, others
 from likely.distributions.exponential_family import Anchor, ExponentialFamily
 from likely.distributions.families.location import LOG_ROOT_TWO_PI, Normal
+from likely.distributions.families.orthants import log_orthant
 from likely.distributions.fitting.normal import fit_normal, normal_derivatives, normal_names
 from likely.distributions.fitting.passes import Batch, Rows
 from likely.distributions.fitting.result import DistributionFit
-from likely.distributions.parameters import REAL, Derivatives, Values
-from likely.distributions.vector import Vector, as_indices
+from likely.distributions.parameters import REAL, Derivatives, Values, as_indices
+from likely.distributions.vector import Vector
 from likely.errors import InputError
 from likely.randomness import Generator
 
@@ -67,14 +68,14 @@ class MultivariateNormal(Vector, ExponentialFamily):
         return list(normal_names(self.dim))
 
     def marginal(self, index: object) -> Values:
-        """The law of the coordinates in a list, or the `Normal` of one position."""
+        """The distribution of the coordinates in a list, or the `Normal` of one position."""
         chosen = as_indices(index, self.dim, "index")
         if not chosen.ndim:
             return self._marginals(int(chosen))
         return type(self)(self.loc[..., chosen], self.cov[..., chosen[:, None], chosen])
 
     def conditional(self, given: Mapping[int, float]) -> Self:
-        """The law of the other coordinates, in their order, given `{position: value}`."""
+        """The distribution of the other coordinates, in their order, given `{position: value}`."""
         self._require_single("conditional")
         if not isinstance(given, Mapping):
             raise InputError(
@@ -90,28 +91,28 @@ class MultivariateNormal(Vector, ExponentialFamily):
         return type(self)(loc, (complement + complement.T) / 2)
 
     def cdf(self, x: object) -> Values:
-        """P(X <= x) in every coordinate, by SciPy: to about 1e-5 in 3 dimensions or more."""
-        self._require_single("cdf")
-        points, (standard, spread) = self._points(x), self._standard
-        # Only the integral in three dimensions or more is random.
-        seed = np.random.RandomState(0) if self.dim > 2 else None
-        return standard.cdf((points - self.loc) / spread, rng=seed).reshape(points.shape[:-1])[()]
+        """P(X <= x) in every coordinate. In 3 dimensions or more it has about 4 digits."""
+        return np.exp(self.logcdf(x))
 
     def sf(self, x: object) -> Values:
         """P(X > x) in every coordinate."""
-        return type(self)(-self.loc, self.cov).cdf(-self._points(x))
+        return np.exp(self.logsf(x))
 
-    @cached_property
-    def _standard(self) -> tuple[Any, Floats]:
-        """SciPy's law of the standardised coordinates, and their units."""
-        from scipy.stats import multivariate_normal
+    def logcdf(self, x: object) -> Values:
+        """The log of `cdf`, which keeps its digits far out in the tails."""
+        return self._log_orthant(self._points(x) - self.loc)
 
+    def logsf(self, x: object) -> Values:
+        """The log of `sf`, which keeps its digits far out in the tails."""
+        return self._log_orthant(self.loc - self._points(x))
+
+    def _log_orthant(self, distances: Floats) -> Values:
+        self._require_single("A joint tail")
         spread = self.std()
-        return multivariate_normal(cov=self.cov / np.outer(spread, spread)), spread
-
-    def __getstate__(self) -> dict[str, Any]:
-        # SciPy's object names private paths, which its later releases need not have.
-        return {name: value for name, value in vars(self).items() if name != "_standard"}
+        with np.errstate(all="ignore"):
+            limits = (distances / spread).reshape(-1, self.dim)
+            logs = log_orthant(limits, self.cov / np.outer(spread, spread))
+        return logs.reshape(distances.shape[:-1])[()]
 
     @cached_property
     def _whitener(self) -> Floats:
@@ -219,5 +220,5 @@ class MultivariateNormal(Vector, ExponentialFamily):
         return -self.dim * LOG_ROOT_TWO_PI
 
     @classmethod
-    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> DistributionFit:
+    def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> DistributionFit[Self]:
         return fit_normal(cls, rows, fixed)

@@ -193,10 +193,10 @@ class Weibull(Positive):
         return rng.standard_exponential(shape) ** (1 / self.shape) * self.scale
 
     def _information(self) -> Values:
-        tilt = 1 - np.euler_gamma
+        offset = 1 - np.euler_gamma
         return symmetric(
-            ((tilt**2 + math.pi**2 / 6) / self.shape**2,),
-            (-tilt / self.scale, (self.shape / self.scale) ** 2),
+            ((offset**2 + math.pi**2 / 6) / self.shape**2,),
+            (-offset / self.scale, (self.shape / self.scale) ** 2),
         )
 
     def _to_scipy(self, stats: Any) -> Any:
@@ -229,5 +229,5 @@ class Weibull(Positive):
 
         power = other.shape / self.shape
         shift = other.shape * np.log(self.scale / other.scale)
-        tilt = np.euler_gamma * (power - 1) - np.log(power)
-        return np.expm1(shift + gammaln(1 + power)) - shift + tilt
+        offset = np.euler_gamma * (power - 1) - np.log(power)
+        return np.expm1(shift + gammaln(1 + power)) - shift + offset

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from likely._types import Flags, Floats
-from likely.distributions.fitting.optimise import Summit, maximise
+from likely.distributions.fitting.nesting import Model, is_nested
+from likely.distributions.fitting.optimise import Optimum, maximise
 from likely.distributions.fitting.result import (
     NoMaximumError,
     RootedFit,
@@ -62,10 +63,10 @@ def mle(
     count = terms.size if terms.ndim else math.nan
     if nobs is not None:
         count = int_if_whole(POSITIVE.number("nobs", nobs))
-    summit = maximise(function, first, low, high, low < high)
-    if summit.outcome != "peak":
-        raise _failure(summit, names)
-    return CustomFit(function, summit, count)
+    optimum = maximise(function, first, low, high, low < high)
+    if optimum.outcome != "maximum":
+        raise _failure(optimum, names)
+    return CustomFit(function, optimum, count)
 
 
 def _limits(bounds: Any, names: tuple[str, ...], first: Floats) -> tuple[Floats, Floats]:
@@ -147,35 +148,35 @@ class _Objective:
         return math.nan if terms.dtype.kind == "c" else float(terms.sum())
 
 
-def _failure(summit: Summit, names: tuple[str, ...]) -> ConvergenceError:
-    surface = summit.surface
+def _failure(optimum: Optimum, names: tuple[str, ...]) -> ConvergenceError:
+    model = optimum.model
 
     def moving(directions: Floats, least: float) -> str:
-        assert surface is not None
-        steps = np.abs(surface.axis_steps)[:, None]
+        assert model is not None
+        steps = np.abs(model.axis_steps)[:, None]
         shares = np.abs(directions) / np.where(steps > 0, steps, math.inf)
         large = (shares >= least * shares.max(axis=0)).any(axis=1)
         return listing(name for name, moves in zip(names, large, strict=True) if moves)
 
-    where = listing(f"{name}={value:.6g}" for name, value in zip(names, summit.x, strict=True))
+    where = listing(f"{name}={value:.6g}" for name, value in zip(names, optimum.x, strict=True))
     where = where.replace("'", "")
-    if summit.outcome == "walled":
+    if optimum.outcome == "walled":
         return ConvergenceError(
             f"The likelihood rises to the edge of the region where it is finite, near {where}. "
             "Give that edge in bounds, and the fit will report a maximum on the boundary."
         )
-    if surface is not None and summit.outcome == "flat":
-        along = moving(surface.basis @ surface.directions[:, surface.flat], 1e-3)
+    if model is not None and optimum.outcome == "flat":
+        along = moving(model.basis @ model.directions[:, model.flat], 1e-3)
         return NoMaximumError(
             f"The model is not identifiable: the likelihood is flat along {along}. "
             "Fix or drop one of these, or merge them."
         )
-    if summit.outcome == "rising" and summit.heading is not None:
+    if optimum.outcome == "rising" and optimum.direction is not None:
         return NoMaximumError(
             "The likelihood has no maximum: it rises, or stays flat, without end along "
-            f"{moving(summit.heading[:, None], 0.1)}. Bound these, or simplify the model."
+            f"{moving(optimum.direction[:, None], 0.1)}. Bound these, or simplify the model."
         )
-    if summit.outcome == "kinked":
+    if optimum.outcome == "kinked":
         return ConvergenceError(
             f"The likelihood has a corner at its maximum, near {where}, so it has no information "
             "to give standard errors. Bootstrap the estimate with lk.Empirical."
@@ -195,20 +196,20 @@ class CustomFit(RootedFit):
     _low: Floats
     _high: Floats
 
-    def __init__(self, function: _Objective, summit: Summit, nobs: float) -> None:
-        root = np.zeros((len(summit.x),) * 2)
-        if (surface := summit.surface) is not None:
-            directions = surface.basis @ surface.directions
-            root[:, summit.inner] = directions / np.sqrt(surface.curvatures)
-        root[~summit.inner] = math.nan
+    def __init__(self, function: _Objective, optimum: Optimum, nobs: float) -> None:
+        root = np.zeros((len(optimum.x),) * 2)
+        if (model := optimum.model) is not None:
+            directions = model.basis @ model.directions
+            root[:, optimum.inner] = directions / np.sqrt(model.curvatures)
+        root[~optimum.inner] = math.nan
         free = function.low < function.high
         self._set(
-            coef=summit.x,
+            coef=optimum.x,
             se=np.hypot.reduce(np.abs(root), axis=1),
             _root=root,
-            loglik=function(summit.x),
+            loglik=function(optimum.x),
             nobs=nobs,
-            status="converged" if (summit.inner == free).all() else "boundary",
+            status="converged" if (optimum.inner == free).all() else "boundary",
             _names=function.names,
             _parameters=int(free.sum()),
             _function=function,
@@ -235,8 +236,8 @@ class CustomFit(RootedFit):
     def _title(self) -> str:
         return "Maximum-likelihood fit"
 
-    def _bounds(self, j: int) -> tuple[float, float]:
-        return float(self._low[j]), float(self._high[j])
+    def _space(self) -> tuple[Floats, Floats]:
+        return self._low, self._high
 
     def _edge_step(self, j: int) -> float:
         return 1e-3 * (abs(float(self.coef[j])) or 1.0)
@@ -261,7 +262,7 @@ class CustomFit(RootedFit):
             start = max(predicted, plain, key=self._function)
             if self._function(start) == -math.inf:
                 return self._walk(j, value, free) if free.any() else -math.inf
-        return maximise(self._function, start, self._low, self._high, free).height
+        return maximise(self._function, start, self._low, self._high, free).value
 
     def _walk(self, j: int, value: float, free: Flags) -> float:
         """Gets there by stages, as the others make room: the support may depend on them all."""
@@ -274,15 +275,36 @@ class CustomFit(RootedFit):
                 if (step := step / 2) < 1e-4 * whole:
                     break
                 continue
-            summit = maximise(self._function, trial, self._low, self._high, free)
-            x, step = summit.x, 1.5 * step
+            optimum = maximise(self._function, trial, self._low, self._high, free)
+            x, step = optimum.x, 1.5 * step
             if x[j] == value:
-                return summit.height
+                return optimum.value
         return -math.inf
 
     def _check_comparable(self, other: Fit) -> None:
         check_same_count(self, other)
 
     def _ratio_against(self, smaller: Fit) -> float:
-        nested = isinstance(smaller, CustomFit) and set(smaller._names) <= set(self._names)
+        if not (
+            isinstance(smaller, CustomFit) and "_function" in vars(self).keys() & vars(smaller)
+        ):
+            return math.nan
+        nested = is_nested(smaller._as_model(), self._as_model())
         return 2 * (self.loglik - smaller.loglik) if nested else math.nan
+
+    def _as_model(self) -> Model:
+        free = self._low < self._high
+        size = np.size(self._function.terms(self.coef))
+
+        def terms(values: Floats) -> Floats:
+            x = self.coef.copy()
+            x[free] = values
+            try:
+                return np.ravel(self._function.terms(x)).astype(float, casting="same_kind")
+            except (ValueError, ArithmeticError, TypeError):
+                return np.full(size, math.nan)
+
+        names = tuple(name for name, kept in zip(self._names, free, strict=True) if kept)
+        return Model(
+            names, terms, *(a[free] for a in (self.coef, self._root, self._low, self._high))
+        )

@@ -1,6 +1,6 @@
 """The slope and curvature of a function known only by its values.
 
-Each difference takes the step over which the function bends by a set amount, so the results do not
+Each difference takes the step over which the function curves by a set amount, so the results do not
 depend on the units of the parameters.
 """
 
@@ -31,17 +31,17 @@ class Probe(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Surface:
-    """A quadratic model. In each column of `basis` the function bends by about 1, if at all."""
+class Quadratic:
+    """A quadratic model. In each column of `basis` the function curves by about 1, if at all."""
 
     basis: Floats
     gradient: Floats
     #: Eigenvalues and eigenvectors of minus the Hessian.
     curvatures: Floats
     directions: Floats
-    #: The step along each axis, and how much the function bends over it.
+    #: The step along each axis, and the second difference that it aims at.
     axis_steps: Floats
-    bend: float
+    target: float
     accurate: bool
     #: The largest ratio of a curvature at a vanishing step to that at the full one.
     sharpness: float
@@ -54,28 +54,30 @@ class Surface:
 
 
 def _probe(
-    f: Function, x: Floats, height: float, step: Floats, bend: float, reach: float, slack: float
+    f: Function, x: Floats, value: float, step: Floats, target: float, reach: float, slack: float
 ) -> Probe:
-    """Stretch `step`, by at most `reach`, to a second difference within `slack` of `bend`."""
-    noise = 1e-11 * (abs(height) + 1e-300)
+    """Stretch `step`, by at most `reach`, to a second difference within `slack` of `target`."""
+    noise = 1e-11 * (abs(value) + 1e-300)
     short, long, length = 0.0, math.inf, 1.0
-    best = Probe(step * 0, height, height, bend)
+    best = Probe(step * 0, value, value, target)
     for _ in range(80):
         # Rounded, so that the points differ from the centre by exactly this.
         move = (x + length * step) - x
         ahead, behind = f(x + move), f(x - move)
-        second = abs((ahead - height) + (behind - height))
-        if second < slack * bend:
+        second = abs((ahead - value) + (behind - value))
+        if second < slack * target:
             best, short = Probe(move, ahead, behind, max(second, noise)), length
-            if second > bend / min(slack, 10):
+            if second > target / min(slack, 10):
                 break
             if length >= reach:
-                return best._replace(scale=bend)
+                return best._replace(scale=target)
         else:
             long = length
         if long < 1.5 * short:
             break
-        factor = math.sqrt(bend / second) if 0 < second < math.inf else 1e3 if second == 0 else 0.1
+        factor = (
+            math.sqrt(target / second) if 0 < second < math.inf else 1e3 if second == 0 else 0.1
+        )
         length = min(length * min(max(factor, 1e-3), 1e3), reach)
         if not short < length < long:
             length = math.sqrt(short * long)
@@ -83,22 +85,22 @@ def _probe(
 
 
 def _differences(
-    f: Function, x: Floats, height: float, probes: list[Probe], accurate: bool
+    f: Function, x: Floats, value: float, probes: list[Probe], accurate: bool
 ) -> tuple[Floats, Floats]:
     """The gradient and Hessian in units of the probes. `accurate` extrapolates from three steps."""
     steps = np.array([probe.step for probe in probes])
 
     def at(share: float) -> tuple[Floats, Floats]:
-        ahead = np.array([f(x + share * p.step) if share < 1 else p.ahead for p in probes]) - height
+        ahead = np.array([f(x + share * p.step) if share < 1 else p.ahead for p in probes]) - value
         behind = (
-            np.array([f(x - share * p.step) if share < 1 else p.behind for p in probes]) - height
+            np.array([f(x - share * p.step) if share < 1 else p.behind for p in probes]) - value
         )
         hessian = np.diag(ahead + behind)
         for j, i in combinations(range(len(probes)), 2):
             both = share * (steps[i] + steps[j])
-            cross = f(x + both) - height - ahead[i] - ahead[j]
+            cross = f(x + both) - value - ahead[i] - ahead[j]
             if accurate:
-                cross = (cross + f(x - both) - height - behind[i] - behind[j]) / 2
+                cross = (cross + f(x - both) - value - behind[i] - behind[j]) / 2
             hessian[i, j] = hessian[j, i] = cross
         return (ahead - behind) / (2 * share), hessian / share**2
 
@@ -116,23 +118,25 @@ def _differences(
     return np.where(np.isfinite(gradient), gradient, 0), np.where(np.isfinite(hessian), hessian, 0)
 
 
-def bend_at(height: float, accurate: bool) -> float:
+def target_difference(value: float, accurate: bool) -> float:
     """The second difference that steps are fitted to, which must stand clear of rounding."""
     if not accurate:
-        return max(1e-5, 1e-10 * abs(height))
+        return max(1e-5, 1e-10 * abs(value))
     # A larger log-likelihood has more rounding, but is nearer to quadratic.
-    return max(1e-2, min(3e-5 * abs(height), 0.1), 1e-8 * abs(height))
+    return max(1e-2, min(3e-5 * abs(value), 0.1), 1e-8 * abs(value))
 
 
-def survey(f: Function, x: Floats, height: float, guesses: Floats, accurate: bool) -> Surface:
+def numerical_hessian(
+    f: Function, x: Floats, value: float, guesses: Floats, accurate: bool
+) -> Quadratic:
     """The model at `x`. Each column of `guesses` is a first try at the step along one axis."""
-    bend = bend_at(height, accurate)
+    target = target_difference(value, accurate)
 
     def along(columns: Floats, reach: float) -> tuple[list[Probe], Floats, Floats, Floats]:
         probes = [
-            _probe(f, x, height, step, bend, reach, 4 if accurate else 100) for step in columns.T
+            _probe(f, x, value, step, target, reach, 4 if accurate else 100) for step in columns.T
         ]
-        gradient, hessian = _differences(f, x, height, probes, accurate)
+        gradient, hessian = _differences(f, x, value, probes, accurate)
         unit = np.array([probe.scale for probe in probes]) ** -0.5
         basis = np.array([probe.step for probe in probes]).T * unit
         return probes, basis, gradient * unit, -hessian * np.outer(unit, unit)
@@ -144,10 +148,10 @@ def survey(f: Function, x: Floats, height: float, guesses: Floats, accurate: boo
     rotated = bool(np.abs(curvatures).min() < _ILL_CONDITIONED)
     if rotated:
         if not accurate:
-            return survey(f, x, height, guesses, accurate=True)
+            return numerical_hessian(f, x, value, guesses, accurate=True)
         # Along the eigenvectors a faint curvature gets a long step of its own.
-        _, basis, gradient, curvature = along(basis @ directions * math.sqrt(bend), 1e6)
+        _, basis, gradient, curvature = along(basis @ directions * math.sqrt(target), 1e6)
         curvatures, directions = np.linalg.eigh(curvature)
-    return Surface(
-        basis, gradient, curvatures, directions, axis_steps, bend, accurate, sharpness, rotated
+    return Quadratic(
+        basis, gradient, curvatures, directions, axis_steps, target, accurate, sharpness, rotated
     )

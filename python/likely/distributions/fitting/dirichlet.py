@@ -2,62 +2,58 @@
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from likely._types import Floats
-from likely.distributions.exponential_family import trigamma
-from likely.distributions.fitting import scalar
-from likely.distributions.fitting.passes import Batch, Rows
-from likely.distributions.fitting.result import NoMaximumError, no_observations, saved_array
+from likely.distributions.fitting.passes import Batch, Family, Member, Rows
+from likely.distributions.fitting.result import Dist, NoMaximumError, no_observations, saved_array
+from likely.distributions.fitting.summary import SAVED_SIZE, Summary
 from likely.distributions.fitting.vector import VectorFit, ascend, fixed_entries, refuse_censoring
-from likely.distributions.parameters import POSITIVE
-from likely.distributions.vector import indexed
+from likely.distributions.parameters import POSITIVE, indexed
+from likely.distributions.special import trigamma
 from likely.errors import InputError
 
-if TYPE_CHECKING:
-    from likely.distributions.families.dirichlet import Dirichlet
 
-
-def _summarise(member: "Dirichlet", batch: Batch) -> scalar.Summary:
+def _summarise(member: Member, batch: Batch) -> Summary:
     """Each column summarised as a gamma variable about the member's mean."""
     refuse_censoring(batch, type(member))
     member._require_support(batch)
     columns = (
-        scalar.Summary.of("gamma", np.array([centre, 1.0, 1.0]), Batch(x, batch.weights, None))
+        Summary.about("gamma", centre, Batch(x, batch.weights))
         for centre, x in zip(member.mean(), batch.x.T, strict=True)
     )
-    return scalar.Summary(np.array([column.numbers for column in columns]))
+    return Summary(np.array([column.numbers for column in columns]))
 
 
-def fit_dirichlet(family: "type[Dirichlet]", rows: Rows, fixed: Any) -> "DirichletFit":
+def fit_dirichlet(family: Family, rows: Rows, fixed: Any) -> "DirichletFit[Any]":
     pilot = rows.pilot()
     if not len(pilot.x):
         no_observations()
     if pilot.x.shape[1] < 2:
         raise InputError("x must have a column for each of two or more proportions.")
     member = family(pilot.sum(np.fmin(np.fmax(pilot.x.astype(float), 1e-300), 1)) / pilot.weight)
-    summary = rows.total(partial(_summarise, member)).numbers
-    means = summary[:, scalar.TOTAL] / summary[:, scalar.WEIGHT]
+    summary = rows.total(partial(_summarise, member))
+    means = summary["total"] / summary["weight"]
     if np.abs(np.log(means / member.mean())).max() > 1:
         member = family(means)
-        summary = rows.total(partial(_summarise, member)).numbers
+        summary = rows.total(partial(_summarise, member))
     return DirichletFit(family, member.mean(), summary, fixed)
 
 
-class DirichletFit(VectorFit):
+class DirichletFit(VectorFit[Dist]):
     _kind = "dirichlet"
     _centre: Floats
-    _summary: Floats
+    _summary: Summary
 
-    def __init__(self, family: type, centre: Floats, summary: Floats, fixed: Any) -> None:
-        weight = float(summary[0, scalar.WEIGHT])
+    def __init__(self, family: type, centre: Floats, summary: Summary, fixed: Any) -> None:
+        weight = float(summary["weight"][0])
         self._set(_family=family, _centre=centre, _summary=summary, _weight=weight)
         domains = {"alpha": POSITIVE}
         self._set(_fixed=fixed_entries(fixed, self._all_names(), domains, len(centre)))
         held = self._held()
-        constant = summary[:, scalar.HIGHEST] == -summary[:, scalar.NEGATED_LOWEST]
+        constant = summary["highest"] == -summary["negated_lowest"]
         if constant.all() and not self._fixed:
             raise NoMaximumError(
                 "All the rows of x are equal, so the Dirichlet likelihood has no maximum."
@@ -70,13 +66,13 @@ class DirichletFit(VectorFit):
         self._set(status="converged")
 
     def _more_state(self) -> dict[str, Any]:
-        own = {"centre": self._centre, "summary": scalar.blurred(self._summary)}
+        own = {"centre": self._centre, "summary": self._summary.saved()}
         return {**super()._more_state(), **own}
 
     def _restore(self, state: dict[str, Any], coef: Floats, se: Floats) -> None:
         self._restore_family(state)
         centre = saved_array(state, "centre", -1)
-        summary = saved_array(state, "summary", len(centre), scalar.SUMMARY_SIZE)
+        summary = Summary.restored(saved_array(state, "summary", len(centre), SAVED_SIZE), {})
         self._set(_centre=centre, _summary=summary)
         self._set(_free=np.isnan(self._held()))
         self._restore_values(coef, se)
@@ -95,9 +91,9 @@ class DirichletFit(VectorFit):
 
     def _maximum(self, held: Floats) -> tuple[Floats, float]:
         free, centre, weight = np.isnan(held), self._centre, self.nobs
-        drift, gap = self._summary[:, [scalar.DRIFT, scalar.GAP]].T / weight
+        drift, centred = self._summary["drift"] / weight, self._summary["centred"] / weight
         # Rows that sum to 1 only to rounding count as divided by their sum.
-        logs = gap + (drift - centre @ drift)
+        logs = centred + (drift - centre @ drift)
 
         def loglik(alpha: Floats) -> float:
             if not POSITIVE.holds(alpha).all():
@@ -105,17 +101,17 @@ class DirichletFit(VectorFit):
             return float(weight * (self._member(alpha).logpdf(centre) + (alpha - 1) @ logs))
 
         def newton(alpha: Floats) -> tuple[Floats, float]:
-            mean, gaps, _ = self._member(alpha)._anchor()
-            tilt = np.log(centre / mean)
-            near = np.abs(tilt) < 0.5
-            tilt[near] = np.log1p((centre - mean)[near] / mean[near])
-            score = logs + tilt - gaps - (centre - mean).sum()
+            mean, expected, _ = self._member(alpha)._anchor()
+            offset = np.log(centre / mean)
+            near = np.abs(offset) < 0.5
+            offset[near] = np.log1p((centre - mean)[near] / mean[near])
+            score = logs + offset - expected - (centre - mean).sum()
             own, shared = self._inverse_information(alpha, free)
             step = own * (score + shared * (own @ score))
             return step, weight * float(step @ score)
 
         mean = centre * (1 + drift)
-        spread = -mean @ (gap - np.log1p(drift) + drift)
+        spread = -mean @ (centred - np.log1p(drift) + drift)
         size = (len(mean) - 1) / (2 * spread) if spread > 0 else 1.0
         return ascend(loglik, newton, np.where(free, size * mean, held), weight)
 
@@ -124,11 +120,11 @@ class DirichletFit(VectorFit):
         own = own[self._free]
         return (np.diag(own) + shared * np.outer(own, own)) / self.nobs
 
-    def _bounds(self, j: int) -> tuple[float, float]:
-        return POSITIVE.limits
+    def _space(self) -> tuple[Floats, Floats]:
+        return np.zeros(len(self.coef)), np.full(len(self.coef), math.inf)
 
     def _signature(self) -> Floats:
         summary = self._summary
         # With the means, the mean logs are all that the likelihood knows of the data.
-        logs = np.log(self._centre) + summary[:, [scalar.DRIFT, scalar.GAP]].sum(axis=1) / self.nobs
-        return np.concatenate([[self.nobs], summary[:, scalar.TOTAL], logs - 1])
+        logs = np.log(self._centre) + (summary["drift"] + summary["centred"]) / self.nobs
+        return np.concatenate([[self.nobs], summary["total"], logs - 1])

@@ -5,15 +5,16 @@ import math
 from collections.abc import Mapping
 from functools import cached_property, partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from likely._native import core
 from likely._types import Floats
 from likely.distributions.blocks import eliminate
-from likely.distributions.fitting.passes import Batch, Rows
+from likely.distributions.fitting.passes import Batch, Family, Rows
 from likely.distributions.fitting.result import (
+    Dist,
     NoMaximumError,
     check_fixed,
     no_observations,
@@ -27,12 +28,8 @@ from likely.distributions.fitting.vector import (
     fixed_entries,
     refuse_censoring,
 )
-from likely.distributions.parameters import REAL, Derivatives
-from likely.distributions.vector import indexed
+from likely.distributions.parameters import REAL, Derivatives, indexed
 from likely.errors import InputError
-
-if TYPE_CHECKING:
-    from likely.distributions.families.multivariate_normal import MultivariateNormal
 
 _SINGULAR = (
     "No positive definite covariance fits x under these fixed values. Check them, and that no "
@@ -57,34 +54,32 @@ def normal_derivatives(
     a, b = np.tril_indices(len(sums))
     # An entry off the diagonal appears twice in the matrix.
     share = np.where(a == b, 0.5, 1.0)
-    pull, push = precision @ sums, precision @ products @ precision
+    slope, outer = precision @ sums, precision @ products @ precision
 
     def information() -> Floats:
         check_size(len(sums) + len(a))
-        cross = share * (precision[:, a] * pull[b] + precision[:, b] * pull[a])
-        bend = push - weight * precision / 2
-        own = np.outer(share, share) * (_pairings(precision, bend) + _pairings(bend, precision))
+        cross = share * (precision[:, a] * slope[b] + precision[:, b] * slope[a])
+        curvature = outer - weight * precision / 2
+        own = np.outer(share, share) * (
+            _pairings(precision, curvature) + _pairings(curvature, precision)
+        )
         return np.block([[weight * precision, cross], [cross.T, own]])
 
-    return np.concatenate([pull, share * (push - weight * precision)[a, b]]), information
+    return np.concatenate([slope, share * (outer - weight * precision)[a, b]]), information
 
 
-def _scatter(family: "type[MultivariateNormal]", centre: Floats, batch: Batch) -> Floats:
+def _scatter(family: Family, centre: Floats, batch: Batch) -> Floats:
     refuse_censoring(batch, family)
     return core.likelihood.scatter(batch.x, batch.weights, centre)
 
 
-def fit_normal(family: "type[MultivariateNormal]", rows: Rows, fixed: Any) -> "NormalFit":
-    plain = type(rows) is Batch and rows.weights is None and rows.censored is None
-    pilot: Any = rows if plain else rows.pilot()
+def fit_normal(family: Family, rows: Rows, fixed: Any) -> "NormalFit[Any]":
+    pilot = rows.pilot()
     if not pilot.x.size:
         no_observations()
     centre = pilot.x[0].astype(float)
     for _ in range(2):
-        if plain:
-            sums = core.likelihood.scatter(pilot.x, None, centre)
-        else:
-            sums = rows.total(partial(_scatter, family, centre))
+        sums = rows.total(partial(_scatter, family, centre))
         coef, se, loglik, dependent, off_centre = core.likelihood.normal_estimate(sums, centre)
         if not off_centre:
             break
@@ -92,11 +87,9 @@ def fit_normal(family: "type[MultivariateNormal]", rows: Rows, fixed: Any) -> "N
     if dependent >= 0 and not np.isfinite(sums).all():
         require_support(family(np.zeros(len(centre)), np.eye(len(centre))), rows)
         raise InputError("The variance of x overflows. Divide x by a large constant.")
-    fit = object.__new__(NormalFit)
-    members = fit.__dict__
-    members["coef"] = members["_values"] = members["_moments"] = coef
-    members["se"], members["loglik"], members["_weight"] = se, loglik, sums.item(0)
-    members["_family"], members["_dim"] = family, len(centre)
+    fit: NormalFit[Any] = object.__new__(NormalFit)
+    fit._set(coef=coef, se=se, loglik=loglik, _values=coef, _moments=coef)
+    fit._set(_family=family, _dim=len(centre), _weight=sums.item(0))
     if fixed is not None and check_fixed(fixed, ["loc", "cov", *fit._all_names()]):
         fit._restrict(fixed)
     elif dependent >= 0:
@@ -107,7 +100,7 @@ def fit_normal(family: "type[MultivariateNormal]", rows: Rows, fixed: Any) -> "N
     return fit
 
 
-class NormalFit(VectorFit):
+class NormalFit(VectorFit[Dist]):
     _kind = "multivariate_normal"
     status = "converged"
     _fixed: Mapping[str, float] = MappingProxyType({})
@@ -244,10 +237,14 @@ class NormalFit(VectorFit):
         scale = np.outer(*[np.diag(information) ** -0.5] * 2)
         return np.asarray(np.linalg.inv(information * scale) * scale)
 
-    def _bounds(self, j: int) -> tuple[float, float]:
-        return REAL.limits
+    def _space(self) -> tuple[Floats, Floats]:
+        is_variance = np.hstack([np.zeros(self._dim, bool), np.equal(*np.tril_indices(self._dim))])
+        return np.where(is_variance[self._free], 0.0, -math.inf), np.full(len(self.coef), math.inf)
 
     def _signature(self) -> Floats:
         mean, cov = self._split(self._moments)
         spread = np.sqrt(np.diag(cov))
-        return np.concatenate([[self.nobs], spread, np.abs(mean) + spread])
+        units = np.where(spread > 0, spread, 1.0)
+        # The offsets keep a value near 0 from deciding by its rounding.
+        correlations = (cov / np.outer(units, units)).ravel() + 10
+        return np.concatenate([[self.nobs], spread, np.abs(mean) + mean / 2 + spread, correlations])

@@ -2,80 +2,83 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from likely.data.columns import library_of
+from likely.data.arrays import as_numbers
+from likely.data.containers import is_dask
+from likely.data.factors import Factor
 from likely.data.frames import Frame, data_columns, is_frame, numbers_of, require_columns
 from likely.data.progress import Progress
 from likely.data.sources import is_streamed, open_table
-from likely.data.streams import BATCH_ROWS, CHANGED, Part, Sample, Stream
+from likely.data.streams import BATCH_ROWS, Part, Sample, Stream
 from likely.distributions.fitting.passes import PILOT_ROWS, Batch, Piece, Rows, as_batch
 from likely.errors import InputError, listing
+
+#: The arguments of a fit that follow `x`, in the order of a `Batch`.
+_ROLES = Batch._fields[1:]
 
 
 @dataclass(frozen=True)
 class _Layout:
-    """The column that holds each argument, or None where it comes as an array or not at all."""
+    """Where each argument is: in a column, one number for all rows, or else beside the frame."""
 
     x: tuple[str, ...] | None
-    weights: str | None
-    censored: str | None
     ndim: int
+    named: Mapping[str, str] = field(default_factory=dict)
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    #: Whether `x` may hold text.
+    labels: bool = False
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in (*(self.x or ()), self.weights, self.censored) if name is not None]
+        return [*(self.x or ()), *self.named.values()]
 
     def batch(self, frame: Frame) -> Batch:
-        def read(role: str, column: str | None) -> Any:
-            if column is not None:
-                return frame.numbers(column)
-            return numbers_of(frame.given[role], role) if role in frame.given else None
+        def read(role: str) -> Any:
+            if role in self.named:
+                return frame.numbers(self.named[role])
+            if role in frame.given:
+                return numbers_of(frame.given[role], role)
+            return self.constants.get(role)
 
+        others = [read(role) for role in _ROLES]
+        if self.labels:
+            column = frame.given["x"] if self.x is None else frame.column(*self.x)
+            if isinstance(column, Factor) and any(isinstance(each, str) for each in column.levels):
+                return as_batch(column.codes, *others)._replace(x=column)  # type: ignore[arg-type]
         if self.x is None:
-            x = read("X" if self.ndim else "x", None)
+            x = read("X" if self.ndim else "x")
         else:
             x = np.array([*map(frame.numbers, self.x)]).T if self.ndim else frame.numbers(*self.x)
-        weights, censored = read("weights", self.weights), read("censored", self.censored)
-        return as_batch(x, weights, censored, self.ndim)
+        return as_batch(x, *others, ndim=self.ndim)
 
     def legend(self, message: str) -> str:
         """What the arguments that a message names stand for."""
         words = set(message.replace("[", " ").replace(",", " ").split())
-        roles = {"x": self.x or [None], "weights": [self.weights], "censored": [self.censored]}
+        roles = {"x": self.x or ["x"], **{role: [name] for role, name in self.named.items()}}
         named = [
             f"{role} is read from {listing(columns)}"
             for role, columns in roles.items()
-            if role in words and columns[0] not in (None, role, "0")
+            if role in words and columns[0] not in (role, "0")
         ]
         return f" Here {', and '.join(named)}." if named else ""
 
 
-def _fingerprint(batch: Batch) -> int:
-    """It adds over batches to one total, whatever the order of the rows."""
-    bits = (column.view(f"u{column.itemsize}") for column in batch if column is not None)
-    return sum(int(each.sum(dtype=np.uint64)) for each in bits)
-
-
-def _measured(layout: _Layout, work: Callable[[Batch], Piece], frame: Frame) -> tuple[Piece, int]:
-    batch = layout.batch(frame)
-    return work(batch), _fingerprint(batch)
-
-
-def _add_both(first: tuple[Any, int], second: tuple[Any, int]) -> tuple[Any, int]:
-    return first[0] + second[0], first[1] + second[1]
+def _on_frame(layout: _Layout, work: Callable[[Batch], Piece], frame: Frame) -> Piece:
+    return work(layout.batch(frame))
 
 
 def _sampled(shares: int, batch: Batch) -> Sample:
-    frame, (x, weights, censored) = Frame(), batch.weighted()
+    frame, (x, *others) = Frame(), batch.weighted()
     # The frame carries these as they are: they have been read and checked.
     frame.rows = len(x)
-    frame.given = {"X" if x.ndim > 1 else "x": x, "weights": weights, "censored": censored}
+    frame.given = {"X" if x.ndim > 1 else "x": x, **dict(zip(_ROLES, others, strict=True))}
     frame.given = {role: values for role, values in frame.given.items() if values is not None}
     return Sample.of(frame, PILOT_ROWS, PILOT_ROWS / max(len(x) * shares, 1))
 
@@ -85,22 +88,16 @@ class _Streamed:
 
     def __init__(self, stream: Stream, layout: _Layout) -> None:
         self._stream, self._layout = stream, layout
-        self._fingerprint: int | None = None
         self._pilot: Batch | None = None
 
     def total(self, work: Callable[[Batch], Piece]) -> Piece:
-        measured = partial(_measured, self._layout, work)
-        piece, fingerprint = self._stream.reduce(self._layout.columns, measured, _add_both)
-        if self._fingerprint not in (None, fingerprint % 2**64):
-            raise InputError(f"{CHANGED}. {self._stream.remedy}")
-        self._fingerprint = fingerprint % 2**64
-        return piece
+        return self._stream.reduce(self._layout.columns, partial(_on_frame, self._layout, work))
 
     def pilot(self, spread: bool = False) -> Batch:
         stream, layout = self._stream, self._layout
-        is_censored = layout.censored is not None or "censored" in stream.given
+        is_partial = bool({*layout.named, *layout.constants, *stream.given} & set(_ROLES[1:]))
         # Without a count of the rows, only a second pass shows an iterator being used up.
-        if self._pilot is None and not (spread or is_censored or stream.is_lazy or not stream.rows):
+        if self._pilot is None and not (spread or is_partial or stream.is_lazy or not stream.rows):
             batches = stream.map(layout.columns, lambda frame: layout.batch(frame).weighted())
             with contextlib.closing(batches):
                 for batch in batches:
@@ -108,7 +105,7 @@ class _Streamed:
                         return Batch(*batch)
         if self._pilot is None:
             sample = self.total(partial(_sampled, stream.shares))
-            self._pilot = _Layout(None, None, None, layout.ndim).batch(sample.frame())
+            self._pilot = _Layout(None, layout.ndim).batch(sample.frame())
         return self._pilot
 
 
@@ -127,18 +124,9 @@ class _Slices(Stream):
             yield Part(open_table(None, given), "the memory map", first)  # type: ignore[arg-type]
 
 
-def is_plain(x: object) -> bool:
-    """Whether `x` is a common column or table in memory. It is quicker than `is_streamed`."""
-    kind = type(x).__name__
-    return kind == "list" or (
-        kind in ("Series", "DataFrame") and library_of(x) in ("pandas", "polars")
-    )
-
-
 def _is_mapped(x: Any, *others: Any) -> bool:
-    arrays = [each for each in (x, *others) if each is not None]
     return isinstance(x, np.memmap) and all(
-        isinstance(each, np.ndarray) and each.ndim and len(each) == len(x) for each in arrays
+        isinstance(each, np.ndarray) and each.ndim and len(each) == len(x) for each in (x, *others)
     )
 
 
@@ -149,7 +137,7 @@ def _as_frames(start: Callable[[], Any], ndim: int) -> Callable[[], Any]:
     def frame(batch: Any) -> Any:
         if is_frame(batch):
             return batch
-        values = as_batch(batch, None, None, ndim).x
+        values = as_batch(batch, ndim=ndim).x
         widths.add(values.shape[1:])
         if len(widths) > 1:
             raise InputError("The batches of x differ in their number of columns.")
@@ -165,13 +153,13 @@ def _as_frames(start: Callable[[], Any], ndim: int) -> Callable[[], Any]:
 
 
 def _open(
-    x: Any, weights: Any, censored: Any, data: Any, ndim: int
+    x: Any, roles: Mapping[str, Any], data: Any, ndim: int, labels: bool
 ) -> tuple[Frame | Stream, _Layout]:
-    roles = {"weights": weights, "censored": censored}
-    named = {role: value if isinstance(value, str) else None for role, value in roles.items()}
-    given = {role: v for role, v in roles.items() if v is not None and not isinstance(v, str)}
+    named = {role: value for role, value in roles.items() if isinstance(value, str)}
+    constants = {role: value for role, value in roles.items() if isinstance(value, Real)}
+    given = {role: value for role, value in roles.items() if role not in named | constants}
     is_names = isinstance(x, list | tuple) and len(x) and all(isinstance(n, str) for n in x)
-    is_dask_array = hasattr(x, "__dask_graph__") and not (is_frame(x) and x.ndim == 2)
+    is_dask_array = is_dask(x) and not (is_frame(x) and x.ndim == 2)
     columns: tuple[str, ...] | None = None
     table: Frame | Stream
     if data is not None and (isinstance(x, str) or is_names):
@@ -183,9 +171,9 @@ def _open(
         columns = tuple(name for name in data_columns(table) if name not in named.values())
     else:
         given = {"X" if ndim else "x": x, **given}
-        mapped = data is None and _is_mapped(x, weights, censored)
+        mapped = data is None and _is_mapped(x, *given.values())
         table = _Slices(given) if mapped else open_table(data, given)
-    layout = _Layout(columns, named["weights"], named["censored"], ndim)
+    layout = _Layout(columns, ndim, named, constants, labels)
     if data is None and not table.names and layout.columns:
         raise InputError(f"{layout.columns[0]!r} names a column. Give its table as data=.")
     require_columns(layout.columns, table.names)
@@ -197,22 +185,30 @@ def _open(
     return table, layout
 
 
+def _has_text(x: Any) -> bool:
+    try:
+        as_numbers(x, "x")
+    except InputError:
+        return True
+    return False
+
+
 def with_rows(
     use: Callable[[Rows], Piece],
     x: Any,
-    weights: Any,
-    censored: Any,
     data: Any,
-    ndim: int,
     progress: bool | None,
+    *,
+    ndim: int = 0,
+    labels: bool = False,
+    **roles: Any,
 ) -> Piece:
     """`use` on the observations that the arguments of `fit` describe, each with `ndim` axes."""
-    names_columns = data is not None or isinstance(weights, str) or isinstance(censored, str)
-    if not (
-        names_columns or (not is_plain(x) and is_streamed(x)) or _is_mapped(x, weights, censored)
-    ):
-        return use(as_batch(x, weights, censored, ndim))
-    table, layout = _open(x, weights, censored, data, ndim)
+    roles = {role: value for role, value in roles.items() if value is not None}
+    in_table = data is not None or any(isinstance(value, str) for value in roles.values())
+    if not (in_table or is_streamed(x) or isinstance(x, np.memmap) or (labels and _has_text(x))):
+        return use(as_batch(x, **roles, ndim=ndim))
+    table, layout = _open(x, roles, data, ndim, labels)
     try:
         if isinstance(table, Frame):
             return use(layout.batch(table))

@@ -7,50 +7,62 @@ from typing import Literal
 import numpy as np
 
 from likely._types import Flags, Floats
-from likely.distributions.fitting.differences import Function, Surface, bend_at, survey
+from likely.distributions.fitting.differences import (
+    Function,
+    Quadratic,
+    numerical_hessian,
+    target_difference,
+)
 
 _MOST_STEPS = 300
+#: The share of the way to a bound that one step may go, and the steps before the bound is tried.
+_TOWARDS_BOUND, _MOST_APPROACHES = 0.75, 4
 
 
 @dataclass(frozen=True)
-class Summit:
+class Optimum:
     x: Floats
-    height: float
+    value: float
     #: The parameters that are neither held nor on a bound, and the model in those.
     inner: Flags
-    surface: Surface | None
-    outcome: Literal["peak", "flat", "walled", "rising", "kinked", "unfinished"]
+    model: Quadratic | None
+    outcome: Literal["maximum", "flat", "walled", "rising", "kinked", "unfinished"]
     #: The direction in which the search was still going.
-    heading: Floats | None = None
+    direction: Floats | None = None
 
 
-class _Climber:
+class _Search:
     def __init__(self, f: Function, start: Floats, low: Floats, high: Floats, free: Flags) -> None:
         self.low, self.high, self.free = low, high, free
         self.f: Function = lambda x: f(x) if all(((x >= low) & (x <= high)).tolist()) else -math.inf
-        self.x, self.height = start, f(start)
+        self.x, self.value = start, f(start)
+        #: How many steps in a row each parameter has aimed at a bound.
+        self.approaches = np.zeros(len(start), dtype=int)
         self.steps = np.where(start == 0, 1e-3, 1e-3 * np.abs(start))
 
     @property
     def rounding(self) -> float:
-        return 4e-15 * abs(self.height)
+        return 4e-15 * abs(self.value)
 
     def gain(self, move: Floats, least: float) -> float | None:
         """Go to the point, held within bounds, if it is higher by more than `least`."""
         x = np.minimum(np.maximum(move, self.low), self.high)
-        gained = self.f(x) - self.height
+        gained = self.f(x) - self.value
         if not gained > least or (x == self.x).all():
             return None
-        self.x, self.height = x, self.height + gained
+        self.x, self.value = x, self.value + gained
         return gained
 
     def search(self, step: Floats, slope: float) -> bool:
         """Halve the step until it gains, or double it while the slope outlasts the quadratic."""
         origin = self.x
+        # A long step onto a bound can strand the search where other parameters do not matter, as at
+        # a mixture's weight of 0. So steps stop short, and `reach_bounds` takes the last one.
+        floor, ceiling = (origin + _TOWARDS_BOUND * (end - origin) for end in (self.low, self.high))
         # Near the top the gain is below rounding, though the step is still right.
         least = -self.rounding if slope < 100 * self.rounding else self.rounding
         for halvings in range(100):
-            gained = self.gain(origin + step / 2**halvings, least)
+            gained = self.gain(np.clip(origin + step / 2**halvings, floor, ceiling), least)
             if gained is not None:
                 break
             if slope / 2**halvings < self.rounding:
@@ -59,7 +71,8 @@ class _Climber:
             return False
         if halvings == 0 and least >= 0 and gained > 0.6 * slope + self.rounding:
             for doublings in range(1, 8):
-                if self.gain(origin + step * 2**doublings, self.rounding) is None:
+                further = np.clip(origin + step * 2**doublings, floor, ceiling)
+                if self.gain(further, self.rounding) is None:
                     break
         return True
 
@@ -77,17 +90,19 @@ class _Climber:
                     break
         return moved
 
-    def reach_bounds(self, heading: Floats) -> bool:
+    def reach_bounds(self, direction: Floats) -> bool:
         """Try the bound that each parameter is making for, in case it is creeping up on it."""
         moved = False
-        for j in np.flatnonzero(heading):
+        for j in np.flatnonzero(direction):
             x = self.x.copy()
-            x[j] = self.high[j] if heading[j] > 0 else self.low[j]
-            if abs(x[j] - self.x[j]) <= 4 * max(self.steps[j], abs(heading[j])):
+            x[j] = self.high[j] if direction[j] > 0 else self.low[j]
+            room = abs(x[j] - self.x[j])
+            self.approaches[j] = self.approaches[j] + 1 if room <= 4 * abs(direction[j]) else 0
+            if room <= 4 * self.steps[j] or self.approaches[j] > _MOST_APPROACHES:
                 moved |= self.gain(x, -self.rounding) is not None
         return moved
 
-    def run(self) -> Summit:
+    def run(self) -> Optimum:
         accurate, last_slope, step = False, math.inf, None
         self.leave_bounds()
         for _ in range(_MOST_STEPS):
@@ -95,70 +110,75 @@ class _Climber:
             if not inner.any():
                 if self.leave_bounds():
                     continue
-                return Summit(self.x, self.height, inner, None, "peak")
-            surface = survey(self.f, self.x, self.height, np.diag(self.steps)[:, inner], accurate)
-            self.steps = np.where(surface.axis_steps != 0, np.abs(surface.axis_steps), self.steps)
-            step, slope = _newton(surface)
+                return Optimum(self.x, self.value, inner, None, "maximum")
+            model = numerical_hessian(
+                self.f, self.x, self.value, np.diag(self.steps)[:, inner], accurate
+            )
+            self.steps = np.where(model.axis_steps != 0, np.abs(model.axis_steps), self.steps)
+            step, slope = _newton(model)
             if not np.isfinite(step).all():
                 break
-            stuck = surface.accurate and 0.25 * last_slope <= slope < 1e-6 * surface.bend
+            stuck = model.accurate and 0.25 * last_slope <= slope < 1e-6 * model.target
             # A step of 1e-7 standard errors leaves the curvature as it is.
-            last = slope < 1e-14 and not surface.flat.any()
-            settled = stuck or last or slope < (1e-16 if surface.accurate else 1e-1) * surface.bend
-            last_slope = slope if surface.accurate else math.inf
+            last = slope < 1e-14 and not model.flat.any()
+            settled = stuck or last or slope < (1e-16 if model.accurate else 1e-1) * model.target
+            last_slope = slope if model.accurate else math.inf
             if self.reach_bounds(step) or (not settled and self.search(step, slope)):
                 continue
-            if settled and not (stuck or surface.flat.any()):
+            if settled and not (stuck or model.flat.any()):
                 self.gain(self.x + step, -self.rounding)
             if not accurate:
                 accurate = True
-                self.steps = self.steps * math.sqrt(bend_at(self.height, True) / surface.bend)
-            elif not (self.leave_bounds() or self.leave_saddle(surface)):
-                return self.summit(inner, surface, step, slope)
-        return Summit(self.x, self.height, self.free, None, "unfinished", step)
+                self.steps = self.steps * math.sqrt(
+                    target_difference(self.value, True) / model.target
+                )
+            elif not (self.leave_bounds() or self.leave_saddle(model)):
+                return self.verdict(inner, model, step, slope)
+        return Optimum(self.x, self.value, self.free, None, "unfinished", step)
 
-    def leave_saddle(self, surface: Surface) -> bool:
-        if surface.curvatures[0] > 0 or surface.flat[0]:
+    def leave_saddle(self, model: Quadratic) -> bool:
+        if model.curvatures[0] > 0 or model.flat[0]:
             return False
-        step = surface.basis @ surface.directions[:, 0] * math.sqrt(surface.bend)
-        return self.search(step, surface.bend / 4) or self.search(-step, surface.bend / 4)
+        step = model.basis @ model.directions[:, 0] * math.sqrt(model.target)
+        return self.search(step, model.target / 4) or self.search(-step, model.target / 4)
 
     def is_walled(self, inner: Flags) -> bool:
-        """Whether it has climbed to where the function ends, which leaves no room to probe."""
+        """Whether it has come to where the function ends, which leaves no room to probe."""
         for step in np.diag(np.maximum(1e-7 * np.abs(self.x), 1e-9))[inner]:
             lower, higher = sorted((self.f(self.x + step), self.f(self.x - step)))
-            if lower == -math.inf and higher < self.height - self.rounding:
+            if lower == -math.inf and higher < self.value - self.rounding:
                 return True
         return False
 
-    def summit(self, inner: Flags, surface: Surface, step: Floats, slope: float) -> Summit:
-        if surface.flat.any():
-            return Summit(
-                self.x, self.height, inner, surface, "walled" if self.is_walled(inner) else "flat"
+    def verdict(self, inner: Flags, model: Quadratic, step: Floats, slope: float) -> Optimum:
+        if model.flat.any():
+            return Optimum(
+                self.x, self.value, inner, model, "walled" if self.is_walled(inner) else "flat"
             )
-        # At a peak the function falls both ways, but on the way to a limit it stays level one way.
-        directions = (surface.basis @ surface.directions).T * math.sqrt(surface.bend)
-        for direction, curvature in zip(directions, surface.curvatures.tolist(), strict=True):
+        # At a maximum the function falls both ways, but on the way to a limit it stays level one
+        # way.
+        directions = (model.basis @ model.directions).T * math.sqrt(model.target)
+        for direction, curvature in zip(directions, model.curvatures.tolist(), strict=True):
             for move in (direction, -direction):
-                if self.f(self.x + move) > self.height - 0.02 * curvature * surface.bend:
-                    return Summit(self.x, self.height, inner, surface, "rising", move)
-        if surface.sharpness > 2:
-            return Summit(self.x, self.height, inner, surface, "kinked")
-        if slope > 1e-2 * surface.bend or surface.curvatures[0] <= 0:
-            return Summit(self.x, self.height, inner, surface, "unfinished", step)
-        return Summit(self.x, self.height, inner, surface, "peak")
+                if self.f(self.x + move) > self.value - 0.02 * curvature * model.target:
+                    return Optimum(self.x, self.value, inner, model, "rising", move)
+        if model.sharpness > 2:
+            return Optimum(self.x, self.value, inner, model, "kinked")
+        if slope > 1e-2 * model.target or model.curvatures[0] <= 0:
+            return Optimum(self.x, self.value, inner, model, "unfinished", step)
+        return Optimum(self.x, self.value, inner, model, "maximum")
 
 
-def _newton(surface: Surface) -> tuple[Floats, float]:
+def _newton(model: Quadratic) -> tuple[Floats, float]:
     """The step and the slope along it. Curvature of the wrong sign counts by its size."""
-    pull = surface.directions.T @ surface.gradient
-    # A flat direction is left alone, unless the function climbs along it.
-    pull = np.where(surface.flat & (pull**2 < surface.bend), 0.0, pull)
-    moves = pull / np.maximum(np.abs(surface.curvatures), 1e-2 if surface.rotated else 0)
-    return surface.basis @ (surface.directions @ moves), float(pull @ moves)
+    slopes = model.directions.T @ model.gradient
+    # A flat direction is left alone, unless the function rises along it.
+    slopes = np.where(model.flat & (slopes**2 < model.target), 0.0, slopes)
+    moves = slopes / np.maximum(np.abs(model.curvatures), 1e-2 if model.rotated else 0)
+    return model.basis @ (model.directions @ moves), float(slopes @ moves)
 
 
-def maximise(f: Function, start: Floats, low: Floats, high: Floats, free: Flags) -> Summit:
+def maximise(f: Function, start: Floats, low: Floats, high: Floats, free: Flags) -> Optimum:
     """The local maximum above `start` in the `free` parameters, or what stood in the way."""
     with np.errstate(all="ignore"):
-        return _Climber(f, start, low, high, free).run()
+        return _Search(f, start, low, high, free).run()

@@ -1,7 +1,7 @@
 """How a fit reaches its data: by passes that add one piece from each batch of rows."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,10 @@ from likely.data.arrays import as_numbers, as_vector, check_weights, first_cell
 from likely.errors import InputError
 
 Piece = TypeVar("Piece")
+#: A subclass of `Distribution`, and an instance of one. They import the fitting code, which is
+#: handed them and does not import them.
+Family: TypeAlias = Any
+Member: TypeAlias = Any
 
 PILOT_ROWS = 2**16
 
@@ -29,8 +33,12 @@ class Batch(NamedTuple):
     """Observations in memory, one a row. They are also the simplest `Rows`."""
 
     x: Array
-    weights: Array | None
-    censored: Flags | None
+    weights: Array | None = None
+    censored: Flags | None = None
+    #: A value lies above `x` and at most here, unless the two are equal.
+    upper: Array | None = None
+    #: A value could only have been observed above this.
+    truncated: Array | None = None
 
     def total(self, work: Callable[["Batch"], Piece]) -> Piece:
         return work(self)
@@ -41,9 +49,20 @@ class Batch(NamedTuple):
         return kept.rows(slice(None, None, stride)) if stride > 1 else kept
 
     def rows(self, index: Any) -> "Batch":
-        x, weights, censored = (None if column is None else column[index] for column in self)
+        x, weights, censored, *limits = (None if each is None else each[index] for each in self)
         assert x is not None
-        return Batch(x, weights, None if censored is None else np.ascontiguousarray(censored))
+        flags = None if censored is None else np.ascontiguousarray(censored)
+        return Batch(x, weights, flags, *limits)
+
+    def limits(self) -> tuple[Array, Array]:
+        """Each value lies above the first and at most at the second, unless the two are equal."""
+        if self.censored is not None:
+            return self.x, np.where(self.censored, np.inf, self.x)
+        if self.upper is None:
+            return self.x, self.x
+        if self.truncated is None:
+            return self.x, self.upper
+        return np.where(self.x < self.upper, np.maximum(self.x, self.truncated), self.x), self.upper
 
     def weighted(self) -> "Batch":
         """The rows whose weight is not 0."""
@@ -63,31 +82,74 @@ class Batch(NamedTuple):
         return np.einsum("i,i...->...", weights, values, dtype=float)
 
 
-def as_batch(x: object, weights: object, censored: object, ndim: int) -> Batch:
+def as_batch(
+    x: object,
+    weights: object = None,
+    censored: object = None,
+    upper: object = None,
+    truncated: object = None,
+    *,
+    ndim: int = 0,
+) -> Batch:
     values = (as_numbers if ndim else as_vector)(x, "x", single=True)
     if values.ndim != ndim + 1:
         raise InputError(
             f"x must be a matrix with one observation a row, but its shape is {values.shape}."
         )
+    if weights is None and censored is None and upper is None and truncated is None:
+        return Batch(values)
+    if censored is not None and upper is not None:
+        raise InputError(
+            "Give censored or upper, not both. With upper, a censored row has an upper of infinity."
+        )
     columns = {
         "weights": None if weights is None else as_vector(weights, "weights", single=True),
         "censored": None if censored is None else _as_flags(censored),
+        "upper": _as_limits(upper, "upper", values),
+        "truncated": _as_limits(truncated, "truncated", values),
     }
     for name, column in columns.items():
         if column is not None and len(column) != len(values):
             raise InputError(f"x has {len(values)} rows, but {name} has {len(column)}.")
-    if weights is not None or censored is not None:
-        require_aligned(x=x, weights=weights, censored=censored)
+    require_aligned(x=x, weights=weights, censored=censored, upper=upper, truncated=truncated)
     return Batch(values, *columns.values())
 
 
-def counted(values: Array) -> Batch:
-    """A vector of flags, or of small integers from 0, as its distinct values with weights."""
-    if values.dtype == np.bool_:
-        ones = np.count_nonzero(values)
-        return Batch(np.arange(2.0), np.array([len(values) - ones, ones], dtype=float), None)
-    counts = np.bincount(values)
-    return Batch(np.flatnonzero(counts).astype(float), counts[counts > 0].astype(float), None)
+def _as_limits(limits: object, name: str, x: Array) -> Array | None:
+    """One number stands for every row."""
+    if limits is None:
+        return None
+    numbers = as_numbers(limits, name, single=True)
+    if x.dtype == np.float32:
+        # A limit of 0.1 must not exceed the single-precision 0.1 that was meant to equal it.
+        with np.errstate(over="ignore"):
+            numbers = numbers.astype(np.float32, copy=False)
+    return (
+        as_vector(numbers, name, single=True) if numbers.ndim else np.broadcast_to(numbers, len(x))
+    )
+
+
+def require_ordered_limits(batch: Batch, used: Flags) -> None:
+    """Raise at the first used row whose `x`, `upper` and `truncated` contradict each other."""
+    x, upper, truncated = batch.x, batch.upper, batch.truncated
+    for name, column in (("x", x), ("upper", upper), ("truncated", truncated)):
+        if column is not None and (bad := np.isnan(column) & used).any():
+            raise InputError(
+                f"{name} must not be missing, but {first_cell(name, column, bad)}. Remove or fill "
+                "that row. An open end is an infinity."
+            )
+    if upper is not None and (bad := (upper < x) & used).any():
+        raise InputError(
+            f"upper must be at least x, but {first_cell('upper', upper, bad)} and "
+            f"{first_cell('x', x, bad)}."
+        )
+    if truncated is not None:
+        name, top = ("x", x) if upper is None else ("upper", upper)
+        if (bad := np.where(x < top, top <= truncated, top < truncated) & used).any():
+            raise InputError(
+                f"A value can only be observed above truncated, but {first_cell(name, top, bad)} "
+                f"and {first_cell('truncated', truncated, bad)}. Leave that row out."
+            )
 
 
 def _as_flags(censored: Any) -> Flags:

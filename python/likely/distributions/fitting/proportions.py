@@ -1,25 +1,24 @@
 """Fits of the categorical and the multinomial, whose estimates are shares of the counts."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
-from likely._types import Floats
-from likely.data.arrays import first_cell
-from likely.distributions.fitting import scalar
-from likely.distributions.fitting.passes import Batch, Rows
-from likely.distributions.fitting.result import DistributionFit, no_observations, saved_array
+from likely._types import Flags, Floats
+from likely.data.arrays import first_cell, row_number
+from likely.data.factors import Factor, level_order
+from likely.distributions.fitting.passes import Batch, Family, Member, Rows
+from likely.distributions.fitting.result import Dist, DistributionFit, no_observations, saved_array
+from likely.distributions.fitting.scalar import ScalarFit
+from likely.distributions.fitting.summary import Summary
 from likely.distributions.fitting.vector import VectorFit, fixed_entries, refuse_censoring
 from likely.distributions.parameters import COUNT, PROBABILITY
-from likely.distributions.vector import indexed
 from likely.errors import InputError
-
-if TYPE_CHECKING:
-    from likely.distributions.families.categories import Categorical, Multinomial
 
 _MOST_CATEGORIES = 10**7
 
@@ -31,15 +30,49 @@ class Tally:
     counts: Floats
     weight: float
     loglik: float = 0.0
+    #: The text of each category, and whether the user chose their order.
+    labels: tuple[str, ...] | None = None
+    ordered: bool = False
+    #: Whether every row of counts has the reference's total.
+    even: bool = True
 
     def __add__(self, other: Self) -> Self:
-        shorter, longer = sorted((self.counts, other.counts), key=len)
-        counts = longer + np.pad(shorter, (0, len(longer) - len(shorter)))
-        return type(self)(counts, self.weight + other.weight, self.loglik + other.loglik)
+        if self.labels is None and other.labels is None:
+            labels, size = None, max(len(self.counts), len(other.counts))
+            counts = sum(
+                np.pad(each.counts, (0, size - len(each.counts))) for each in (self, other)
+            )
+        else:
+            totals: dict[str, float] = {}
+            for each in (self, other):
+                if each.labels is None and each.weight:
+                    raise InputError("x holds text in some batches and numbers in others.")
+                for label, count in zip(each.labels or (), each.counts.tolist(), strict=False):
+                    totals[label] = totals.get(label, 0.0) + count
+            labels, counts = tuple(totals), list(totals.values())  # type: ignore[assignment]
+        sums = np.asarray(counts), self.weight + other.weight, self.loglik + other.loglik
+        return type(self)(*sums, labels, self.ordered or other.ordered, self.even and other.even)
 
 
-def _tally_codes(family: "type[Categorical]", batch: Batch) -> Tally:
+def category_names(labels: Iterable[object]) -> tuple[str, ...]:
+    return tuple(f"p[{label}]" for label in labels)
+
+
+def _tally_labels(batch: Batch, column: Factor) -> Tally:
+    missing = (column.codes < 0) & (True if batch.weights is None else batch.weights > 0)
+    if missing.any():
+        raise InputError(
+            f"x[{row_number(int(missing.argmax()))}] is missing. Label or remove that row."
+        )
+    kept = batch._replace(x=column.codes).weighted()
+    counts = np.bincount(kept.x, kept.weights, len(column.levels)).astype(float)
+    return Tally(counts, kept.weight, 0.0, tuple(map(str, column.levels)), column.ordered)
+
+
+def _tally_codes(family: Family, batch: Batch) -> Tally:
     refuse_censoring(batch, family)
+    if isinstance(batch.x, Factor):
+        return _tally_labels(batch, batch.x)
     kept = batch.weighted()
     with np.errstate(invalid="ignore"):
         codes = kept.x.astype(np.intp, copy=False)
@@ -55,24 +88,42 @@ def _tally_codes(family: "type[Categorical]", batch: Batch) -> Tally:
     return Tally(np.bincount(codes, kept.weights).astype(float), kept.weight)
 
 
-def _tally_counts(member: "Multinomial", batch: Batch) -> Tally:
+def _tally_counts(member: Member, any_total: bool, batch: Batch) -> Tally:
     refuse_censoring(batch, type(member))
     kept = batch.weighted()
-    logs = member.logpdf(kept.x)
-    loglik = float(kept.sum(logs))
-    if not math.isfinite(loglik):
-        member._require_support(batch)
-    return Tally(kept.sum(kept.x), kept.weight, loglik)
+    loglik = float(kept.sum(member.logpdf(kept.x)))
+    if math.isfinite(loglik):
+        return Tally(kept.sum(kept.x), kept.weight, loglik)
+    with np.errstate(all="ignore"):
+        totals = np.where(COUNT.holds(batch.x), batch.x, 0).sum(axis=1, dtype=float)
+    own = type(member)(totals, member.p)
+    own._require_support(batch)
+    used = np.ones(len(totals), bool) if batch.weights is None else batch.weights > 0
+    if not any_total:
+        row = int(np.argmax(used & (totals != member.n)))
+        raise InputError(
+            f"n is fixed at {member.n:g}, but x[{row_number(row)}] sums to {totals[row]:g}. Leave "
+            "n out to give each row its own total."
+        )
+    loglik = float(kept.sum(own.logpdf(batch.x)[used]))
+    return Tally(kept.sum(kept.x), kept.weight, loglik, even=False)
 
 
-def fit_categorical(family: "type[Categorical]", rows: Rows, fixed: Any) -> "ProportionsFit":
+def fit_categorical(family: Family, rows: Rows, fixed: Any) -> "ProportionsFit[Any]":
     tally = rows.total(partial(_tally_codes, family))
-    if isinstance(fixed, Mapping) and "p" in fixed:
+    if tally.labels is not None:
+        # Adding merges levels that have one text.
+        tally += Tally(np.zeros(0), 0.0)
+        counts = dict(zip(tally.labels or (), tally.counts.tolist(), strict=True))
+        seen = [label for label, count in counts.items() if count]
+        labels = tuple(seen if tally.ordered else sorted(seen, key=level_order))
+        tally = replace(tally, counts=np.array([counts[each] for each in labels]), labels=labels)
+    elif isinstance(fixed, Mapping) and "p" in fixed:
         tally += Tally(np.zeros(PROBABILITY.check("fixed['p']", fixed["p"]).size), 0.0)
     return ProportionsFit(family, tally, None, {}, fixed)
 
 
-def fit_multinomial(family: "type[Multinomial]", rows: Rows, fixed: Any) -> "ProportionsFit":
+def fit_multinomial(family: Family, rows: Rows, fixed: Any) -> "ProportionsFit[Any]":
     pilot = rows.pilot().x
     if not pilot.size:
         no_observations()
@@ -80,17 +131,18 @@ def fit_multinomial(family: "type[Multinomial]", rows: Rows, fixed: Any) -> "Pro
     whole = COUNT.holds(pilot)
     sound = pilot if np.count_nonzero(whole) == whole.size else pilot[whole.all(axis=1)]
     trials = float(sound[0].sum(dtype=float)) if len(sound) else 0.0
-    if isinstance(fixed, Mapping) and "n" in fixed:
+    any_total = not (isinstance(fixed, Mapping) and "n" in fixed)
+    if not any_total:
         trials = COUNT.number("fixed['n']", fixed["n"])
         fixed = {name: value for name, value in fixed.items() if name != "n"}
     # Near the estimate, so that the log-likelihood there keeps its digits.
     shares = np.einsum("ij->j", sound, dtype=float) + 1
     member = family(trials, shares / shares.sum())
-    tally = rows.total(partial(_tally_counts, member))
-    return ProportionsFit(family, tally, member.p, {"n": trials}, fixed)
+    tally = rows.total(partial(_tally_counts, member, any_total))
+    return ProportionsFit(family, tally, member.p, {"n": trials} if tally.even else {}, fixed)
 
 
-class ProportionsFit(VectorFit):
+class ProportionsFit(VectorFit[Dist]):
     """The last category that is not fixed takes what the others leave."""
 
     _kind = "proportions"
@@ -145,20 +197,25 @@ class ProportionsFit(VectorFit):
     _count: float
 
     def _more_state(self) -> dict[str, Any]:
-        own = {"counts": self._tally.counts, "reference": self._reference}
+        own: dict[str, Any] = {"counts": self._tally.counts, "reference": self._reference}
+        if self._tally.labels:
+            own["labels"] = list(self._tally.labels)
         return {**super()._more_state(), **own, "reference_loglik": self._tally.loglik}
 
     def _restore(self, state: dict[str, Any], coef: Floats, se: Floats) -> None:
         self._restore_family(state)
         counts, fixed = saved_array(state, "counts", -1), self.fixed
-        known = {"n": fixed.pop("n")} if self._family._event_ndim else {}
-        reference = saved_array(state, "reference", len(counts)) if known else None
-        tally = Tally(counts, self._weight, float(state["reference_loglik"]))
+        known = {"n": fixed.pop("n")} if "n" in fixed else {}
+        reference = (
+            saved_array(state, "reference", len(counts)) if self._family._event_ndim else None
+        )
+        labels = tuple(map(str, state["labels"])) if "labels" in state else None
+        tally = Tally(counts, self._weight, float(state["reference_loglik"]), labels)
         ProportionsFit.__init__(self, self._family, tally, reference, known, fixed)
         self._set(loglik=float(state["loglik"]))
 
     def _all_names(self) -> tuple[str, ...]:
-        return indexed("p", len(self._tally.counts))
+        return category_names(self._tally.labels or range(len(self._tally.counts)))
 
     def _maximum(self, held: Floats) -> tuple[Floats, float]:
         counts, free = self._tally.counts, np.isnan(held)
@@ -178,27 +235,40 @@ class ProportionsFit(VectorFit):
 
     def _member(self, values: Floats) -> Any:
         values = np.where(np.isnan(values), max(1 - np.nansum(values), 0.0), values)
-        return self._family(*self._known.values(), values)
+        if self._family._event_ndim:
+            # Rows of different totals are described by one draw.
+            return self._family(self._known.get("n", 1), values)
+        return self._family(values, self._tally.labels)
 
     @property
-    def dist(self) -> Any:
-        return self._member(self._values)
+    def dist(self) -> Dist:
+        member: Dist = self._member(self._values)
+        return member
 
     def _covariance(self) -> Floats:
         p = self.coef
         matrix = (self._share * np.diag(p) - np.outer(p, p)) / (self._count or 1)
         return np.where(np.isnan(self.se[:, None] + self.se), math.nan, matrix)
 
-    def _bounds(self, j: int) -> tuple[float, float]:
-        return 0.0, self._share
+    def _space(self) -> tuple[Floats, Floats]:
+        return np.zeros(len(self.coef)), np.full(len(self.coef), self._share)
+
+    def _is_regular(self) -> Flags:
+        """The count in one category is binomial, whichever others are empty."""
+        return ~np.isnan(self.se)
 
     def _signature(self) -> Floats:
-        return np.hstack([np.trim_zeros(self._tally.counts, "b"), self.nobs])
+        tally = self._tally
+        marks = [zlib.crc32(repr(tally.labels).encode()) if tally.labels else 0, 0.0]
+        if self._reference is not None:
+            # The multinomial coefficients tell apart rows that have the same column totals.
+            marks[1] = tally.loglik - tally.counts @ np.log(self._reference) + tally.counts.sum()
+        return np.hstack([np.trim_zeros(tally.counts, "b"), self.nobs, marks])
 
-    def _signature_beside(self, other: DistributionFit) -> Floats:
-        if self._family._event_ndim or not isinstance(other, scalar.ScalarFit):
+    def _signature_beside(self, other: DistributionFit[Any]) -> Floats:
+        if self._family._event_ndim or self._tally.labels or not isinstance(other, ScalarFit):
             return self._signature()
         counts = self._tally.counts
         codes = Batch(np.arange(float(len(counts))), counts, None).weighted()
-        summary = scalar.Summary.of("poisson", np.ones(scalar.FRAME_SIZE), codes).numbers
-        return scalar.signature_of(summary, scalar.checksum_of(summary))
+        summary = Summary.about("poisson", 1.0, codes)
+        return summary.signature(summary.checksum())

@@ -1,16 +1,15 @@
 """The results of fitting a distribution or a likelihood of the user's own."""
 
-import importlib
 import math
 from collections.abc import Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import Any, Generic, NoReturn, Self, TypeVar
 
 import numpy as np
 
 from likely import pickling
-from likely._types import Floats
-from likely.distributions.fitting.passes import Batch, Rows
+from likely._types import Flags, Floats
+from likely.distributions.fitting.passes import Batch, Family, Member, Rows
 from likely.distributions.parameters import POSITIVE
 from likely.errors import ConvergenceError, InputError, check_choice, listing, suggestion
 from likely.results.figures import plotted_by
@@ -19,8 +18,7 @@ from likely.results.profile import profile_limit
 from likely.results.report import Report, show
 from likely.results.wald import critical_value
 
-if TYPE_CHECKING:
-    from likely.distributions.base import Distribution
+Dist = TypeVar("Dist", covariant=True)
 
 
 @pickling.stored
@@ -43,12 +41,13 @@ class LikelihoodFit(Fit):
         shown = {name: columns[name] for name in ("coef", "se", "lower", "upper")}
         facts = {"observations": self.nobs, "log-likelihood": self.loglik, "AIC": self.aic}
         facts = {name: value for name, value in facts.items() if not math.isnan(value)}
-        notes = ["Limits are 95% Wald intervals."] if self._names else []
+        notes = [f"Limits are 95% Wald intervals{self._limit_words()}."] if self._names else []
         if self.status == "boundary":
             edge = (name for name, se in zip(self._names, self.se, strict=True) if math.isnan(se))
             notes.append(
                 f"The maximum is on the boundary of the parameter space, where {listing(edge)} has "
-                'no standard error. confint(method="profile") gives limits.'
+                "no standard error. Wald limits that would not be valid there are NaN. "
+                'confint(method="profile") gives limits.'
             )
         return Report(self._title(), {**facts, **self._more_facts()}, self._names, shown, notes)
 
@@ -73,6 +72,32 @@ class LikelihoodFit(Fit):
     def _restore(self, state: dict[str, Any], coef: Floats, se: Floats) -> None:
         """Set the remaining members from what `_state` gave."""
         raise NotImplementedError
+
+    def _limits(self, level: float, method: str, places: list[int]) -> Floats:
+        limits = super()._limits(level, method, places)
+        if method != "wald":
+            return limits
+        with np.errstate(all="ignore"):
+            inside = self._inside_bounds(limits, places)
+        return np.where(self._is_regular()[places, None], inside, math.nan)
+
+    def _inside_bounds(self, limits: Floats, places: list[int]) -> Floats:
+        """Symmetric limits, moved into the parameter space. Clipping keeps their coverage."""
+        low, high = (end[places, None] for end in self._space())
+        return np.clip(limits, low, high)
+
+    def _limit_words(self) -> str:
+        return ""
+
+    def _statistics(self) -> Floats:
+        """There is no test of 0 for a parameter that cannot lie on both sides of it."""
+        low, high = self._space()
+        possible = (low < 0) & (high > 0) & self._is_regular()
+        return np.where(possible, super()._statistics(), math.nan)
+
+    def _is_regular(self) -> Flags:
+        """Which estimates are near normal. One on a bound distorts those correlated with it."""
+        return np.full(len(self.coef), self.status != "boundary")
 
     def _profile(self, level: float, places: list[int]) -> Floats:
         self._check_profilable()
@@ -124,8 +149,13 @@ class LikelihoodFit(Fit):
     def _title(self) -> str:
         raise NotImplementedError
 
-    def _bounds(self, j: int) -> tuple[float, float]:
+    def _space(self) -> tuple[Floats, Floats]:
+        """The lower and the upper bound of each parameter."""
         raise NotImplementedError
+
+    def _bounds(self, j: int) -> tuple[float, float]:
+        low, high = self._space()
+        return float(low[j]), float(high[j])
 
     def _held_loglik(self, j: int, value: float) -> float:
         """The highest log-likelihood with parameter `j` at `value`, or -inf if there is none."""
@@ -147,13 +177,17 @@ class RootedFit(LikelihoodFit):
 
     def _standard_error(self, gradient: Floats) -> float:
         used = np.flatnonzero(gradient)
-        return math.hypot(*gradient[used] @ self._root[used])
+        return (
+            math.hypot(*gradient[used] @ self._root[used])
+            if self._is_regular()[used].all()
+            else math.nan
+        )
 
 
-class DistributionFit(LikelihoodFit):
+class DistributionFit(LikelihoodFit, Generic[Dist]):
     """A distribution fitted by maximum likelihood. `nobs` is the sum of the weights."""
 
-    _family: "type[Distribution]"
+    _family: Family
     _fixed: Mapping[str, float]
     _rows: Rows
     _weight: float
@@ -173,18 +207,19 @@ class DistributionFit(LikelihoodFit):
         return dict(self._fixed)
 
     @cached_property
-    def dist(self) -> Any:
+    def dist(self) -> Dist:
         """The fitted distribution."""
         return self.at(self.params)
 
-    def at(self, params: Mapping[str, float]) -> Any:
+    def at(self, params: Mapping[str, float]) -> Dist:
         """The distribution at other values of the free parameters.
 
         It suits `estimate`: `fit.estimate(lambda p: fit.at(p).ppf(0.99))`.
         """
         if not isinstance(params, Mapping) or set(params) != set(self._names):
             raise InputError(f"at takes a value for each of {listing(self._names)}, by name.")
-        return self._build({**self._fixed, **params})
+        member: Dist = self._build({**self._fixed, **params})
+        return member
 
     def _more_state(self) -> dict[str, Any]:
         # A user's subclass is saved as the family that it extends.
@@ -192,8 +227,7 @@ class DistributionFit(LikelihoodFit):
         return {"family": family.__name__, "fixed": self.fixed}
 
     def _restore_family(self, state: dict[str, Any]) -> None:
-        package = importlib.import_module("likely")
-        families = {name: getattr(package, name) for name in package.__all__}
+        families = pickling.CLASSES
         ours = [
             name for name, each in families.items() if getattr(each, "_fit_kind", "") == self._kind
         ]
@@ -204,8 +238,28 @@ class DistributionFit(LikelihoodFit):
             _weight=POSITIVE.number("nobs", state["nobs"]),
         )
 
-    def _build(self, values: Mapping[str, float]) -> "Distribution":
+    def _build(self, values: Mapping[str, float]) -> Member:
         raise NotImplementedError
+
+    def _inside_bounds(self, limits: Floats, places: list[int]) -> Floats:
+        """Symmetric on the log scale of a positive parameter, and on the logit scale of a share."""
+        low, high = (end[places, None] for end in self._space())
+        coef = self.coef[places, None]
+        above, below = coef - low, high - coef
+        margin = np.array([-1, 1]) * (limits[:, 1:] / 2 - limits[:, :1] / 2)
+        logged = low + above * np.exp(margin / above)
+        odds = below / above * np.exp(-margin / above - margin / below)
+        bounded = np.where(high < math.inf, low + (high - low) / (1 + odds), logged)
+        return np.where(low > -math.inf, bounded, limits)
+
+    def _limit_words(self) -> str:
+        bounded = (self._space()[0] > -math.inf).any()
+        return ", on the log or logit scale of a bounded parameter" if bounded else ""
+
+    @property
+    def _is_mass(self) -> bool:
+        """Whether the likelihood is a probability, and not a density."""
+        return bool(self._family.discrete)
 
     def _title(self) -> str:
         return f"{self._family.__name__} fit by maximum likelihood"
@@ -218,19 +272,21 @@ class DistributionFit(LikelihoodFit):
         """A few numbers that tell one set of observations from another."""
         raise NotImplementedError
 
-    def _signature_beside(self, other: "DistributionFit") -> Floats:
+    def _signature_beside(self, other: "DistributionFit[Any]") -> Floats:
         return self._signature()
 
     def _check_comparable(self, other: Fit) -> None:
         if not isinstance(other, DistributionFit):
             check_same_count(self, other)
             return
-        check_same_measure([self._family, other._family])
+        if self._is_mass != other._is_mass:
+            masses, densities = sorted((self, other), key=lambda fit: not fit._is_mass)
+            refuse_measures([masses._family], [densities._family])
         ours, theirs = self._signature_beside(other), other._signature_beside(self)
-        if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-9, atol=0):
+        if ours.shape != theirs.shape or (np.abs(ours - theirs) > 1e-10 * np.abs(theirs)).any():
             raise InputError(
                 "These fits are of different observations, so their likelihoods cannot be "
-                "compared. Fit each to the same values, weights and censoring."
+                "compared. Fit each to the same values, weights, censoring and truncation."
             )
 
     def _ratio_against(self, smaller: Fit) -> float:
@@ -239,7 +295,7 @@ class DistributionFit(LikelihoodFit):
             return math.nan
         return 2 * (self.loglik - smaller.loglik)
 
-    def _as_special_case(self, other: "DistributionFit") -> Mapping[str, float] | None:
+    def _as_special_case(self, other: "DistributionFit[Any]") -> Mapping[str, float] | None:
         """The values to fix in this family to get the model of `other`, if there are any."""
         return other._fixed if other._family is self._family else None
 
@@ -256,14 +312,12 @@ def check_same_count(first: Fit, second: Fit) -> None:
         )
 
 
-def check_same_measure(families: "list[type[Distribution]]") -> None:
-    masses = [family.__name__ for family in families if family.discrete]
-    densities = [family.__name__ for family in families if not family.discrete]
-    if masses and densities:
-        raise InputError(
-            f"The masses of {listing(masses)} cannot be compared with the densities of "
-            f"{listing(densities)}, which depend on the units. Compare one kind at a time."
-        )
+def refuse_measures(masses: list[Family], densities: list[Family]) -> NoReturn:
+    first, second = (listing(family.__name__ for family in each) for each in (masses, densities))
+    raise InputError(
+        f"The probabilities of {first} cannot be compared with the densities of {second}, which "
+        "depend on the units. For whole numbers, lk.fit_distributions puts both on one scale."
+    )
 
 
 def check_fixed(fixed: object, known: "list[str] | Mapping[str, Any]") -> Mapping[str, Any]:
@@ -279,12 +333,12 @@ def check_fixed(fixed: object, known: "list[str] | Mapping[str, Any]") -> Mappin
     return fixed
 
 
-def require_support(member: "Distribution", rows: Rows) -> None:
+def require_support(member: Member, rows: Rows) -> None:
     """A pass that raises at the first row that cannot be used."""
     rows.total(partial(_checked_rows, member))
 
 
-def _checked_rows(member: "Distribution", batch: Batch) -> int:
+def _checked_rows(member: Member, batch: Batch) -> int:
     member._require_support(batch)
     return len(batch.x)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from likely._types import Flags, Floats
 from likely.distributions.fitting.passes import Batch
-from likely.distributions.fitting.result import DistributionFit, NoMaximumError, check_fixed
+from likely.distributions.fitting.result import Dist, DistributionFit, NoMaximumError, check_fixed
 from likely.distributions.parameters import Domain
 from likely.errors import InputError
 
@@ -17,7 +17,7 @@ from likely.errors import InputError
 MOST_PARAMETERS = 20_000
 
 
-class VectorFit(DistributionFit):
+class VectorFit(DistributionFit[Dist]):
     """A fit from sufficient statistics, which it keeps in place of the rows."""
 
     #: The value of every parameter, and which were estimated.
@@ -80,6 +80,9 @@ def check_size(count: int) -> None:
 def refuse_censoring(batch: Batch, family: type) -> None:
     if batch.censored is not None and batch.censored.any():
         raise InputError(f"{family.__name__} has no order to censor by. Leave censored out.")
+    for name, column in (("upper", batch.upper), ("truncated", batch.truncated)):
+        if column is not None:
+            raise InputError(f"{family.__name__} has no order to cut by. Leave {name} out.")
 
 
 def fixed_entries(
@@ -108,18 +111,18 @@ def ascend(
     weight: float,
 ) -> tuple[Floats, float]:
     """Newton's method. `newton(values)` gives the step, and its product with the score."""
-    values, height, last_gain = start, loglik(start), math.inf
+    values, current, last_gain = start, loglik(start), math.inf
     for _ in range(500):
         step, gain = newton(values)
         if gain <= 1e-24 * weight or 0.9 * last_gain <= gain <= 1e-9 * weight:
-            return values, height
+            return values, current
         last_gain = gain
-        floor = height - 1e-13 * (abs(height) + weight) if gain > 1e-9 * weight else -math.inf
+        floor = current - 1e-13 * (abs(current) + weight) if gain > 1e-9 * weight else -math.inf
         for _ in range(60):
             if (reached := loglik(values + step)) > floor:
                 break
             step = step / 2
         else:
             break
-        values, height = values + step, reached
+        values, current = values + step, reached
     raise NoMaximumError("The likelihood has no maximum under these fixed values. Free some.")

@@ -1,12 +1,11 @@
-// What the laws share. A law is a struct built from packs of parameters, with:
+// What the distributions share. A distribution is a struct built from packs of parameters, with:
 //
 //   kTraits          the roles of its parameters
 //   kernel(x)        its log-density less the carrier, with score and Hessian, inside the support
 //   tail<N>(x)       the log of one tail
-//   quantile(level)  where it has no closed form; a law of counts gives its range(level) instead
-//   Statistic        how rows are summarised
-//   natural(frame)   in an exponential family, the coefficients of the statistic's gaps
-//   start(moments)   an estimate
+//   quantile(level)  where it has no closed form; a distribution of counts gives its range(level)
+//   instead Statistic        how rows are summarised natural(frame)   in an exponential family, the
+//   coefficients of the statistic's centred statistics start(moments)   an estimate
 #pragma once
 
 #include "likelihood/family.hpp"
@@ -19,11 +18,14 @@ using Packs = std::array<Pack, kMostParameters + 1>;
 // An infinite parameter stands in as this, which no observation can tell from infinity.
 inline constexpr double kAsInfinite = 1e100;
 
-// The support is the open interval from kLow to `high`.
+// The support is the open interval from `low` to `high`.
 struct OnLine {
-  static constexpr double kLow = -kInfinity;
   static constexpr double kSomePoint = 0.5;
-  Pack high = splat(kInfinity);
+  static constexpr bool kMassAtLow = false;
+  Pack low = splat(-kInfinity), high = splat(kInfinity);
+
+  // The parameters of a member whose support holds that of every other.
+  static Parameters widest(double trials) { return {1, trials, 1}; }
 
   Mask inside(Pack x) const { return abs(x) < kInfinity; }
   Pack outside(Pack) const { return splat(-kInfinity); }
@@ -31,7 +33,7 @@ struct OnLine {
 };
 
 struct AboveZero : OnLine {
-  static constexpr double kLow = 0;
+  AboveZero() { low = Pack{}; }
 
   Mask inside(Pack x) const { return (x > 0.0) & (x < high); }
 
@@ -44,11 +46,12 @@ struct AboveZero : OnLine {
 
 struct Deviation {
   Pack drift;
-  Pack gaps[2]{};
+  Pack centred[2]{};
 };
 
 // A statistic gives an observation's deviation from the frame, and the point that has a given
-// drift. Where its gaps are log(r) - (r - 1), it also gives those `ratios`, the first 1 + drift.
+// drift. Where its centred statistics are log(r) - (r - 1), it also gives those `ratios`, the first
+// 1 + drift.
 struct Linear {
   static Pack drift(Pack x, const Frame& frame) { return (x - frame.centre) * (1 / frame.unit); }
   static Deviation of(Pack x, const Frame& frame) { return {drift(x, frame)}; }
@@ -63,7 +66,7 @@ struct Squares : Linear {
     return {d, {d * d}};
   }
   static double spread(const Moments& moments) {
-    return std::sqrt(moments.gaps[0]) * moments.frame.unit;
+    return std::sqrt(moments.centred[0]) * moments.frame.unit;
   }
 };
 

@@ -1,11 +1,11 @@
-// Laws of positive quantities and of proportions.
+// Distributions of positive quantities and of proportions.
 #pragma once
 
-#include "likelihood/law.hpp"
+#include "likelihood/distribution.hpp"
 
 namespace likely::likelihood {
 
-// The law whose upper tail is exp(-hazard).
+// The distribution whose upper tail is exp(-hazard).
 template <int N>
 Tail<N> hazard_tail(const Jet<N>& hazard, Pack log_hazard) {
   // Far down, the lower tail equals the hazard, which may underflow.
@@ -56,9 +56,9 @@ struct Weibull : AboveZero {
     const Pack t = shape * ratio_of(x, scale).log, hazard = exp(t);
     return hazard_tail(chain(keep<N>(log_hazard(t)), hazard, hazard, hazard), t);
   }
-  // The log of the data has Gumbel's law.
+  // The log of the data has Gumbel's distribution.
   static Parameters start(const Moments& m) {
-    const double spread = std::sqrt(6 * m.gaps[0]) / std::numbers::pi;
+    const double spread = std::sqrt(6 * m.centred[0]) / std::numbers::pi;
     return {1 / spread, m.mean * std::exp(std::numbers::egamma * spread)};
   }
 };
@@ -73,8 +73,9 @@ struct UnitGamma : AboveZero {
 
   // The log-density of log x. The ratio is proportional to scale^-sign.
   Jet<2> of_log(const Ratio& ratio, double sign) const {
-    const Pack by_shape = shape * (ratio.gap - rest.first), by_scale = sign * shape * ratio.excess;
-    return {{shape * ratio.gap - rest.value, by_shape, by_scale,
+    const Pack by_shape = shape * (ratio.log1pmx - rest.first),
+               by_scale = sign * shape * ratio.excess;
+    return {{shape * ratio.log1pmx - rest.value, by_shape, by_scale,
              by_shape - shape * (shape * rest.second), by_scale, -shape * ratio.value}};
   }
 
@@ -88,9 +89,10 @@ struct UnitGamma : AboveZero {
                       x < kLeast ? raised : Pack{});
   }
 
-  // Solves log(shape) - digamma(shape) = -gap to within 2% (Minka 2002).
-  static double shape_for(double gap) {
-    return (3 + gap + std::sqrt((gap + 3) * (gap + 3) - 24 * gap)) / (-12 * gap);
+  // Solves log(shape) - digamma(shape) = -mean_log to within 2% (Minka 2002).
+  static double shape_for(double mean_log) {
+    return (3 + mean_log + std::sqrt((mean_log + 3) * (mean_log + 3) - 24 * mean_log)) /
+           (-12 * mean_log);
   }
 };
 
@@ -99,7 +101,7 @@ struct Gamma : UnitGamma {
   struct Statistic {
     LIKELY_INLINE static Deviation of(Pack x, const Frame& frame) {
       const Ratio ratio = ratio_of(x, splat(frame.centre));
-      return {ratio.excess, {ratio.gap}};
+      return {ratio.excess, {ratio.log1pmx}};
     }
     static std::array<Pack, 1> ratios(Pack x, const Frame& frame) {
       return {x * (1 / frame.centre)};
@@ -133,7 +135,7 @@ struct Gamma : UnitGamma {
   }
   std::array<Jet<2>, 1> natural(const Frame&) const { return {growing<2>(shape, {1}) + -1.0}; }
   static Parameters start(const Moments& m) {
-    const double guess = shape_for(m.gaps[0]);
+    const double guess = shape_for(m.centred[0]);
     return {guess, m.mean / guess};
   }
 };
@@ -152,7 +154,7 @@ struct InverseGamma : UnitGamma {
   struct Statistic {
     LIKELY_INLINE static Deviation of(Pack x, const Frame& frame) {
       const Ratio ratio = ratio_of(splat(frame.centre), x);
-      return {ratio.excess, {ratio.gap}};
+      return {ratio.excess, {ratio.log1pmx}};
     }
     static std::array<Pack, 1> ratios(Pack x, const Frame& frame) { return {frame.centre / x}; }
     static double point(double drift, const Frame& frame) {
@@ -186,7 +188,7 @@ struct InverseGamma : UnitGamma {
   }
   std::array<Jet<2>, 1> natural(const Frame&) const { return {growing<2>(shape, {1}) + 1.0}; }
   static Parameters start(const Moments& m) {
-    const double guess = shape_for(m.gaps[0]);
+    const double guess = shape_for(m.centred[0]);
     return {guess, m.mean * guess};
   }
 };
@@ -196,7 +198,7 @@ struct Beta : AboveZero {
   struct Statistic : Gamma::Statistic {
     LIKELY_INLINE static Deviation of(Pack x, const Frame& frame) {
       Deviation deviation = Gamma::Statistic::of(x, frame);
-      deviation.gaps[1] = ratio_of(1.0 - x, splat(1 - frame.centre), frame.centre - x).gap;
+      deviation.centred[1] = ratio_of(1.0 - x, splat(1 - frame.centre), frame.centre - x).log1pmx;
       return deviation;
     }
     static std::array<Pack, 2> ratios(Pack x, const Frame& frame) {
@@ -242,7 +244,7 @@ struct Beta : AboveZero {
     const Pack difference = surplus(x) * inverse;
     const Ratio left = ratio_of(x, a * inverse, difference);
     const Ratio right = ratio_of(1.0 - x, b * inverse, -difference);
-    const Pack both = a * left.gap + b * right.gap, by_b = b * right.log;
+    const Pack both = a * left.log1pmx + b * right.log1pmx, by_b = b * right.log;
     return {level + Jet<2>{{both, both, by_b, both, by_b, by_b}}, left.log + right.log + log_means};
   }
   LIKELY_INLINE Jet<2> kernel(Pack x) const {
@@ -266,7 +268,7 @@ struct Beta : AboveZero {
     return {growing<2>(a, {1}) + -1.0, growing<2>(b, {1, 1}) + -1.0};
   }
   static Parameters start(const Moments& m) {
-    const double size = -0.5 / (m.mean * m.gaps[0] + (1 - m.mean) * m.gaps[1]);
+    const double size = -0.5 / (m.mean * m.centred[0] + (1 - m.mean) * m.centred[1]);
     return {size * m.mean, size * (1 - m.mean)};
   }
 };

@@ -1,4 +1,4 @@
-"""Each law's textbook log-density in mpmath, with members to try it on."""
+"""Each distribution's textbook log-density in mpmath, with members to try it on."""
 
 import itertools
 from dataclasses import dataclass
@@ -129,26 +129,26 @@ def exact(values):
 class Twin:
     """A distribution's log-likelihood as a function of its free parameters."""
 
-    law: lk.Distribution
+    dist: lk.Distribution
 
     @property
     def given(self):
-        return [exact(self.law.n)] if isinstance(self.law, lk.Binomial) else []
+        return [exact(self.dist.n)] if isinstance(self.dist, lk.Binomial) else []
 
     @property
     def free(self):
-        law = self.law
-        if isinstance(law, lk.Categorical | lk.Multinomial):
-            return exact(law.p[:-1])
-        if isinstance(law, lk.MultivariateNormal):
-            return exact([*law.loc, *law.cov[np.tril_indices(2)]])
-        return exact(np.hstack(list(law.params.values())))[len(self.given) :]
+        dist = self.dist
+        if isinstance(dist, lk.Categorical | lk.Multinomial):
+            return exact(dist.p[:-1])
+        if isinstance(dist, lk.MultivariateNormal):
+            return exact([*dist.loc, *dist.cov[np.tril_indices(2)]])
+        return exact(np.hstack(list(dist.params.values())))[len(self.given) :]
 
     def logpdf(self, x, *free):
-        return LOGPDF[type(self.law)](exact(x), *self.given, *(free or self.free))
+        return LOGPDF[type(self.dist)](exact(x), *self.given, *(free or self.free))
 
     def sf(self, x, *free):
-        return SF[type(self.law)](exact(x), *self.given, *(free or self.free))
+        return SF[type(self.dist)](exact(x), *self.given, *(free or self.free))
 
     def derivatives(self, function):
         """The gradient and minus the Hessian of `function(*free)`."""
@@ -199,40 +199,40 @@ OTHER_DISCRETE = [lk.Empirical([3, 1, 4, 1, 5, 9, 2, 6, 5, 3]), lk.BetaBinomial(
 UNIVARIATE = CONTINUOUS + OTHER_CONTINUOUS + DISCRETE + OTHER_DISCRETE
 
 
-def every(laws):
-    return pytest.mark.parametrize("law", laws, ids=repr)
+def every(dists):
+    return pytest.mark.parametrize("dist", dists, ids=repr)
 
 
-def given(law):
-    """The `fixed` that a fit of this law needs."""
-    return {"n": law.n} if isinstance(law, lk.Binomial) else None
+def given(dist):
+    """The `fixed` that a fit of this distribution needs."""
+    return {"n": dist.n} if isinstance(dist, lk.Binomial) else None
 
 
-def rule(law):
-    """Points and weights whose weighted sums are integrals, made without the law's density."""
-    if isinstance(law, lk.Multinomial):
-        x = np.array([x for x in itertools.product(range(8), repeat=3) if sum(x) == law.n])
+def rule(dist):
+    """Points and weights whose weighted sums are integrals, made without the density."""
+    if isinstance(dist, lk.Multinomial):
+        x = np.array([x for x in itertools.product(range(8), repeat=3) if sum(x) == dist.n])
         return x, np.ones(len(x))
-    if law.discrete:
+    if dist.discrete:
         return np.arange(6000.0), np.ones(6000)
-    if isinstance(law, lk.MultivariateNormal):
+    if isinstance(dist, lk.MultivariateNormal):
         grid = np.arange(-14, 14, 0.2)
         return np.array(list(itertools.product(grid, grid))), np.full(len(grid) ** 2, 0.04)
-    if isinstance(law, lk.Dirichlet):
+    if isinstance(dist, lk.Dirichlet):
         u, v = special.expit(np.array(list(itertools.product(np.arange(-24, 24, 0.4), repeat=2)))).T
         x = np.column_stack([u, (1 - u) * v, (1 - u) * (1 - v)])
         return x, 0.16 * u * (1 - u) ** 2 * v * (1 - v)
     t = np.arange(-90, 90, 0.02)
-    low, high = law.support()
+    low, high = dist.support()
     if high == 1:
         x = special.expit(t[t < 36])
         return x, 0.02 * x * special.expit(-t[t < 36])
     if low == 0:
         return np.exp(t), 0.02 * np.exp(t)
-    return law.loc + np.sinh(t), 0.02 * np.cosh(t)
+    return dist.loc + np.sinh(t), 0.02 * np.cosh(t)
 
 
-def atoms(law):
-    x, weights = rule(law)
-    masses = weights * law.pdf(x)
+def atoms(dist):
+    x, weights = rule(dist)
+    masses = weights * dist.pdf(x)
     return x[masses > 1e-40], masses[masses > 1e-40]

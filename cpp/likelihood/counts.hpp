@@ -1,19 +1,22 @@
-// Laws of counts. Their tails are P(X <= x) and P(X > x) for whole x below the largest count.
+// Distributions of counts. Their tails are P(X <= x) and P(X > x) for whole x below the largest
+// count.
 #pragma once
 
-#include "likelihood/law.hpp"
+#include "likelihood/distribution.hpp"
 
 namespace likely::likelihood {
 
 struct Counts : OnLine {
-  static constexpr double kLow = 0;
   static constexpr double kSomePoint = 0;
+  static constexpr bool kMassAtLow = true;
+
+  Counts() { low = Pack{}; }
 
   Mask inside(Pack x) const { return (x >= 0.0) & (x <= min(high, splat(DBL_MAX))) & whole(x); }
   LIKELY_INLINE Pack carrier(Pack x) const { return -factorial_rest(x); }
 
   static Mask whole(Pack x) { return whole_part(x) == x; }
-  // The gap of a count is half its deviance.
+  // The centred statistic of a count is half its deviance.
   static std::array<Jet<1>, 1> natural(const Frame&) { return {constant<1>(splat(-1.0))}; }
 };
 
@@ -45,8 +48,11 @@ struct Poisson : Counts {
 
 // Its parameters are the probability and the known number of trials.
 struct Binomial : Counts {
-  static constexpr Traits kTraits{
-      .size = 1, .roles{Role::probability}, .exponential = true, .counts = true};
+  static constexpr Traits kTraits{.size = 1,
+                                  .roles{Role::probability},
+                                  .exponential = true,
+                                  .counts = true,
+                                  .has_trials = true};
   struct Statistic : Linear {
     LIKELY_INLINE static Deviation of(Pack x, const Frame& frame) {
       const Pack mean = splat(frame.centre), trials = splat(frame.trials);
@@ -115,9 +121,9 @@ struct NegativeBinomial : Counts {
     const Ratio ratio = ratio_of(theta + x, theta + mu, x - mu);
     const Stirling change = rise(x);
     const Pack by_mu = theta * ratio.excess, share = mu / (theta + mu);
-    const Pack by_theta = theta * (change.first + ratio.gap);
-    return {{change.value + theta * ratio.gap - half_deviance(x, mu * ratio.value, -by_mu), by_mu,
-             by_theta, -theta * share * ratio.value, by_mu * share,
+    const Pack by_theta = theta * (change.first + ratio.log1pmx);
+    return {{change.value + theta * ratio.log1pmx - half_deviance(x, mu * ratio.value, -by_mu),
+             by_mu, by_theta, -theta * share * ratio.value, by_mu * share,
              by_theta + theta * (theta * change.second) + by_mu * by_mu / (theta + x)}};
   }
   template <int N>

@@ -1,7 +1,7 @@
-// Laws with a location and a scale.
+// Distributions with a location and a scale.
 #pragma once
 
-#include "likelihood/law.hpp"
+#include "likelihood/distribution.hpp"
 
 namespace likely::likelihood {
 
@@ -17,19 +17,20 @@ struct LocationScale {
 
   Pack standard(Pack x) const { return (x - origin - loc) * inverse; }
 
-  // A function of z, from its value, slope and bend.
-  static Jet<2> of_standard(Pack z, Pack value, Pack slope, Pack bend) {
-    const Pack cross = z * bend + slope;
-    return {{value, -slope, -z * slope, bend, cross, z * cross}};
+  // A function of z, from its value, slope and curvature.
+  static Jet<2> of_standard(Pack z, Pack value, Pack slope, Pack curvature) {
+    const Pack cross = z * curvature + slope;
+    return {{value, -slope, -z * slope, curvature, cross, z * cross}};
   }
 
-  Jet<2> density(Pack z, Pack value, Pack slope, Pack bend) const {
-    Jet<2> jet = of_standard(z, value - log_scale, slope, bend);
+  Jet<2> density(Pack z, Pack value, Pack slope, Pack curvature) const {
+    Jet<2> jet = of_standard(z, value - log_scale, slope, curvature);
     jet.first(1) -= 1.0;
     return jet;
   }
 
-  // The tail beyond |z| of a symmetric law, whose log-density falls at the rate `decay` there.
+  // The tail beyond |z| of a symmetric distribution, whose log-density falls at the rate `decay`
+  // there.
   template <int N>
   static Tail<N> symmetric(Pack z, Pack log_tail, Pack hazard, Pack decay) {
     const Pack value = z == 0.0 ? splat(-std::numbers::ln2) : log_tail;
@@ -91,7 +92,7 @@ struct LogNormal : Gaussian, AboveZero {
   }
   auto natural(const Frame&) const { return precision(1); }
   static Parameters start(const Moments& m) {
-    return {(m.neighbour / m.mean - 1) * m.neighbour_share, std::sqrt(m.gaps[0]), 0, m.mean};
+    return {(m.neighbour / m.mean - 1) * m.neighbour_share, std::sqrt(m.centred[0]), 0, m.mean};
   }
 };
 
@@ -113,8 +114,8 @@ struct Logistic : LocationScale, OnLine {
   LIKELY_INLINE Jet<2> kernel(Pack x) const {
     const Pack z = standard(x);
     const auto [log_share, share, decay] = fold(z);
-    const Pack bend = -2.0 * share * (share - decay);
-    return density(z, 2.0 * log_share - abs(z), z > 0.0 ? -decay : decay, bend);
+    const Pack curvature = -2.0 * share * (share - decay);
+    return density(z, 2.0 * log_share - abs(z), z > 0.0 ? -decay : decay, curvature);
   }
   template <int N>
   Tail<N> tail(Pack x) const {
@@ -135,14 +136,14 @@ LIKELY_INLINE Jet<3> student_kernel(Pack z, Pack df, Pack inverse_df) {
   if (any(near < abs(z))) [[unlikely]] {
     const Pack beyond = near < abs(z) ? -2.0 * log_once(abs(z) / near) : Pack{};
     ratio.log += beyond;
-    ratio.gap += beyond;
+    ratio.log1pmx += beyond;
     z = z > 0.0 ? near : -near;
   }
   const Pack r = ratio.value, w = -ratio.excess, half = 0.5 * df;
   const Pack pull = (1.0 + inverse_df) * r, cross = w - r * inverse_df;
-  return {{(half + 0.5) * ratio.log, half * ratio.gap + 0.5 * w, pull * z, (df + 1.0) * w - 1.0,
-           half * (ratio.gap + w * w) - 0.5 * w * r, z * r * cross, pull * (w - r), df * w * cross,
-           -2.0 * pull * z * r, -2.0 * (df + 1.0) * w * r}};
+  return {{(half + 0.5) * ratio.log, half * ratio.log1pmx + 0.5 * w, pull * z, (df + 1.0) * w - 1.0,
+           half * (ratio.log1pmx + w * w) - 0.5 * w * r, z * r * cross, pull * (w - r),
+           df * w * cross, -2.0 * pull * z * r, -2.0 * (df + 1.0) * w * r}};
 }
 
 struct Cauchy : LocationScale, OnLine {
@@ -177,8 +178,8 @@ struct StudentT : LocationScale, OnLine {
     const Pack h = 0.5 * df;
     const Stirling below = stirling_once(h), above = stirling_once(h + 0.5);
     const Ratio step = ratio_of(h + 0.5, h, splat(0.5));
-    const Pack slope = h * (above.first - below.first + step.gap);
-    const Jet<1> exact{{above.value - below.value + h * step.gap + 0.5 * step.log, slope,
+    const Pack slope = h * (above.first - below.first + step.log1pmx);
+    const Jet<1> exact{{above.value - below.value + h * step.log1pmx + 0.5 * step.log, slope,
                         slope + h * h * (above.second - below.second) + 0.25 / (h + 0.5)}};
     // The derivatives above cancel as df grows, and this series in 1 / df takes over.
     const Jet<1> u = growing<1>(inverse_df, {-1}), square = u * u;
@@ -225,8 +226,8 @@ struct StudentT : LocationScale, OnLine {
   Tail<N> tail(Pack x) const {
     const Pack z = standard(x);
     const auto [central, mass, log_density] = side<N>(x);
-    const Pack height = exp(central ? log_density.value() : Pack{});
-    const Jet<N> rest = mass * chain(log_density, -height, -height, -height) + 0.5;
+    const Pack density_at = exp(central ? log_density.value() : Pack{});
+    const Jet<N> rest = mass * chain(log_density, -density_at, -density_at, -density_at) + 0.5;
     const Jet<N> found =
         log_of(select(central, rest, mass)) + select(central, Jet<N>{}, log_density);
     return {select(abs(z) < kInfinity, found, constant<N>(-abs(z))), z > 0.0};

@@ -5,9 +5,12 @@ else is a step: a function that edits the state of one class and its subclasses.
 is that of its saved file, and the state of any other object is its members by name.
 """
 
+import ast
 import importlib
+import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
@@ -117,6 +120,158 @@ def _weigh_classes_equally(state: State) -> None:
 def _name_misclassification_as_validation_does(state: State) -> None:
     if state["loss"] == "error":
         state["loss"] = "zero_one"
+
+
+@step(3, "RegressionFit")
+def _keep_the_meaning_of_formulas(state: State) -> None:
+    """Each variable whose text would now mean something else is respelt in today's language."""
+    from likely.data.expressions import parse_variable
+    from likely.data.functions.table import CONSTANTS
+
+    model = state["model"]
+    model["meanings"] = []
+    if not model.get("formula"):
+        return
+    old = {each["call"]: each["learnt"] for each in model["bases"]}
+    states: dict[str, Any] = {}
+    for written in _old_variables(model["formula"]):
+        meant = _OldVariable(written)
+        tree = parse_variable(meant.text).tree
+        if "".join(meant.text.replace("`", "").split()) != "".join(written.split()) or (
+            not CONSTANTS.keys().isdisjoint(tree.columns)
+        ):
+            model["meanings"].append([written, meant.text])
+        for key in old.keys() & meant.calls.keys():
+            states[parse_variable(meant.calls[key]).key] = old[key]
+        # Comparisons learnt no order, and read a clock time as UTC.
+        for node in (node for node in tree.walk() if node.key in tree.learnt):
+            texts = [x.head for x in node.walk() if x.kind == "literal" and isinstance(x.head, str)]
+            states.setdefault(node.key, {"moments": list(filter(None, map(_in_utc, texts)))})
+    model["bases"] = [{"call": key, "learnt": learnt} for key, learnt in states.items()]
+
+
+def _in_utc(text: str) -> list[str] | None:
+    import pandas as pd
+
+    with suppress(ValueError):
+        return [text, str(pd.to_datetime(text, utc=True, format="ISO8601"))]
+    return None
+
+
+_OLD_TOKEN = re.compile(
+    r"""(?P<ticked>`[^`]+`)|(?P<text>"[^"]*"|'[^']*')"""
+    r"|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)|(?P<name>(?:[^\W\d]|\.(?=\w))[\w.]*)"
+    r"|%in%|%%|%/%|\*\*|//|&&|\|\||[<>=!]=|\S"
+)
+_IN_PYTHON = {"^": "**", "%%": "%", "%/%": "//", "%in%": "in", "!": "not", "~": "not"}
+_IN_PYTHON |= {"&": "and", "&&": "and", "|": "or", "||": "or", "TRUE": "True", "FALSE": "False"}
+_IN_PYTHON |= {word: word for word in ("True", "False", "None", "and", "or", "not", "in")}
+# Missing values spread through all logic, and numbers were compared as float64 and by value.
+_STRICT = "ifelse(is.na({0}) | is.na({1}), NA, {2})"
+_OLD_OPERATORS = {"Add": "+", "Sub": "-", "Mult": "*", "Div": "/", "Pow": "^", "Mod": "%%"}
+_OLD_OPERATORS |= {"FloorDiv": "%/%", "USub": "-", "UAdd": "+", "And": "&", "Or": "|", "Not": "!"}
+_OLD_COMPARISONS = {"Eq": "==", "NotEq": "!=", "Lt": "<", "LtE": "<=", "Gt": ">", "GtE": ">="}
+
+
+def _old_variables(formula: str) -> list[str]:
+    """The text of the response and of each call among the terms."""
+    tokens = list(_OLD_TOKEN.finditer(formula))
+    at = [token[0] for token in tokens].index("~", 1)
+    found, depth, start = [formula[: tokens[at].start()].strip()], 0, 0
+    for before, token in zip(tokens[at:], tokens[at + 1 :], strict=False):
+        if token[0] == "(" and (depth or before.lastgroup in ("name", "ticked")):
+            depth, start = depth + 1, start if depth else before.start()
+        elif token[0] == ")" and depth and not (depth := depth - 1):
+            found.append(formula[start : token.end()])
+    return found
+
+
+class _OldVariable:
+    """Release 0.2.0 gave a variable to Python's parser, and so had Python's precedence.
+
+    Attributes:
+        text: Its meaning in today's language.
+        calls: Today's text for each call in it, by the key that the release gave that call.
+    """
+
+    def __init__(self, written: str) -> None:
+        self.calls: dict[str, str] = {}
+        self._words: list[re.Match[str]] = []
+        source = " ".join(map(self._in_python, _OLD_TOKEN.finditer(written)))
+        self.text = self._read(ast.parse(source, mode="eval").body)[1]
+
+    def _in_python(self, token: re.Match[str]) -> str:
+        if token.lastgroup == "number":
+            return repr(min(float(token[0]), 1e308))
+        if token.lastgroup is None or token[0] in _IN_PYTHON:
+            return _IN_PYTHON.get(token[0], token[0])
+        self._words.append(token)
+        return f"_{len(self._words) - 1}"
+
+    def _word(self, placeholder: str) -> str:
+        token = self._words[int(placeholder[1:])]
+        return token[0] if token.lastgroup == "name" else token[0][1:-1]
+
+    def _read(self, tree: Any) -> tuple[str, str]:
+        """The old key and today's text."""
+        match tree:
+            case ast.Name(id=name) if (token := self._words[int(name[1:])]).lastgroup == "text":
+                return repr(self._word(name)), token[0]
+            case ast.Name(id=name):
+                return (f"`{self._word(name)}`",) * 2
+            case ast.Constant(value=value):
+                return (repr(value),) * 2
+            case ast.List(elts=items):
+                return self._call("c", items, {})
+            case ast.Call(func=ast.Name(id=name), args=arguments, keywords=keywords):
+                named = {self._word(each.arg or ""): each.value for each in keywords}
+                head = self._word(name).removeprefix("np.").removeprefix("as.")
+                return self._call(head, arguments, named)
+            case ast.UnaryOp(op=operator, operand=operand):
+                return self._operate(operator, operand)
+            case ast.BinOp(op=operator, left=left, right=right):
+                return self._operate(operator, left, right)
+            case ast.Compare(ops=[operator], left=left, comparators=[right]):
+                return self._operate(operator, left, right)
+            case ast.BoolOp(op=operator, values=[*first, last]):
+                left = ast.BoolOp(operator, first) if first[1:] else first[0]
+                return self._operate(operator, left, last)
+        raise ValueError("its formula cannot be read")
+
+    def _call(self, head: str, arguments: list[Any], named: dict[str, Any]) -> tuple[str, str]:
+        parts = [self._read(each) for each in arguments]
+        options = {name: self._read(each) for name, each in named.items()}
+        keys, texts = (
+            [part[k] for part in parts] + [f"{name}={part[k]}" for name, part in options.items()]
+            for k in (0, 1)
+        )
+        key, text = f"{head}({', '.join(keys)})", f"{head}({', '.join(texts)})"
+        if head in ("Treatment", "contr.treatment"):
+            text = (options.get("base") or [*parts, *options.values(), ("", "None")][0])[1]
+        elif head in ("C", "factor", "relevel"):
+            # Every reference was a value, and the three functions were one.
+            text = f"C({', '.join(re.sub('^base=', 'contrast=', each) for each in texts)})"
+            text = {"C": text, "factor": f"as.factor({text})", "relevel": f"C({text})"}[head]
+        elif head == "numeric":
+            text = f"(+{texts[0].removeprefix('x=')})"
+        elif head in ("ifelse", "where"):
+            text = f"(+{text})"
+        elif head == "ns" and len(parts) == 4:
+            text = f"ns({', '.join(texts[:3])}, False, {texts[3]})"
+        self.calls[key] = text
+        return key, text
+
+    def _operate(self, operator: ast.AST, *operands: Any) -> tuple[str, str]:
+        name, (keys, texts) = type(operator).__name__, zip(*map(self._read, operands), strict=True)
+        key = f"{name}({', '.join(keys)})"
+        if name in _OLD_OPERATORS:
+            text = f"({''.join(texts[:-1])} {_OLD_OPERATORS[name]} {texts[-1]})"
+            return key, _STRICT.format(*texts, text) if name in ("And", "Or") else text
+        is_text = any(re.match(r"""(c\()?['"]""", each) for each in keys)
+        a, b = (f"as.numeric(+{x})" if "`" in x and not is_text else x for x in texts)
+        if name != "In" and not keys[1].startswith("c("):
+            return key, f"({a} {_OLD_COMPARISONS[name]} {b})"
+        return key, _STRICT.format(a, a, f"{'!' * (name == 'NotEq')}({a} %in% {b})")
 
 
 # The pickles of versions 1 and 2 name a class or function by its module. This list is final.

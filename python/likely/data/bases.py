@@ -37,17 +37,6 @@ def _middle(x: Values) -> tuple[float, float]:
     return (low + high) / 2, (high - low) / 2
 
 
-def learn_scale(x: Values) -> dict[str, Any]:
-    middle, count = sum(x.extent[1:]) / 2, x.extent[0]
-    mean = middle + x.total(lambda v: v - middle) / count
-    squares = x.total(lambda v: (v - mean) ** 2)
-    return {"mean": mean, "spread": math.sqrt(squares / (count - 1)) if squares else 1.0}
-
-
-def scale(x: Floats, *, mean: float, spread: float) -> Floats:
-    return (x - mean) / spread
-
-
 def _recur(x: Floats, centres: Sequence[float], lengths: Sequence[float]) -> Floats:
     """Orthonormal polynomials from degree 0 up, one a row, by their three-term recurrence."""
     rows = np.empty((len(lengths), len(x)))

@@ -14,11 +14,13 @@ from likely.data.bases import Columns
 from likely.data.blocks import Coded, CodedFactor, Sparse
 from likely.data.columns import Dates
 from likely.data.contrasts import SCHEMES
-from likely.data.evaluation import differentiate
-from likely.data.expressions import Variable, evaluate
-from likely.data.factors import Factor, Level, factorize, quoted
+from likely.data.evaluation import differentiate, evaluate
+from likely.data.expressions import Variable
+from likely.data.factors import Factor, Level, quoted
 from likely.data.formula import MOST_PENALISED, Formula, Term
 from likely.data.frames import Frame, numbers_of
+from likely.data.functions.base import Node
+from likely.data.functions.levels import as_factor
 from likely.errors import InputError
 
 _ROW_VALUES = (np.ndarray, Factor, Columns)
@@ -244,11 +246,32 @@ class FormulaEncoder:
             found = (factor.rounded() if coding.rounded else factor).find(coding.levels or ())
             if (found < 0).any():
                 rows |= factor.look_up(found < 0, False)
+        for node, known in self.learnt_levels:
+            factor = as_factor(evaluate(node, frame, self.states))
+            rows |= factor.look_up(factor.find(known) < 0, False)
         return rows
 
+    def refuse_unseen(self, frame: Frame) -> None:
+        """Raises if a function that learnt levels, such as `as.numeric`, meets a new one."""
+        for node, known in self.learnt_levels:
+            as_factor(evaluate(node, frame, self.states)).positions(node.text, known, None)
+
+    @functools.cached_property
+    def learnt_levels(self) -> list[tuple[Node, Sequence[Level]]]:
+        """The arguments whose levels a function learnt, with those levels."""
+        return [
+            (argument, known)
+            for variable in (*self.formula.variables, *self.formula.offsets)
+            if variable.tree.learnt
+            for call in variable.tree.walk()
+            for argument, known in zip(
+                call.arguments, self.states.get(call.key, {}).get("levels", ()), strict=False
+            )
+            if known is not None
+        ]
+
     def _factor(self, variable: Variable, frame: Frame) -> Factor:
-        value = value_of(variable, frame, self.states)
-        return value if isinstance(value, Factor) else factorize(value)
+        return as_factor(value_of(variable, frame, self.states))
 
     def _value(self, frame: Frame, keep: Flags | None, variable: Variable) -> Any:
         """Numbers, or codes with the place of each among the known levels."""

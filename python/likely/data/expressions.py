@@ -1,63 +1,51 @@
-"""The variables of a formula: columns, arithmetic and known functions, and nothing else.
+"""Reads the variables of a formula: columns, constants and the functions of one table.
 
-Python parses an expression, but never runs it: the tree is checked and then walked here.
+Nothing here is handed to Python's own parser or evaluator, so a formula cannot run code.
 """
 
-import ast
+import difflib
+import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
-import numpy as np
-
-from likely.data.frames import Frame
-from likely.data.functions import FUNCTIONS, LEARNT, OPERATORS, apply_operator
-from likely.errors import InputError, suggestion
+from likely.data.functions.base import Node
+from likely.data.functions.table import CONSTANTS, ENTRIES, FUNCTIONS, KEYWORDS
+from likely.errors import InputError
 
 TOKEN = re.compile(
     r"""(?P<ticked>`[^`]+`)|(?P<text>"[^"]*"|'[^']*')"""
-    r"|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)|(?P<name>(?:[^\W\d]|\.(?=\w))[\w.]*)"
+    r"|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?L?)"
+    r"|(?P<name>(?:\w+::)?(?:[^\W\d]|\.(?=\w))[\w.]*)"
     r"|%in%|%%|%/%|\*\*|//|&&|\|\||[<>=!]=|\S"
 )
-# R's spellings, and Python's operators that bind as loosely as R's do.
-_SPELLINGS = {"^": "**", "%%": "%", "%/%": "//", "%in%": "in", "!": "not", "~": "not"}
-_SPELLINGS |= {"&": "and", "&&": "and", "|": "or", "||": "or", "TRUE": "True", "FALSE": "False"}
-_SPELLINGS |= {word: word for word in ("True", "False", "None", "and", "or", "not", "in")}
-_SYMBOLS = {"Add": "+", "Sub": "-", "Mult": "*", "Div": "/", "Pow": "^", "Mod": "%%"}
-_SYMBOLS |= {"FloorDiv": "%/%", "USub": "-", "UAdd": "+", "And": "&", "Or": "|", "Not": "!"}
-_SYMBOLS |= {"Eq": "==", "NotEq": "!=", "Lt": "<", "LtE": "<=", "Gt": ">", "GtE": ">="}
-_SYMBOLS |= {"In": "%in%"}
-
-
-@dataclass(frozen=True)
-class Node:
-    """A column, a literal, an operator or a call. `key` spells it in one way."""
-
-    kind: str
-    head: Any
-    arguments: tuple["Node", ...] = ()
-    keywords: tuple[tuple[str, "Node"], ...] = ()
-    key: str = ""
-
-    @property
-    def text(self) -> str:
-        """As a user would write it, for messages."""
-        if self.kind == "column":
-            return str(self.head)
-        if self.kind == "literal":
-            return repr(self.head).removesuffix(".0")
-        if self.kind == "call":
-            parts = [each.text for each in self.arguments]
-            parts += [f"{name}={each.text}" for name, each in self.keywords]
-            return f"{self.head}({', '.join(parts)})"
-        *left, right = (f"({x.text})" if x.kind == "operator" else x.text for x in self.arguments)
-        return (" " if left else "").join([*left, _SYMBOLS[self.head], right])
-
-    def walk(self) -> list["Node"]:
-        """Every node, each after those that it uses."""
-        inner = (*self.arguments, *(node for _, node in self.keywords))
-        return [*(node for each in inner for node in each.walk()), self]
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in")
+# From the loosest to the tightest. R's operators bind as in R, and Python's as in Python.
+_LEVELS = (
+    ("|", "||", "or"),
+    ("&", "&&", "and"),
+    (),
+    COMPARISONS,
+    ("+", "-"),
+    ("*", "/", "%", "//"),
+    ("%%", "%/%", "%in%"),
+    (":",),
+    (),
+    ("^", "**"),
+)
+_BINDING = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols}
+_PREFIX_BINDING = {"!": 2, "not": 2, "-": 8, "+": 8, "~": 8}
+_PACKAGES = re.compile(r"^(base|stats|splines|MASS|dplyr)::")
+_CONTRASTS = {name: name for name in ("Treatment", "Sum", "Helmert", "Diff", "Poly")}
+_CONTRASTS |= {
+    spelling: f"contr.{name}"
+    for name in ("treatment", "SAS", "sum", "helmert", "sdif", "poly")
+    for spelling in (name, f"contr.{name}")
+}
+_DEEPEST = 250
+#: The functions that give a factor another order or contrast, but no other meaning.
+_RECODINGS = ("C", "factor", "as.factor", "relevel", "ordered", "droplevels")
 
 
 @dataclass(frozen=True)
@@ -73,121 +61,247 @@ class Variable:
         return self.tree.kind == "call" and self.tree.head == "offset"
 
     @property
+    def recodings(self) -> list[Node]:
+        """The calls around it that only recode a factor, from the outside in."""
+        calls, node = [], self.tree
+        while node.kind == "call" and node.head in _RECODINGS:
+            calls.append(node)
+            node = node.arguments[0]
+        return calls
+
+    @property
+    def core(self) -> Node:
+        """What is inside those calls."""
+        return calls[-1].arguments[0] if (calls := self.recodings) else self.tree
+
+    @property
     def label(self) -> str:
         """The name in coefficients. Declaring a column categorical does not rename it."""
-        node = self.tree
-        while node.kind == "call" and node.head in ("C", "factor", "relevel") and node.arguments:
-            node = node.arguments[0]
-        return node.head if node.kind == "column" else self.text
+        return core.head if (core := self.core).kind == "column" else self.text
+
+    @property
+    def learns_numbers(self) -> bool:
+        """Whether its values depend on a statistic of the fit's rows, such as a mean or knots."""
+        learnt = [node for node in self.tree.walk() if node.key in self.tree.learnt]
+        return any(FUNCTIONS[node.head].scan is None for node in learnt)
 
 
-def _node(kind: str, head: Any, *arguments: Node, keywords: Mapping[str, Node] = {}) -> Node:
-    parts = [each.key for each in arguments] + [f"{k}={v.key}" for k, v in keywords.items()]
-    key = repr(head) if kind == "literal" else f"{head}({', '.join(parts)})"
-    return Node(kind, head, arguments, tuple(keywords.items()), key)
+def _column(name: str) -> Node:
+    return Node("column", name, f"`{name}`", name, per_row=True)
+
+
+def _literal(value: Any) -> Node:
+    return Node("literal", value, repr(value), repr(value).removesuffix(".0"))
 
 
 def column_variable(name: str) -> Variable:
-    node = Node("column", name, key=f"`{name}`")
+    node = _column(name)
     return Variable(node.key, name, node, (name,))
 
 
 def parse_variable(text: str) -> Variable:
-    # Every name and string becomes a placeholder, so that any column name is safe to parse.
-    held: dict[str, Node] = {}
+    tree = _Parser(text).whole()
+    if not tree.per_row:
+        raise InputError(f"{text!r:.200} in the formula has no value for each row. Remove it.")
+    return Variable(tree.key, tree.head if tree.kind == "column" else text, tree, tree.columns)
 
-    def spell(token: re.Match[str]) -> str:
-        if token.lastgroup == "number":
-            return repr(min(float(token[0]), 1e308))
-        if token.lastgroup is None or token[0] in _SPELLINGS:
-            return _SPELLINGS.get(token[0], token[0])
-        word = token[0] if token.lastgroup == "name" else token[0][1:-1]
-        is_text = token.lastgroup == "text"
-        held[f"_{len(held)}"] = _node("literal", word) if is_text else column_variable(word).tree
-        return f"_{len(held) - 1}"
 
+def with_backticks(text: str, names: Collection[str]) -> str:
+    """The text with these names in backticks, so that they cannot be taken for constants."""
+    return TOKEN.sub(lambda token: f"`{token[0]}`" if token[0] in names else token[0], text)
+
+
+def _refuse_unknown(name: str) -> NoReturn:
+    folded = {known.casefold(): known for known in ENTRIES}
+    # Another package's spelling of a known function, or a slip of one letter in a long name.
+    near = [each for each in [re.split(r"\.|::", name)[-1].casefold()] if each in folded]
+    near = difflib.get_close_matches(name.casefold(), folded, 1, 0.85) or near
+    hint = f" Did you mean {folded[near[0]]!r}?" if near else ""
+    raise InputError(
+        f"A formula cannot call {name!r:.80}, which is not in the manual's table of functions."
+        f"{hint} Compute anything else as a column of the data."
+    )
+
+
+def _check_arguments(
+    text: str, name: str, arguments: Sequence[Node], keywords: Mapping[str, Node]
+) -> None:
+    entry = ENTRIES[name]
+    function, usage = entry.function, f"Write {name}({entry.arguments})."
+    taker = function.learn if function.learn and function.numeric else function.apply
+    assert taker is not None
     try:
-        source = " ".join(map(spell, TOKEN.finditer(text)))
-        if "#" in source or "\0" in source:
-            raise SyntaxError
-        tree = _convert(ast.parse(source, mode="eval").body, held)
-    except (SyntaxError, KeyError, MemoryError, UnicodeError):
+        inspect.signature(taker).bind(*[None] * (not function.numeric), *arguments, **keywords)
+    except TypeError as error:
+        raise InputError(f"Cannot compute {text:.200} in the formula: {error}. {usage}") from None
+    if function.columns and not (arguments and (function.apply or arguments[0].per_row)):
+        raise InputError(f"The first argument of {name}() must be a column. {usage}")
+    for node in (*arguments[function.columns :], *keywords.values()):
+        if node.per_row:
+            raise InputError(
+                f"{name}() needs a constant where it has the column {node.text:.80}. {usage} "
+                "Put text in quotes."
+            )
+
+
+def _call(name: str, arguments: list[Node], written: Mapping[str, Node] = {}) -> Node:
+    function, head = FUNCTIONS[name], ENTRIES[name].names.split()[0]
+    keywords = {keyword.replace(".", "_"): node for keyword, node in written.items()}
+    for parameter in function.named[len(arguments) :]:
+        if parameter not in keywords:
+            break
+        arguments = [*arguments, keywords.pop(parameter)]
+    if name in _BINDING or name in _PREFIX_BINDING:
+        *left, right = (f"({x.text})" if _is_operator(x) else x.text for x in arguments)
+        text = (" " if left else "").join([*left, head, right])
+        if any(each.per_row for each in arguments[function.columns :]):
+            raise InputError(f"{name} in {text:.200} needs constants. Put text in quotes.")
+    else:
+        parts = [x.text for x in arguments] + [f"{k}={x.text}" for k, x in keywords.items()]
+        text = f"{name.removeprefix('np.').removeprefix('.')}({', '.join(parts)})"
+        _check_arguments(text, name, arguments, keywords)
+    parts = [x.key for x in arguments] + [f"{k}={x.key}" for k, x in keywords.items()]
+    key = f"{head}({', '.join(parts)})"
+    varies = any(each.per_row for each in arguments)
+    learnt = frozenset().union(*(each.learnt for each in (*arguments, *keywords.values())))
+    if function.learn and function.scan is None and not arguments[0].per_row:
+        raise InputError(f"The first argument of {name}() must be a column.")
+    if function.learn and varies and function.learns_if(arguments, keywords):
+        learnt |= {key}
+    per_row = varies and function.apply is not None
+    return Node("call", head, key, text, tuple(arguments), tuple(keywords.items()), per_row, learnt)
+
+
+def _is_operator(node: Node) -> bool:
+    return node.kind == "call" and (node.head in _BINDING or node.head in _PREFIX_BINDING)
+
+
+class _Parser:
+    """Precedence climbing."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self.at = text, 0
+        self.tokens = [(token[0], token.lastgroup) for token in TOKEN.finditer(text)]
+
+    def whole(self) -> Node:
+        if len(self.tokens) == 1 and self.peek() in CONSTANTS:
+            return _column(self.peek())
+        tree = self.expression()
+        if self.peek():
+            self.fail()
+        layer = [tree]
+        for _ in range(_DEEPEST):
+            if not (layer := [child for node in layer for child in node.children]):
+                return tree
+        raise RecursionError
+
+    def peek(self, ahead: int = 0) -> str:
+        return self.tokens[self.at + ahead][0] if self.at + ahead < len(self.tokens) else ""
+
+    def next(self) -> tuple[str, str | None]:
+        if not self.peek():
+            self.fail()
+        self.at += 1
+        return self.tokens[self.at - 1]
+
+    def take(self, word: str) -> bool:
+        found = self.peek() == word
+        self.at += found
+        return found
+
+    def fail(self) -> NoReturn:
         raise InputError(
-            f"Cannot read {text!r:.200} in the formula. It may hold columns, numbers, arithmetic "
-            "and known functions. Put names with spaces or symbols inside backticks."
-        ) from None
-    columns = tuple(dict.fromkeys(node.head for node in tree.walk() if node.kind == "column"))
-    if not columns:
-        raise InputError(f"{text!r:.200} in the formula uses no column. Remove it.")
-    return Variable(tree.key, tree.head if tree.kind == "column" else text, tree, columns)
+            f"Cannot read {self.text!r:.200} in the formula. It may hold columns, numbers, "
+            "arithmetic and known functions. Put names with spaces or symbols inside backticks."
+        )
 
-
-def _convert(tree: ast.expr, held: Mapping[str, Node]) -> Node:
-    def operate(operator: ast.AST, *operands: ast.expr) -> Node:
-        OPERATORS[type(operator).__name__]
-        return _node("operator", type(operator).__name__, *(_convert(x, held) for x in operands))
-
-    match tree:
-        case ast.Name(id=placeholder):
-            return held[placeholder]
-        case ast.Constant(value=float() | bool() | None as value):
-            return _node("literal", value)
-        case ast.List(elts=items):
-            return _node("call", "c", *(_convert(item, held) for item in items))
-        case ast.UnaryOp(op=operator, operand=operand):
-            return operate(operator, operand)
-        case (
-            ast.BinOp(op=operator, left=left, right=right)
-            | ast.Compare(ops=[operator], left=left, comparators=[right])
-        ):
-            return operate(operator, left, right)
-        case ast.BoolOp(op=operator, values=[*first, last]):
-            return operate(operator, ast.BoolOp(operator, first) if first[1:] else first[0], last)
-        case ast.Call(func=ast.Name(id=placeholder), args=arguments, keywords=keywords):
-            name = held[placeholder].head.removeprefix("np.").removeprefix("as.")
-            if name not in FUNCTIONS and name not in LEARNT:
-                raise InputError(
-                    f"A formula cannot call {name!r}. {suggestion(name, [*LEARNT, *FUNCTIONS])} "
-                    "Compute anything else as a column of the data."
-                )
-            named = {held[k.arg or ""].head: _convert(k.value, held) for k in keywords}
-            return _node("call", name, *(_convert(x, held) for x in arguments), keywords=named)
-    raise SyntaxError
-
-
-def evaluate(node: Node, frame: Frame, states: Mapping[str, Any]) -> Any:
-    """The node's value on a frame. `states` has what each basis learnt, by the key of its call."""
-    if node.kind == "column":
-        return frame.column(node.head)
-    if node.kind == "literal":
-        return node.head
-    if node.key not in frame.memo:
-        arguments = [evaluate(each, frame, states) for each in node.arguments]
-        names = [each.text for each in node.arguments]
-        if node.kind == "operator":
-            value = guarded(node, apply_operator, node.head, arguments, names)
-        elif node.head in LEARNT:
-            value = guarded(node, LEARNT[node.head].evaluate, states[node.key], arguments, names)
+    def expression(self, loosest: int = 0) -> Node:
+        if self.peek() in _PREFIX_BINDING:
+            symbol = self.next()[0]
+            left = _call(symbol, [self.expression(_PREFIX_BINDING[symbol])])
         else:
-            value = guarded(node, FUNCTIONS[node.head], arguments, names, options(node, frame))
-        frame.memo[node.key] = value
-    return frame.memo[node.key]
+            left = self.operand()
+        while True:
+            negated = (self.peek(), self.peek(1)) == ("not", "in")
+            symbol = self.peek(negated)
+            if (level := _BINDING.get(symbol, -1)) < loosest:
+                return left
+            self.at += 1 + negated
+            # Only a power groups from the right.
+            left = _call(symbol, [left, self.expression(level + (symbol not in ("^", "**")))])
+            left = _call("!", [left]) if negated else left
+            if symbol in COMPARISONS and self.peek() in COMPARISONS:
+                raise InputError(f"Join the comparisons in {self.text!r:.200} with &.")
 
+    def operand(self) -> Node:
+        node = self.atom()
+        while self.peek().startswith(".") and self.peek(1) == "(":
+            node = self.call(self.next()[0], node)
+        return node
 
-def options(node: Node, frame: Frame) -> dict[str, Any]:
-    """A call's keyword arguments, which are constants."""
-    for name, value in node.keywords:
-        if any(each.kind == "column" for each in value.walk()):
-            raise InputError(f"{name}= in {node.head}() must be a constant. Put text in quotes.")
-    return {name.replace(".", "_"): evaluate(value, frame, {}) for name, value in node.keywords}
+    def atom(self) -> Node:
+        word, kind = self.next()
+        if word in ("(", "["):
+            items, keywords = self.arguments(")" if word == "(" else "]")
+            if keywords:
+                self.fail()
+            bracketed = word == "(" and len(items) == 1 and self.peek(-2) != ","
+            return items[0] if bracketed else _call("c", items)
+        if kind == "number":
+            digits = word.removesuffix("L")
+            # An identifier of many digits would not survive as a float.
+            exact = digits.isdecimal() and 2**53 <= float(digits) < 2**128
+            return _literal(int(digits) if exact else float(digits))
+        if kind == "text":
+            return _literal(word[1:-1])
+        if kind == "ticked":
+            return _column(word[1:-1])
+        if kind != "name" or word in _BINDING:
+            self.fail()
+        if self.peek() == "(":
+            return self.call(_PACKAGES.sub("", word))
+        if word in KEYWORDS or word in CONSTANTS:
+            return _literal(KEYWORDS.get(word, CONSTANTS.get(word)))
+        return _column(word)
 
+    def call(self, name: str, owner: Node | None = None) -> Node:
+        """The call that starts at this bracket. A method has an `owner`."""
+        self.at += 1
+        if name == "Q" and owner is None:
+            word, kind = self.next()
+            return _column(word[1:-1]) if kind == "text" and self.take(")") else self.fail()
+        column, dot, method = name.rpartition(".")
+        if name not in ENTRIES and column not in ("", "np", "pd") and dot + method in ENTRIES:
+            name, owner = dot + method, _column(column)
+        if name not in ENTRIES or name.startswith(".") != (owner is not None):
+            _refuse_unknown(name)
+        if name == ".astype":
+            word, kind = self.next()
+            dtype = _literal(word[1:-1] if kind == "text" else word)
+            return _call(name, [owner, dtype]) if owner and self.take(")") else self.fail()
+        arguments, keywords = self.arguments(")", name == "C")
+        return _call(name, [owner, *arguments] if owner else arguments, keywords)
 
-def guarded(node: Node, function: Callable[..., Any], *arguments: Any) -> Any:
-    """Calls a function of the formula, and turns its refusal into a message that names the call."""
-    try:
-        with np.errstate(all="ignore"):
-            return function(*arguments)
-    except InputError:
-        raise
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"Cannot compute {node.text:.200} in the formula: {error}.") from error
+    def arguments(self, end: str, contrasts: bool = False) -> tuple[list[Node], dict[str, Node]]:
+        """With `contrasts`, an argument after the first may be the bare name of some."""
+        arguments: list[Node] = []
+        keywords: dict[str, Node] = {}
+        while not self.take(end):
+            keyword = None
+            if self.peek(1) == "=":
+                keyword = self.next()[0].strip("`")
+                self.at += 1
+            word = _PACKAGES.sub(
+                "", self.peek().strip("\"'") if "contr." in self.peek() else self.peek()
+            )
+            if contrasts and arguments and word in _CONTRASTS and self.peek(1) in (",", end):
+                node, self.at = _call(_CONTRASTS[word], []), self.at + 1
+            else:
+                node = self.expression()
+            if keyword is None:
+                arguments.append(node)
+            elif keywords.setdefault(keyword, node) is not node:
+                self.fail()
+            if not self.take(",") and self.peek() != end:
+                self.fail()
+        return arguments, keywords

@@ -2,12 +2,20 @@
 
 import functools
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import NoReturn, TypeAlias
 
-from likely.data.expressions import TOKEN, Variable, column_variable, parse_variable
+from likely.data.expressions import (
+    COMPARISONS,
+    TOKEN,
+    Variable,
+    column_variable,
+    parse_variable,
+    with_backticks,
+)
 from likely.data.factors import quoted
+from likely.data.functions.table import CONSTANTS
 from likely.errors import InputError
 
 MOST_COEFFICIENTS = 12_000
@@ -27,6 +35,8 @@ class Formula:
     offsets: tuple[Variable, ...]
     #: The columns that a dot stood for.
     others: tuple[str, ...] = ()
+    #: For variables that the text alone does not settle, by their text or key, what they mean.
+    meanings: tuple[tuple[str, str], ...] = ()
 
     @functools.cached_property
     def variables(self) -> tuple[Variable, ...]:
@@ -37,6 +47,36 @@ class Formula:
         """The columns that prediction reads."""
         used = (*self.variables, *self.offsets)
         return tuple(dict.fromkeys(name for variable in used for name in variable.columns))
+
+    @property
+    def all_variables(self) -> tuple[Variable, ...]:
+        """With the response and the offsets."""
+        return (*([self.response] if self.response else ()), *self.variables, *self.offsets)
+
+    def merging(self, factors: Collection[str]) -> "Formula":
+        """The formula in which a factor's order or contrasts, if chosen once, hold in every term.
+
+        `factors` has the keys of the variables that are categorical.
+        """
+        groups: dict[str, list[Variable]] = {}
+        for variable in self.variables:
+            if variable.key in factors:
+                calls = variable.recodings
+                relabels = any(c.arguments[2:] or "labels" in dict(c.keywords) for c in calls)
+                groups.setdefault(variable.key if relabels else variable.core.key, []).append(
+                    variable
+                )
+        known, merged = dict(self.meanings), dict[str, str]()
+        for group in groups.values():
+            chosen = [
+                v for v in group if any(c.children[1:] or c.head == "ordered" for c in v.recodings)
+            ]
+            if len(group) > 1 and len(chosen) <= 1:
+                one = (chosen or [v for v in group if v.recodings])[0]
+                merged |= {v.key: known.get(one.text, one.text) for v in group if v != one}
+        if not merged:
+            return self
+        return parse_formula(self.text, self.others, (*self.meanings, *merged.items()))
 
 
 @functools.lru_cache(maxsize=4)
@@ -50,11 +90,22 @@ def has_dot(text: str) -> bool:
     return "." in text and any(token[0] == "." for token in TOKEN.finditer(text))
 
 
+def read_formula(text: str, names: Collection[str], others: tuple[str, ...]) -> Formula:
+    """A formula for data with the columns `names`, which come before constants such as pi."""
+    shadowing = tuple(name for name in CONSTANTS if name in text and name in names)
+    return parse_formula(text, others if has_dot(text) else (), (), shadowing)
+
+
 @functools.lru_cache(maxsize=64)
-def parse_formula(text: str, others: tuple[str, ...] = ()) -> Formula:
+def parse_formula(
+    text: str,
+    others: tuple[str, ...] = (),
+    meanings: tuple[tuple[str, str], ...] = (),
+    shadowing: tuple[str, ...] = (),
+) -> Formula:
     """A dot stands for the columns in `others` that the response does not use."""
     try:
-        return _Parser(text, others).formula()
+        return _Parser(text, others, dict(meanings), shadowing).formula()
     except RecursionError:
         raise InputError("The formula is nested too deeply. Simplify it.") from None
 
@@ -63,8 +114,15 @@ class _Parser:
     """Recursive descent, from the loosest operator to the tightest. The intercept is the term with
     no variables."""
 
-    def __init__(self, text: str, others: tuple[str, ...]) -> None:
+    def __init__(
+        self,
+        text: str,
+        others: tuple[str, ...],
+        meanings: Mapping[str, str],
+        shadowing: Collection[str],
+    ) -> None:
         self.text, self.others = text, others
+        self.meanings, self.shadowing = dict(meanings), shadowing
         self.tokens: list[re.Match[str]] = list(TOKEN.finditer(text))
         self.at = 0
         self.variables: dict[Variable, int] = {}
@@ -75,12 +133,16 @@ class _Parser:
         if "~" not in words[1:]:
             raise InputError(f"The formula {self.text!r} needs a response, as in 'y ~ x'.")
         self.at = words.index("~", 1) + 1
-        response = parse_variable(self.text[: self.tokens[self.at - 1].start()].strip())
+        response = self.variable(self.text[: self.tokens[self.at - 1].start()].strip())
         self.others = tuple(name for name in self.others if name not in response.columns)
         found = self.sum()
         if self.peek():
             self.fail("an operator such as + or :")
         known = list(self.variables)
+        if self.meanings:
+            known = [self.meant(variable) for variable in known]
+            firsts = {variable: k for k, variable in reversed(list(enumerate(known)))}
+            found = _distinct(frozenset(firsts[known[k]] for k in term) for term in found)
         terms = [tuple(known[i] for i in sorted(term)) for term in sorted(found, key=len) if term]
         offsets = tuple(term[0] for term in terms if len(term) == 1 and term[0].is_offset)
         terms = [term for term in terms if not (len(term) == 1 and term[0].is_offset)]
@@ -88,7 +150,21 @@ class _Parser:
             raise InputError("An offset cannot be part of an interaction. Add it as its own term.")
         if (response,) in terms:
             raise InputError(f"{response.text} is on both sides of the formula. Remove one.")
-        return Formula(self.text, response, self.intercept, tuple(terms), offsets, self.others)
+        meanings = tuple(self.meanings.items())
+        return Formula(
+            self.text, response, self.intercept, tuple(terms), offsets, self.others, meanings
+        )
+
+    def variable(self, text: str) -> Variable:
+        if self.shadowing and (spelt := with_backticks(text, self.shadowing)) != text:
+            self.meanings.update({} if text in self.shadowing else {text: spelt})
+        variable = parse_variable(self.meanings.get(text, text))
+        return variable if variable.tree.kind == "column" else replace(variable, text=text)
+
+    def meant(self, variable: Variable) -> Variable:
+        """The variable that this one was merged with, if any."""
+        is_merged = variable.key in self.meanings and variable.key != variable.text
+        return parse_variable(self.meanings[variable.key]) if is_merged else variable
 
     def peek(self) -> str:
         return self.tokens[self.at][0] if self.at < len(self.tokens) else ""
@@ -152,22 +228,49 @@ class _Parser:
         return terms
 
     def atom(self) -> _Terms:
-        if self.take("("):
+        if self.peek() == "(" and not self.opens_expression() and self.take("("):
             terms = self.sum()
             return terms if self.take(")") else self.fail("a closing bracket")
         if self.take("1"):
             return [frozenset()]
         if self.take("."):
             return [self.term_of(column_variable(name)) for name in self.others]
-        if not self.peek() or self.tokens[self.at].lastgroup not in ("name", "ticked"):
-            self.fail("a column")
-        start, depth = self.tokens[self.at].start(), 0
-        self.at += 1
-        while depth or self.peek() == "(":
-            if not self.peek():
-                self.fail("a closing bracket")
-            depth += {"(": 1, ")": -1}.get(self.take(self.peek()), 0)
-        return [self.term_of(parse_variable(self.text[start : self.tokens[self.at - 1].end()]))]
+        first, negated = self.at, bool(self.take("!"))
+        if self.peek() != "(":
+            if not self.peek() or self.tokens[self.at].lastgroup not in ("name", "ticked"):
+                self.fail("a column")
+            self.at += 1
+        while self.peek() == "(" or self.is_method(self.at):
+            self.at = self.closing(self.at + self.is_method(self.at))[0]
+        if negated and self.peek() not in ("", ")"):
+            # In R the ! would reach over all the terms that follow.
+            self.fail("brackets around the term that starts with !")
+        text = self.text[self.tokens[first].start() : self.tokens[self.at - 1].end()]
+        return [self.term_of(self.variable(text))]
+
+    def is_method(self, at: int) -> bool:
+        words = [token[0] for token in self.tokens[at : at + 2]]
+        return words[1:] == ["("] and words[0].startswith(".")
+
+    def closing(self, at: int) -> tuple[int, set[str]]:
+        """The place after the bracket that closes this one, and the words directly inside."""
+        depth, words = 0, set[str]()
+        for place in range(at, len(self.tokens)):
+            word = self.tokens[place][0]
+            depth += (word == "(") - (word == ")")
+            if depth == 0:
+                return place + 1, words
+            if depth == 1:
+                words.add(word)
+        self.at = len(self.tokens)
+        self.fail("a closing bracket")
+
+    def opens_expression(self) -> bool:
+        """Whether this bracket holds one variable, such as (x > 3), and not terms."""
+        end, words = self.closing(self.at)
+        is_test = not words.isdisjoint(("&", *COMPARISONS)) or {"%in%", "["} <= words
+        is_test |= "%in%" in words and ("c" in words or any(w[0] in "'\"" for w in words))
+        return is_test or self.is_method(end)
 
     def term_of(self, variable: Variable) -> frozenset[int]:
         return frozenset([self.variables.setdefault(variable, len(self.variables))])

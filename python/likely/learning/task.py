@@ -12,12 +12,12 @@ from likely.data.alignment import require_aligned, require_same_length
 from likely.data.arrays import as_numbers, check_weights, require_finite, to_numpy
 from likely.data.bases import Columns
 from likely.data.columns import read_column
-from likely.data.design.model import OFFSETS, WEIGHTS, without_gaps
+from likely.data.design.model import OFFSETS, WEIGHTS, Roles
+from likely.data.design.states import learn_states
 from likely.data.encoding import value_of
 from likely.data.factors import Factor
-from likely.data.formula import Formula, has_dot, parse_formula
+from likely.data.formula import Formula, read_formula
 from likely.data.frames import Frame, data_columns, is_frame, numbers_of, require_columns
-from likely.data.functions import LEARNT
 from likely.data.labels import Labels, as_labels
 from likely.errors import InputError, suggestion
 from likely.learning.observations import Part, copies_of
@@ -140,14 +140,14 @@ class Task:
         others = tuple(
             n for n in data_columns(frame) if n not in self._columns and n not in reserved
         )
-        self._formulas = {t: parse_formula(t, others if has_dot(t) else ()) for t in texts}
+        self._formulas = {t: read_formula(t, frame.names, others) for t in texts}
         response, *rest = {formula.response for formula in self._formulas.values()}
         assert response is not None
         if rest or (isinstance(y, str) and y != response.text):
             raise InputError(
                 "The formulas and y need one response, or their losses do not compare."
             )
-        if any(node.kind == "call" and node.head in LEARNT for node in response.tree.walk()):
+        if response.learns_numbers:
             raise InputError(f"{response.text} would differ from fold to fold. Make it a column.")
         if y is not None and not isinstance(y, str):
             if response.tree.kind != "column":
@@ -167,10 +167,19 @@ class Task:
         check_weights(np.where(used, values, 0), role)
         return values
 
+    def _complete(self) -> Flags | None:
+        """The rows in which no formula has a missing term."""
+        places = {role: self._options.get(role) for role in (*WEIGHTS, *OFFSETS)}
+        variables = [v for formula in self._formulas.values() for v in formula.all_variables]
+        named = {role: name for role, name in places.items() if name is not None}
+        roles, frame = Roles(named, (), True, variables=variables), Frame(self._columns)
+        frame.read(self._columns)
+        return learn_states(roles, frame).complete(frame)
+
     def _read_response(self, value: Any) -> None:
         used = np.ones(self.given_rows, dtype=bool)
         if self._options.get("missing") == "drop":
-            complete = without_gaps(self._columns.values())
+            complete = self._complete()
             used = used if complete is None else complete
             self.n_dropped = int((~used).sum())
         given = {

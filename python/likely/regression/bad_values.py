@@ -10,6 +10,8 @@ from likely.data.arrays import first_cell, row_number
 from likely.data.bases import Columns
 from likely.data.design.model import OFFSETS, WEIGHTS, Batch, refuse_gap, without_gaps
 from likely.data.encoding import FormulaEncoder, value_of
+from likely.data.evaluation import missing
+from likely.data.expressions import Variable
 from likely.data.factors import Factor
 from likely.errors import InputError
 from likely.regression.families import Family
@@ -42,6 +44,21 @@ def _check_values(name: str, values: Any, rows: Flags | None, *, computed: bool 
     )
 
 
+def _check_inputs(variable: Variable, batch: Batch, used: Flags | None) -> None:
+    """A column's value is at fault only in the rows where it spoils a variable."""
+    frame, states = batch.frame, batch.model.roles.states
+    value = value_of(variable, frame, states)
+    if isinstance(value, Factor):
+        return
+    value = value.values if isinstance(value, Columns) else value[:, None]
+    spoilt = _within(np.asarray(~(np.abs(value) <= np.float64(_LARGEST)).all(axis=1)), used)
+    if spoilt.any():
+        for name in variable.columns:
+            _check_values(name, frame.column(name), spoilt)
+        if (absent := missing(variable.tree, frame, states)) is not None:
+            _check_values(variable.text, np.where(absent, np.nan, 0), spoilt)
+
+
 def _variables(batch: Batch) -> Iterator[tuple[str, Any]]:
     encoder = batch.model.encoder
     if not isinstance(encoder, FormulaEncoder):
@@ -66,8 +83,10 @@ def diagnose(batch: Batch, family: Family) -> int:
         name, values = roles.label(role), columns[role]
         _check_values(name, values, used)
         _refuse(values < 0, batch.keep, name, values, f"{role} must be >= 0", "Fix that row.")
-    for name in roles.columns:
+    for name in filter(None, roles.places.values()):
         _check_values(name, frame.column(name), used)
+    for variable in roles.variables:
+        _check_inputs(variable, batch, used)
     for name, values in frame.given.items():
         _check_values(name, values, used)
     for name, values in (*_variables(batch), (model.response_label, model.response(frame))):
@@ -101,7 +120,11 @@ def check_prediction(batch: Batch, blank: Flags) -> None:
     named = [*batch.model.encoder.columns, *filter(None, map(roles.places.get, OFFSETS))]
     inputs = {name: frame.column(name) for name in named} | frame.given
     complete = without_gaps(inputs.values())
-    rows = blank if complete is None else blank & complete
+    rows = _within(_within(blank, complete), batch.keep)
+    if isinstance(encoder := batch.model.encoder, FormulaEncoder):
+        for variable in encoder.formula.variables:
+            if rows.any() and (absent := missing(variable.tree, frame, encoder.states)) is not None:
+                rows = rows & ~absent
     if not rows.any():
         return
     for name, values in (*inputs.items(), *_variables(batch)):

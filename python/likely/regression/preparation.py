@@ -6,20 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from likely.data.design.learn import learn_model
+from likely.data.design.learn import Response, learn_model
 from likely.data.design.model import NO_ROWS, Model, Roles
 from likely.data.encoding import MatrixEncoder
-from likely.data.expressions import Variable
 from likely.data.formula import (
     MOST_COEFFICIENTS,
     MOST_PENALISED,
     Formula,
     formula_of_columns,
-    has_dot,
-    parse_formula,
+    read_formula,
 )
 from likely.data.frames import Frame, data_columns, is_frame, require_columns
-from likely.data.functions import LEARNT
 from likely.data.progress import Progress
 from likely.data.sources import is_streamed, open_table
 from likely.data.streams import Sample, Stream
@@ -107,13 +104,11 @@ def _has_columns(design: Any) -> bool:
     return not hasattr(design, "chunks") if is_streamed(design) else is_frame(design)
 
 
-def _outcomes(formula: Formula) -> Variable | None:
-    """The response, if it is successes and failures that can be read before anything is learnt."""
-    if not (formula.response and formula.response.tree.arguments):
-        return None
-    calls = [node.head for node in formula.response.tree.walk() if node.kind == "call"]
-    plain = formula.response.tree.head == "cbind" and LEARNT.keys().isdisjoint(calls)
-    return formula.response if plain else None
+def _response_of(family: Family) -> Response:
+    kind = family.distribution
+    return Response(
+        family.name, kind == "binomial", kind == "multinomial", several=family.is_linear
+    )
 
 
 def prepare(
@@ -143,7 +138,7 @@ def prepare(
         elif not intercept:
             raise InputError("A formula says itself that it has no intercept: end it with '- 1'.")
         else:
-            formula = parse_formula(design, others if has_dot(design) else ())
+            formula = read_formula(design, table.names, others)
         named = list(
             dict.fromkeys(
                 [
@@ -155,14 +150,7 @@ def prepare(
         )
         require_columns(named, table.names)
     _check_roles(family, roles, formula)
-    may_pair = family.distribution == "binomial" and "trials" not in places
-    own = Roles(
-        places,
-        named,
-        missing == "drop",
-        may_pair,
-        _outcomes(formula) if may_pair and formula else None,
-    )
+    own = Roles(places, named, missing == "drop")
     most = MOST_PENALISED if penalised and isinstance(table, Frame) else MOST_COEFFICIENTS
 
     watcher = None
@@ -183,11 +171,11 @@ def prepare(
         encoder = MatrixEncoder(table.given["X"].shape[1], bool(intercept), most)
         return Prepared(family, Model(encoder, own), table, 0, None, watcher)
     try:
-        model, survey = learn_model(formula, bool(intercept), family, own, table, most)
+        model, scan = learn_model(formula, bool(intercept), _response_of(family), own, table, most)
     except BaseException:
         if watcher is not None:
             watcher.close()
         raise
     if family.distribution == "multinomial":
         family = replace(family, classes=len(model.classes or ()))
-    return Prepared(family, model, table, survey.dropped, survey.sample, watcher)
+    return Prepared(family, model, table, scan.dropped, scan.sample, watcher)

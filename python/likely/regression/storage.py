@@ -42,6 +42,7 @@ def model_state(model: Model) -> dict[str, Any]:
     return state | {
         "formula": formula.text if formula.response else None,
         "columns": formula.others if formula.response else formula.predictors,
+        "meanings": formula.meanings,
         "bases": [{"call": key, "learnt": learnt} for key, learnt in encoder.states.items()],
         "codings": [asdict(encoder.codings[variable.key]) for variable in formula.variables],
     }
@@ -56,7 +57,8 @@ def model_from(state: dict[str, Any]) -> Model:
         if state["formula"] is None:
             formula = formula_of_columns(columns, bool(state["intercept"]))
         else:
-            formula = parse_formula(state["formula"], columns)
+            meanings = tuple((written, meant) for written, meant in state["meanings"])
+            formula = parse_formula(state["formula"], columns, meanings)
         pairs = zip(formula.variables, state["codings"], strict=True)
         states = {each["call"]: each["learnt"] for each in state["bases"]}
         codings = {v.key: Coding(**coding) for v, coding in pairs}

@@ -1,8 +1,9 @@
 """What turns a frame into the rows that the core reads: the encoder, the response and the rest."""
 
 import functools
+import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,6 +14,7 @@ from likely.data.arrays import row_number
 from likely.data.bases import Columns
 from likely.data.columns import missing_rows
 from likely.data.encoding import FormulaEncoder, MatrixEncoder, value_of
+from likely.data.evaluation import States, in_any, is_learnt, missing
 from likely.data.expressions import Variable
 from likely.data.factors import Factor, Level, factorize
 from likely.data.frames import Frame, numbers_of
@@ -21,7 +23,9 @@ from likely.errors import InputError
 WEIGHTS = ("weights", "frequencies", "trials")
 OFFSETS = ("offset", "exposure")
 _BESIDE = (*WEIGHTS, *OFFSETS)
-NO_ROWS = "There are no rows to fit: the data are empty, or every row has a gap or a weight of 0."
+NO_ROWS = (
+    "There are no rows to fit: the data are empty, or every row has a missing value or no weight."
+)
 
 
 @dataclass
@@ -32,6 +36,8 @@ class Roles:
         columns: All the columns that a fit reads.
         may_pair: Whether a response of two columns is the successes and failures.
         outcomes: Such a response in a formula.
+        variables: Those of the formulas. A row is dropped only if one of them is missing.
+        states: What their functions have learnt so far.
     """
 
     places: Mapping[str, str | None]
@@ -39,6 +45,8 @@ class Roles:
     drop: bool
     may_pair: bool = False
     outcomes: Variable | None = None
+    variables: Sequence[Variable] = ()
+    states: States = field(default_factory=dict)
 
     def label(self, role: str) -> str:
         return self.places.get(role) or role
@@ -50,45 +58,49 @@ class Roles:
     def numbers(self, role: str, frame: Frame) -> Array:
         return numbers_of(self.read(role, frame), self.label(role))
 
+    def missing(self, frame: Frame) -> Flags | None:
+        """The rows in which a variable, a weight or an offset is missing, or None for none."""
+        beside = [*map(frame.column, filter(None, self.places.values())), *frame.given.values()]
+        own = (missing(variable.tree, frame, self.states) for variable in self.variables)
+        return in_any(itertools.chain(own, map(missing_rows, beside)))
+
     def complete(self, frame: Frame) -> Flags | None:
-        """The rows that are not dropped for a gap, or None for all."""
+        """The rows that are not dropped for a missing value, or None for all."""
         if not self.drop:
             return None
-        if "complete" not in frame.memo:
-            frame.memo["complete"] = without_gaps(
-                [*map(frame.column, self.columns), *frame.given.values()]
-            )
-        return frame.memo["complete"]  # type: ignore[no-any-return]
+        if (key := f"complete {len(self.states)}") not in frame.memo:
+            dropped = self.missing(frame)
+            frame.memo[key] = ~dropped if dropped is not None and dropped.any() else None
+        return frame.memo[key]  # type: ignore[no-any-return]
 
     def used(self, frame: Frame) -> Flags | None:
         """The complete rows that have any weight, or None for all."""
-        if "used" not in frame.memo:
+        if (key := f"used {len(self.states)}") not in frame.memo:
             used = self.complete(frame)
             weights = [self.numbers(role, frame) for role in WEIGHTS if role in self.places]
             for weight in weights + self._trials(frame):
                 if not (weighs := weight != 0).all():
                     used = weighs if used is None else used & weighs
-            frame.memo["used"] = used
-        return frame.memo["used"]  # type: ignore[no-any-return]
+            frame.memo[key] = used
+        return frame.memo[key]  # type: ignore[no-any-return]
 
     def _trials(self, frame: Frame) -> list[Array]:
         """Whether each row has any, if the response is the successes and failures."""
-        y = value_of(self.outcomes, frame, {}).values if self.outcomes else frame.given.get("y")
+        y = frame.given.get("y")
+        if self.outcomes and is_learnt(self.outcomes.tree, self.states):
+            y = value_of(self.outcomes, frame, self.states).values
         paired = self.may_pair and isinstance(y, np.ndarray) and y.shape[1:] == (2,)
         return [np.any(y, axis=1)] if paired else []
 
 
 def without_gaps(columns: Iterable[Any]) -> Flags | None:
-    complete = None
-    for gaps in map(missing_rows, columns):
-        if gaps is not None:
-            complete = ~gaps if complete is None else complete & ~gaps
-    return complete
+    incomplete = in_any(map(missing_rows, columns))
+    return None if incomplete is None else ~incomplete
 
 
 def refuse_gap(cell: str) -> NoReturn:
     raise InputError(
-        f"{cell} is missing (NaN). Fill the gaps, or pass missing='drop' to leave such rows out."
+        f"{cell} is missing (NaN). Fill it in, or pass missing='drop' to leave such rows out."
     )
 
 
@@ -219,6 +231,8 @@ class Model:
         """Rows without a response. Those with a missing level are left out."""
         keep = known = None
         if isinstance(self.encoder, FormulaEncoder):
+            if self.unseen == "raise":
+                self.encoder.refuse_unseen(frame)
             keep = known = without_gaps(factor for _, factor in self.encoder.factors(frame))
             if self.unseen != "raise" and (unseen := self.encoder.unseen(frame)).any():
                 known = ~unseen if keep is None else keep & ~unseen

@@ -164,7 +164,7 @@ def test_bases_share_one_pass(frame):
 
 @pytest.mark.parametrize("held", [100_000, 500_000])
 def test_knots_are_exact_quantiles_of_a_long_stream(held, monkeypatch):
-    monkeypatch.setattr("likely.data.design.learn._MOST_HELD", held)
+    monkeypatch.setattr("likely.data.design.states._MOST_HELD", held)
     rng = np.random.default_rng(2)
     long = {"x": np.sort(rng.lognormal(size=450_000)).round(4), "y": rng.normal(size=450_000)}
     fit = lk.lm(

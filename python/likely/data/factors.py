@@ -32,8 +32,6 @@ class Factor:
     ordered: bool = False
     #: The user said that this is categorical, so its text needs no second look.
     declared: bool = False
-    #: The level that a formula asks to have first.
-    reference: Level | None = None
     #: The levels are ranks, which may be compared.
     ordinal: bool = False
     #: The levels had a declared order, which their container did not keep.
@@ -205,33 +203,23 @@ class LevelScan:
         if not self.kind.declared:
             _refuse_disguised(name, list(map(str, itertools.islice(self.occurs, 5000))))
 
+    def in_order(self) -> list[Level]:
+        """All the levels: in the order that was declared, and otherwise sorted."""
+        order = merged_order(self.orders) or ()
+        return [*order, *sorted(self.occurs.keys() - set(order), key=level_order)]
+
     def levels(self, name: str, *, unused: bool = False, response: bool = False) -> list[Level]:
         """The levels that have rows, in the order of their coefficients."""
-        order = merged_order(self.orders)
-        rest = sorted(self.occurs.keys() - set(order or ()), key=level_order)
-        found = [level for level in (*(order or ()), *rest) if unused or self.occurs[level]]
+        found = [level for level in self.in_order() if unused or self.occurs[level]]
         self.check_text(name)
         _warn_of_twins(name, found)
         if not self.kind.declared:
             _warn_of_missing_marks(name, found)
         # Of a predictor without ranks, the order only chooses the reference, which the names show.
-        matters = (response or self.kind.ordinal) and self.kind.reference is None
+        matters, order = response or self.kind.ordinal, merged_order(self.orders)
         if matters and len(found) > 1 and (order is None or self.kind.order_lost):
             _warn_of_lost_order(name, found, conflict=order is None)
-        wanted = self.kind.reference
-        if wanted is not None:
-            matches = [level for level in found if level == wanted or str(level) == wanted]
-            matches = matches or [level for level in found if respelt(level) == respelt(wanted)]
-            if not matches:
-                raise InputError(
-                    f"No row of {name!r} has the reference level {wanted!r}. "
-                    f"Choose from {listing(found)}."
-                )
-            found.insert(0, found.pop(found.index(matches[0])))
         return found
-
-
-LevelSurvey = LevelScan
 
 
 def level_order(level: Level) -> tuple[bool, Level]:

@@ -142,7 +142,7 @@ def _coding(variable: Variable, kind: Any, rows: int, most: int) -> Coding:
 def _classes(kind: Any, response: Response, name: str) -> list[Level] | None:
     if not isinstance(kind, LevelScan) or not (response.binary or response.classes):
         return None
-    levels = arrange(kind, name)[0]
+    levels = arrange(kind, name, response=True)[0]
     if response.binary and len(levels) < 2 and kind.kind.ordered and len(kind.occurs) == 2:
         return kind.levels(name, unused=True)
     if len(levels) < 2:

@@ -39,9 +39,7 @@ def scan_levels(x: Any, used: Flags | None) -> LevelScan | None:
 def learn_levels(call: Call, *arguments: Any, **_: Any) -> dict[str, Any]:
     """The order of the levels of each argument that was scanned."""
     pairs = zip(arguments, call.names, strict=True)
-    return {
-        "levels": [declared_order(*p) if isinstance(p[0], LevelScan) else None for p in pairs]
-    }
+    return {"levels": [declared_order(*p) if isinstance(p[0], LevelScan) else None for p in pairs]}
 
 
 def learnt_codes(x: Any, known: Sequence[Level] | None) -> Array:
@@ -70,7 +68,7 @@ def _with_levels(x: Recoded, levels: Any, name: str | None) -> Recoded:
         raise ValueError("levels= names a level twice")
     places = x.positions(name, order, None, "which levels= leaves out") if name else x.find(order)
     codes = x.look_up(places, -1)
-    return replace(x, codes=codes, levels=order, ordered=True, moves=())
+    return replace(x, codes=codes, levels=order, ordered=True, order_lost=False, moves=())
 
 
 def categorical(
@@ -110,8 +108,9 @@ def factor(
             labels = [f"{labels}{k + 1}" for k in range(len(known))]
         if len(labels := listed(labels)) != len(known):
             raise ValueError(f"it has {len(labels)} labels for {len(known)} levels")
-        own = _merging(learnt_codes(own, known), labels, ordered=True)
-    return replace(own, contrast=Contrast("poly" if ordered else None))
+        own = _merging(learnt_codes(own, known), labels, ordered=True, ordinal=own.ordinal)
+    ordinal = own.ordinal if ordered is None else bool(ordered)
+    return replace(own, contrast=Contrast("poly" if ordered else None), ordinal=ordinal)
 
 
 def labels_need_levels(arguments: Sequence[Node], keywords: Mapping[str, Node]) -> bool:
@@ -265,7 +264,7 @@ def _bands(call: Call, x: Any, given: Any, labels: Any, right: Any, closed: Any,
     labels = _band_names(breaks, right, closed) if labels is None else listed(labels)
     if len(labels) != len(breaks) - 1:
         raise ValueError(f"it has {len(labels)} labels for {len(breaks) - 1} bands")
-    return _merging(codes, labels, ordered=True)
+    return _merging(codes, labels, ordered=True, ordinal=True)
 
 
 def cut(

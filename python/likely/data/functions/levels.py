@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from likely.data.dates import respelt
-from likely.data.factors import Factor, Level, LevelScan, factorize, level_order, plain_levels
+from likely.data.factors import Factor, Level, LevelScan, factorize, plain_levels
 from likely.data.functions.base import is_column, listed, whole
 from likely.errors import InputError, listing
 
@@ -84,7 +84,7 @@ class Recoded(Factor):
     contrast: Contrast = Contrast()
 
     def moved(self, move: Choice | None) -> "Recoded":
-        return replace(self, moves=(*self.moves, move))
+        return replace(self, moves=(*self.moves, move), ordinal=self.ordinal and move is None)
 
 
 def as_factor(x: Any) -> Factor:
@@ -104,7 +104,7 @@ def recoded(x: Any) -> Recoded:
 
 def declared_order(scan: LevelScan, name: str) -> list[Level]:
     """The levels in order, with any that the column declares but no row has."""
-    levels = list(scan.occurs) if scan.kind.ordered else sorted(scan.occurs, key=level_order)
+    levels = scan.in_order()
     used = [level for level in levels if scan.occurs[level]]
     for move in scan.kind.moves if isinstance(scan.kind, Recoded) else ():
         if move is None:
@@ -115,9 +115,12 @@ def declared_order(scan: LevelScan, name: str) -> list[Level]:
     return levels
 
 
-def arrange(scan: LevelScan, name: str) -> tuple[list[Level], dict[str, Any]]:
+def arrange(
+    scan: LevelScan, name: str, response: bool = False
+) -> tuple[list[Level], dict[str, Any]]:
     """The levels that have rows, with the reference first, and the other fields of a `Coding`."""
-    levels = scan.levels(name)
+    chosen = isinstance(scan.kind, Recoded) and (any(scan.kind.moves) or scan.kind.contrast.base)
+    levels = scan.levels(name, response=response and not chosen)
     if not isinstance(scan.kind, Recoded):
         return levels, {}
     contrast, declared = scan.kind.contrast, declared_order(scan, name)

@@ -14,7 +14,7 @@ from likely.data.dates import length_of, respelt
 from likely.data.factors import Factor, Level, LevelScan, logical, plain_levels
 from likely.data.functions.base import Call, Function, Node, doubles, is_column, listed
 from likely.data.functions.categories import Text, learnt_codes
-from likely.data.functions.levels import Recoded, as_factor, declared_order, matching
+from likely.data.functions.levels import as_factor, declared_order, matching
 from likely.errors import listing
 
 
@@ -147,8 +147,8 @@ def scan_compared(x: Any, used: Flags | None) -> LevelScan | _Zone | None:
     if isinstance(x, Dates):
         zone = getattr(_times(x), "tz", None)
         return None if zone is None else _Zone(zone)
-    has_order = isinstance(x, Recoded) or (isinstance(x, Factor) and x.ordered and not x.is_logical)
-    return LevelScan.of(x, used) if has_order else None
+    is_category = isinstance(x, Factor) and x.declared and not (isinstance(x, Text) or x.is_logical)
+    return LevelScan.of(x, used) if is_category else None
 
 
 def _learn_compared(by_order: bool, call: Call, *operands: Any) -> dict[str, Any]:
@@ -165,8 +165,12 @@ def _learn_compared(by_order: bool, call: Call, *operands: Any) -> dict[str, Any
                 moments[text] = str(moment if moment.tz else moment.tz_localize(scan.zone))
         elif by_order and isinstance(scan, LevelScan):
             order = declared_order(scan, call.names[place])
+            is_text = any(isinstance(level, str) for level in order)
+            if is_text and not scan.kind.ordinal:
+                name = call.names[place]
+                raise ValueError(f"{name} is not ordered, so write ordered({name}, levels=[...])")
             # Numbers in rising order compare by value, also with a number that is no level.
-            if any(isinstance(level, str) for level in order) or order != sorted(order):
+            if scan.kind.ordinal and (is_text or order != sorted(order)):
                 orders[place] = order
     return {"levels": orders, "moments": [list(pair) for pair in moments.items()]}
 

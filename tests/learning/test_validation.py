@@ -254,6 +254,18 @@ def test_the_axis_of_a_loss_names_the_response():
         assert label.get_text().replace("\\", "") == "Mean loss on price $a$ (squared)"
 
 
+def test_a_beta_regression_is_judged_by_squared_error():
+    data = cubic()
+    data["y"] = 1 / (1 + np.exp(-data["y"]))
+    test = np.arange(150) < 50
+    result = lk.validate("y ~ x", data, family="beta", folds=test)
+    frame = pd.DataFrame(data)
+    errors = lk.glm("y ~ x", frame[~test], "beta").predict(frame[test]) - data["y"][test]
+    assert result.test_loss == approx(np.mean(errors**2))
+    with pytest.raises(lk.InputError, match="fitted precision"):
+        lk.validate("y ~ x", data, loss="deviance", family="beta")
+
+
 def test_a_binomial_response_may_be_text():
     data = cubic()
     text, flags = ({**data, "y": np.where(data["y"] > 0, *y)} for y in (("yes", "no"), (1, 0)))

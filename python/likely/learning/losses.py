@@ -19,7 +19,6 @@ LossLike: TypeAlias = Any
 
 LOSS_NAMES = ("squared", "absolute", "quantile", "zero_one", "log", "deviance")
 _RUN = 1 << 14
-_POWERS = {"gaussian": 0.0, "poisson": 1.0, "gamma": 2.0, "inverse_gaussian": 3.0}
 
 
 class Loss(Result):
@@ -77,6 +76,11 @@ class Loss(Result):
             chosen = choose_family(family, None, power, theta)
             if chosen.estimates_theta:
                 raise InputError("The negative binomial deviance needs its theta. Pass theta=.")
+            if chosen.estimates_extras:
+                raise InputError(
+                    f"The {family} deviance depends on the fitted {chosen.kind.extra}, so it does "
+                    "not compare between fits. Use loss='squared' or 'absolute'."
+                )
             self._set(_family=chosen)
         elif any(setting is not None for setting in (family, power, theta)):
             raise InputError("family=, power= and theta= belong to Loss('deviance', family=...).")
@@ -160,14 +164,14 @@ class Loss(Result):
             raise InputError(
                 f"The {self.label} needs {allowed}, but {first_cell('y', y, outside)}."
             )
-        with np.errstate(all="ignore"):
-            half = _half_deviance(family, y, mean)
-        low, high = range_of_means(family)
-        if np.min(half, initial=0) >= 0 and is_within(mean, low, high):
-            return 2 * half
+        y, mean = np.broadcast_arrays(y, mean)
+        deviance = family.native.unit_deviance(y.ravel(), mean.ravel()).reshape(y.shape)
+        low, high = family.native.means
+        if np.min(deviance, initial=0) >= 0 and is_within(mean, low, high):
+            return deviance[()]
         # A mean that the family cannot have gives the data no probability.
-        impossible = (mean < low) | (mean > high) | np.isnan(half) & ~np.isnan(y + mean)
-        return np.where(y == mean, 0, np.where(impossible, np.inf, 2 * np.maximum(half, 0)))[()]
+        impossible = (mean < low) | (mean > high) | np.isnan(deviance) & ~np.isnan(y + mean)
+        return np.where(y == mean, 0, np.where(impossible, np.inf, np.maximum(deviance, 0)))[()]
 
     def summary(self) -> Report:
         return Report(f"Loss: {self.label}")
@@ -193,11 +197,6 @@ def positions(values: Array, labels: Array | None, count: int, name: str) -> Ind
             f"{first_cell(name, values.astype(object), found < 0)}."
         )
     return found
-
-
-def range_of_means(family: Family) -> tuple[float, float]:
-    shares = family.distribution in ("binomial", "multinomial")
-    return -np.inf if family.distribution == "gaussian" else 0, 1 if shares else np.inf
 
 
 def is_within(values: Floats, low: float, high: float) -> bool:
@@ -233,33 +232,7 @@ def _log_loss(y: Any, prediction: Any) -> Any:
         return 0.0 - _times_log(y, p) - (1 - y) * np.log1p(np.where(y == 1, 0.0, -p))
 
 
-def _divergence(y: Any, mean: Any) -> Any:
-    """y log(y / mean) - y + mean, with NumPy's log, which is several times faster than SciPy's."""
-    return _times_log(y, y / mean) + (mean - y)
-
-
 def _times_log(weight: Any, value: Any) -> Any:
     """0 where the weight is 0, whatever the value."""
     with np.errstate(divide="ignore"):
         return weight * np.log(np.where(weight == 0, 1.0, value))
-
-
-def _half_deviance(family: Family, y: Floats, mean: Floats) -> Any:
-    if family.distribution == "binomial":
-        return _divergence(y, mean) + _divergence(1 - y, 1 - mean)
-    if family.distribution == "negative_binomial":
-        size = y + family.shape
-        return _divergence(y, mean) - (
-            size * np.log1p((y - mean) / (mean + family.shape)) - (y - mean)
-        )
-    power = _POWERS.get(family.distribution, family.shape)
-    if power == 0:
-        return np.square(y - mean) / 2
-    if power == 1:
-        return _divergence(y, mean)
-    if power == 2:
-        return (ratio := y / mean) - 1 - np.log(ratio)
-    if power == 3:
-        return np.square(y / mean - 1) / (2 * y)
-    first, second = 1 - power, 2 - power
-    return y**second / (first * second) - y * mean**first / first + mean**second / second

@@ -11,6 +11,7 @@ import numpy as np
 from likely._types import Floats
 from likely.data.arrays import as_numbers
 from likely.errors import InputError, check_choice
+from likely.learning.column_scales import column_scales
 from likely.learning.path_validation import HeldOut, cross_validate
 from likely.randomness import Seed, generator
 from likely.regression.families import choose_family
@@ -159,6 +160,7 @@ def glm_path(
     link: str | None = None,
     *,
     l1_ratio: float = 1.0,
+    standardize: bool = False,
     penalties: Any = 100,
     weakest: float | None = None,
     folds: Any = None,
@@ -183,6 +185,9 @@ def glm_path(
 
     Args:
         l1_ratio: The lasso's share of the penalty; the rest is ridge.
+        standardize: Whether to penalise each coefficient times its column's weighted standard
+            deviation, as glmnet does. Each training fold has its own deviations. The coefficients
+            are reported in the original units.
         penalties: The strengths, or their number. A number spaces them evenly in the log, down
             from the least that leaves only the intercept.
         weakest: The last of those as a share of the first: by default 1e-4, or 1e-2 if there are
@@ -223,7 +228,13 @@ def glm_path(
         if folds is not None and not isinstance(rows, MemoryRows):
             raise InputError("Cross-validation needs the data in memory. Pass a sample of them.")
         strengths, relative = _strengths(penalties, weakest, prepared.table.rows, rows)
-        strengths, found = solve_path(rows, chosen, strengths, l1_ratio, relative, _TOLERANCE)
+
+        def scales(part: Rows) -> Floats | None:
+            return column_scales(part) if standardize else None
+
+        strengths, found = solve_path(
+            rows, chosen, strengths, l1_ratio, relative, _TOLERANCE, scales(rows)
+        )
         fits = [
             PenalisedFit._at(penalty, l1_ratio, own, maximum, rows, prepared.dropped)
             for penalty, (own, maximum) in zip(strengths.tolist(), found, strict=True)
@@ -233,7 +244,9 @@ def glm_path(
         assert isinstance(rows, MemoryRows)
 
         def solve(part: Rows) -> list[Maximum]:
-            _, trained = solve_path(part, chosen, strengths, l1_ratio, False, _FOLD_TOLERANCE)
+            _, trained = solve_path(
+                part, chosen, strengths, l1_ratio, False, _FOLD_TOLERANCE, scales(part)
+            )
             return [maximum for _, maximum in trained]
 
         # One theta judges every fit, since deviances under different ones do not compare.

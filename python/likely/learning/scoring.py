@@ -20,7 +20,6 @@ from likely.learning.losses import (
     as_loss,
     is_within,
     positions,
-    range_of_means,
     require_probabilities,
 )
 from likely.learning.observations import Part
@@ -281,6 +280,8 @@ def _own_loss(model: RegressionFit, as_deviance: bool) -> Loss:
     if family.estimates_theta:
         # Each fold has its own theta, and deviances at different thetas do not compare.
         return Loss("deviance", family="poisson")
+    if family.estimates_extras and not as_deviance:
+        return Loss("squared")
     shape = {"tweedie": "power", "negative_binomial": "theta"}.get(family.name)
     return Loss("deviance", family=family.name, **({shape: family.shape} if shape else {}))
 
@@ -295,8 +296,8 @@ def _predict(model: Any, X: Any, rows: Indices, fallbacks: Fallbacks) -> Any:
             f"predict must give a value for each of the {len(rows)} rows of X, but gave shape "
             f"{array.shape}."
         )
-    if isinstance(model, RegressionFit) and not is_within(array, *range_of_means(model._family)):
-        edge = np.clip(array, *range_of_means(model._family))
+    if isinstance(model, RegressionFit) and not is_within(array, *model._family.native.means):
+        edge = np.clip(array, *model._family.native.means)
         array = np.where(np.isclose(array, edge, 0, _ROUNDING), edge, array)
     return array[:, 0] if array.shape[1:] == (1,) else array
 

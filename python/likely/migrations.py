@@ -111,6 +111,11 @@ def _cap_no_losses(state: State) -> None:
     state["_notes"] = ()
 
 
+@step(3, "PenaltyPath")
+def _penalise_columns_as_given(state: State) -> None:
+    state["standardize"] = False
+
+
 @step(3, "GLMClassifier")
 def _weigh_classes_equally(state: State) -> None:
     state["class_weight"] = None

@@ -47,6 +47,7 @@ def test_an_impossible_probability_cannot_win_but_still_names_a_class():
     assert lk.validate("y ~ x", DOUBLING, loss="accuracy", **options).losses[:2].tolist() == [1, 0]
     deviance = lk.Loss("deviance", family="binomial")
     assert deviance([1, 0, 1, 0, 1], [1.2, 1.2, -0.2, -0.2, 1]).tolist() == [np.inf] * 4 + [0]
+    assert np.isnan(deviance([np.nan, 1], [0.3, np.nan])).all()
 
 
 @pytest.mark.parametrize("family", ["gamma", "inverse_gaussian"])

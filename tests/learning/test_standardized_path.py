@@ -1,6 +1,5 @@
 """Paths whose penalty acts on standardised columns."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

@@ -166,6 +166,8 @@ class Loss(Result):
             )
         y, mean = np.broadcast_arrays(y, mean)
         deviance = family.native.unit_deviance(y.ravel(), mean.ravel()).reshape(y.shape)
+        # The core takes its responses as checked.
+        deviance = np.where(np.isnan(y), np.nan, deviance + 0.0)
         low, high = family.native.means
         if np.min(deviance, initial=0) >= 0 and is_within(mean, low, high):
             return deviance[()]

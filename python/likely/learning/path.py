@@ -50,6 +50,7 @@ class PenaltyPath(Result):
 
     penalties: Floats
     l1_ratio: float
+    standardize: bool
     coefs: Floats
     deviances: Floats
     test_loss: Floats | None
@@ -60,7 +61,9 @@ class PenaltyPath(Result):
 
     plot = plotted_by("penalty_path", "penalty_loss")
 
-    def __init__(self, fits: list[PenalisedFit], scores: HeldOut | None, rule: str) -> None:
+    def __init__(
+        self, fits: list[PenalisedFit], scores: HeldOut | None, rule: str, standardize: bool
+    ) -> None:
         loss, se, split = scores or (None, None, None)
         chosen = None
         if loss is not None and se is not None:
@@ -75,6 +78,7 @@ class PenaltyPath(Result):
         self._set(
             penalties=np.array([fit.penalty for fit in fits]),
             l1_ratio=fits[0].l1_ratio,
+            standardize=bool(standardize),
             coefs=np.array([fit.coef for fit in fits]),
             deviances=np.array([fit.deviance for fit in fits]),
             test_loss=loss,
@@ -143,6 +147,8 @@ class PenaltyPath(Result):
         shown = set(np.linspace(0, len(self) - 1, _SHOWN).astype(int).tolist())
         facts: dict[str, object] = {"Penalties": len(self), "L1 ratio": self.l1_ratio}
         notes = []
+        if self.standardize:
+            notes.append("The penalty is on standardised columns. Coefficients keep their units.")
         if self._chosen is not None:
             shown.add(self._chosen)
             facts |= {"Split": self._split, "Chosen": f"{self._chosen}, {self.best.penalty:.6g}"}
@@ -240,7 +246,7 @@ def glm_path(
             for penalty, (own, maximum) in zip(strengths.tolist(), found, strict=True)
         ]
         if folds is None:
-            return PenaltyPath(fits, None, rule)
+            return PenaltyPath(fits, None, rule, standardize)
         assert isinstance(rows, MemoryRows)
 
         def solve(part: Rows) -> list[Maximum]:
@@ -252,7 +258,7 @@ def glm_path(
         # One theta judges every fit, since deviances under different ones do not compare.
         judge, source = found[-1][0], generator(rng)
         scores = cross_validate(rows, fits[0].rows, solve, judge, folds, stratify, groups, source)
-        return PenaltyPath(fits, scores, rule)
+        return PenaltyPath(fits, scores, rule, standardize)
 
 
 def _strengths(penalties: Any, weakest: Any, count: int | None, rows: Rows) -> tuple[Floats, bool]:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from likely import pickling
 from likely._types import Array, Floats
 from likely.data.arrays import as_numbers, check_weights, require_finite
-from likely.data.columns import list_labels
+from likely.data.containers import is_pandas, list_labels
 from likely.data.encoding import FormulaEncoder
 from likely.data.factors import Factor
 from likely.data.frames import Frame, is_frame
@@ -149,7 +149,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 if names != self.feature_names_in_.tolist():
                     validate_data(self, X, reset=False, skip_check_array=True)
                 return X
-        if hasattr(X, "iloc") and len(X) and self._takes_categories(X, reset):
+        if is_pandas(X) and len(X) and self._takes_categories(X, reset):
             # Without feature names on both sides, the columns count by position.
             validate_data(self, X, reset=reset, skip_check_array=True)
             own = getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
 
-from likely.errors import InputError
+from likely.errors import InputError, brief
 
 
 def as_count(value: object, name: str, least: int = 1) -> int:
@@ -15,7 +15,9 @@ def as_count(value: object, name: str, least: int = 1) -> int:
     whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
     count = int(value) if whole and not isinstance(value, bool) else None  # type: ignore[call-overload]
     if count is None or not least <= count < 2**62:
-        raise InputError(f"{name} must be a whole number of at least {least}, but it is {value!r}.")
+        raise InputError(
+            f"{name} must be a whole number of at least {least}, but it is {brief(value)}."
+        )
     return int(count)
 
 

@@ -6,7 +6,7 @@ from numbers import Integral
 
 from likely._native import LEVEL, LEVELS, VERSION, core
 from likely.cgroups import cpu_limit
-from likely.errors import InputError
+from likely.errors import InputError, brief
 from likely.pickling import stored
 
 _MOST_THREADS = 1024
@@ -34,7 +34,9 @@ class set_threads:
 
     def __init__(self, n: int) -> None:
         if isinstance(n, bool) or not isinstance(n, Integral) or n < 1:
-            raise InputError(f"set_threads needs a whole number of at least 1, but n is {n!r}.")
+            raise InputError(
+                f"set_threads needs a whole number of at least 1, but n is {brief(n)}."
+            )
         self._previous: int = core.thread_limit()
         core.set_thread_limit(min(int(n), _MOST_THREADS))
 

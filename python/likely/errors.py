@@ -43,9 +43,17 @@ def warn(warning: Warning) -> None:
     warnings.warn(warning, stacklevel=level)
 
 
+def brief(value: object) -> str:
+    """A value as a message quotes it: on one short line, and a frame or array only by its type."""
+    if isinstance(value, str):
+        return repr(value if len(value) <= 100 else f"{value[:80]}...")
+    text = repr(value)
+    return text if len(text) <= 100 and "\n" not in text else f"<{type(value).__name__}>"
+
+
 def listing(items: Iterable[object], most: int = 12) -> str:
     """Quote items for a message, and count those past the first few."""
-    quoted = [repr(item) for item in items]
+    quoted = [brief(item) for item in items]
     rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
 
@@ -61,4 +69,4 @@ def suggestion(name: object, known: Iterable[object]) -> str:
 def check_choice(argument: str, value: object, choices: Collection[str]) -> None:
     """Raise unless `value` is one of the strings in `choices`."""
     if not (isinstance(value, str) and value in choices):
-        raise InputError(f"{argument}={value!r} is not known. {suggestion(value, choices)}")
+        raise InputError(f"{argument}={brief(value)} is not known. {suggestion(value, choices)}")

@@ -163,3 +163,30 @@ def test_long_text_columns_keep_every_label(kind, count, missing):
     factor = read_column(TEXT_COLUMNS[kind](labels), "g")
     assert [None if code < 0 else factor.levels[code] for code in factor.codes] == labels
     assert len(factor.levels) == len(set(labels) - {None})
+
+
+def test_bins_keep_their_names_in_arrow(frame):
+    frame = frame.assign(band=pd.cut(frame["age"], [0, 30, 50, 100]))
+    assert lk.lm("cost ~ band", pa.table(frame)).names[1:] == ["band[(30, 50]]", "band[(50, 100]]"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda f: lk.glm(f[["age"]], f["cost"], f),
+        lambda f: lk.glm("cost ~ age", f, missing=pl.from_pandas(f)),
+        lambda f: lk.glm("cost ~ age", f.to_csv()),
+        lambda f: lk.lm("cost ~ region", f).predict({"region": [f.to_csv()]}),
+        lambda f: lk.lm("cost ~ age", pl.from_pandas(f).lazy().select("cost", age="old")),
+        lk.set_threads,
+    ],
+)
+def test_an_error_does_not_print_the_data(call, frame):
+    with pytest.raises(lk.InputError, match=r"\A.{20,300}\Z"):
+        call(frame)
+
+
+@pytest.mark.parametrize("held", [pl.from_pandas, pa.table, lambda f: f.to_dict("list")])
+def test_a_frame_of_clusters_may_come_from_any_library(held, frame):
+    fit, names = lk.lm("cost ~ age", frame), ["broker", "region"]
+    assert_allclose(fit.robust(cluster=held(frame[names])).cov, fit.robust(cluster=names).cov)

@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import likely as lk
 from likely.data.columns import read_column
@@ -73,7 +74,9 @@ def test_a_sum_in_single_precision_is_aliased_in_any_frame(held, tmp_path):
         assert_allclose(lk.lm("y ~ a + b + c", data).coef, wanted, rtol=1e-6)
 
 
-@pytest.mark.parametrize("held", [lambda X: da.from_array(X, (1000, 3))])
+@pytest.mark.parametrize(
+    "held", [sparse.csr_array, sparse.csc_matrix, lambda X: da.from_array(X, (1000, 3))]
+)
 def test_a_sum_in_single_precision_is_aliased_in_any_matrix(held):
     X, y, wanted = parts_and_their_sum()
     with pytest.warns(lk.AliasWarning):

@@ -101,3 +101,11 @@ def test_the_same_labels_in_a_nullable_index_are_the_same_index():
     assert_allclose(lk.lm(X, frame["y"]).coef, lk.lm("y ~ x", frame).coef)
     with pytest.raises(lk.InputError, match="first at row 7"):
         lk.lm(X.set_axis(X.index.where(X.index != 7)), frame["y"])
+
+
+def test_a_dask_series_beside_a_pandas_frame_must_share_its_index():
+    frame = rows()
+    weights = dd.from_pandas(frame["w"], 2)
+    assert_allclose(*(lk.lm("y ~ x", frame, weights=w).coef for w in (weights, "w")))
+    with pytest.raises(lk.InputError, match="index of weights differs"):
+        lk.lm("y ~ x", frame[::-1], weights=weights)

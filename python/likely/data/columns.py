@@ -8,10 +8,9 @@ import numpy as np
 from likely._types import Array, Flags
 from likely.data.arrays import as_matrix, as_numbers, is_number, to_numpy
 from likely.data.containers import library_of as library_of
-from likely.data.containers import list_labels as list_labels
 from likely.data.dates import Spellings
 from likely.data.factors import Factor, concatenate, factorize, logical, plain_levels
-from likely.data.readers import NUMPY, Coded, NumPy, open_column
+from likely.data.readers import NUMPY, Coded, NumPy, as_pandas, open_column
 from likely.data.rounded import Rounded, remembering
 from likely.data.schema import ColumnType, Kind, Order, type_of, type_of_objects
 from likely.errors import InputError
@@ -45,11 +44,7 @@ def read_column(
     stored = type_of(array)
     meant = declared or stored
     if meant.pandas_dtype:
-        import pandas as pd
-
-        return read_column(
-            pd.api.types.pandas_dtype(meant.pandas_dtype).__from_arrow__(array), name
-        )
+        return read_column(as_pandas(array, meant.pandas_dtype), name)
     if stored.kind in (Kind.CATEGORY, Kind.TEXT):
         if meant.order is Order.IF_TEXT:
             is_text = type_of_objects(getattr(array, "categories", [""])).kind is Kind.TEXT

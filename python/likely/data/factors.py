@@ -17,7 +17,7 @@ from likely._types import Array, Flags
 from likely.data.arrays import is_number, row_number
 from likely.data.dates import length_of, respelt, spelling
 from likely.data.rounded import unrounded
-from likely.errors import DataWarning, InputError, listing, warn
+from likely.errors import DataWarning, InputError, brief, listing, warn
 
 Level: TypeAlias = str | int | float | bool
 
@@ -87,7 +87,7 @@ class Factor:
             unseen = self.look_up(found < 0, False)
             row = int(np.argmax(unseen if keep is None else unseen & keep))
             raise InputError(
-                f"{name}[{row_number(row)}] is {self.levels[self.codes[row]]!r}, {fault}. "
+                f"{name}[{row_number(row)}] is {brief(self.levels[self.codes[row]])}, {fault}. "
                 f"Recode it as one of {listing(known)}."
             )
         return found

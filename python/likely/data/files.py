@@ -19,7 +19,7 @@ from likely.data.folders import key_column, list_files
 from likely.data.frames import Frame
 from likely.data.schema import NUMBERS, ColumnType, Kind
 from likely.data.streams import BATCH_ROWS, Part, Stream
-from likely.errors import InputError
+from likely.errors import InputError, brief
 
 # In seconds, on the coarsest file systems.
 _CLOCK_TICK = 2.0
@@ -48,8 +48,8 @@ class ParquetFiles(Stream):
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         path = os.fspath(path)
-        if "://" not in path and not Path(path).exists():
-            raise InputError(f"There is no file or folder {path!r:.200}.")
+        if "://" not in path and not os.path.exists(path):
+            raise InputError(f"There is no file or folder {brief(path)}.")
         if Path(path).suffix.lower() in (".csv", ".tsv", ".txt", ".arrow", ".feather"):
             raise InputError(
                 f"A path must be to Parquet. For {path!r}, pass pyarrow.dataset.dataset(path, "

@@ -12,7 +12,14 @@ from likely.data import factors, rounded
 from likely.data.alignment import require_same_index, require_same_length
 from likely.data.arrays import as_numbers, row_number
 from likely.data.columns import Column, has_several, read_column, read_matrix
-from likely.data.containers import has_columns, in_memory, is_pandas, library_of, list_labels
+from likely.data.containers import (
+    has_columns,
+    in_memory,
+    is_dask,
+    is_pandas,
+    library_of,
+    list_labels,
+)
 from likely.data.factors import Factor
 from likely.data.schema import ColumnType, of_field, pandas_columns, pandas_index
 from likely.errors import InputError, suggestion
@@ -136,6 +143,9 @@ class Frame:
 
     def beside(self, name: str, values: Any) -> Any:
         """Reads an array and checks that it matches the rows. `X` is a matrix, and `y` may be."""
+        if is_dask(values):
+            # Beside rows in memory it is needed whole, and its index must be compared with theirs.
+            values = values.compute()
         if name == "X" or (name == "y" and has_several(values, name)):
             column = read_matrix(values, name)
         else:

@@ -9,6 +9,7 @@ from likely._native import core
 from likely._types import Array, Flags, Indices
 from likely.data.arrays import to_numpy
 from likely.data.containers import library_of
+from likely.data.schema import type_of
 from likely.errors import InputError
 
 # More rows than `number_keys` has levels, so that reading those does not come back to it.
@@ -60,8 +61,9 @@ class NumPy:
         by_address = values.dtype.kind == "O" and len(values) > _LONG and values.flags.aligned
         if by_address and (found := _by_keys(values, lambda rows: self.coded(values[rows]))):
             return found
-        text = values.astype(str if values.dtype.kind == "S" else object, copy=False)
-        return [Coded(*pd.factorize(text))]
+        if values.dtype.kind == "S":
+            values = np.strings.decode(values, errors="backslashreplace")
+        return [Coded(*pd.factorize(values.astype(object, copy=False)))]
 
     def times(self, values: Any) -> Any:
         """An array that pandas can factorize, with its time zone."""
@@ -177,7 +179,18 @@ class Arrow(NumPy):
         return np.asarray(values.to_numpy(zero_copy_only=False))
 
     def listed(self, values: Any, rows: Indices | None = None) -> list[Any]:
-        return (values if rows is None else values.take(rows)).to_pylist()  # type: ignore[no-any-return]
+        values = values if rows is None else values.take(rows)
+        # Arrow would list the storage of intervals, such as those of `pandas.cut`, and of periods.
+        if dtype := type_of(values).pandas_dtype:
+            return list(as_pandas(values, dtype))
+        return values.to_pylist()  # type: ignore[no-any-return]
+
+
+def as_pandas(storage: Any, dtype: str) -> Any:
+    """The pandas array that an Arrow array stores."""
+    import pandas as pd
+
+    return pd.api.types.pandas_dtype(dtype).__from_arrow__(storage)
 
 
 def _zoned(utc: Array, zone: str | None) -> Any:

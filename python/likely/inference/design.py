@@ -13,6 +13,7 @@ from likely._types import Array, ArrayLike, DTypeLike, Flags, Indices
 from likely.arguments import as_count
 from likely.data.alignment import require_same_index
 from likely.data.arrays import is_number
+from likely.data.containers import is_pandas
 from likely.data.labels import as_labels, in_order
 from likely.data.memory import require_memory
 from likely.errors import DataWarning, InputError, listing, suggestion, warn
@@ -169,7 +170,7 @@ class Design(Result):
         return method.run(f"Randomisation test: {name_of(statistic)}", compared, units, facts)
 
     def _require_own_index(self, name: str, values: Any) -> None:
-        if self._plan.row_index is not None and hasattr(values, "iloc"):
+        if self._plan.row_index is not None and is_pandas(values):
             require_same_index("strata", self._plan.row_index, name, values.index)
 
     def _chosen(self, arms: Sequence[object] | None) -> list[int]:
@@ -255,7 +256,7 @@ def randomize(
     sizes = () if block_size is None else _read_block_sizes(block_size, shares)
     if len(members) == n > 1:
         warn(DataWarning("Each unit is its own stratum, so nothing is balanced. Merge strata."))
-    index = strata.index if hasattr(strata, "iloc") else None  # type: ignore[attr-defined]
+    index = strata.index if is_pandas(strata) else None  # type: ignore[attr-defined]
     plan = Plan(names, shares, codes if len(members) > 1 else None, members, sizes, index)
     return Design(plan, rng)
 

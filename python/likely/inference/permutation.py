@@ -8,6 +8,7 @@ import numpy as np
 from likely._types import Array, ArrayLike, Floats, Indices
 from likely.data.alignment import require_aligned, require_aligned_or_apart
 from likely.data.arrays import as_numbers, as_vector, require_finite
+from likely.data.containers import is_pandas
 from likely.data.labels import as_labels
 from likely.errors import InputError, check_choice, listing
 from likely.inference.arrangements import Arrangements
@@ -166,7 +167,7 @@ def correlation_test(
     rows = len(samples[0].values)
     _require_pairs(rows, len(samples[1].values))
     require_aligned_or_apart(x, y)
-    require_aligned(**({"x": x} if hasattr(x, "iloc") else {"y": y}), strata=strata)
+    require_aligned(**({"x": x} if is_pandas(x) else {"y": y}), strata=strata)
     codes = None if strata is None else as_labels(strata, "strata", rows).codes
     compared: Comparison | UserStatistic
     if callable(statistic):

@@ -14,6 +14,7 @@ from likely.data.arrays import (
     require_finite,
     to_numpy,
 )
+from likely.data.containers import is_pandas
 from likely.data.labels import as_labels
 from likely.distributions.base import Distribution
 from likely.distributions.divergence import cross_entropy
@@ -336,7 +337,7 @@ def _state_probabilities(given: Any, loss: Loss) -> Array:
     if isinstance(given, Distribution):
         return _masses(given, loss)
     count, p = len(loss.cost), as_numbers(given, "probabilities", single=True)
-    if hasattr(given, "iloc") and loss.states is not None and p.shape[-1] == count:
+    if is_pandas(given) and loss.states is not None and p.shape[-1] == count:
         # Labelled states are matched by label, in whatever order they come.
         order = given.axes[-1].get_indexer(loss.states)
         p = p[..., order] if (order >= 0).all() else p

@@ -7,7 +7,7 @@ import numpy as np
 
 from likely._types import Indices
 from likely.data.arrays import to_numpy
-from likely.data.columns import library_of
+from likely.data.containers import in_memory, is_pandas, library_of
 from likely.data.factors import Factor
 from likely.data.frames import Frame
 from likely.data.sources import is_streamed
@@ -20,13 +20,10 @@ def indexable(data: Any, name: str) -> Any:
         return {key: indexable(column, f"{name}[{key!r}]") for key, column in data.items()}
     if hasattr(data, "tocsr"):
         return data.tocsr()
+    data = data if is_streamed(data) else in_memory(data)
     own = isinstance(data, Factor) or library_of(data) in ("pandas", "polars", "pyarrow")
-    if hasattr(data, "__len__") and (own or hasattr(data, "iloc")):
+    if hasattr(data, "__len__") and (own or is_pandas(data)):
         return data
-    if hasattr(data, "__arrow_c_stream__") and not is_streamed(data):
-        import pyarrow as pa
-
-        return pa.table(data)
     array = to_numpy(data, name) if hasattr(data, "__len__") else np.empty(())
     if array.ndim == 0:
         raise InputError(

@@ -7,6 +7,7 @@ import numpy as np
 
 from likely._types import Array
 from likely.data.arrays import as_matrix, is_number, require_finite
+from likely.data.containers import is_pandas
 from likely.data.frames import Frame, data_columns, is_frame
 from likely.errors import InputError, listing
 from likely.pickling import stored
@@ -72,7 +73,7 @@ def _row_as_frame(data: Any, columns: tuple[str, ...]) -> Any:
     if isinstance(data, Mapping):
         is_row = all(map(is_number, data.values()))
     else:
-        labels = data.index if hasattr(data, "iloc") and data.ndim == 1 else None
+        labels = data.index if is_pandas(data) and data.ndim == 1 else None
         is_row = labels is not None and labels.inferred_type == "string" and columns[0] in labels
     return {label: [value] for label, value in data.items()} if is_row else data
 

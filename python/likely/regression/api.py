@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from likely.data.columns import list_labels
+from likely.data.containers import list_labels
 from likely.errors import AliasWarning, InputError, SeparationWarning, warn
 from likely.regression.families import choose_family
 from likely.regression.fit import GLMFit

@@ -9,6 +9,7 @@ import numpy as np
 
 from likely._types import Array
 from likely.data.arrays import is_number
+from likely.data.containers import is_pandas
 from likely.data.design.model import OFFSETS, Batch, Model, Roles
 from likely.data.frames import Frame, is_frame
 from likely.data.sources import is_streamed, open_table
@@ -126,7 +127,7 @@ def _is_single(value: object) -> bool:
 
 def _is_record(data: Any, columns: Collection[str]) -> bool:
     """Whether it is one row of a pandas frame."""
-    series = hasattr(data, "iloc") and getattr(data, "ndim", 0) == 1 and not is_streamed(data)
+    series = is_pandas(data) and data.ndim == 1
     return series and any(str(label) in columns for label in data.index)
 
 

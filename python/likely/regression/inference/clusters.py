@@ -9,8 +9,11 @@ import numpy as np
 
 from likely._types import Array, Flags, Floats
 from likely.data.arrays import row_number
+from likely.data.containers import is_pandas
 from likely.data.design.model import Batch
 from likely.data.factors import Factor, factorize
+from likely.data.frames import is_frame
+from likely.data.labels import columns_of
 from likely.errors import InputError
 from likely.regression.inference.scores import RowScores
 from likely.regression.rows import MemoryRows, Rows
@@ -25,8 +28,10 @@ def ways_of(cluster: Any, rows: Rows) -> list[Any]:
     """The cluster variables, each a column's name or a label for every row."""
     ways = [cluster]
     count = rows.batch.count if isinstance(rows, MemoryRows) else None
-    if hasattr(cluster, "columns") and hasattr(cluster, "iloc"):
+    if is_pandas(cluster) and cluster.ndim == 2:
         ways = [cluster.iloc[:, j] for j in range(cluster.shape[1])]
+    elif is_frame(cluster):
+        ways = list(columns_of(cluster, "cluster").values())
     elif isinstance(cluster, np.ndarray) and cluster.ndim == 2:
         ways = list(cluster.T)
     elif isinstance(cluster, list | tuple) and len(cluster) not in (count, 0):

@@ -117,6 +117,49 @@ def test_build(race, kind):
     )
 
 
+def test_build_clustered(race):
+    points = sample("clustered", 800_000, 3)
+    race(
+        "KD-tree of 800k x 3, clustered",
+        lambda: lk.KDTree(points),
+        tree_builders(points, 16),
+        lambda ours, theirs: np.array_equal(ours.points, points),
+        floor=6,
+    )
+
+
+def test_build_and_search_wide(race):
+    points, queries = np.split(np.random.default_rng(0).normal(size=(44_000, 72)), [40_000])
+    single_points, single_queries = points.astype(np.float32), queries.astype(np.float32)
+
+    def with_faiss():
+        index = faiss.IndexFlatL2(72)
+        index.add(single_points)
+        return np.sqrt(index.search(single_queries, 10)[0])
+
+    race(
+        "Build 40k x 72 and search, 4k queries, k = 10, normal",
+        lambda: lk.KDTree(points).query(queries, 10)[0],
+        {"faiss (float32)": with_faiss},
+        same_distances,
+        floor=3,
+    )
+
+
+@pytest.mark.parametrize("kind", ["uniform", "clustered"])
+@pytest.mark.parametrize(("n", "d", "m"), [(800_000, 3, 200_000), (200_000, 7, 20_000)])
+def test_query_narrow(race, kind, n, d, m):
+    points, queries = np.split(sample(kind, n + m, d), [n])
+    tree = lk.KDTree(points)
+    race(
+        f"Neighbours in {size(n)} x {d}, {size(m)} queries, k = 10, {kind}",
+        lambda: tree.query(queries, 10)[0],
+        tree_searches(points, queries, 10),
+        same_distances,
+        floor=6,
+    )
+
+
 @every_kind
 @pytest.mark.parametrize(
     ("n", "d", "m", "k", "floor"),

@@ -110,7 +110,7 @@ void bind_neighbours(py::module_& module) {
   module.def("build", [](const py::array& array, double p, Index leaf_size) {
     const Points view = points_of(array);
     return without_gil([&] {
-      auto tree = std::make_unique<KDTree>(Cloud(view), p, leaf_size);
+      auto tree = std::make_unique<KDTree>(KDTree::of(view, p, leaf_size));
       tree->add_narrow_copy();
       return tree;
     });

@@ -1,9 +1,12 @@
-// Builds the tree: large runs level by level across the threads, then each small run on one thread.
+// Builds the tree. Points in Morton order are split by their keys, and boxes are merged upwards.
+// Others are partitioned: large runs level by level across the threads, small ones on one thread.
 #include <algorithm>
+#include <span>
 #include <stdexcept>
 
 #include "base/parallel.hpp"
 #include "spatial/kdtree.hpp"
+#include "spatial/morton.hpp"
 #include "spatial/split.hpp"
 
 namespace likely::spatial {
@@ -16,10 +19,75 @@ struct Pending {
   const double* box = nullptr;
 };
 
+struct Child {
+  Node* node;
+  int c;
+
+  Run run() const { return {node->edge[c], node->edge[c + 1], 0}; }
+  double* box() const { return const_cast<double*>(node->boxes()) + c; }
+
+  // The last child also fills the unused places.
+  void set_box(Index j, double low, double high) const {
+    const Index places = c + 1u < node->children ? 1 : kBlock - c;
+    std::fill_n(box() + 2 * j * kBlock, places, low);
+    std::fill_n(box() + (2 * j + 1) * kBlock, places, high);
+  }
+};
+
+Index leaf_size_for(Index wanted, Index dims) {
+  return wanted > 0 ? wanted : dims <= 16 ? 56 : 128;
+}
+
+// A node costs the same with few children as with eight, so its leaves may as well be small.
+Index smallest_split(Index leaf_size) { return std::max<Index>(1, leaf_size / 2); }
+
 class Builder {
  public:
-  Builder(const Cloud& cloud, Index leaf_size)
-      : cloud_(cloud), dims_(cloud.dims()), leaf_size_(leaf_size), boxes_(2 * kBlock * dims_) {}
+  Builder(const Cloud& cloud, Index leaf_size, const MortonOrder* order)
+      : cloud_(cloud),
+        dims_(cloud.dims()),
+        leaf_size_(leaf_size),
+        order_(order),
+        boxes_(2 * kBlock * dims_) {}
+
+  bool has_keys(const Run& run) const {
+    return order_ && run.size() > leaf_size_ && order_->can_split(run.begin, run.end);
+  }
+
+  // Makes the nodes of the large runs. Lists the children at which it stopped, and those above them
+  // from the bottom up.
+  const Node* outline(const Run& run, std::vector<Child>& small, std::vector<Child>& large) {
+    Node* node = split_by_keys(run);
+    for (Child child{node, 0}; child.c < static_cast<int>(node->children); ++child.c) {
+      const bool deeper = child.run().size() > cloud_.size() / 24 && has_keys(child.run());
+      if (deeper) node->child[child.c] = outline(child.run(), small, large);
+      (deeper ? large : small).push_back(child);
+    }
+    return node;
+  }
+
+  // Gives a child its box and its subtree. Runs that keys cannot split are left in `later`.
+  void complete(const Child& child, std::vector<Pending>& later) {
+    const Run run = child.run();
+    if (has_keys(run)) {
+      Node* node = split_by_keys(run);
+      child.node->child[child.c] = node;
+      for (int c = 0; c < static_cast<int>(node->children); ++c) complete({node, c}, later);
+      return merge_boxes(child);
+    }
+    measure(run, 0);
+    for (Index j = 0; j < dims_; ++j) child.set_box(j, low(0)[j], high(0)[j]);
+    if (run.size() <= leaf_size_) return;
+    is_point(0) ? sort_rows(run) : later.push_back({run, &child.node->child[child.c], child.box()});
+  }
+
+  void merge_boxes(const Child& child) const {
+    const double* lows = child.node->child[child.c]->boxes();
+    for (Index j = 0; j < dims_; ++j, lows += 2 * kBlock) {
+      child.set_box(j, std::ranges::min(std::span(lows, kBlock)),
+                    std::ranges::max(std::span(lows + kBlock, kBlock)));
+    }
+  }
 
   // Builds the subtree, but leaves the children of a large run in `later`.
   void build(Pending pending, std::vector<Pending>& later) {
@@ -67,10 +135,29 @@ class Builder {
   bool is_point(int r) const { return std::equal(low(r), high(r), high(r)); }
   void measure(const Run& run, int r) const { cloud_.bounds(run.begin, run.end, low(r), high(r)); }
 
+  Node* split_by_keys(const Run& run) {
+    Node* node = allocate(run.size());
+    std::uint32_t* edge = node->edge;
+    edge[0] = run.begin;
+    std::fill_n(edge + 1, kBlock, run.end);
+    std::fill_n(node->child, kBlock, nullptr);
+    for (node->children = 1; node->children < kBlock; ++node->children) {
+      Index chosen = -1, largest = smallest_split(leaf_size_);
+      for (Index c = 0; c < node->children; ++c) {
+        const Index size = edge[c + 1] - edge[c];
+        if (size > largest && order_->can_split(edge[c], edge[c + 1])) chosen = c, largest = size;
+      }
+      if (chosen < 0) break;
+      const Index middle = order_->middle(edge[chosen], edge[chosen + 1]);
+      std::copy_backward(edge + chosen + 1, edge + kBlock, edge + kBlock + 1);
+      edge[chosen + 1] = middle;
+    }
+    return node;
+  }
+
   // Splits the largest runs until there are eight. `order` lists them by position.
   int divide(Run* runs, int* order, bool large) {
-    // A node costs the same with few children as with eight, so its leaves may as well be small.
-    const Index smallest = std::max<Index>(1, leaf_size_ / 2);
+    const Index smallest = smallest_split(leaf_size_);
     int count = 1;
     while (count < kBlock) {
       Index sizes[kBlock], largest = 0;
@@ -140,6 +227,7 @@ class Builder {
 
   const Cloud& cloud_;
   Index dims_, leaf_size_;
+  const MortonOrder* order_;
   Buffer<double> boxes_;
   double* next_ = nullptr;
   Index spare_ = 0, made_ = 0;
@@ -147,30 +235,50 @@ class Builder {
 
 }  // namespace
 
-KDTree::KDTree(Cloud points, double p, Index leaf_size)
-    : cloud_(std::move(points)),
-      p_(p),
-      leaf_size_(leaf_size > 0         ? leaf_size
-                 : cloud_.dims() <= 16 ? 56
-                                       : 128) {
+KDTree KDTree::of(const Points& points, double p, Index leaf_size) {
+  const Index count = rows_of(points), dims = dims_of(points);
+  if (!MortonOrder::suits(points)) return KDTree(Cloud(points), p, leaf_size);
+  const MortonOrder order(points, smallest_split(leaf_size_for(leaf_size, dims)));
+  return KDTree(Cloud(points, order.rows(), count, true), p, leaf_size, &order);
+}
+
+KDTree::KDTree(Cloud points, double p, Index leaf_size, const MortonOrder* order)
+    : cloud_(std::move(points)), p_(p), leaf_size_(leaf_size_for(leaf_size, cloud_.dims())) {
   if (cloud_.size() > INT32_MAX) throw std::domain_error("there are too many points");
+  const Run all{0, cloud_.size(), 0};
   std::vector<Pending> level;
-  Builder top(cloud_, leaf_size_);
-  top.build({{0, cloud_.size(), 0}, &root_}, level);
+  std::vector<Child> small, large;
+  Builder top(cloud_, leaf_size_, order);
+  if (top.has_keys(all)) {
+    root_ = top.outline(all, small, large);
+  } else {
+    top.build({all, &root_}, level);
+  }
   node_memory_ = std::move(top.memory);
-  if (level.empty()) return;
+  if (level.empty() && small.empty()) return;
 
   const int workers = thread_limit();
   std::vector<Builder> builders;
-  for (int w = 0; w < workers; ++w) builders.emplace_back(cloud_, leaf_size_);
-  while (!level.empty()) {
-    std::ranges::sort(level, std::greater{}, [](const Pending& next) { return next.run.size(); });
+  for (int w = 0; w < workers; ++w) builders.emplace_back(cloud_, leaf_size_, order);
+  // Runs the tasks on all threads. What they leave for later is the next level.
+  const auto run_level = [&](Index count, auto task) {
     std::vector<std::vector<Pending>> later(workers);
-    const Index count = std::ssize(level);
     parallel_for(count, std::min<Index>(workers, count),
-                 [&](Index i, int worker) { builders[worker].build(level[i], later[worker]); });
+                 [&](Index i, int worker) { task(builders[worker], i, later[worker]); });
     level.clear();
     for (const auto& more : later) level.insert(level.end(), more.begin(), more.end());
+  };
+  if (!small.empty()) {
+    run_level(std::ssize(small), [&](Builder& own, Index i, auto& later) {
+      order->fetch(small[i].run().begin, small[i].run().end);
+      own.complete(small[i], later);
+    });
+    for (const Child& child : large) top.merge_boxes(child);
+  }
+  while (!level.empty()) {
+    std::ranges::sort(level, std::greater{}, [](const Pending& next) { return next.run.size(); });
+    run_level(std::ssize(level),
+              [&](Builder& own, Index i, auto& later) { own.build(level[i], later); });
   }
   for (Builder& builder : builders) {
     std::ranges::move(builder.memory, std::back_inserter(node_memory_));

@@ -14,7 +14,7 @@ constexpr double kTiny = 1e-135, kHuge = 1e145;
 
 }  // namespace
 
-Cloud::Cloud(const Points& points, const Index* order, Index count)
+Cloud::Cloud(const Points& points, const Index* order, Index count, bool keep_rows)
     : size_(order ? count : rows_of(points)),
       dims_(dims_of(points)),
       values_(long_buffer<double>(blocks() * stride())) {
@@ -25,7 +25,7 @@ Cloud::Cloud(const Points& points, const Index* order, Index count)
     const Index end = std::min(blocks(), (p + 1) * piece);
     for (Index first = p * piece; first < end; first += batch) {
       const Index last = std::min(end, first + batch);
-      std::visit([&](auto& view) { fill(view, order, first, last); }, points);
+      std::visit([&](auto& view) { fill(view, order, keep_rows, first, last); }, points);
       if (inspect(first, last)) extreme = true;
     }
   };
@@ -34,14 +34,19 @@ Cloud::Cloud(const Points& points, const Index* order, Index count)
 }
 
 template <class T>
-void Cloud::fill(const MatrixView<T>& points, const Index* order, Index first, Index last) {
+void Cloud::fill(const MatrixView<T>& points, const Index* order, bool keep_rows, Index first,
+                 Index last) {
   for (Index b = first; b < last; ++b) {
     double* to = block(b);
     const T* from[kBlock];
     for (Index lane = 0; lane < kBlock; ++lane) {
       const Index i = std::min(b * kBlock + lane, size_ - 1);
       from[lane] = points.at(order ? order[i] : i, 0);
-      to[dims_ * kBlock + lane] = static_cast<double>(i);
+      to[dims_ * kBlock + lane] = static_cast<double>(keep_rows ? order[i] : i);
+      if (!order) continue;
+      const Index ahead = order[std::min(i + 8 * kBlock, size_ - 1)];
+      __builtin_prefetch(points.at(ahead, 0), 0, 2),
+          __builtin_prefetch(points.at(ahead, dims_ - 1), 0, 2);
     }
     for (Index j = 0, step = 0; j < dims_; ++j, step += points.col_step, to += kBlock) {
       for (Index lane = 0; lane < kBlock; ++lane) to[lane] = from[lane][step];

@@ -25,7 +25,9 @@ inline constexpr int kParts = kBlock / kLanes;
 class Cloud {
  public:
   // Takes the rows in `order`, or all. Throws std::domain_error at a value that is not finite.
-  explicit Cloud(const Points& points, const Index* order = nullptr, Index count = 0);
+  // Rows are numbered as they are taken, unless `order` is a permutation and `keep_rows` is set.
+  explicit Cloud(const Points& points, const Index* order = nullptr, Index count = 0,
+                 bool keep_rows = false);
 
   Index size() const { return size_; }
   Index dims() const { return dims_; }
@@ -48,7 +50,8 @@ class Cloud {
 
  private:
   template <class T>
-  void fill(const MatrixView<T>& points, const Index* order, Index first, Index last);
+  void fill(const MatrixView<T>& points, const Index* order, bool keep_rows, Index first,
+            Index last);
   bool inspect(Index first, Index last) const;
 
   Index size_, dims_;

@@ -181,9 +181,9 @@ class Descent {
   }
 
  private:
-  // A node is at least one split. At most 128 splits on a path are lopsided, and each of the others
-  // keeps at most 7/8 of the points.
-  static constexpr int kDeepest = 300;
+  // A node is at least one split. On a path, at most 31 go by Morton keys and 128 are lopsided.
+  // Each of the others keeps at most 7/8 of the points.
+  static constexpr int kDeepest = 330;
 
   LIKELY_INLINE Index dims() const { return Dims ? Dims : dims_; }
   LIKELY_INLINE Index stride() const { return (dims() + 1) * kBlock; }

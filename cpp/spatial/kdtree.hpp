@@ -48,10 +48,15 @@ struct Request {
   int workers = 1;
 };
 
+class MortonOrder;
+
 class KDTree {
  public:
   // `p` is the power of the metric. A leaf size of 0 picks one.
-  KDTree(Cloud points, double p, Index leaf_size = 0);
+  // With an `order`, the points are in it.
+  KDTree(Cloud points, double p, Index leaf_size = 0, const MortonOrder* order = nullptr);
+  // Copies the points, in Morton order where that is quicker.
+  static KDTree of(const Points& points, double p, Index leaf_size = 0);
 
   const Cloud& cloud() const { return cloud_; }
   const Node& root() const { return *root_; }

@@ -1,5 +1,6 @@
 // Runs a batch of queries. Each starts down the tree, and leaves it for the exhaustive search once
 // the tree costs more than it saves.
+#include "spatial/byte_screen.hpp"
 #include "spatial/exhaustive.hpp"
 
 namespace likely::spatial {
@@ -29,6 +30,68 @@ void search_piece(const Batch& batch, const Metric& metric, Index begin, Index e
     }
   }
   if (!deferred.empty()) Exhaustive<Metric, Collector>(batch, metric, deferred).run(worker);
+}
+
+// Measures each shortlist exactly. A query that it does not settle goes to the exhaustive search.
+template <class Collector>
+void screen_piece(const Batch& batch, const ByteScreen& screen, Index begin, Index end,
+                  int worker) {
+  const Euclidean metric;
+  const Index k = batch.request.k;
+  const auto shortlists = screen.run(batch.queries, begin, end, k);
+  std::vector<Collector> collectors(end - begin);
+  for (Collector& collector : collectors) collector.reset(k, kInfinity);
+  for (const auto& group : shortlists.pairs) {
+    if (!group.empty()) check_interrupt();
+    for (const auto [point, i] : group) {
+      Descent<Euclidean, Collector, 0>(batch.tree, metric, batch.queries.point(begin + i),
+                                       collectors[i])
+          .scan(point / kBlock, 1, 1u << point % kBlock);
+    }
+  }
+  std::vector<Deferred> deferred;
+  for (Index i = 0; i < end - begin; ++i) {
+    const Found found = collectors[i].finish();
+    if (found.count == k && found.distance[k - 1] <= shortlists.complete_within[i]) {
+      batch.sink(batch.queries.row(begin + i), found, worker);
+    } else {
+      deferred.push_back({begin + i, collectors[i].limit()});
+    }
+  }
+  if (!deferred.empty()) Exhaustive<Euclidean, Collector>(batch, metric, deferred).run(worker);
+}
+
+// A few queries show whether boxes rule out so little, and bytes so much, that bytes are quicker.
+std::optional<ByteScreen> byte_screen_for(const KDTree& tree, const Cloud& queries,
+                                          const Request& request) {
+  const Cloud& points = tree.cloud();
+  if (request.route == Route::tree || request.radii || tree.p() != 2 || points.extreme() ||
+      queries.extreme() || !ByteScreen::suits(points, queries.size(), request.k)) {
+    return std::nullopt;
+  }
+  constexpr Index count = 6;
+  std::vector<double> sample;
+  for (Index i = 0; i < count; ++i) {
+    for (Index j = 0; j < points.dims(); ++j)
+      sample.push_back(queries.at(queries.size() * i / count, j));
+  }
+  const MatrixView<double> view{sample.data(), count, points.dims(), points.dims(), 1};
+  const Cloud probes(view);
+  double limits[count];
+  Index in_reach = 0;
+  // More neighbours than one, since the first may be the query itself.
+  tree.search(Cloud(view), {.k = std::max<Index>(request.k, 2)},
+              [&](Index i, const Found& found, int) {
+                ShortList collector;
+                collector.reset(1, limits[i] = found.distance[found.count - 1]);
+                in_reach += Descent<Euclidean, ShortList, 0>(tree, {}, probes.point(i), collector)
+                                .points_in_reach(tree.root());
+              });
+  if (in_reach < 0.7 * count * points.size()) return std::nullopt;
+  std::ranges::sort(limits);
+  auto grid = ByteScreen::grid_for(points, limits[1]);
+  if (!grid) return std::nullopt;
+  return ByteScreen(points, std::move(*grid));
 }
 
 template <class Metric>
@@ -71,9 +134,10 @@ void KDTree::add_narrow_copy() {
 
 void KDTree::search(Cloud queries, const Request& request, const Sink& sink) const {
   const Index count = queries.size(), dims = cloud_.dims();
+  const std::optional<ByteScreen> screen = byte_screen_for(*this, queries, request);
   // Queries that follow each other in space find their part of the tree in the cache.
   std::optional<KDTree> arranged;
-  if (count > 512 && cloud_.size() * dims > (1 << 13))
+  if (!screen && count > 512 && cloud_.size() * dims > (1 << 13))
     arranged.emplace(std::move(queries), p_, 256);
   const Batch batch{*this, arranged ? arranged->cloud() : queries, request, sink};
 
@@ -83,11 +147,15 @@ void KDTree::search(Cloud queries, const Request& request, const Sink& sink) con
   const Index longest = std::clamp<Index>((1 << 17) / dims, 240, dims < 20 ? 720 : 1440);
   const Index length = ceil_div(count, round_up(ceil_div(count, longest), workers));
   with_metric(p_, cloud_, batch.queries, [&]<class Metric>(const Metric& metric) {
-    const auto run = piece_search<Metric>(batch);
-    if (length == count) return run(batch, metric, 0, count, 0);
+    const auto run = [&](Index begin, Index end, int worker) {
+      if (!screen) return piece_search<Metric>(batch)(batch, metric, begin, end, worker);
+      const bool few = request.k <= ShortList::kLongest;
+      (few ? screen_piece<ShortList> : screen_piece<LongList>)(batch, *screen, begin, end, worker);
+    };
+    if (length == count) return run(0, count, 0);
     const Index pieces = ceil_div(count, length);
     parallel_for(pieces, std::min(pieces, workers), [&](Index piece, int worker) {
-      run(batch, metric, piece * length, std::min(count, (piece + 1) * length), worker);
+      run(piece * length, std::min(count, (piece + 1) * length), worker);
     });
   });
 }

@@ -33,7 +33,7 @@ struct Lattice {
 
 void check_searches(Index rows, Index dims, Index count, Index k, Route route) {
   const Lattice points(rows, dims), queries(count, dims);
-  KDTree tree(Cloud(points.view), 2);
+  KDTree tree = KDTree::of(points.view, 2);
   tree.add_narrow_copy();
   std::vector<double> distances(count * k), radii(count);
   std::vector<Index> found(count * k);
@@ -63,6 +63,7 @@ const Case searches("every route finds the nearest points", [] {
     check_searches(2501, 21, 1, 3, route);
     check_searches(2501, 12, 2, 3, route);
     check_searches(601, 161, 9, 4, route);
+    check_searches(17'003, 33, 521, 10, route);
   }
 });
 

@@ -33,7 +33,7 @@ def as_k(k: object, points: int, name: str = "k") -> int:
 
 
 def _require_room(points: Array) -> None:
-    size = 11 * (points.size + len(points))
+    size = 11 * points.size + 27 * len(points)
     require_memory(size, "The tree's copy of the points", "Use fewer points or columns.")
 
 

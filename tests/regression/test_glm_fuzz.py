@@ -23,12 +23,15 @@ pytestmark = pytest.mark.filterwarnings(
 
 
 def each_seed(check):
+    """The mean of what the check returns, which is how much of it could be carried out."""
+    total = 0
     for seed in range(SEEDS):
         try:
-            check(np.random.default_rng(seed))
+            total += check(np.random.default_rng(seed)) or 0
         except BaseException as error:
             error.add_note(f"seed {seed}")
             raise
+    return total / SEEDS
 
 
 def pick(rng, items):
@@ -65,9 +68,9 @@ def solves_the_score_equations(rng):
     try:
         fit, X, y, options = random_fit(rng)
     except REFUSALS:
-        return
+        return False
     if fit.status != "converged" or fit.df_resid == 0:
-        return
+        return False
 
     def used(values):
         return np.asarray(values, dtype=float)[fit.rows]
@@ -86,17 +89,19 @@ def solves_the_score_equations(rng):
         )
         if np.isfinite(slack).all():
             assert np.all((np.abs(scores @ X) <= slack @ np.abs(X))[np.isfinite(fit.coef)])
+            return True
+    return False
 
 
 def test_a_converged_fit_solves_the_score_equations():
-    each_seed(solves_the_score_equations)
+    assert each_seed(solves_the_score_equations) > 0.2
 
 
 def answers_or_refuses(rng):
     try:
         fit, X, _, options = random_fit(rng)
     except REFUSALS:
-        return
+        return False
     odd, offset = pick(rng, ODD), options.get("offset")
     calls = [
         lambda: (str(fit), fit._repr_html_(), fit.table()),
@@ -119,13 +124,16 @@ def answers_or_refuses(rng):
         lambda: fit.estimate(odd),
         lambda: lk.compare(fit, odd),
     ]
+    answered = 0
     for call in calls:
         with contextlib.suppress(*REFUSALS):
             call()
+            answered += 1
+    return answered
 
 
 def test_every_method_answers_or_refuses():
-    each_seed(answers_or_refuses)
+    assert each_seed(answers_or_refuses) > 4
 
 
 KEYWORDS = "family link weights frequencies trials offset exposure power theta missing penalty"
@@ -187,14 +195,15 @@ def formula_is_fitted_or_refused(rng):
     try:
         fit = lk.lm(f"cost ~ {expression(rng, 3)}", FRAME)
     except lk.InputError:
-        return
+        return False
     fitted = fit.predict(FRAME[::-1])[::-1]
     assert_allclose(fitted, fit.predict(), rtol=1e-6, atol=1e-6)
     assert fit.deviance == pytest.approx(np.square(FRAME["cost"] - fitted).sum(), 1e-6, 1e-6)
+    return True
 
 
 def test_random_formulas():
-    each_seed(lambda rng: [formula_is_fitted_or_refused(rng) for _ in range(4)])
+    assert each_seed(lambda rng: sum(formula_is_fitted_or_refused(rng) for _ in range(4))) > 1
 
 
 def places(value):

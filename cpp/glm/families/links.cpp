@@ -94,7 +94,7 @@ LIKELY_INLINE Values values(Pack eta, Pack staged) {
             far ? one : rate * complement / mean,
             1.0 - rate,
             complement,
-            -rate,
+            eta > 600.0 ? splat(-kInfinity) : -rate,
             rate};
   }
 }

@@ -42,7 +42,8 @@ Status Irls::follow_barrier(const Centred& start, const Goal& goal) {
                    needs);
   };
   double room = kInfinity, shrinkage = 0;
-  for (int stage = 0; stage < 8 && (stage < 3 || room > 30 * kLeastSlack * size); ++stage) {
+  for (int stage = 0; stage < 3 || (stage < 30 && room > 30 * kLeastSlack * size); ++stage) {
+    if (stage >= 8 && barrier * summary.weight < 1e-10 * point.sums.fit.size) break;
     barrier = stage == 0 ? first : barrier * kFade;
     if (stage < 2 || !restart_ahead(kFade, Needs::information))
       restart_ahead(0, Needs::information);

@@ -39,6 +39,8 @@ struct Constraints {
   Vector targets;
 
   bool empty() const { return rows.size() == 0; }
+  // As columns, over all the coordinates.
+  Matrix in_basis(const Coordinates& coordinates) const;
   // A direction that changes no predictor meets one of them at no cost.
   void relax(const Vector& direction);
 };

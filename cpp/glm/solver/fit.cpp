@@ -70,7 +70,9 @@ class Attempt {
     Solution solution(status_, *irls_);
     if (!is_found(status_) || !(options_.complete || direct_ || options_.firth)) return solution;
     solution.inverse = std::move(inverse);
-    solution.log_determinant = newton_.solver.information->log_determinant();
+    const bool has_prior = objective_.penalty && !std::isnan(irls_->point.penalty);
+    solution.log_determinant =
+        has_prior ? -2 * irls_->point.penalty : newton_.solver.information->log_determinant();
     if (direct_) refine(solution, inflation);
     if (objective_.passes.wants_null) objective_.passes.null.settle();
     solution.null_deviance = objective_.passes.null.deviance;
@@ -202,7 +204,22 @@ Solution solve_firth(const Source& source, const FamilyPointer& family, Options 
     if (se.dot(Vector(found.coordinates.magnitudes.replicate(family->predictors(), 1))) < 0.5)
       return found;
   }
-  return better_of(std::move(found), Attempt(source, family, options, false).finish(), true);
+  found = better_of(std::move(found), Attempt(source, family, options, false).finish(), true);
+  if (near.status != Status::diverging || !family->canonical()) return found;
+  // The plain fit may have stopped while a far-out row still held the others back.
+  plain.start = near.coef;
+  plain.separation_ruled_out = true;
+  const Solution limit = Attempt(source, family, plain, true).finish();
+  if (limit.coef.values.size() == 0) return found;
+  Objective objective(source, family, found.coordinates.active);
+  objective.penalty = std::make_unique<Firth>();
+  double least = kInfinity;
+  for (double share = 1; share > 1e-9; share /= 3) {
+    const Point point = objective.at(share * limit.coef.values, Weighting::expected);
+    if (point.total() > least) break;
+    if (point.valid()) std::tie(least, options.start.values) = std::pair(point.total(), point.coef);
+  }
+  return better_of(std::move(found), Attempt(source, family, options, true).finish(), true);
 }
 
 // With extra parameters of its own, for a family whose deviance depends on them.

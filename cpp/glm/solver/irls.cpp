@@ -10,6 +10,23 @@ constexpr int kMostSteps = 400;
 constexpr double kArmijo = 1e-4;
 // Below this length the deviance cannot tell a step from rounding.
 constexpr double kTinyStep = 1e-6;
+// Beyond this length the objective is nothing like a quadratic.
+constexpr double kLongStep = 10;
+
+// A share of a step, the decrease of the objective there, and half the slope of that decrease.
+struct Trial {
+  double share = 0, gain = -kInfinity, slope = -kInfinity;
+};
+
+// Where the tangents meet, which finds a kink at once; or else by bisection.
+double between(const Trial& low, const Trial& high, bool by_tangents) {
+  if (high.share == kInfinity) return 2 * low.share;
+  const double width = high.share - low.share;
+  const double meeting =
+      low.share + ((high.gain - low.gain) / 2 - width * high.slope) / (low.slope - high.slope);
+  if (by_tangents && low.share < meeting && meeting < high.share) return meeting;
+  return low.share > 0 ? std::sqrt(low.share * high.share) : high.share / 2;
+}
 
 // Tells when rounding keeps the steps from shrinking any further.
 class Stalls {
@@ -88,7 +105,7 @@ Status Irls::run(const Goal& goal) {
   const Status lost = may_diverge ? Status::diverging : Status::failed;
   Stalls stalls;
   double last_length = kInfinity;
-  int long_steps = exits_ = 0;
+  int slow_steps = 0, long_steps = exits_ = 0;
   rule.begin();
   for (int steps = 0; steps < kMostSteps && point.valid(); ++steps) {
     step = rule.propose(point, goal);
@@ -102,10 +119,12 @@ Status Irls::run(const Goal& goal) {
         (step.settled && (stalls.after(point, step) || step.decrement <= goal.decrement));
     if (arrived && meets(point, fresh, goal.needs)) {
       if (may_diverge && (rule.is_degenerate() || step.length > 0.01)) return Status::diverging;
+      // Where the objective is flat its least value is known, but the coefficients are not.
       const bool flat = rule.is_degenerate() && !objective.family().domain().bounded();
-      return flat ? Status::failed : Status::converged;
+      return flat && goal.needs == Needs::covariance ? Status::failed : Status::converged;
     }
     if (fresh) {
+      slow_steps = step.length > std::max(last_length / 2, 1e-4) ? slow_steps + 1 : 0;
       const bool is_long =
           step.length > std::max(0.01, std::exchange(last_length, step.length) / 2);
       long_steps = is_long && full_step_ ? long_steps + 1 : 0;
@@ -114,7 +133,7 @@ Status Irls::run(const Goal& goal) {
     if (unusual_extra() >= 0) return Status::unusual_extra;
 
     const Weighting next = rule.prepare(point, step, goal);
-    if (arrived || !line_search(next, long_steps >= 2 && !may_diverge)) {
+    if (arrived || !line_search(next, slow_steps >= 2 && !may_diverge)) {
       if (!arrived && fresh && step.length > kTinyStep) {
         return !may_diverge && may_leave && exits_ > 0 ? Status::leaving : lost;
       }
@@ -127,48 +146,60 @@ Status Irls::run(const Goal& goal) {
   return point.valid() ? lost : Status::failed;
 }
 
+// A short step need only decrease the objective enough. A long one, which far-out rows bring, goes
+// on to where the slope is small too (Wolfe's strong conditions), since only there do those rows
+// have any weight. Down an exponential tail each step gains one unit, so there it may be extended.
 bool Irls::line_search(Weighting weighting, bool may_extend) {
-  const double length = step.length;
-  const double by_extras = step.move.tail(std::ssize(extras_)).lpNorm<Eigen::Infinity>();
-  double share = std::min(1.0, 2 / by_extras);
-  for (int trial = 0; trial < 60 && share * length > 1e-17; ++trial) {
-    Point next = objective.at(point.coef + share * step.move, weighting);
+  const double length = step.length, size = point.sums.fit.size;
+  const double most = 2 / step.move.tail(std::ssize(extras_)).lpNorm<Eigen::Infinity>();
+  Trial low{0, 0, step.decrement}, high{kInfinity}, best = low;
+  double share = std::min(1.0, most);
+  for (int count = 0; count < 60 && share * length > 1e-17; ++count) {
+    Point next =
+        objective.at(point.coef + share * step.move, best.share > 0 ? Weighting::none : weighting);
+    const Trial trial = next.valid()
+                            ? Trial{share, decrease(point, next), step.move.dot(next.gradient)}
+                            : Trial{share};
     const double promised = share * step.decrement;
-    const double gained = next.valid() ? decrease(point, next) : -kInfinity;
-    const double slope = next.valid() ? step.move.dot(next.gradient) : -kInfinity;
-    const double rounding = share * length < kTinyStep ? 1e-7 * point.sums.fit.size : 0.0;
+    const double rounding = share * length < kTinyStep ? 1e-7 * size : 0.0;
     // The slope keeps its digits where the decrease is lost in the rounding of the deviance.
-    const bool falling = slope >= 0 && (length < 1e-3 || -gained <= 1e-12 * point.sums.fit.size);
-    if (falling || gained >= kArmijo * promised - rounding) {
-      full_step_ = trial == 0;
-      if (may_extend && share == 1 && slope > promised / 4)
-        next = extend(std::move(next), weighting);
-      rule.moved(point, next);
-      point = std::move(next);
-      return true;
+    const bool falling =
+        trial.slope >= 0 && (length < 1e-3 || trial.gain - best.gain >= -1e-12 * size);
+    const bool better = falling || (trial.gain >= kArmijo * promised - rounding &&
+                                    (best.share == 0 || trial.gain > best.gain));
+    (better && trial.slope >= 0 ? low : high) = trial;
+    if (next.outside) exits_ += count == 0;
+    if (better) {
+      const bool steep = high.share == kInfinity
+                             ? may_extend && trial.slope > (share == 1 ? step.decrement / 4 : 0) &&
+                                   2 * share <= std::min(most, 1e6) && !touches_boundary(next)
+                             : length > kLongStep && std::abs(trial.slope) > step.decrement / 2;
+      const bool first = std::exchange(best, trial).share == 0;
+      if (first) full_step_ = count == 0;
+      if (!steep || (exits_ > 0 && high.gain == -kInfinity && first)) {
+        if (!first) break;
+        rule.moved(point, next);
+        point = std::move(next);
+        return true;
+      }
     }
-    if (next.outside) {
-      exits_ += trial == 0;
+    if (best.share > 0) {
+      if (next.outside || (high.share - low.share) * length < 1e-4) break;
+      share = between(low, high, count % 2 == 0);
+    } else if (next.outside) {
       // The slack is concave along the step, so its chord is safe.
       share *= std::clamp(0.9 * slack(point) / (slack(point) - slack(next)), 0.01, 0.9);
     } else {
-      share *= std::clamp(promised / (2 * promised - gained), 0.1, 0.5);
-      share = std::min(share, 10 / length);
+      share *= std::clamp(promised / (2 * promised - trial.gain), 0.1, 0.5);
+      share = std::min(share, kLongStep / length);
     }
     if (weighting == Weighting::expected) weighting = Weighting::observed;
   }
-  return false;
-}
-
-// Down an exponential tail, as that of a far-out row, each Newton step gains only one unit.
-Point Irls::extend(Point reached, Weighting weighting) {
-  for (double share = 2; share <= 1024; share *= 2) {
-    if (share * step.move.tail(std::ssize(extras_)).lpNorm<Eigen::Infinity>() > 2) break;
-    Point next = objective.at(point.coef + share * step.move, Weighting::none);
-    if (!next.valid() || !(step.move.dot(next.gradient) > 0) || touches_boundary(next)) break;
-    reached = std::move(next);
-  }
-  return objective.at(std::move(reached.coef), weighting);
+  if (best.share == 0) return false;
+  Point next = objective.at(point.coef + best.share * step.move, weighting);
+  rule.moved(point, next);
+  point = std::move(next);
+  return true;
 }
 
 Index Irls::unusual_extra() const {

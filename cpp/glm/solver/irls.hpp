@@ -76,7 +76,6 @@ class Irls {
   Status follow_barrier(const Centred& start, const Goal& goal);
   Index unusual_extra() const;
   bool line_search(Weighting weighting, bool may_extend);
-  Point extend(Point reached, Weighting weighting);
 
   Centred interior_;  // a point away from the ends of the domain
   std::vector<Extra> extras_;

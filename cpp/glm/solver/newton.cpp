@@ -25,18 +25,10 @@ Weighting final_weighting(const Family& family) {
 void QuasiNewton::reset(std::unique_ptr<Information> factored, const Objective& objective) {
   information = std::move(factored);
   weight = 1;
-  const Coordinates& coordinates = objective.coordinates;
-  const Index count = objective.constraints.rows.rows(), size = std::ssize(coordinates.active);
-  if (count == 0) return;
-  rows_.setZero(size, count);
-  pulls_.resize(size, count);
-  for (Index r = 0; r < count; ++r) {
-    rows_.col(r).head(objective.size()) = objective.constraints.rows.row(r);
-    for (Index j = 0; j < objective.size(); j += coordinates.columns) {
-      functional_from_centred(coordinates.basis, &rows_(j, r));
-    }
-    pulls_.col(r) = information->solve(rows_.col(r));
-  }
+  if (objective.constraints.empty()) return;
+  pulls_ = rows_ = objective.constraints.in_basis(objective.coordinates);
+  const Index count = rows_.cols();
+  for (Index r = 0; r < count; ++r) pulls_.col(r) = information->solve(rows_.col(r));
   schur_ = Cholesky(product(rows_.transpose(), pulls_), Flags(count, true), 1e-13);
 }
 

@@ -48,6 +48,16 @@ void drop(Objective& objective, Index coefficient, Vector direction) {
 
 }  // namespace
 
+Matrix Constraints::in_basis(const Coordinates& coordinates) const {
+  Matrix columns = Matrix::Zero(std::ssize(coordinates.active), rows.rows());
+  for (Index r = 0; r < rows.rows(); ++r) {
+    columns.col(r).head(rows.cols()) = rows.row(r);
+    for (Index j = 0; j < rows.cols(); j += coordinates.columns)
+      functional_from_centred(coordinates.basis, &columns(j, r));
+  }
+  return columns;
+}
+
 void Constraints::relax(const Vector& direction) {
   Index best = -1;
   double largest = 1e-8;

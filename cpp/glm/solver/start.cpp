@@ -88,7 +88,7 @@ Point null_start(Objective& objective, bool estimate_extras, Weighting weighting
     if (objective.coordinates.active[j]) coef[j] = intercepts[a];
   }
   Point point = objective.at(coef, weighting);
-  if (bounded && (!point.valid() || touches_boundary(point))) {
+  if (bounded && !point.valid()) {
     const auto inside =
         find_feasible(objective, coef.allFinite() ? coef : Vector::Zero(coef.size()));
     point = inside ? objective.at(*inside, weighting) : Point{};

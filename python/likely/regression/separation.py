@@ -25,25 +25,40 @@ _PROJECTED_CELLS = 4_000_000
 
 
 def maximise(problem: Problem, start: Floats | None = None) -> Maximum:
+    maximum, separating = _set_aside(problem, start)
+    if separating is None:
+        return maximum
+    maximum = _settle(problem, maximum, separating)
+    if maximum.status != "failed" or not len(maximum.coef):
+        return maximum
+    # Rounding in a candidate that hardly moves can hide a separation. The fit has then found all
+    # that is finite, and the rows that it fits to the last digit are the right candidates.
+    separating = maximum.coef[:, None] / 60
+    return _settle(problem, _refit(problem, maximum, separating), separating)
+
+
+def _set_aside(problem: Problem, start: Floats | None) -> tuple[Maximum, Floats | None]:
+    """The fit to the rows that are no candidates, and the directions that take out the others."""
     separating = _empty_levels(problem)
     maximum, masked = problem.solve(start, separating), -1.0
     while maximum.status == "diverging" and maximum.divergence is not None:
         if maximum.masked == masked:
-            # Rows too far gone to steer the last step are those that the coefficients fit.
+            # Rows too far gone to affect the last step are those that the coefficients fit.
             assert separating is not None
             if np.array_equal(separating[:, -2:-1], separating[:, -1:]):
                 break
             new = [maximum.coef / 10] * 2
         else:
             new = [maximum.divergence]
-        separating, masked = (
-            np.column_stack(new if separating is None else [separating, *new]),
-            maximum.masked,
-        )
-        maximum = problem.solve(maximum.coef, separating)
-    if separating is None or maximum.status not in ("converged", "boundary", "diverging"):
-        return maximum
+        separating = np.column_stack(new if separating is None else [separating, *new])
+        maximum, masked = problem.solve(maximum.coef, separating), maximum.masked
+    return maximum, separating
 
+
+def _settle(problem: Problem, maximum: Maximum, separating: Floats) -> Maximum:
+    """Decides which candidates are separated."""
+    if maximum.status not in ("converged", "boundary", "diverging"):
+        return _refit(problem, maximum, None)
     candidates = _Candidates.of(problem, maximum, separating)
     direction, separated = widest_direction(candidates.facets, candidates.guess)
     if not separated.any():
@@ -70,13 +85,9 @@ def maximise(problem: Problem, start: Floats | None = None) -> Maximum:
 
 
 def _refit(problem: Problem, last: Maximum, separator: Floats | None) -> Maximum:
-    """A fit that is known to be finite. The last coefficients may misfit the rows that return."""
-    maximum = problem.solve(last.coef, separator, separation_ruled_out=True)
-    return (
-        problem.solve(None, separator, separation_ruled_out=True)
-        if maximum.status == "failed"
-        else maximum
-    )
+    """A fit that is known to be finite."""
+    start = last.coef if len(last.coef) else None
+    return problem.solve(start, separator, separation_ruled_out=True)
 
 
 def _empty_levels(problem: Problem) -> Floats | None:

@@ -27,8 +27,13 @@ def profile(fit: WaldFit, level: float, places: list[int]) -> Floats:
     return limits[places]
 
 
-def profile_rise(fit: WaldFit, j: int) -> Callable[[float], float]:
-    """Twice the log-likelihood that is lost by holding coefficient `j` at a value."""
+def profile_rise(
+    fit: WaldFit, j: int, failures: list[float] | None = None
+) -> Callable[[float], float]:
+    """Twice the log-likelihood that is lost by holding coefficient `j` at a value.
+
+    Given `failures`, a fit that stops short enters it there, and gives an upper bound.
+    """
     estimate, maximum = float(fit.coef[j]), fit._maximum
     row, best = np.eye(1, len(fit.coef), j), objective(fit, maximum)
     warm = math.isfinite(estimate) and is_interior(fit)
@@ -47,19 +52,33 @@ def profile_rise(fit: WaldFit, j: int) -> Callable[[float], float]:
         found = constrained(fit, row, np.array([value]), near)
         if found.status == "infeasible":
             return math.inf
-        require_found(found, fit._family)
         if found.status == "converged":
             trace[value] = found.coef
-        return (objective(fit, found) - best) / fit.dispersion
+        risen = (objective(fit, found) - best) / fit.dispersion if len(found.coef) else math.inf
+        if found.status == "failed" and failures is not None:
+            failures.append(value)
+        else:
+            require_found(found, fit._family)
+        return risen
 
     return rise
 
 
 def _limit(fit: WaldFit, j: int, critical: float, bound: float) -> float:
+    """A fit far past the limit may fail at no cost, but not one at the limit itself."""
+    failures: list[float] = []
+    limit = _search(fit, j, profile_rise(fit, j, failures), critical, bound)
+    if any(math.isclose(value, limit, rel_tol=1e-8) for value in failures):
+        raise ConvergenceError(f"The profile of {fit.names[j]} has no fit at {limit:g}.")
+    return limit
+
+
+def _search(
+    fit: WaldFit, j: int, rise: Callable[[float], float], critical: float, bound: float
+) -> float:
     estimate, maximum = float(fit.coef[j]), fit._maximum
     if estimate == bound or math.isnan(estimate):
         return bound
-    rise = profile_rise(fit, j)
     unit = 1 / maximum.magnitudes[j % len(maximum.magnitudes)]
     if math.isfinite(estimate):
         # On a boundary there is no standard error, but this still gives the scale.

@@ -26,12 +26,16 @@ def fits():
     }
 
 
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    folder = Path(__file__).with_name(sys.argv[1])
+def write_files(name, samples):
+    folder = Path(__file__).with_name(name)
     folder.mkdir()
     record = {}
-    for label, fit in fits().items():
+    for label, fit in samples.items():
         fit.save(path := folder / f"{label.replace(' ', '_')}.json")
         record[path.name] = answers(lk.load(path))
     folder.with_name(f"{folder.name}.answers.json").write_text(json.dumps(record) + "\n")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    write_files(sys.argv[1], fits())

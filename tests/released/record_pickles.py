@@ -207,15 +207,19 @@ def plots(result):
         return False
 
 
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")
+def write_pickles(name, samples):
     record = {}
-    for label, made in results().items():
+    for label, made in samples.items():
         fresh = pickle.dumps(made)
         answered = answers(pickle.loads(fresh))
         answers(made)
         # Use fills the caches of a result, which its pickle then holds.
         record[label] = {"fresh": fresh, "used": pickle.dumps(made), "answers": answered}
         record[label]["plots"] = plots(pickle.loads(fresh))
-    with lzma.open(Path(__file__).with_name(f"{sys.argv[1]}.pickle.xz"), "xb") as file:
+    with lzma.open(Path(__file__).with_name(f"{name}.pickle.xz"), "xb") as file:
         pickle.dump(record, file)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    write_pickles(sys.argv[1], results())

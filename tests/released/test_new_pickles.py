@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from matching import differences
+from record_more import more_results
 from record_pickles import answers, results
 
 import likely as lk
@@ -27,7 +28,7 @@ ERRORS = [
 @pytest.fixture(scope="module")
 def samples():
     with warnings.catch_warnings(action="ignore"):
-        return results()
+        return results() | more_results()
 
 
 def internal_paths(value):

@@ -23,7 +23,9 @@ FILES = {
     for path in sorted(Path(__file__).parent.glob("*.answers.json"))
     for name, answers in json.loads(path.read_text()).items()
 }
-pytestmark = pytest.mark.filterwarnings("ignore::likely.SeparationWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::likely.SeparationWarning", "ignore::likely.DataWarning"
+)
 
 
 def assert_answers(label, result, recorded):

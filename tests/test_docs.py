@@ -3,9 +3,12 @@
 import re
 import runpy
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+
+import likely as lk
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -41,3 +44,20 @@ def trimmed(text):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", BLOCK.sub("", page.read_text("utf-8")))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_requirements_of_the_tests_are_those_of_their_extra():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    listed = (ROOT / "tests" / "requirements.txt").read_text("utf-8").splitlines()[1:]
+    assert listed == project["optional-dependencies"]["test"]
+
+
+def test_the_changelog_starts_with_this_version():
+    newest = re.search(r"^## (\S+)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.M)
+    assert newest[1] == lk.__version__
+
+
+def test_nothing_advises_installing_by_a_name_that_is_not_ours_on_the_index():
+    files = [*PAGES, *(ROOT / "python").rglob("*.py")]
+    advice = re.compile(r"pip install ['\"]?likely")
+    assert [path.name for path in files if advice.search(path.read_text("utf-8"))] == []

@@ -75,6 +75,10 @@ def test_the_instruction_set_can_be_chosen(level):
     assert f"instruction set: {level}" in printed
 
 
+def test_the_tests_for_the_other_instruction_sets_exist():
+    assert [name for name in CORE if not (Path(__file__).parent / name).exists()] == []
+
+
 def test_an_unknown_instruction_set_is_refused():
     assert "instruction set 'neon'" in python("-c", "import likely", LIKELY_ISA="neon")[1]
 

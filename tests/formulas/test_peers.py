@@ -1,6 +1,7 @@
 """Generated formulas give the designs of R's model.matrix and of patsy."""
 
 import functools
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -36,3 +37,17 @@ def test_the_design_and_the_rows_are_those_of_r(case):
 def test_the_design_is_that_of_patsy(case):
     fit = lk.lm(case["id"], table(0))
     assert_allclose(np.sort(fit.coef), case["coef"], rtol=1e-7, atol=1e-9)
+
+
+EVERYDAY = Path(__file__).with_name("everyday.txt").read_text().splitlines()
+
+
+@pytest.mark.filterwarnings("ignore:.*has only the level")
+@pytest.mark.parametrize("formula", [line for line in EVERYDAY if "~" in line])
+def test_an_everyday_formula_predicts_a_few_rows_as_it_fitted_them(formula):
+    births, rest = dataset("birthwt.csv"), table(0)[:189]
+    births = births.assign(g=rest["g"], h=rest["h"], ord=rest["o"], flag=births["smoke"] == 1)
+    births["race"] = births["race"].map({"white": 1, "black": 2, "other": 3})
+    births[["a b", "Birth.Weight"]] = births[["lwt", "bwt"]]
+    fit = lk.lm(formula, births)
+    assert_allclose(fit.predict(births[:3].to_dict("list")), fit.predict()[:3])

@@ -68,10 +68,13 @@ class Coding:
         return [f"[{label}]" for label in [scheme.constant, *scheme.labels(ordered)][reduced:]]
 
     def places(self, reduced: bool) -> Array:
-        """The indicator of each level, or -1 for none."""
-        if self.order and not reduced:
-            return np.argsort(self.order)
-        return np.arange(self.width()) - reduced
+        """The indicator of each level, or -1 for none, and then a -1 for any other value."""
+        own = (
+            np.argsort(self.order)
+            if self.order and not reduced
+            else range(-reduced, self.width(reduced))
+        )
+        return np.array([*own, -1])
 
     def matrix(self, reduced: bool) -> Array:
         """The contrasts, with a row for each level."""
@@ -201,7 +204,7 @@ class FormulaEncoder:
         With `only`, it is the design of the terms with those labels, and has no intercept. A row
         that is not kept has 0 in the columns of a factor whose level is missing or unknown.
         """
-        value = functools.cache(functools.partial(self._value, frame, keep))
+        values: dict[str, Any] = {}
         blocks: list[Any] = []
         first = int(self.intercept and only is None)
         for (label, own), term, plain in zip(
@@ -212,7 +215,8 @@ class FormulaEncoder:
             if plain:
                 blocks.append(self._value(frame, keep, term[0]))
             elif own:
-                blocks += self._term_blocks(term, [list(map(value, term))], first)
+                values |= {v.key: self._value(frame, keep, v) for v in term if v.key not in values}
+                blocks += self._term_blocks(term, [[values[v.key] for v in term]], first)
             first += len(own)
         return blocks
 
@@ -289,9 +293,9 @@ class FormulaEncoder:
         if not isinstance(value, _Codes):
             return (value if value.ndim == 2 else value[:, None])[:, int(reduced) :]
         # The last entry of each table serves what is missing or unknown.
-        known = np.append(value.places, -1)
+        known = np.concatenate([value.places, [-1]])
         if coding.is_indicators(reduced):
-            return _Codes(value.codes, np.append(coding.places(reduced), -1)[known])
+            return _Codes(value.codes, coding.places(reduced)[known])
         table = np.pad(coding.matrix(reduced), [(0, 1), (0, 0)])[known]
         return table.T.take(value.codes, axis=1).T
 

@@ -4,6 +4,7 @@ Nothing here is handed to Python's own parser or evaluator, so a formula cannot 
 """
 
 import difflib
+import functools
 import inspect
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -60,7 +61,7 @@ class Variable:
     def is_offset(self) -> bool:
         return self.tree.kind == "call" and self.tree.head == "offset"
 
-    @property
+    @functools.cached_property
     def recodings(self) -> list[Node]:
         """The calls around it that only recode a factor, from the outside in."""
         calls, node = [], self.tree
@@ -74,7 +75,7 @@ class Variable:
         """What is inside those calls."""
         return calls[-1].arguments[0] if (calls := self.recodings) else self.tree
 
-    @property
+    @functools.cached_property
     def label(self) -> str:
         """The name in coefficients. Declaring a column categorical does not rename it."""
         return core.head if (core := self.core).kind == "column" else self.text

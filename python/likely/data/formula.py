@@ -48,16 +48,22 @@ class Formula:
         used = (*self.variables, *self.offsets)
         return tuple(dict.fromkeys(name for variable in used for name in variable.columns))
 
-    @property
+    @functools.cached_property
     def all_variables(self) -> tuple[Variable, ...]:
         """With the response and the offsets."""
         return (*([self.response] if self.response else ()), *self.variables, *self.offsets)
+
+    def as_merged(self, term: Term) -> frozenset[Variable]:
+        """A term written elsewhere, with the variables that stand for its own here."""
+        return frozenset(_merged(variable, dict(self.meanings)) for variable in term)
 
     def merging(self, factors: Collection[str]) -> "Formula":
         """The formula in which a factor's order or contrasts, if chosen once, hold in every term.
 
         `factors` has the keys of the variables that are categorical.
         """
+        if len(factors) < 2:
+            return self
         groups: dict[str, list[Variable]] = {}
         for variable in self.variables:
             if variable.key in factors:
@@ -140,7 +146,7 @@ class _Parser:
             self.fail("an operator such as + or :")
         known = list(self.variables)
         if self.meanings:
-            known = [self.meant(variable) for variable in known]
+            known = [_merged(variable, self.meanings) for variable in known]
             firsts = {variable: k for k, variable in reversed(list(enumerate(known)))}
             found = _distinct(frozenset(firsts[known[k]] for k in term) for term in found)
         terms = [tuple(known[i] for i in sorted(term)) for term in sorted(found, key=len) if term]
@@ -160,11 +166,6 @@ class _Parser:
             self.meanings.update({} if text in self.shadowing else {text: spelt})
         variable = parse_variable(self.meanings.get(text, text))
         return variable if variable.tree.kind == "column" else replace(variable, text=text)
-
-    def meant(self, variable: Variable) -> Variable:
-        """The variable that this one was merged with, if any."""
-        is_merged = variable.key in self.meanings and variable.key != variable.text
-        return parse_variable(self.meanings[variable.key]) if is_merged else variable
 
     def peek(self) -> str:
         return self.tokens[self.at][0] if self.at < len(self.tokens) else ""
@@ -246,7 +247,7 @@ class _Parser:
             # In R the ! would reach over all the terms that follow.
             self.fail("brackets around the term that starts with !")
         text = self.text[self.tokens[first].start() : self.tokens[self.at - 1].end()]
-        return [self.term_of(self.variable(text))]
+        return [self.term_of(self.variable(f"({text})" if negated else text))]
 
     def is_method(self, at: int) -> bool:
         words = [token[0] for token in self.tokens[at : at + 2]]
@@ -274,6 +275,12 @@ class _Parser:
 
     def term_of(self, variable: Variable) -> frozenset[int]:
         return frozenset([self.variables.setdefault(variable, len(self.variables))])
+
+
+def _merged(variable: Variable, meanings: Mapping[str, str]) -> Variable:
+    """The variable that this one was merged with, or else itself."""
+    is_merged = variable.key in meanings and variable.key != variable.text
+    return parse_variable(meanings[variable.key]) if is_merged else variable
 
 
 def _distinct(terms: Iterable[frozenset[int]]) -> _Terms:

@@ -8,9 +8,11 @@ import numpy as np
 
 from likely._types import Indices
 from likely.data.encoding import FormulaEncoder, value_of
+from likely.data.evaluation import evaluate
 from likely.data.expressions import Variable, column_variable
 from likely.data.factors import Factor, Level
 from likely.data.frames import Frame, is_frame
+from likely.data.functions.levels import as_factor
 from likely.errors import listing
 from likely.learning.observations import Part
 from likely.learning.subsets import take, take_apart
@@ -109,6 +111,9 @@ def _factors(model: Any, frame: Frame) -> list[tuple[Variable, Factor]]:
     if isinstance(model, RegressionFit) and isinstance(model._model.encoder, FormulaEncoder):
         encoder = model._model.encoder
         values = [(v, value_of(v, frame, encoder.states)) for v in encoder.formula.variables]
+        for node, _ in encoder.learnt_levels:
+            argument = Variable(node.key, node.text, node, node.columns)
+            values.append((argument, as_factor(evaluate(node, frame, encoder.states))))
     else:
         values = [(column_variable(name), frame.column(name)) for name in frame.names]
     return [(variable, value) for variable, value in values if isinstance(value, Factor)]

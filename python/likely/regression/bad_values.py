@@ -8,7 +8,7 @@ import numpy as np
 from likely._types import Array, Flags
 from likely.data.arrays import first_cell, row_number
 from likely.data.bases import Columns
-from likely.data.design.model import OFFSETS, WEIGHTS, Batch, refuse_gap, without_gaps
+from likely.data.design.model import OFFSETS, WEIGHTS, Batch, complete_rows, refuse_missing
 from likely.data.encoding import FormulaEncoder, value_of
 from likely.data.evaluation import missing
 from likely.data.expressions import Variable
@@ -38,7 +38,7 @@ def _check_values(name: str, values: Any, rows: Flags | None, *, computed: bool 
         return
     cell = first_cell(name, values, bad)
     if cell.endswith("NaN") and not computed:
-        refuse_gap(cell.removesuffix(" is NaN"))
+        refuse_missing(cell.removesuffix(" is NaN"))
     raise InputError(
         f"{cell}, but it must be finite and within ±{_LARGEST:g}. Fix or remove that row."
     )
@@ -119,7 +119,7 @@ def check_prediction(batch: Batch, blank: Flags) -> None:
     frame, roles = batch.frame, batch.model.roles
     named = [*batch.model.encoder.columns, *filter(None, map(roles.places.get, OFFSETS))]
     inputs = {name: frame.column(name) for name in named} | frame.given
-    complete = without_gaps(inputs.values())
+    complete = complete_rows(inputs.values())
     rows = _within(_within(blank, complete), batch.keep)
     if isinstance(encoder := batch.model.encoder, FormulaEncoder):
         for variable in encoder.formula.variables:

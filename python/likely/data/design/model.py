@@ -93,12 +93,12 @@ class Roles:
         return [np.any(y, axis=1)] if paired else []
 
 
-def without_gaps(columns: Iterable[Any]) -> Flags | None:
+def complete_rows(columns: Iterable[Any]) -> Flags | None:
     incomplete = in_any(map(missing_rows, columns))
     return None if incomplete is None else ~incomplete
 
 
-def refuse_gap(cell: str) -> NoReturn:
+def refuse_missing(cell: str) -> NoReturn:
     raise InputError(
         f"{cell} is missing (NaN). Fill it in, or pass missing='drop' to leave such rows out."
     )
@@ -209,7 +209,7 @@ class Model:
         used = roles.used(frame) if formula or self.classes else None
         if self.classes is not None:
             factor = y if isinstance(y, Factor) else factorize(y)
-            _refuse_gaps(self.response_label, factor, used)
+            _refuse_missing_levels(self.response_label, factor, used)
             places = factor.positions(self.response_label, self.classes, used)
             plain = np.array_equal(places, np.arange(len(places)))
             y = factor.codes if plain else factor.look_up(places, -1)
@@ -222,7 +222,7 @@ class Model:
         columns["y"] = y
         if isinstance(self.encoder, FormulaEncoder):
             for name, factor in self.encoder.factors(frame):
-                _refuse_gaps(name, factor, used)
+                _refuse_missing_levels(name, factor, used)
         batch = Batch(self, frame, self.encoder.blocks(frame, used), columns, roles.complete(frame))
         batch.responses = responses
         return batch
@@ -233,7 +233,7 @@ class Model:
         if isinstance(self.encoder, FormulaEncoder):
             if self.unseen == "raise":
                 self.encoder.refuse_unseen(frame)
-            keep = known = without_gaps(factor for _, factor in self.encoder.factors(frame))
+            keep = known = complete_rows(factor for _, factor in self.encoder.factors(frame))
             if self.unseen != "raise" and (unseen := self.encoder.unseen(frame)).any():
                 known = ~unseen if keep is None else keep & ~unseen
                 keep = known if self.unseen == "nan" else keep
@@ -253,7 +253,7 @@ class Model:
         return columns
 
 
-def _refuse_gaps(name: str, factor: Factor, used: Flags | None) -> None:
-    gaps = factor.missing()
-    if gaps is not None and (gaps := gaps if used is None else gaps & used).any():
-        refuse_gap(f"{name}[{row_number(int(np.argmax(gaps)))}]")
+def _refuse_missing_levels(name: str, factor: Factor, used: Flags | None) -> None:
+    absent = factor.missing()
+    if absent is not None and (absent := absent if used is None else absent & used).any():
+        refuse_missing(f"{name}[{row_number(int(np.argmax(absent)))}]")

@@ -235,7 +235,7 @@ def learn_quantile_bands(
     return {"breaks": sorted(set(breaks)) if duplicates == "drop" else breaks}
 
 
-def _band_names(breaks: Floats, right: bool, closed: bool) -> list[str]:
+def _band_names(breaks: list[float], right: bool, closed: bool) -> list[str]:
     for digits in range(6, 18):
         ends = [f"{x:.{17 if x % 1 == 0 else digits}g}" for x in breaks]
         if len(set(ends)) == len(ends):
@@ -261,7 +261,7 @@ def _bands(call: Call, x: Any, given: Any, labels: Any, right: Any, closed: Any,
     codes[codes == len(edges) - 1] = -1
     if labels is False:
         return np.where(codes < 0, np.nan, codes + float(first))
-    labels = _band_names(breaks, right, closed) if labels is None else listed(labels)
+    labels = _band_names(breaks.tolist(), right, closed) if labels is None else listed(labels)
     if len(labels) != len(breaks) - 1:
         raise ValueError(f"it has {len(labels)} labels for {len(breaks) - 1} bands")
     return _merging(codes, labels, ordered=True, ordinal=True)

@@ -21,7 +21,7 @@ from likely.errors import listing
 def _flags(true: Any, unknown: Any) -> Any:
     if np.ndim(true) == 0:
         return np.nan if unknown else bool(true)
-    return logical(true, None if unknown is None else np.broadcast_to(unknown, true.shape))
+    return logical(true, unknown)
 
 
 def _truth(value: Any, name: str) -> tuple[Any, Any]:
@@ -202,7 +202,7 @@ def _compare_times(call: Call, compare: Callable[..., Any], x: Dates, y: Any) ->
         if (moment.tz is None) != (times.tz is None):
             raise TypeError("only one side has a time zone")
     elif isinstance(times, pd.TimedeltaIndex):
-        moment = pd.Timedelta(y)
+        moment = pd.Timedelta(f"{y}:00" if y.count(":") == 1 else y)
     return x.look_up(np.asarray(compare(times, moment), dtype=bool), False)
 
 
@@ -278,7 +278,7 @@ def comparison(compare: Callable[..., Any]) -> Function:
         if isinstance(x, list) or isinstance(y, list):
             raise TypeError("it takes one value, so write %in% to match any of several")
         unknown = np.logical_or(_is_missing(x), _is_missing(y))
-        return _flags(unknown if np.all(unknown) else _compare(call, compare, x, y), unknown)
+        return _flags(unknown if unknown.all() else _compare(call, compare, x, y), unknown)
 
     return _comparing(apply, compare not in (operator.eq, operator.ne), columns=2)
 

@@ -111,7 +111,8 @@ def seq(start: Any = None, to: Any = None, by: Any = None, **names: Any) -> Floa
         raise TypeError("it needs from, and either to or two of to, by and length.out")
     if count is not None:
         places = _steps(0, 1, whole(count, "length.out"))
-        return np.linspace(start, start + by * (count - 1) if to is None else to, len(places))
+        end: float = start + by * (count - 1) if to is None else to
+        return np.linspace(float(start), end, len(places))
     by = math.copysign(1, to - start) if by is None else by
     # The allowance keeps an end that rounding has just passed.
     values = _steps(start, by, np.floor(np.divide(to - start, by) + 1e-10) + 1)

@@ -11,7 +11,7 @@ import numpy as np
 
 from likely.data.expressions import TOKEN, Variable
 from likely.data.factors import quoted
-from likely.data.formula import Formula, Term, parse_formula
+from likely.data.formula import Formula, Term, read_formula
 from likely.errors import (
     AliasWarning,
     ConvergenceError,
@@ -67,9 +67,10 @@ def _updated(old: Formula, text: Any) -> Formula:
         if token[0] == ".":
             side = response if token.start() < tilde else f"({_right_side(old)})"
             text = text[: token.start()] + side + text[token.end() :]
-    new = parse_formula(response + text if bare else text)
+    columns = (*old.response.columns, *old.predictors)
+    new = read_formula(response + text if bare else text, columns, ())
     assert new.response
-    return parse_formula(f"{_spelt(new.response)} ~ {_right_side(new)}")
+    return read_formula(f"{_spelt(new.response)} ~ {_right_side(new)}", columns, ())
 
 
 def update(fit: TermFit, formula: str | None, changes: dict[str, Any]) -> Any:
@@ -109,14 +110,14 @@ def _with(fit: F, terms: Iterable[Term]) -> F:
 
 
 def _name_in(fit: WaldFit, term: Term) -> str:
-    terms = map(frozenset, _formula_of(fit, "add1").terms)
-    return dict(zip(terms, fit.terms, strict=True))[frozenset(term)]
+    formula = _formula_of(fit, "add1")
+    return dict(zip(map(frozenset, formula.terms), fit.terms, strict=True))[formula.as_merged(term)]
 
 
 def _candidates(current: Formula, scope: Sequence[Term], hierarchy: bool = True) -> list[Term]:
     """The terms of the scope that the model lacks, but none before the terms that it holds."""
     present = set(map(frozenset, current.terms))
-    absent = [term for term in scope if frozenset(term) not in present]
+    absent = [term for term in scope if current.as_merged(term) not in present]
     if not hierarchy:
         return absent
     return [term for term in absent if not any(set(other) < set(term) for other in absent)]

@@ -68,9 +68,12 @@ from likely.neighbors.tree import KDTree
 from likely.pickling import restore
 from likely.regression.api import glm, lm
 from likely.regression.fit import GLMFit
+from likely.regression.inference.marginal_means import MarginalMeans
+from likely.regression.inference.scoring import Evaluation
 from likely.regression.linear import LinearFit, LinearFits
 from likely.regression.penalised import PenalisedFit
 from likely.results.compare import compare
+from likely.results.estimates import Estimates
 from likely.results.fit import Fit, load
 from likely.results.permutation import PermutationResult
 from likely.results.wald import Estimate
@@ -101,6 +104,8 @@ __all__ = [
     "DistributionFit",
     "Empirical",
     "Estimate",
+    "Estimates",
+    "Evaluation",
     "Exponential",
     "FisherResult",
     "Fit",
@@ -117,6 +122,7 @@ __all__ = [
     "Lomax",
     "Loss",
     "MantelHaenszelResult",
+    "MarginalMeans",
     "MonotoneBinomial",
     "Multinomial",
     "MultivariateNormal",

@@ -14,6 +14,7 @@ from pytest import approx  # noqa: PT013
 from scipy import stats
 
 import likely as lk
+from likely.regression.inference.inputs import Inputs
 from references import dataset
 
 RNG = np.random.default_rng(0)
@@ -117,7 +118,7 @@ def test_an_effect_is_the_prediction_at_typical_values(ax):
 )
 def test_every_input_of_every_kind_of_model_has_an_effect(fit):
     fit = fit()
-    for column in lk.regression.inference.dose.inputs(fit):
+    for column in Inputs(fit._model).columns:
         ax = fit.plot("effect", column, ax=Figure().subplots())
         assert np.isfinite(ax.lines[0].get_ydata()).all()
 
@@ -307,7 +308,7 @@ def test_bad_input_is_named(call, message):
 @pytest.mark.parametrize("name", lk.plots.__all__)
 def test_each_figure_refuses_what_it_cannot_draw(name):
     with pytest.raises(lk.InputError, match="needs .* given a ndarray"):
-        getattr(lk.plots, name)(X)
+        getattr(lk.plots, name)(*[X] * (2 if name in ("double_lift", "relativities") else 1))
 
 
 def test_smoothed_counts_are_drawn_as_rates_under_their_curve(ax):

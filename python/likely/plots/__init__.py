@@ -1,10 +1,21 @@
-"""Figures of the results. Each function takes `ax=` and returns its axes. Needs matplotlib."""
+"""Figures of the results. They need matplotlib.
 
+Each function takes `ax=` and returns its axes. Each also takes `color=` for its main marks,
+`label=` for their name in the legend, and `title=`.
+"""
+
+from likely.plots.curves import monotone_curve, smooth_curve
 from likely.plots.densities import density, distribution_fit, prior_posterior
-from likely.plots.diagnostics import diagnostics, leverage, residuals, scale_location
+from likely.plots.diagnostics import (
+    binned_residuals,
+    diagnostics,
+    leverage,
+    residuals,
+    scale_location,
+)
 from likely.plots.distances import concentration, concentration_curve
-from likely.plots.effects import dose_response, effect, monotone_curve, smooth_curve
-from likely.plots.estimates import coefficients, profile
+from likely.plots.effects import dose_response, effect
+from likely.plots.intervals import coefficients, estimates, profile
 from likely.plots.learning import (
     bias_variance,
     fold_losses,
@@ -13,11 +24,14 @@ from likely.plots.learning import (
     validation_curve,
 )
 from likely.plots.penalties import penalty_loss, penalty_path
+from likely.plots.pricing import calibration, double_lift, lift, lorenz, relativities
 from likely.plots.quantiles import qq
 from likely.plots.resampling import permutation_null, sampling_distribution
 
 __all__ = [
     "bias_variance",
+    "binned_residuals",
+    "calibration",
     "coefficients",
     "concentration",
     "concentration_curve",
@@ -25,10 +39,14 @@ __all__ = [
     "diagnostics",
     "distribution_fit",
     "dose_response",
+    "double_lift",
     "effect",
+    "estimates",
     "fold_losses",
     "learning_curve",
     "leverage",
+    "lift",
+    "lorenz",
     "monotone_curve",
     "neighbor_curve",
     "penalty_loss",
@@ -37,6 +55,7 @@ __all__ = [
     "prior_posterior",
     "profile",
     "qq",
+    "relativities",
     "residuals",
     "sampling_distribution",
     "scale_location",

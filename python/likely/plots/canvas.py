@@ -67,19 +67,31 @@ def label(ax: Axes, x: object, y: object, title: str = "", legend: Any = None) -
     ax.set_ylabel(short(y, 46), **LITERAL)
     ax.set_title(short(title, 70), fontsize="medium", **LITERAL)
     if legend:
-        artists, names = zip(*legend, strict=True)
-        style: dict[str, Any] = {}
-        if len(names) > 5:
-            # No corner is free for so many, so they get a strip of their own.
-            columns = 3 if max(len(short(name)) for name in names) < 17 else 2
-            style = {"loc": "upper center", "ncols": columns, "columnspacing": 1, "handlelength": 1}
+        show_legend(ax, legend)
+    return ax
+
+
+def show_legend(ax: Axes, entries: Sequence[tuple[Any, object]]) -> None:
+    artists, names = zip(*entries, strict=True)
+    style: dict[str, Any] = {}
+    if len(names) > 5:
+        # No corner is free for so many, so they get a strip of their own.
+        columns = 3 if max(len(short(name)) for name in names) < 17 else 2
+        style = {"loc": "upper center", "ncols": columns, "columnspacing": 1, "handlelength": 1}
+        if len(legend_of(ax)) <= 5:
             low, high = ax.get_ylim()
             ax.set_ylim(low, high + (high - low) * 0.1 * -(-len(names) // columns))
-        # Matplotlib hides a name that starts with an underscore, so the names go in afterwards.
-        box = ax.legend(artists, ["name"] * len(names), fontsize="small", **style)
-        for text, name in zip(box.get_texts(), names, strict=True):
-            text.set(text=short(name, 26 if style else 44), **LITERAL)
-    return ax
+    # Matplotlib hides a name that starts with an underscore, so the names go in afterwards.
+    box = ax.legend(artists, ["name"] * len(names), fontsize="small", **style)
+    for text, name in zip(box.get_texts(), names, strict=True):
+        text.set(text=short(name, 26 if style else 44), **LITERAL)
+    # A legend holds only copies of its artists.
+    box.likely_entries = list(entries)
+
+
+def legend_of(ax: Axes) -> list[tuple[Any, object]]:
+    """The entries that `show_legend` last gave these axes."""
+    return getattr(ax.get_legend(), "likely_entries", [])
 
 
 def name_ticks(axis: Any, names: Sequence[object]) -> None:
@@ -114,10 +126,13 @@ def log_ticks(axis: Any) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def curve(ax: Axes, x: Any, y: Any, lower: Any, upper: Any, **style: Any) -> Any:
+def curve(
+    ax: Axes, x: Any, y: Any, lower: Any, upper: Any, steps: bool = False, **style: Any
+) -> Any:
     """A line in its band."""
-    [line] = ax.plot(x, y, **style)
-    ax.fill_between(x, lower, upper, color=line.get_color(), alpha=0.2, linewidth=0)
+    [line] = ax.plot(x, y, drawstyle="steps-mid" if steps else "default", **style)
+    shade = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0}
+    ax.fill_between(x, lower, upper, step="mid" if steps else None, **shade)
     return line
 
 

@@ -12,11 +12,13 @@ from likely.distributions.univariate import Univariate
 from likely.errors import check_choice
 from likely.plots.canvas import Axes, axes, label, panels, require, whole_ticks
 from likely.plots.quantiles import qq, sample_of, survival, tallied
+from likely.plots.styling import styled
 from likely.plots.thinning import bulk, histogram
 
 _POINTS = 400
 
 
+@styled
 def density(distribution: Univariate | DistributionFit[Any], *, ax: Axes | None = None) -> Axes:
     """The density or mass of a distribution, or that of a fit over the histogram of its sample.
 
@@ -36,6 +38,7 @@ def density(distribution: Univariate | DistributionFit[Any], *, ax: Axes | None 
     return label(ax, "Value", _height_name(distribution), repr(distribution))
 
 
+@styled
 def distribution_fit(fit: DistributionFit[Any], *, ax: Any = None) -> Any:
     """Two panels: `density` and `qq`. `ax` is two axes, or one for the density alone."""
     require(fit, DistributionFit, "a fitted distribution")
@@ -46,6 +49,7 @@ def distribution_fit(fit: DistributionFit[Any], *, ax: Any = None) -> Any:
     return grid
 
 
+@styled
 def prior_posterior(
     model: ConjugateModel[Any],
     name: str | None = None,

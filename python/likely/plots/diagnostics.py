@@ -1,44 +1,121 @@
 """Whether a GLM suits its rows."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from likely._types import Floats, Indices
+from likely.errors import InputError
 from likely.plots.canvas import GUIDE, Axes, axes, label, panels
 from likely.plots.fitted import FittedRows
 from likely.plots.quantiles import residual_qq
+from likely.plots.styling import styled
 from likely.plots.thinning import binned_means, blocks, pilot, scatter
 from likely.regression.fit import GLMFit
 
 
+@styled
 def diagnostics(fit: GLMFit, *, ax: Any = None) -> Any:
     """Four panels: `residuals`, `qq`, `scale_location` and `leverage`.
 
-    `ax` is four axes, or one for the first panel alone.
+    Where 500 or more responses are binary or mostly 0, the first is `binned_residuals`.
+
+    Args:
+        fit: From `glm` or `lm`, with no penalty.
+        ax: Four axes, or one for the first panel alone.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> lk.lm([1, 2, 3, 4, 5], [2, 1, 4, 3, 6]).plot().shape
+        (2, 2)
     """
     rows, grid = FittedRows(fit), panels(ax, 2, 2)
     if np.size(grid) > 1:
         # Its temporaries are the largest, so it goes before anything else is held.
         _ = rows.leverage
     for draw, own in zip(
-        (_residuals, residual_qq, _scale, _leverage), np.ravel(grid), strict=False
+        (_first_panel, residual_qq, _scale, _leverage), np.ravel(grid), strict=False
     ):
         draw(rows, own)
     return grid
 
 
+@styled
 def residuals(fit: GLMFit, *, ax: Axes | None = None) -> Axes:
     """Residuals against the linear predictor, with their local mean, which should stay at 0."""
     return _residuals(FittedRows(fit), axes(ax))
 
 
+@styled
+def binned_residuals(
+    fit: GLMFit, column: str | None = None, *, bins: int | None = None, ax: Axes | None = None
+) -> Axes:
+    """The mean of the response less the fitted mean, in bins of equal size.
+
+    Single residuals say little where counts are rare or the response is binary. If the model is
+    right, about 95% of these means lie inside the grey band.
+
+    Args:
+        fit: From `glm` or `lm`, with no penalty.
+        column: A numeric column of the data to bin by. By default, the fitted mean.
+        bins: How many. By default about the square root of the rows, and at most 50.
+        ax: The axes to draw on.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> x = rng.normal(size=900)
+        >>> fit = lk.glm(x, rng.poisson(np.exp(x - 3)), "poisson")
+        >>> len(fit.plot("binned_residuals").lines[0].get_xdata())
+        30
+    """
+    rows = FittedRows(fit)
+    if not (bins is None or (isinstance(bins, Integral) and bins > 0)):
+        raise InputError(f"bins must be a whole number above 0, but it is {bins!r:.60}.")
+    x = None if column is None else rows.column(column)
+    return _binned(rows, axes(ax), x, column, bins)
+
+
+def _binned(
+    rows: FittedRows,
+    ax: Axes,
+    x: Floats | None = None,
+    name: str | None = None,
+    bins: int | None = None,
+) -> Axes:
+    mean, errors, variances = rows.raw
+    x, counts = mean if x is None else x, rows.counts
+    known = np.isfinite(x)
+    some = x[known][pilot(int(known.sum()))]
+    bins = bins or int(np.clip(np.sqrt(len(x)), 2, 50))
+    edges = np.unique(some)
+    if len(edges) > bins:
+        edges = np.unique(np.quantile(some, np.arange(bins) / bins))
+    group, counts = np.searchsorted(edges[1:], x[known], "right"), counts[known]
+    sizes, *sums = (
+        np.bincount(group, counts * v) for v in (1, x[known], errors[known], variances[known])
+    )
+    centre, error, variance = (each[sizes > 0] / sizes[sizes > 0] for each in sums)
+    margin = 1.96 * rows.spread * np.sqrt(variance / sizes[sizes > 0])
+    ax.plot(centre, error, "o", markersize=4)
+    ax.fill_between(centre, -margin, margin, color="0.88", linewidth=0, zorder=0)
+    ax.axhline(0, **GUIDE)
+    return label(ax, name or rows.mean_name, "Mean residual", "Binned residuals")
+
+
+@styled
 def scale_location(fit: GLMFit, *, ax: Axes | None = None) -> Axes:
     """The size of the residuals against the linear predictor, with their local root mean square."""
     return _scale(FittedRows(fit), axes(ax))
 
 
+@styled
 def leverage(fit: GLMFit, *, ax: Axes | None = None) -> Axes:
     """Residuals against leverage. The three rows of greatest Cook's distance are numbered."""
     return _leverage(FittedRows(fit), axes(ax))
@@ -47,6 +124,10 @@ def leverage(fit: GLMFit, *, ax: Axes | None = None) -> Axes:
 def _local_mean(x: Floats, y_of: Callable[[Any], Floats]) -> Floats:
     rows, bins = pilot(len(x), 200_000), int(np.clip(np.sqrt(len(x)) / 2, 3, 30))
     return binned_means(x[rows], y_of(rows), bins=bins)[:2]
+
+
+def _first_panel(rows: FittedRows, ax: Axes) -> Axes:
+    return (_binned if rows.are_rare else _residuals)(rows, ax)
 
 
 def _residuals(rows: FittedRows, ax: Axes) -> Axes:

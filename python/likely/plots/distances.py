@@ -2,9 +2,11 @@
 
 from likely.neighbors.concentration import Concentration, ConcentrationCurve
 from likely.plots.canvas import Axes, axes, label, log_ticks, require
+from likely.plots.styling import styled
 from likely.plots.thinning import histogram
 
 
+@styled
 def concentration(result: Concentration, *, ax: Axes | None = None) -> Axes:
     """Each point's distance to its nearest and its farthest. In high dimension the two meet."""
     require(result, Concentration, "the result of distance_concentration")
@@ -25,6 +27,7 @@ def concentration(result: Concentration, *, ax: Axes | None = None) -> Axes:
     )
 
 
+@styled
 def concentration_curve(curve: ConcentrationCurve, *, ax: Axes | None = None) -> Axes:
     """The mean ratio of the nearest to the farthest distance, against dimension."""
     require(curve, ConcentrationCurve, "the result of curse_of_dimensionality")

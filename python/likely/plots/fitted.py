@@ -6,12 +6,15 @@ import numpy as np
 
 from likely._types import Array, Floats, Indices
 from likely.data.design.model import WEIGHTS, Batch
+from likely.data.frames import numbers_of
 from likely.distributions.families.location import Normal
 from likely.errors import InputError
 from likely.plots.canvas import require
-from likely.plots.thinning import blocks, chance, gathered, joined
+from likely.plots.thinning import blocks, chance, gathered, joined, pilot
 from likely.regression.fit import GLMFit
+from likely.regression.inference.inputs import Inputs
 from likely.regression.inference.quantile_residuals import quantile_residuals
+from likely.regression.inference.row_sums import RowSource
 
 
 class FittedRows:
@@ -24,6 +27,9 @@ class FittedRows:
         self.fitted_name = "Fitted value" if fit.link == "identity" else "Linear predictor"
         if self._classes:
             self.fitted_name = "Probability of the likeliest class"
+        self.mean_name = (
+            self.fitted_name if self._classes else f"Fitted {fit._model.response_label}"
+        )
 
     @cached_property
     def fitted(self) -> Floats:
@@ -48,6 +54,38 @@ class FittedRows:
             free[free < 1e-10] = np.nan
             np.divide(self.residuals[part], self.spread * np.sqrt(free), out=values[part])
         return values
+
+    @cached_property
+    def raw(self) -> tuple[Floats, Floats, Floats]:
+        """The mean, the response less the mean, and its variance at a dispersion of 1."""
+        if self._classes:
+            mean, pearson = self._likeliest
+            return mean, pearson * np.sqrt(mean * (1 - mean)), mean * (1 - mean)
+        errors = gathered(self.fit.residuals("response"))
+        # A row that is fitted exactly does not show its variance, and adds none.
+        spread = np.divide(errors, self.residuals, np.zeros(len(errors)), where=self.residuals != 0)
+        return gathered(self.fit.predict()), errors, np.square(spread)
+
+    @property
+    def counts(self) -> Floats:
+        return np.ones(len(self.fitted)) * self._roles.get("frequencies", 1.0)
+
+    @property
+    def are_rare(self) -> bool:
+        """Whether there are many responses, and they are binary or mostly 0."""
+        if self._classes or len(self.fitted) < 500:
+            return False
+        y = self._roles["y"][pilot(len(self.fitted))]
+        return bool(np.mean(y == 0) > 0.5 or np.isin(y, (0, 1)).all())
+
+    def column(self, name: str) -> Floats:
+        """A numeric column of the data, in these rows."""
+        inputs = Inputs(self.fit._model)
+        parts = RowSource(self.fit).reduce(
+            lambda frame: [numbers_of(inputs.read(frame, name), name)],
+            [] if name in inputs.columns else [name],
+        )
+        return np.concatenate(parts, dtype=float)
 
     def positions(self, rows: Indices) -> Indices:
         """Where these rows stand in the data. Listing all costs a pass, if none was left out."""

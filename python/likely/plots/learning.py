@@ -14,6 +14,7 @@ from likely.learning.validation import Validation
 from likely.neighbors.knn import NeighborClassifier, NeighborRegressor
 from likely.plots import canvas
 from likely.plots.canvas import GUIDE, Axes, axes, label, require
+from likely.plots.styling import styled
 
 _PARTS = {
     "squared_bias": "squared bias",
@@ -24,6 +25,7 @@ _PARTS = {
 }
 
 
+@styled
 def validation_curve(selection: Selection, *, ax: Axes | None = None) -> Axes:
     """The training and test loss of each learner, within a standard error.
 
@@ -41,6 +43,7 @@ def validation_curve(selection: Selection, *, ax: Axes | None = None) -> Axes:
     return label(ax, "Learner", _loss_name(selection[selection.best]), "Model selection", legend)
 
 
+@styled
 def learning_curve(curve: LearningCurve, *, ax: Axes | None = None) -> Axes:
     """The training and test loss against the training rows, within a standard error."""
     require(curve, LearningCurve, "the result of learning_curve")
@@ -50,6 +53,7 @@ def learning_curve(curve: LearningCurve, *, ax: Axes | None = None) -> Axes:
     return label(ax, "Training rows", _loss_name(curve), "Learning curve", legend)
 
 
+@styled
 def fold_losses(validation: Validation, *, ax: Axes | None = None) -> Axes:
     """The training and test loss of each fold, about their means."""
     require(validation, Validation, "the result of validate")
@@ -67,6 +71,7 @@ def fold_losses(validation: Validation, *, ax: Axes | None = None) -> Axes:
     return label(ax, "Fold", _loss_name(validation), title, legend)
 
 
+@styled
 def neighbor_curve(
     model: NeighborRegressor | NeighborClassifier, *, ax: Axes | None = None
 ) -> Axes:
@@ -79,6 +84,7 @@ def neighbor_curve(
     return label(ax, "k", f"Mean loss ({model.loss})", "Leave-one-out", legend)
 
 
+@styled
 def bias_variance(
     parts: BiasVariance | Mapping[Any, BiasVariance], *, ax: Axes | None = None
 ) -> Axes:

@@ -5,10 +5,12 @@ import numpy as np
 from likely.errors import InputError
 from likely.learning.path import PenaltyPath
 from likely.plots.canvas import GUIDE, Axes, axes, curve, label, log_ticks, require
+from likely.plots.styling import styled
 
 _NAMED, _DRAWN = 8, 300
 
 
+@styled
 def penalty_path(path: PenaltyPath, *, ax: Axes | None = None) -> Axes:
     """Each coefficient against the penalty. The eight that grow largest are named."""
     require(path, PenaltyPath, "the result of glm_path")
@@ -27,6 +29,7 @@ def penalty_path(path: PenaltyPath, *, ax: Axes | None = None) -> Axes:
     return label(ax, "Penalty", "Coefficient", title, [*legend, *_chosen(ax, path)])
 
 
+@styled
 def penalty_loss(path: PenaltyPath, *, ax: Axes | None = None) -> Axes:
     """The cross-validated deviance against the penalty, within a standard error."""
     require(path, PenaltyPath, "the result of glm_path")

@@ -12,6 +12,7 @@ from likely.distributions.univariate import Univariate
 from likely.errors import InputError
 from likely.plots.canvas import GUIDE, Axes, axes, label, require
 from likely.plots.fitted import FittedRows
+from likely.plots.styling import styled
 from likely.plots.thinning import FEW, gathered, joined, pilot
 from likely.regression.fit import GLMFit
 
@@ -19,6 +20,7 @@ from likely.regression.fit import GLMFit
 _TAIL = 200
 
 
+@styled
 def qq(fit: GLMFit | DistributionFit[Any], *, ax: Axes | None = None) -> Axes:
     """A QQ plot: of a distribution's sample, or of a GLM's quantile residuals.
 

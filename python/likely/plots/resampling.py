@@ -5,10 +5,12 @@ import numpy as np
 from likely.errors import check_choice
 from likely.learning.sampling import SamplingDistribution
 from likely.plots.canvas import GUIDE, Axes, axes, label, require
+from likely.plots.styling import styled
 from likely.plots.thinning import histogram
 from likely.results.permutation import PermutationResult
 
 
+@styled
 def permutation_null(test: PermutationResult, *, ax: Axes | None = None) -> Axes:
     """The statistic over random arrangements of the data, against the one observed."""
     require(test, PermutationResult, "the result of a permutation test")
@@ -29,6 +31,7 @@ def permutation_null(test: PermutationResult, *, ax: Axes | None = None) -> Axes
     return label(ax, "Statistic", "Density", test._title, legend)
 
 
+@styled
 def sampling_distribution(
     result: SamplingDistribution, name: str | None = None, *, ax: Axes | None = None
 ) -> Axes:

@@ -20,9 +20,10 @@ from likely.regression.inference import (
     same_rows,
     sandwich,
 )
+from likely.regression.inference.effects import EffectsFit
 from likely.regression.refittable import RefittableFit
 from likely.regression.wald_fit import WaldFit
-from likely.results.figures import plotted_by
+from likely.results.figures import PRICING, plotted_by
 from likely.results.fit import Fit
 from likely.results.report import Report
 from likely.results.wald import Estimate, chi_squared_p
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class GLMFit(WaldFit, RefittableFit):
+class GLMFit(WaldFit, RefittableFit, EffectsFit):
     """A generalised linear model at the maximum of its likelihood.
 
     Attributes:
@@ -50,6 +51,7 @@ class GLMFit(WaldFit, RefittableFit):
     plot = plotted_by(
         "diagnostics",
         "residuals",
+        "binned_residuals",
         "qq",
         "scale_location",
         "leverage",
@@ -57,6 +59,7 @@ class GLMFit(WaldFit, RefittableFit):
         "effect",
         "dose_response",
         "profile",
+        *PRICING,
     )
 
     @property

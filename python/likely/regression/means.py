@@ -3,7 +3,6 @@
 Throughout, `eta` has shape (rows, predictors) and `mean` has shape (rows, means).
 """
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -65,37 +64,20 @@ class Means(ABC):
         """Limits that stay within the range of the means. `covariance` is that of each `eta`."""
 
     @abstractmethod
-    def link(self, mean: Floats, slopes: Floats) -> tuple[Floats, Floats]:
-        """Each mean on the scale of its `intervals`, and its `slopes` on that scale."""
+    def link(self, eta: Floats, mean: Floats) -> tuple[Floats, Floats]:
+        """Each mean on the scale where its limits are symmetric, and its `slopes` on that scale."""
+
+    @abstractmethod
+    def limits(self, centre: Floats, margin: Floats) -> tuple[Floats, Floats]:
+        """The limits of the means, from a centre and a margin on that scale."""
 
     @abstractmethod
     def observed(self, y: Floats) -> Floats:
         """The responses, shaped like the means that predict them."""
 
-
-def _normal(eta: Floats) -> Floats:
-    return np.exp(-eta * eta / 2) / math.sqrt(2 * math.pi)
-
-
-_Derivative: TypeAlias = Callable[[Floats, Floats], Floats]
-#: The first and second derivatives of each inverse link, from the predictor and the mean.
-_DERIVATIVES: dict[str, tuple[_Derivative, _Derivative]] = {
-    "identity": (lambda e, m: np.ones_like(e), lambda e, m: np.zeros_like(e)),
-    "log": (lambda e, m: m, lambda e, m: m),
-    "logit": (lambda e, m: m * (1 - m), lambda e, m: m * (1 - m) * (1 - 2 * m)),
-    "probit": (lambda e, m: _normal(e), lambda e, m: -e * _normal(e)),
-    "cloglog": (
-        lambda e, m: np.exp(e - np.exp(e)),
-        lambda e, m: np.exp(e - np.exp(e)) - np.exp(2 * e - np.exp(e)),
-    ),
-    "cauchit": (
-        lambda e, m: 1 / (math.pi * (1 + e * e)),
-        lambda e, m: -2 * e / (math.pi * (1 + e * e) ** 2),
-    ),
-    "inverse": (lambda e, m: -m * m, lambda e, m: 2 * m * m * m),
-    "inverse_squared": (lambda e, m: -m / (2 * e), lambda e, m: 0.75 * m / (e * e)),
-    "sqrt": (lambda e, m: 2 * e, lambda e, m: np.full_like(e, 2)),
-}
+    @abstractmethod
+    def deviance(self, y: Floats, mean: Floats, weights: Floats) -> float:
+        """Of the `observed` responses, in total."""
 
 
 class OneMean(Means):
@@ -105,14 +87,13 @@ class OneMean(Means):
         return self.family.native.inverse_link(eta[:, 0])[:, None]
 
     def slopes(self, eta: Floats, mean: Floats) -> Floats:
-        return self._derivative(0, eta, mean)[:, :, None]
+        return self._derivative(1, eta)[:, :, None]
 
     def curvatures(self, eta: Floats, mean: Floats, move: Floats) -> Floats:
-        return (self._derivative(1, eta, mean) * move)[:, :, None]
+        return (self._derivative(2, eta) * move)[:, :, None]
 
-    def _derivative(self, which: int, eta: Floats, mean: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            values = _DERIVATIVES[self.family.link][which](eta, mean)
+    def _derivative(self, order: int, eta: Floats) -> Floats:
+        values = self.family.native.inverse_link(eta[:, 0], order)[:, None]
         return np.where(far, 0.0, values) if (far := np.isinf(eta)).any() else values
 
     def in_the_limit(self, eta: Floats, limits: Limits) -> Floats:
@@ -128,12 +109,18 @@ class OneMean(Means):
         found = core.glm.mean_intervals(self.family.native, eta[:, 0], covariance[:, 0], critical)
         return Intervals(mean, *found[1:, :, None])
 
-    def link(self, mean: Floats, slopes: Floats) -> tuple[Floats, Floats]:
-        eta = np.array([self.family.native.link(value) for value in mean[:, 0].tolist()])
-        return eta[:, None], np.ones_like(slopes)
+    def link(self, eta: Floats, mean: Floats) -> tuple[Floats, Floats]:
+        return eta, np.ones((len(eta), 1, 1))
+
+    def limits(self, centre: Floats, margin: Floats) -> tuple[Floats, Floats]:
+        _, _, lower, upper = self.intervals(centre, centre, np.square(margin)[:, None], 1.0)
+        return np.where(np.isnan(margin), np.nan, lower), np.where(np.isnan(margin), np.nan, upper)
 
     def observed(self, y: Floats) -> Floats:
         return y[:, None]
+
+    def deviance(self, y: Floats, mean: Floats, weights: Floats) -> float:
+        return float(weights @ self.family.native.unit_deviance(y[:, 0], mean[:, 0]))
 
 
 class ClassMeans(Means):
@@ -156,7 +143,7 @@ class ClassMeans(Means):
     def curvatures(self, eta: Floats, mean: Floats, move: Floats) -> Floats:
         relative = self._log_slopes(mean)
         change = mean * np.einsum("nca,na->nc", relative, move)
-        return change[:, :, None] * relative - mean[:, :, None] * change[:, None, 1:]
+        return np.asarray(change[:, :, None] * relative - mean[:, :, None] * change[:, None, 1:])
 
     def in_the_limit(self, eta: Floats, limits: Limits) -> Floats:
         above, below = np.triu_indices(self.count, 1)
@@ -172,22 +159,26 @@ class ClassMeans(Means):
     def intervals(
         self, eta: Floats, mean: Floats, covariance: Floats, critical: float
     ) -> Intervals:
-        from scipy.special import expit, logit
+        centre, slopes = self.link(eta, mean)
+        se = np.sqrt(np.maximum(np.einsum("nca,nca->nc", slopes @ covariance, slopes), 0))
+        return Intervals(mean, mean * (1 - mean) * se, *self.limits(centre, critical * se))
 
-        slopes = self._log_slopes(mean)
-        relative = np.sqrt(np.maximum(np.einsum("nca,nca->nc", slopes @ covariance, slopes), 0))
-        relative[(mean == 0) | (mean == 1)] = np.nan
-        margin = critical * relative / (1 - mean)
-        return Intervals(
-            mean, mean * relative, expit(logit(mean) - margin), expit(logit(mean) + margin)
-        )
+    def link(self, eta: Floats, mean: Floats) -> tuple[Floats, Floats]:
+        # A class that is certain or impossible has no log odds to vary.
+        rest = np.where((mean == 0) | (mean == 1), np.nan, 1 - mean)
+        return np.log(mean / rest), self._log_slopes(mean) / rest[:, :, None]
 
-    def link(self, mean: Floats, slopes: Floats) -> tuple[Floats, Floats]:
-        with np.errstate(all="ignore"):
-            return np.log(mean / (1 - mean)), slopes / (mean * (1 - mean))[:, :, None]
+    def limits(self, centre: Floats, margin: Floats) -> tuple[Floats, Floats]:
+        from scipy.special import expit
+
+        return expit(centre - margin), expit(centre + margin)
 
     def observed(self, y: Floats) -> Floats:
         return np.asarray(np.equal.outer(y, np.arange(self.count)), dtype=float)
+
+    def deviance(self, y: Floats, mean: Floats, weights: Floats) -> float:
+        with np.errstate(divide="ignore"):
+            return float(-2 * weights @ np.log(np.where(y > 0, mean, 1)).sum(axis=1))
 
 
 def means_of(family: Family) -> Means:

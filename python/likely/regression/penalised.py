@@ -10,11 +10,12 @@ from likely._native import core
 from likely._types import Floats
 from likely.errors import ConvergenceError, InputError
 from likely.regression.families import Family
+from likely.regression.inference.effects import EffectsFit
 from likely.regression.maximum import Maximum, require_found
 from likely.regression.refittable import RefittableFit
 from likely.regression.rows import Rows
 from likely.regression.summary import model_facts
-from likely.results.figures import plotted_by
+from likely.results.figures import PRICING, plotted_by
 from likely.results.fit import Fit
 from likely.results.report import Report
 
@@ -26,7 +27,7 @@ def check_l1_ratio(l1_ratio: Any) -> None:
         raise InputError(f"l1_ratio must lie from 0 (ridge) to 1 (lasso), but it is {l1_ratio!r}.")
 
 
-class PenalisedFit(RefittableFit):
+class PenalisedFit(RefittableFit, EffectsFit):
     """A GLM whose coefficients were shrunk. They are biased by design, so `se`, `cov`, `p_values`,
     `aic` and `bic` are NaN.
 
@@ -39,7 +40,7 @@ class PenalisedFit(RefittableFit):
     l1_ratio: float
     objective: float
 
-    plot = plotted_by("coefficients", "effect")
+    plot = plotted_by("coefficients", "effect", *PRICING)
 
     def _derive(self, family: Family, maximum: Maximum, settings: dict[str, Any]) -> None:
         coef, penalty, ratio = maximum.estimates, settings["penalty"], settings["l1_ratio"]

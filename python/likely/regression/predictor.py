@@ -13,8 +13,9 @@ import numpy as np
 from likely._native import core
 from likely._types import Array, Flags, Floats, Indices
 from likely.data.arrays import row_number
-from likely.data.design.model import Batch
+from likely.data.design.model import Batch, Model
 from likely.data.encoding import MatrixEncoder
+from likely.data.frames import Frame
 from likely.errors import AliasWarning, DataWarning, SeparationWarning, warn
 from likely.regression.bad_values import check_prediction
 from likely.regression.cone import Cone
@@ -48,11 +49,21 @@ class Design(NamedTuple):
         bare = Batch(batch.model, batch.frame, batch.blocks, {}, batch.keep)
         return cls(bare, np.arange(width), np.zeros(width) if centre is None else np.array(centre))
 
+    @classmethod
+    def apart(
+        cls, model: Model, frame: Frame, blocks: list[Any], places: Sequence[int]
+    ) -> "Design":
+        """The blocks of some columns alone, with no intercept."""
+        width = len(places)
+        batch = Batch(
+            replace(model, encoder=MatrixEncoder(width, False, width)), frame, blocks, {}, None
+        )
+        return cls(batch, np.array(places, dtype=np.intp), np.zeros(width))
+
     def narrow(self, blocks: list[Any], places: Sequence[int], centred: bool = True) -> "Design":
         """Other values for some of the columns, in the same rows."""
-        own, batch = np.array(places, dtype=np.intp), self.batch
-        model = replace(batch.model, encoder=MatrixEncoder(len(own), False, len(own)))
-        return Design(Batch(model, batch.frame, blocks, {}, None), own, self.centre[own] * centred)
+        design = self.apart(self.batch.model, self.batch.frame, blocks, places)
+        return design._replace(centre=self.centre[design.places]) if centred else design
 
     @property
     def _basis(self) -> "core.glm.Basis":
@@ -73,8 +84,7 @@ class Design(NamedTuple):
             zeros = np.zeros((width, values.shape[1]))
             return core.glm.residual_sums(rows, self._basis, values, zeros, False)[None, :width].mT
         request = core.glm.Request(_PLAIN.native, self._basis, measure=True)
-        sums = [core.glm.group_sums(rows, request, v[:, None], groups, count) for v in values.T]
-        return np.stack(sums, axis=1)
+        return core.glm.group_sums(rows, request, values, groups, count).reshape(count, -1, width)
 
     def matrix(self) -> Floats:
         """The columns written out, with NaN in the rows that are left out."""
@@ -245,8 +255,8 @@ class Predictor:
         if scale != "link":
             finite = self.cone is None
             fit = self.means.of(eta) if finite else self.columns(batch, scale, False, check=False)
-        found = Intervals(fit, *np.empty((3, *fit.shape)))
-        for run, covariance in self.class_covariances(batch, np.arange(batch.count)):
+        found = Intervals(fit, *np.full((3, *fit.shape), np.nan))
+        for run, covariance in self._covariances(batch, fit):
             if scale == "link":
                 se = np.sqrt(np.maximum(np.einsum("nkk->nk", covariance), 0))
                 se[~np.isfinite(eta[run])] = np.nan
@@ -270,6 +280,15 @@ class Predictor:
                     )
                 )
         return found._asdict()
+
+    def _covariances(self, batch: Batch, fit: Floats) -> Iterator[tuple[Any, Floats]]:
+        """Those of the predictors, for rows that include all that have a `fit`."""
+        if self.family.predictors == 1:
+            yield slice(None), self.describe(batch, "variance", own=False)[:, :, None]
+            return
+        rows = np.flatnonzero(~np.isnan(fit).all(axis=1))
+        for run, covariance in self.class_covariances(batch, rows):
+            yield rows[run], covariance
 
     def class_covariances(self, batch: Batch, rows: Indices) -> Iterator[tuple[slice, Floats]]:
         """The covariance of the predictors of each of `rows`, a run of them at a time."""

@@ -6,6 +6,8 @@ from typing import Any
 
 from likely.errors import check_choice
 
+PRICING = ("relativities", "calibration", "lift", "double_lift", "lorenz")
+
 
 def plotted_by(*kinds: str) -> Callable[..., Any]:
     """A method that offers these functions of `likely.plots`, and by default the first."""
@@ -16,6 +18,6 @@ def plotted_by(*kinds: str) -> Callable[..., Any]:
 
     plot.__doc__ = (
         f"Draw the figure of `likely.plots` that `kind` names ({', '.join(map(repr, kinds))}), and "
-        "return its axes. `ax=` and other arguments go to that function."
+        "return its axes. `ax=`, `color=`, `label=`, `title=` and the rest go to that function."
     )
     return plot

@@ -14,7 +14,7 @@ from likely.data.formula import parse_formula
 from likely.errors import DataWarning, InputError, check_choice, listing, suggestion, warn
 from likely.regression.inference import nested
 from likely.regression.maximum import require_found
-from likely.regression.members import unit_rows
+from likely.regression.members import TermFit, unit_rows
 from likely.regression.wald_fit import PERFECT, WaldFit
 from likely.results.report import Report, Result, show_p
 from likely.results.wald import chi_squared_p
@@ -71,7 +71,7 @@ class HypothesisTest(Result):
         return Report(_TITLES[self.method], facts, notes=[self.note] if self.note else [])
 
 
-def rows_of(fit: WaldFit, hypothesis: Any) -> Floats:
+def rows_of(fit: TermFit, hypothesis: Any) -> Floats:
     """The combinations of the coefficients that a name, a dict, a list or a matrix stands for."""
     names, terms, size = fit._names, fit._model.encoder.terms, len(fit.coef)
     formula = fit._model.encoder.formula

@@ -9,20 +9,24 @@ from likely._types import Floats
 from likely.data.labels import in_order
 from likely.distributions.fitting.result import LikelihoodFit
 from likely.errors import InputError, check_choice
-from likely.plots.canvas import GUIDE, Axes, axes, label, name_ticks, require
+from likely.plots.canvas import GUIDE, Axes, axes, label, log_ticks, name_ticks, require
+from likely.plots.styling import styled
 from likely.regression.base import RegressionFit
 from likely.regression.fit import GLMFit
 from likely.regression.inference import profiles
 from likely.regression.linear import LinearFit
 from likely.regression.penalised import PenalisedFit
+from likely.results.estimates import Estimates
 from likely.results.fit import Fit
 from likely.results.wald import critical_value
 
 _MOST_NAMES = 30
+_OFF_SCALE = {0: ("← -∞", "left"), 0.5: ("no estimate", "center"), 1: ("∞ →", "right")}
 #: How closely the drawn profile follows the signed root of the likelihood ratio.
 _TOLERANCE = 0.01
 
 
+@styled
 def coefficients(
     fit: Fit,
     names: Sequence[str] | None = None,
@@ -57,26 +61,66 @@ def coefficients(
     ends = (
         np.full((len(shown), 2), np.nan) if shrunk else fit._limits(level, method, shown.tolist())
     )
-    ax, rows, values = axes(ax, 1.4 + 0.22 * len(shown)), np.arange(len(shown)), fit.coef[shown]
+    ax, every = axes(ax, 1.4 + 0.22 * len(shown)), list(places)
+    null = 0.0 if isinstance(fit, RegressionFit) else None
+    _forest(ax, fit.coef[shown], ends, [every[j] for j in shown], null)
+    return label(ax, "Estimate", "", title)
+
+
+@styled
+def estimates(result: Estimates, *, ax: Axes | None = None) -> Axes:
+    """A forest plot: each estimate on its interval. Ratios have a logarithmic axis.
+
+    Args:
+        result: From `avg_comparisons`, `marginal_means`, `contrast` or their kin.
+        ax: The axes to draw on. Several results on the same axes stand side by side.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> fit = lk.lm("y ~ g", {"g": list("aabbcc"), "y": [1, 2, 4, 5, 9, 8]})
+        >>> [tick.get_text() for tick in fit.avg_comparisons("g").plot().get_yticklabels()]
+        ['b - a', 'c - a']
+    """
+    require(result, Estimates, "Estimates, such as those of avg_comparisons")
+    labels = result._labels
+    # What all rows share belongs on the axis.
+    varied = [name for name, own in labels.items() if len(set(own)) > 1] or list(labels)
+    shared = [str(own[0]) for name, own in labels.items() if name not in varied]
+    names = [", ".join(map(str, row)) for row in zip(*map(labels.get, varied), strict=True)]
+    ax = axes(ax, 1.6 + 0.25 * min(len(result), 40))
+    ends = np.column_stack([result.lower, result.upper])
+    _forest(ax, result.value, ends, names, result._null)
+    side = ", ".join(name for name in varied if name not in ("comparison", "contrast", "slope"))
+    title = result._title + "".join(f": {each}" for each in shared)
+    return label(ax, result._quantity, side, title)
+
+
+def _forest(
+    ax: Axes, values: Floats, ends: Floats, names: Sequence[str], null: float | None
+) -> None:
+    """Estimates on their intervals, a row each. A `null` of 1 means that they are ratios."""
+    earlier = sum(line.get_marker() == "o" for line in ax.lines)
+    rows = np.arange(len(values)) + 0.15 * (earlier % 4)
     [dots] = ax.plot(values, rows, "o")
-    ax.update_datalim([(end, 0) for end in ends[np.isfinite(ends)]] or [(0, 0)])
-    if isinstance(fit, RegressionFit):
-        ax.axvline(0, **GUIDE)
+    ax.update_datalim([(end, 0) for end in ends[np.isfinite(ends)]] or [(null or 0, 0)])
+    if null is not None:
+        ax.axvline(null, **GUIDE)
     ax.autoscale_view()
+    if null == 1:
+        log_ticks(ax.xaxis)
     # An interval with no end runs to the frame.
     ax.hlines(rows, *np.where(np.isinf(ends), ax.get_xlim(), ends).T, color=dots.get_color())
     for row in np.flatnonzero(~np.isfinite(values)).tolist():
         side = 0.5 if np.isnan(values[row]) else float(values[row] > 0)
-        words, align = {0: ("← -∞", "left"), 0.5: ("no estimate", "center"), 1: ("∞ →", "right")}[
-            side
-        ]
-        ax.text(side, row, words, transform=ax.get_yaxis_transform(), ha=align, va="center")
-    every = list(places)
-    name_ticks(ax.yaxis, [every[j] for j in shown])
-    ax.set_ylim(len(shown) - 0.4, -0.6)
-    return label(ax, "Estimate", "", title)
+        words, align = _OFF_SCALE[side]
+        ax.text(side, rows[row], words, transform=ax.get_yaxis_transform(), ha=align, va="center")
+    name_ticks(ax.yaxis, names)
+    ax.set_ylim(len(values) - 0.4, -0.6)
 
 
+@styled
 def profile(
     fit: GLMFit | LikelihoodFit,
     name: str | None = None,

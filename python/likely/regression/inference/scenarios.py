@@ -1,0 +1,329 @@
+"""The sums behind average effects, for one run of rows under each of some scenarios."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from likely._types import Flags, Floats
+from likely.data.arrays import row_number
+from likely.data.columns import Column, missing_rows
+from likely.data.design.model import Batch
+from likely.data.factors import Factor
+from likely.data.frames import Frame, numbers_of
+from likely.errors import InputError
+from likely.regression.bad_values import check_prediction
+from likely.regression.inference.inputs import Inputs, as_column
+from likely.regression.inference.row_sums import Groups, Totals, counts_of, refuse_if_large
+from likely.regression.predictor import Design, Predictor
+
+
+class IsCategorical(Exception):
+    """An input that was taken for a number is not one."""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A change to every row, and what to average after it.
+
+    Attributes:
+        values: The inputs that are set.
+        raised: An input that then rises by 1.
+        slope: The input in which the mean is differentiated; None for the mean itself.
+        if_binary: Runs in which this input is anything but 0 and 1 are skipped.
+    """
+
+    values: Mapping[str, Any] = field(default_factory=dict)
+    raised: str | None = None
+    slope: str | None = None
+    if_binary: str | None = None
+
+
+class Sums(NamedTuple):
+    """Weighted sums or averages, each of shape (groups, scenarios, means).
+
+    Attributes:
+        alias_move: How fast the value changes along a direction that the data do not determine.
+        alias_size: The same without cancellation, against which rounding is judged.
+        undefined: Above 0 if some row has no prediction.
+        diverging: Above 0 if separation leaves the value without an error.
+        skipped: Above 0 if the scenario was skipped in some run.
+        gradient: With one more axis, for the coefficients.
+    """
+
+    value: Floats
+    alias_move: Floats
+    alias_size: Floats
+    undefined: Floats
+    diverging: Floats
+    skipped: Floats
+    gradient: Floats
+
+    @classmethod
+    def within(cls, table: Floats) -> "Sums":
+        """Views of a table whose last axis holds each of the members in turn."""
+        count = len(cls._fields) - 1
+        return cls._make([*(table[..., j] for j in range(count)), table[..., count:]])
+
+    def scenarios(self, which: slice) -> "Sums":
+        return Sums(*(member[:, which] for member in self))
+
+    def transformed(self, value: Floats, slope: Floats) -> "Sums":
+        """For a function of each value, which has this slope."""
+        return self._replace(
+            value=value,
+            alias_move=slope * self.alias_move,
+            alias_size=np.abs(slope) * self.alias_size,
+            gradient=slope[..., None] * self.gradient,
+        )
+
+    def combined(self, weights: Floats) -> "Sums":
+        """Combinations of the scenarios, one for each row of `weights`."""
+
+        def combine(member: Floats, signed: bool) -> Floats:
+            # A scenario with no weight must not spread its NaN.
+            parts = [
+                sum((w[k] if signed else abs(w[k])) * member[:, k] for k in np.flatnonzero(w))
+                for w in weights
+            ]
+            return np.stack(parts, axis=1)
+
+        signed = ("value", "alias_move", "gradient")
+        with np.errstate(invalid="ignore"):
+            return Sums(*(combine(getattr(self, name), name in signed) for name in self._fields))
+
+
+class _Rows(NamedTuple):
+    """A run under one scenario. The design is `whole`, but for the columns that `changed` holds."""
+
+    frame: Frame
+    eta: Floats
+    mean: Floats
+    whole: Design
+    changed: Design | None
+
+
+@dataclass
+class Averager:
+    """Called on a run, it gives the sums of each group. It travels to workers.
+
+    Attributes:
+        own: Whether the rows are the fit's, which are known to be complete.
+        drop: Whether other rows that have no prediction are left out, and not refused.
+        size: The length of the gradients; 0 if no errors are wanted.
+    """
+
+    predictor: Predictor
+    inputs: Inputs
+    scenarios: Sequence[Scenario]
+    by: Sequence[str]
+    weights: str | None
+    own: bool
+    drop: bool
+    size: int
+
+    def __post_init__(self) -> None:
+        inputs, predictor = self.inputs, self.predictor
+        self._coef = predictor.by_predictor(predictor.coef)
+        self._aliases, self._separating = predictor.free_directions()
+        changed = {name for s in self.scenarios for name in (*s.values, s.raised) if name}
+        terms = {label for name in changed for label in inputs.terms(name)}
+        spans = {k: span for k, span in inputs.model.encoder.terms.items() if k in terms}
+        self._terms, self._places = list(spans), [j for span in spans.values() for j in span]
+        # Most scenarios change a few terms and nothing else, so only those are built again.
+        self._narrow = self._aliases is None and self._separating is None
+        self._narrow &= not any(inputs.in_offset(n) or inputs.in_derived(n) for n in changed)
+        self._lenient = replace(inputs.model, unseen="nan")
+        self._shape = len(self.scenarios), predictor.means.count, len(Sums._fields) - 1 + self.size
+
+    def __call__(self, frame: Frame) -> Totals:
+        base, eta, frame, dropped = self._complete(frame)
+        groups = Groups.of([self.inputs.read(frame, name) for name in self.by])
+        count, weights = len(groups.keys), counts_of(self.inputs.model, frame, self.weights)
+        refuse_if_large(count, int(np.prod(self._shape)))
+        table, totals = np.zeros((count, *self._shape)), np.zeros((count, 2))
+        if base.count:
+            totals[:, :1] = groups.add(
+                (np.ones(base.count) if weights is None else weights)[:, None]
+            )
+            whole = Design.of(base, self.predictor.basis[0])
+            if self._narrow and self._terms:
+                eta = eta - self._changed(whole, base.frame, {}).times(self._coef)
+            for k, scenario in enumerate(self.scenarios):
+                sums = Sums.within(table[:, k])
+                if scenario.if_binary and not self._is_binary(frame, scenario.if_binary):
+                    sums.skipped[:] = 1
+                else:
+                    rows = self._under(scenario, frame, whole, eta)
+                    self._add(sums, rows, scenario.slope, weights, groups)
+        if dropped and not count:
+            groups, table = (
+                Groups(None, [(None,) * len(self.by)], groups.orders),
+                np.zeros((1, *self._shape)),
+            )
+            totals = np.zeros((1, 2))
+        totals[:1, 1] = dropped
+        return Totals.of(groups, np.hstack([totals, table.reshape(-1, int(np.prod(self._shape)))]))
+
+    def averages(self, table: Floats, variants: int) -> tuple[Sums, Flags, int]:
+        """From the table of all runs: the averages with `variants` scenarios to a group, which
+        groups have any weight, and how many rows were dropped."""
+        kept = table[:, 0] > 0
+        means = table[kept, 2:] / table[kept, :1]
+        sums = Sums.within(means.reshape(-1, variants, *self._shape[1:]))
+        if self._separating is not None and self.size:
+            # If every row is at its limit, the delta method would claim no error at all.
+            sums.diverging[~sums.gradient.any(axis=-1)] = 1
+        gradient = self.predictor.in_basis(sums.gradient.reshape(sums.value.size, self.size))
+        sums = sums._replace(gradient=gradient.reshape(sums.gradient.shape))
+        return sums, kept, int(table[:, 1].sum())
+
+    def _complete(self, frame: Frame) -> tuple[Batch, Floats, Frame, int]:
+        """The batch, predictors and frame of the rows with a prediction, and how many lack one."""
+        inputs, first = self.inputs, self.scenarios[0]
+        as_given = self.own or inputs.model.encoder.formula is None or not first.values
+        base = frame if as_given else self._set(frame, self._columns(first, frame))
+        batch = inputs.model.for_prediction(base)
+        eta = self.predictor.describe(batch, "link", own=False)
+        if not np.isnan(eta.min(initial=0)):
+            return batch, eta, frame, 0
+        blank = np.isnan(eta[:, 0])
+        if not self.drop:
+            check_prediction(batch, blank)
+            row = int(np.argmax(blank))
+            missing = [
+                n for n in base.names if missing_rows(base.column(n)[row : row + 1]) is not None
+            ]
+            cause = f"{missing[0]} is missing" if missing else "a term of the model is missing"
+            raise InputError(
+                f"Row {row_number(row)} has no prediction, as {cause}. Fill it in, or pass "
+                "missing='drop' to leave such rows out."
+            )
+        return *self._complete(frame.take(~blank))[:3], int(np.count_nonzero(blank))
+
+    def _is_binary(self, frame: Frame, name: str) -> bool:
+        values = self._numbers(frame, name)
+        return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+
+    def _numbers(self, frame: Frame, name: str) -> Floats:
+        column = self.inputs.read(frame, name)
+        if isinstance(column, Factor) and self.scenarios[-1].if_binary:
+            raise IsCategorical
+        return np.asarray(numbers_of(column, name), dtype=float)
+
+    def _columns(self, scenario: Scenario, frame: Frame) -> dict[str, Column]:
+        columns = {name: _repeated(v, name, frame.rows or 0) for name, v in scenario.values.items()}
+        if name := scenario.raised:
+            start = (
+                numbers_of(columns[name], name) if name in columns else self._numbers(frame, name)
+            )
+            columns[name] = start + 1.0
+        return columns
+
+    def _set(self, frame: Frame, columns: Mapping[str, Column]) -> Frame:
+        return self.inputs.frame(columns, frame.rows or 0, frame) if columns else frame
+
+    def _changed(self, whole: Design, frame: Frame, columns: Mapping[str, Column]) -> Design:
+        """The terms that the scenarios change. `columns` serve a matrix, which is not copied."""
+        encoder = self.inputs.model.encoder
+        if encoder.formula is not None:
+            return whole.narrow(encoder.blocks(frame, None, self._terms), self._places)
+        own = [columns[n] if n in columns else self.inputs.read(frame, n) for n in self._terms]
+        return whole.narrow(list(map(numbers_of, own, self._terms)), self._places)
+
+    def _under(self, scenario: Scenario, frame: Frame, whole: Design, shared: Floats) -> _Rows:
+        """`shared` is the linear predictor, without the changed terms if those are built apart."""
+        predictor, columns = self.predictor, self._columns(scenario, frame)
+        if self._narrow:
+            if self.inputs.model.encoder.formula is not None:
+                frame = self._set(frame, columns)
+            changed = self._changed(whole, frame, columns) if self._terms else None
+            eta = shared if changed is None else shared + changed.times(self._coef)
+            return _Rows(frame, eta, predictor.means.of(eta), whole, changed)
+        batch = self._lenient.for_prediction(self._set(frame, columns))
+        eta = predictor.describe(batch, "link", own=False)
+        mean = predictor.means.of(eta)
+        if self._separating is not None:
+            mean = predictor.columns(batch, "response", False, check=False)
+            # NaN is kept for rows that have no prediction at all.
+            limit = predictor.columns(batch, "link", False, check=False)
+            eta = np.where(np.isnan(limit), eta, limit)
+        return _Rows(batch.frame, eta, mean, Design.of(batch, predictor.basis[0]), None)
+
+    def _derivative(self, rows: _Rows, name: str) -> tuple[Design, Floats]:
+        """Of the design and of the linear predictors, in an input."""
+        inputs, frame = self.inputs, rows.frame
+        if name not in self.scenarios[0].values:
+            self._numbers(frame, name)
+        found = inputs.model.encoder.derivative_blocks(frame, name, rows.whole.batch.keep)
+        design = rows.whole.narrow(found.blocks, found.columns, centred=False)
+        move = design.times(self._coef)
+        if found.offset is not None and inputs.model.formula_offsets:
+            move += found.offset[:, None]
+        if role := inputs.roles.get(name):
+            move += 1.0 if role == "offset" else 1 / self._numbers(frame, name)[:, None]
+        return design, move
+
+    def _add(
+        self, sums: Sums, rows: _Rows, slope: str | None, weights: Floats | None, groups: Groups
+    ) -> None:
+        means = self.predictor.means
+        first = means.slopes(rows.eta, rows.mean)
+        # Each part is a design, with the derivatives of the values in its linear predictors.
+        values, parts, blank = rows.mean, [(rows.whole, first)], np.isnan(rows.eta[:, :1])
+        if slope is not None:
+            design, move = self._derivative(rows, slope)
+            values, blank = (first * move[:, None]).sum(axis=2), blank | ~np.isfinite(move[:, :1])
+            parts = [(rows.whole, means.curvatures(rows.eta, rows.mean, move)), (design, first)]
+
+        def weighted(terms: Floats) -> Floats:
+            terms = terms.reshape(len(terms), -1)
+            if weights is None:
+                return terms
+            return np.where(weights[:, None] > 0, weights[:, None] * terms, 0)
+
+        sums.value[:] = groups.add(weighted(values))
+        if not np.isfinite(sums.value).all():
+            sums.undefined[:] = groups.add(weighted(blank * 1.0))
+            if self._separating is not None:
+                sums.diverging[:] = ~np.isfinite(sums.value)
+        if self.size:
+            gradient = np.zeros((len(groups.keys), first[0].size, len(self._coef)))
+            for design, derivatives in parts:
+                terms = weighted(derivatives)
+                found = design.sums(terms, groups.codes, len(gradient))
+                if design is rows.whole and (changed := rows.changed) is not None:
+                    found[..., changed.places] = changed.sums(terms, groups.codes, len(gradient))
+                gradient[..., design.places] += found
+            sums.gradient[:] = gradient.reshape(sums.gradient.shape)
+        # A derivative is per unit of its input, and the directions are scaled for whole rows.
+        reach = 1.0
+        if slope is not None and not self._narrow:
+            reach = np.nanmax(np.abs(self._numbers(rows.frame, slope))) or 1.0
+        for (design, derivatives), unit in zip(parts, (1.0, reach), strict=False):
+            if self._aliases is not None:
+                moves = _real(design.times(self._aliases), unit)
+                terms = (derivatives * moves[:, None]).sum(axis=2)
+                if self._separating is not None:
+                    # A row at its limit has no slope, but the limit is then a matter of choice.
+                    idle = ~first.any(axis=2) & moves.any(axis=1, keepdims=True)
+                    terms = np.where(idle, moves.sum(axis=1, keepdims=True), terms)
+                sums.alias_move[:] += groups.add(weighted(terms))
+                sums.alias_size[:] += groups.add(weighted(np.abs(terms)))
+            if self._separating is not None and design is not rows.whole:
+                moves = _real(design.times(self._separating), unit)
+                terms = np.abs((derivatives * moves[:, None]).sum(axis=2))
+                sums.diverging[:] += groups.add(weighted(terms)) > 1e-6 / unit
+
+
+def _real(moves: Floats, unit: float) -> Floats:
+    """Without those that are only rounding."""
+    return np.where(np.abs(moves) * unit > 1, moves, 0.0)
+
+
+def _repeated(value: Any, name: str, rows: int) -> Column:
+    column = as_column([value], name)
+    if isinstance(column, Factor):
+        return replace(column, codes=np.full(rows, column.codes[0], dtype=np.int8))
+    return np.full(rows, value if isinstance(value, int) else column[0])

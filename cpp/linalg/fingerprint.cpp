@@ -11,6 +11,9 @@ namespace {
 
 using Word = std::uint64_t;
 
+// Long enough for the prefetcher to follow each column, and its hashes still fit the first cache.
+constexpr Index kRun = 2048;
+
 // Every type is hashed as a double, since a missing value turns one batch of integers into floats.
 Word hash_of(double value, Word key) {
   const Word bits = (value == value ? std::bit_cast<Word>(value) : ~Word{0}) ^ key;
@@ -55,9 +58,9 @@ Word add_column(const HashedColumn& column, MatrixView<T> view, RowRange run, Wo
 
 HashSums sum_hashes(const std::vector<HashedColumn>& columns, Index rows) {
   HashSums sums{std::vector<Word>(columns.size())};
-  for (Index first = 0; first < rows; first += kTileRows) {
-    const RowRange run{first, std::min(kTileRows, rows - first)};
-    Word hashes[kTileRows] = {};
+  for (Index first = 0; first < rows; first += kRun) {
+    const RowRange run{first, std::min(kRun, rows - first)};
+    Word hashes[kRun] = {};
     for (std::size_t j = 0; j < columns.size(); ++j) {
       sums.columns[j] += columns[j].values.visit(
           [&](const auto view) { return add_column(columns[j], view, run, hashes); });

@@ -134,3 +134,13 @@ def test_fits_by_group_do_not_keep_all_declared_levels(library):
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held / len(fits) < 50e3
+
+
+def test_very_many_unused_levels_still_give_ranks_and_codes():
+    codes, y = np.array([1400, 1100, 1300, 1100, 1400]), [1.0, 4, 2, 8, 5]
+    levels = [f"s{k}" for k in range(1500)][::-1]
+    frame = pd.DataFrame({"g": pd.Categorical.from_codes(codes, levels, ordered=True), "y": y})
+    for term, column in [("as.numeric(g)", codes + 1), (f"I(g > '{levels[1200]}')", codes > 1200)]:
+        fit, wanted = lk.lm(f"y ~ {term}", frame), lk.lm(column.astype(float), y)
+        assert_allclose(fit.coef, wanted.coef)
+        assert_allclose(fit.predict(frame[:1]), wanted.predict()[:1])

@@ -1,5 +1,6 @@
 """One column of any library as numbers or as a factor, according to its type."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -7,9 +8,8 @@ import numpy as np
 
 from likely._types import Array, Flags
 from likely.data.arrays import as_matrix, as_numbers, is_number, to_numpy
-from likely.data.containers import library_of as library_of
 from likely.data.dates import Spellings
-from likely.data.factors import Factor, concatenate, factorize, logical, plain_levels
+from likely.data.factors import Factor, UsedLevels, concatenate, factorize, logical, plain_levels
 from likely.data.readers import NUMPY, Coded, NumPy, as_pandas, open_column
 from likely.data.rounded import Rounded, remembering
 from likely.data.schema import ColumnType, Kind, Order, type_of, type_of_objects
@@ -129,7 +129,11 @@ def _factor(reader: NumPy, chunk: Coded, ordered: bool, trim: bool) -> Factor:
     if not all(known):
         codes = np.append(np.where(known, np.cumsum(known) - 1, -1), -1)[codes]
         labels = [label for label, is_known in zip(labels, known, strict=True) if is_known]
-    return Factor(codes, plain_levels(labels), ordered)
+    levels = plain_levels(labels)
+    if trim:
+        levels = UsedLevels(levels)
+        levels.declared = functools.partial(reader.listed, chunk.labels)
+    return Factor(codes, levels, ordered)
 
 
 def _category(factor: Factor, of: ColumnType) -> Factor:

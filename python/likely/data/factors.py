@@ -6,7 +6,7 @@ import itertools
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -91,6 +91,12 @@ class Factor:
                 f"Recode it as one of {listing(known)}."
             )
         return found
+
+
+class UsedLevels(list[Level]):
+    """Those of very many declared levels that have rows. `declared` lists them all, on demand."""
+
+    declared: Callable[[], Sequence[Any]]
 
 
 def logical(values: Array, missing: Flags | None = None) -> Factor:
@@ -180,6 +186,8 @@ class LevelScan:
     kind: Factor
     #: The orders that the batches declare. Each may list only some of the levels.
     orders: set[tuple[Level, ...]] = field(default_factory=set)
+    #: Lists the declared levels, if `occurs` does not have them all yet.
+    declared: Callable[[], Sequence[Any]] | None = None
 
     @classmethod
     def of(cls, factor: Factor, keep: Flags | None) -> "LevelScan":
@@ -188,7 +196,9 @@ class LevelScan:
             if present or factor.ordered:
                 occurs[level] = occurs.get(level, False) or present
         kind = replace(factor, codes=np.empty(0, np.int8), levels=())
-        return cls(occurs, kind, {tuple(occurs)} if factor.ordered else set())
+        if not factor.ordered:
+            return cls(occurs, kind)
+        return cls(occurs, kind, {tuple(occurs)}, getattr(factor.levels, "declared", None))
 
     def __add__(self, other: "LevelScan") -> "LevelScan":
         if other.kind.ordered and not self.kind.ordered:
@@ -205,12 +215,18 @@ class LevelScan:
 
     def in_order(self) -> list[Level]:
         """All the levels: in the order that was declared, and otherwise sorted."""
+        if self.declared is not None:
+            whole = dict.fromkeys(plain_levels(self.declared()), False)
+            self.occurs, self.orders, self.declared = whole | self.occurs, {tuple(whole)}, None
+        return self._listed()
+
+    def _listed(self) -> list[Level]:
         order = merged_order(self.orders) or ()
         return [*order, *sorted(self.occurs.keys() - set(order), key=level_order)]
 
     def levels(self, name: str, *, unused: bool = False, response: bool = False) -> list[Level]:
         """The levels that have rows, in the order of their coefficients."""
-        found = [level for level in self.in_order() if unused or self.occurs[level]]
+        found = [level for level in self._listed() if unused or self.occurs[level]]
         self.check_text(name)
         _warn_of_twins(name, found)
         if not self.kind.declared:

@@ -10,6 +10,7 @@ import numpy as np
 from likely._types import Array, Floats, Indices
 from likely.data.alignment import require_aligned
 from likely.data.arrays import as_numbers, first_cell, require_finite, to_numpy
+from likely.data.containers import is_pandas
 from likely.distributions.base import Distribution
 from likely.errors import InputError, check_choice, listing
 from likely.regression.families import Family, choose_family
@@ -94,7 +95,7 @@ class Loss(Result):
             )
         require_finite(cost, "cost", "Give a forbidden action a large cost.")
         self._set(name="cost", cost=cost)
-        if hasattr(matrix, "iloc"):
+        if is_pandas(matrix):
             self._set(states=np.array(matrix.index), actions=np.array(matrix.columns))
 
     @property

@@ -1,7 +1,7 @@
 """The inputs of a model, and rows in which some of them are set to chosen values."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -98,6 +98,13 @@ class Inputs:
         pairs = zip(encoder.terms, encoder.formula.terms, strict=True)
         return [label for label, term in pairs if not holders.isdisjoint(term)]
 
+    def beside(self, names: Collection[str]) -> set[str]:
+        """These inputs, and all columns of the terms and offsets that change with them."""
+        formula, holders = self.model.encoder.formula, {v for n in names for v in self.holders(n)}
+        terms = [term for term in formula.terms if holders & set(term)] if formula else []
+        variables = holders.union(*terms)
+        return {*names, *(name for variable in variables for name in variable.columns)}
+
     def chosen(self, at: Mapping[str, Any] | None) -> dict[str, list[Any]]:
         """The argument `at`, as a list of values for each input."""
         if not isinstance(at, Mapping | None):
@@ -132,11 +139,18 @@ class Inputs:
             return np.ravel(values.toarray() if hasattr(values, "toarray") else values)
         return frame.column(name)
 
-    def frame(self, values: Mapping[str, Column], rows: int, base: Frame | None = None) -> Frame:
-        """Rows with these inputs, and any others as in `base`."""
+    def frame(
+        self,
+        values: Mapping[str, Column],
+        rows: int,
+        base: Frame | None = None,
+        only: Collection[str] | None = None,
+    ) -> Frame:
+        """Rows with these inputs, and the other columns, or `only` some, as in `base`."""
         places, is_matrix = self.model.roles.places, self.model.encoder.formula is None
         given = {} if base is None else dict(base.given)
-        columns = {} if base is None else {name: base.column(name) for name in base.names}
+        names = [] if base is None else [n for n in base.names if only is None or n in only]
+        columns = {name: base.column(name) for name in names} if base else {}
         fixed = dict(getattr(base, "fixed", {}))
         for name, column in values.items():
             if name in self.derived:

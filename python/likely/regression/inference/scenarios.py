@@ -1,8 +1,10 @@
 """The sums behind average effects, for one run of rows under each of some scenarios."""
 
+import functools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +19,10 @@ from likely.regression.bad_values import check_prediction
 from likely.regression.inference.inputs import Inputs, as_column
 from likely.regression.inference.row_sums import Groups, Totals, counts_of, refuse_if_large
 from likely.regression.predictor import Design, Predictor
+
+#: Designs, each with the derivatives of some values in its linear predictors.
+_Parts: TypeAlias = list[tuple[Design, Floats]]
+_TOGETHER = 8
 
 
 class IsCategorical(Exception):
@@ -38,6 +44,11 @@ class Scenario:
     raised: str | None = None
     slope: str | None = None
     if_binary: str | None = None
+
+    @functools.cached_property
+    def columns(self) -> dict[str, Column]:
+        """Each of the values as a column of one row."""
+        return {name: as_column([value], name) for name, value in self.values.items()}
 
 
 class Sums(NamedTuple):
@@ -94,6 +105,22 @@ class Sums(NamedTuple):
             return Sums(*(combine(getattr(self, name), name in signed) for name in self._fields))
 
 
+class _Run(NamedTuple):
+    frame: Frame
+    groups: Groups
+    weights: Floats | None
+
+    def weighted(self, terms: Floats) -> Floats:
+        """As a matrix. A row with no weight adds nothing, even if it is NaN."""
+        terms = terms.reshape(len(terms), -1)
+        if self.weights is None:
+            return terms
+        return np.where(self.weights[:, None] > 0, self.weights[:, None] * terms, 0)
+
+    def total(self, terms: Floats) -> Floats:
+        return self.groups.add(self.weighted(terms))
+
+
 class _Rows(NamedTuple):
     """A run under one scenario. The design is `whole`, but for the columns that `changed` holds."""
 
@@ -134,37 +161,52 @@ class Averager:
         # Most scenarios change a few terms and nothing else, so only those are built again.
         self._narrow = self._aliases is None and self._separating is None
         self._narrow &= not any(inputs.in_offset(n) or inputs.in_derived(n) for n in changed)
+        needed = [name for s in self.scenarios for name in (*s.values, s.raised, s.slope) if name]
+        self._columns_read = inputs.beside(set(needed))
         self._lenient = replace(inputs.model, unseen="nan")
         self._shape = len(self.scenarios), predictor.means.count, len(Sums._fields) - 1 + self.size
 
     def __call__(self, frame: Frame) -> Totals:
         base, eta, frame, dropped = self._complete(frame)
         groups = Groups.of([self.inputs.read(frame, name) for name in self.by])
-        count, weights = len(groups.keys), counts_of(self.inputs.model, frame, self.weights)
-        refuse_if_large(count, int(np.prod(self._shape)))
+        if not groups.keys:
+            # A group with no weight is not reported, but it carries the count of dropped rows.
+            groups = Groups(None, [(None,) * len(self.by)], groups.orders)
+        run = _Run(frame, groups, counts_of(self.inputs.model, frame, self.weights))
+        count, size = len(groups.keys), math.prod(self._shape)
+        refuse_if_large(count, size)
         table, totals = np.zeros((count, *self._shape)), np.zeros((count, 2))
         if base.count:
-            totals[:, :1] = groups.add(
-                (np.ones(base.count) if weights is None else weights)[:, None]
-            )
-            whole = Design.of(base, self.predictor.basis[0])
-            if self._narrow and self._terms:
-                eta = eta - self._changed(whole, base.frame, {}).times(self._coef)
-            for k, scenario in enumerate(self.scenarios):
-                sums = Sums.within(table[:, k])
-                if scenario.if_binary and not self._is_binary(frame, scenario.if_binary):
-                    sums.skipped[:] = 1
-                else:
-                    rows = self._under(scenario, frame, whole, eta)
-                    self._add(sums, rows, scenario.slope, weights, groups)
-        if dropped and not count:
-            groups, table = (
-                Groups(None, [(None,) * len(self.by)], groups.orders),
-                np.zeros((1, *self._shape)),
-            )
-            totals = np.zeros((1, 2))
-        totals[:1, 1] = dropped
-        return Totals.of(groups, np.hstack([totals, table.reshape(-1, int(np.prod(self._shape)))]))
+            totals[:, :1] = run.total(np.ones((base.count, 1)))
+            self._fill(table, run, Design.of(base, self.predictor.basis[0]), eta)
+        totals[0, 1] = dropped
+        return Totals.of(groups, np.hstack([totals, table.reshape(count, size)]))
+
+    def _fill(self, table: Floats, run: _Run, whole: Design, eta: Floats) -> None:
+        if self._narrow and self._terms:
+            eta = eta - self._changed(whole, whole.batch.frame, {}).times(self._coef)
+        waiting: list[tuple[Sums, Floats]] = []
+        for k, scenario in enumerate(self.scenarios):
+            sums = Sums.within(table[:, k])
+            if scenario.if_binary and not self._is_binary(run.frame, scenario.if_binary):
+                sums.skipped[:] = 1
+                continue
+            rows = self._under(scenario, run.frame, whole, eta)
+            parts = self._add_values(sums, run, rows, scenario.slope)
+            if not self._narrow:
+                self._add_moves(sums, run, rows, parts, scenario.slope)
+            for design, derivatives in parts if self.size else ():
+                terms = run.weighted(derivatives)
+                if design is whole:
+                    waiting.append((sums, terms))
+                if own := rows.changed if design is whole else design:
+                    self._add_gradients(run, own, [(sums, terms)])
+            # The scenarios share most columns, so several are summed in one read of those.
+            if len(waiting) == _TOGETHER:
+                self._add_gradients(run, whole, waiting, self._places)
+                waiting = []
+        if waiting:
+            self._add_gradients(run, whole, waiting, self._places)
 
     def averages(self, table: Floats, variants: int) -> tuple[Sums, Flags, int]:
         """From the table of all runs: the averages with `variants` scenarios to a group, which
@@ -213,7 +255,8 @@ class Averager:
         return np.asarray(numbers_of(column, name), dtype=float)
 
     def _columns(self, scenario: Scenario, frame: Frame) -> dict[str, Column]:
-        columns = {name: _repeated(v, name, frame.rows or 0) for name, v in scenario.values.items()}
+        first = np.zeros(frame.rows or 0, dtype=np.intp)
+        columns = {name: column[first] for name, column in scenario.columns.items()}
         if name := scenario.raised:
             start = (
                 numbers_of(columns[name], name) if name in columns else self._numbers(frame, name)
@@ -237,7 +280,7 @@ class Averager:
         predictor, columns = self.predictor, self._columns(scenario, frame)
         if self._narrow:
             if self.inputs.model.encoder.formula is not None:
-                frame = self._set(frame, columns)
+                frame = self.inputs.frame(columns, frame.rows or 0, frame, self._columns_read)
             changed = self._changed(whole, frame, columns) if self._terms else None
             eta = shared if changed is None else shared + changed.times(self._coef)
             return _Rows(frame, eta, predictor.means.of(eta), whole, changed)
@@ -265,65 +308,60 @@ class Averager:
             move += 1.0 if role == "offset" else 1 / self._numbers(frame, name)[:, None]
         return design, move
 
-    def _add(
-        self, sums: Sums, rows: _Rows, slope: str | None, weights: Floats | None, groups: Groups
-    ) -> None:
+    def _add_values(self, sums: Sums, run: _Run, rows: _Rows, slope: str | None) -> _Parts:
         means = self.predictor.means
         first = means.slopes(rows.eta, rows.mean)
-        # Each part is a design, with the derivatives of the values in its linear predictors.
-        values, parts, blank = rows.mean, [(rows.whole, first)], np.isnan(rows.eta[:, :1])
+        values, parts = rows.mean, [(rows.whole, first)]
         if slope is not None:
             design, move = self._derivative(rows, slope)
-            values, blank = (first * move[:, None]).sum(axis=2), blank | ~np.isfinite(move[:, :1])
+            values = np.einsum("nmk,nk->nm", first, move)
             parts = [(rows.whole, means.curvatures(rows.eta, rows.mean, move)), (design, first)]
-
-        def weighted(terms: Floats) -> Floats:
-            terms = terms.reshape(len(terms), -1)
-            if weights is None:
-                return terms
-            return np.where(weights[:, None] > 0, weights[:, None] * terms, 0)
-
-        sums.value[:] = groups.add(weighted(values))
+        sums.value[:] = run.total(values)
         if not np.isfinite(sums.value).all():
-            sums.undefined[:] = groups.add(weighted(blank * 1.0))
+            checked = rows.eta if slope is None else rows.eta + 0 * move
+            sums.undefined[:] = run.total(1.0 * np.isnan(checked[:, :1]))
             if self._separating is not None:
                 sums.diverging[:] = ~np.isfinite(sums.value)
-        if self.size:
-            gradient = np.zeros((len(groups.keys), first[0].size, len(self._coef)))
-            for design, derivatives in parts:
-                terms = weighted(derivatives)
-                found = design.sums(terms, groups.codes, len(gradient))
-                if design is rows.whole and (changed := rows.changed) is not None:
-                    found[..., changed.places] = changed.sums(terms, groups.codes, len(gradient))
-                gradient[..., design.places] += found
-            sums.gradient[:] = gradient.reshape(sums.gradient.shape)
+        return parts
+
+    def _add_gradients(
+        self,
+        run: _Run,
+        design: Design,
+        each: Sequence[tuple[Sums, Floats]],
+        without: Sequence[int] = (),
+    ) -> None:
+        """Adds X' terms to the gradient of `each` scenario, but for the columns `without`."""
+        terms = each[0][1] if len(each) == 1 else np.vstack([own.T for _, own in each]).T
+        found = design.sums(terms, run.groups.codes, len(run.groups.keys))
+        found[..., list(without)] = 0
+        gradients = np.zeros((*found.shape[:2], len(self._coef)))
+        gradients[..., design.places] = found
+        for (sums, _), own in zip(each, np.split(gradients, len(each), axis=1), strict=True):
+            sums.gradient[:] += own.reshape(sums.gradient.shape)
+
+    def _add_moves(
+        self, sums: Sums, run: _Run, rows: _Rows, parts: _Parts, slope: str | None
+    ) -> None:
+        """How the values change along the directions that the data do not determine."""
         # A derivative is per unit of its input, and the directions are scaled for whole rows.
-        reach = 1.0
-        if slope is not None and not self._narrow:
-            reach = np.nanmax(np.abs(self._numbers(rows.frame, slope))) or 1.0
+        reach = 1.0 if slope is None else np.nanmax(np.abs(self._numbers(rows.frame, slope))) or 1.0
+        at_limit = ~parts[-1][1].any(axis=2)
         for (design, derivatives), unit in zip(parts, (1.0, reach), strict=False):
             if self._aliases is not None:
                 moves = _real(design.times(self._aliases), unit)
-                terms = (derivatives * moves[:, None]).sum(axis=2)
+                terms = np.einsum("nmk,nk->nm", derivatives, moves)
                 if self._separating is not None:
-                    # A row at its limit has no slope, but the limit is then a matter of choice.
-                    idle = ~first.any(axis=2) & moves.any(axis=1, keepdims=True)
-                    terms = np.where(idle, moves.sum(axis=1, keepdims=True), terms)
-                sums.alias_move[:] += groups.add(weighted(terms))
-                sums.alias_size[:] += groups.add(weighted(np.abs(terms)))
+                    # A row at its limit has no slope, but that limit is then a matter of choice.
+                    terms = np.where(at_limit, moves.sum(axis=1, keepdims=True), terms)
+                sums.alias_move[:] += run.total(terms)
+                sums.alias_size[:] += run.total(np.abs(terms))
             if self._separating is not None and design is not rows.whole:
                 moves = _real(design.times(self._separating), unit)
-                terms = np.abs((derivatives * moves[:, None]).sum(axis=2))
-                sums.diverging[:] += groups.add(weighted(terms)) > 1e-6 / unit
+                terms = np.abs(np.einsum("nmk,nk->nm", derivatives, moves))
+                sums.diverging[:] += run.total(terms) * unit > 1e-6
 
 
 def _real(moves: Floats, unit: float) -> Floats:
     """Without those that are only rounding."""
     return np.where(np.abs(moves) * unit > 1, moves, 0.0)
-
-
-def _repeated(value: Any, name: str, rows: int) -> Column:
-    column = as_column([value], name)
-    if isinstance(column, Factor):
-        return replace(column, codes=np.full(rows, column.codes[0], dtype=np.int8))
-    return np.full(rows, value if isinstance(value, int) else column[0])

@@ -11,7 +11,7 @@ import numpy as np
 
 from likely._types import Array, Flags
 from likely.data.bases import Columns
-from likely.data.blocks import Coded, CodedFactor, Sparse
+from likely.data.blocks import Block, Coded, CodedFactor, Sparse
 from likely.data.columns import Dates
 from likely.data.contrasts import SCHEMES
 from likely.data.evaluation import differentiate, evaluate
@@ -93,7 +93,7 @@ class Derivative(NamedTuple):
         offset: The derivative of the sum of the formula's offsets, or None for 0.
     """
 
-    blocks: list[Any]
+    blocks: list[Block]
     columns: list[int]
     offset: Array | None
 
@@ -198,14 +198,14 @@ class FormulaEncoder:
 
     def blocks(
         self, frame: Frame, keep: Flags | None, only: Collection[str] | None = None
-    ) -> list[Any]:
+    ) -> list[Block]:
         """The design as the core takes it. The kept rows may hold only known levels.
 
         With `only`, it is the design of the terms with those labels, and has no intercept. A row
         that is not kept has 0 in the columns of a factor whose level is missing or unknown.
         """
         values: dict[str, Any] = {}
-        blocks: list[Any] = []
+        blocks: list[Block] = []
         first = int(self.intercept and only is None)
         for (label, own), term, plain in zip(
             self._spans, self.formula.terms, self._plain, strict=True
@@ -227,13 +227,15 @@ class FormulaEncoder:
         """
         value = functools.cache(functools.partial(self._value, frame, keep))
         slope = functools.cache(lambda v: differentiate(v.tree, frame, self.states, column))
-        blocks: list[Any] = []
+        blocks: list[Block] = []
         columns: list[int] = []
         for (_, own), term, plain in zip(self._spans, self.formula.terms, self._plain, strict=True):
             smooth = [v for v in term if self.codings[v.key].levels is None]
             if own and (moving := [v for v in smooth if slope(v) is not None]):
                 # The product rule.
-                products = [[slope(v) if v == one else value(v) for v in term] for one in moving]
+                products: list[list[Any]] = [
+                    [slope(v) if v == one else value(v) for v in term] for one in moving
+                ]
                 blocks += products[0] if plain else self._term_blocks(term, products, len(columns))
                 columns += own
         offsets = [each for each in map(slope, self.formula.offsets) if each is not None]
@@ -299,7 +301,7 @@ class FormulaEncoder:
         table = np.pad(coding.matrix(reduced), [(0, 1), (0, 0)])[known]
         return table.T.take(value.codes, axis=1).T
 
-    def _term_blocks(self, term: Term, products: list[list[Any]], first: int) -> list[Any]:
+    def _term_blocks(self, term: Term, products: list[list[Any]], first: int) -> list[Block]:
         """A sum of products of the term's variables, which differ only in the numeric ones."""
         widths = self._widths(term)
         # The first variable varies fastest.
@@ -315,7 +317,7 @@ class FormulaEncoder:
                 axes.append(axis)
         if len(term) == len(axes) == 1:
             return parts[0]
-        blocks: list[Any] = []
+        blocks: list[Block] = []
         for backwards in itertools.product(*(range(widths[axis]) for axis in axes[::-1])):
             chosen = dict(zip(axes, backwards[::-1], strict=True))
             product = _sum_of_products([[p[a][:, j] for a, j in chosen.items()] for p in parts])
@@ -334,7 +336,8 @@ def _widest(widths: Mapping[Term, int]) -> str:
     )
 
 
-def _sum_of_products(products: list[list[Array]]) -> Array | None:
+def _sum_of_products(products: list[list[Array]]) -> Any:
+    """None, which a coded block takes as 1, if there is nothing to multiply."""
     if not products[0]:
         return None
     multiply = functools.partial(np.multiply, dtype=np.float64)
@@ -364,7 +367,7 @@ class MatrixEncoder:
 
     def blocks(
         self, frame: Frame, keep: Flags | None, only: Collection[str] | None = None
-    ) -> list[Any]:
+    ) -> list[Block]:
         matrix = frame.given["X"]
         if matrix.shape[1] != self.width:
             raise InputError(

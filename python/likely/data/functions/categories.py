@@ -216,7 +216,7 @@ def learn_equal_bands(call: Call, x: Values, breaks: Any, *_: Any, **__: Any) ->
     """Both ends move out by a thousandth of the range, so that the extremes are inside."""
     if isinstance(breaks, list):
         return {}
-    _, low, high = x.extent
+    low, high = x.extent[1:]
     if not 2 <= whole(breaks, "the number of bands") <= _MOST_LEVELS or low == high:
         raise ValueError("it needs at least two bands, and two distinct values")
     found = np.linspace(low, high, int(breaks) + 1)

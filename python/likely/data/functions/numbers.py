@@ -116,7 +116,7 @@ def seq(start: Any = None, to: Any = None, by: Any = None, **names: Any) -> Floa
     by = math.copysign(1, to - start) if by is None else by
     # The allowance keeps an end that rounding has just passed.
     values = _steps(start, by, np.floor(np.divide(to - start, by) + 1e-10) + 1)
-    return np.minimum(values, to) if by > 0 else np.maximum(values, to)
+    return np.asarray(np.minimum(values, to) if by > 0 else np.maximum(values, to))
 
 
 def arange(start: float, stop: float | None = None, step: float = 1) -> Floats:

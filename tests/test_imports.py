@@ -4,8 +4,6 @@ import ast
 import graphlib
 from pathlib import Path
 
-import pytest
-
 import likely
 
 ROOT = Path(likely.__file__).parent
@@ -42,7 +40,6 @@ def cycles(graph):
             return
 
 
-@pytest.mark.xfail(reason="the fits and what follows them still import each other")
 def test_no_module_imports_itself_by_way_of_others():
     assert list(cycles({"a": {"b"}, "b": {"a"}, "c": {"a"}})) == ["a -> b -> a"]
     found = list(cycles({name: imports(path) for name, path in sorted(FILES.items())}))

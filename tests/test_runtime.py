@@ -148,6 +148,7 @@ wide = np.lib.stride_tricks.sliding_window_view(np.random.default_rng(0).random(
 jobs = [
     lambda: lk.glm(X, y, "poisson"),
     lambda: lk.glm(wide, wide[:, 0] > wide[::-1, 0], "binomial"),
+    lambda: lk.glm("y ~ x", lambda: [{"x": X[:, 0], "y": y}] * 9, "poisson", progress=False),
     lambda: lk.Weibull.fit(X[:, 0]),
     lambda: lk.KDTree(X).query(X, 3),
     lambda: lk.permutation_test(X[:9, 0], X[:9, 1], statistic=lambda a, b: a[0] - b[0]),
@@ -166,3 +167,8 @@ import sys
 sys.modules["slow"] = Slow()
 """
     assert python("-c", script) == (0, "")
+
+
+def test_the_bindings_leave_the_gil_to_the_guards_that_survive_an_exit():
+    files = (Path(__file__).parents[1] / "cpp").rglob("*.[ch]pp")
+    assert [path.name for path in files if "gil_scoped" in path.read_text("utf-8")] == []

@@ -18,6 +18,8 @@ Vector vector_of(py::handle array);
 
 py::array array_of(Vector values);
 py::array array_of(Matrix values);
+py::list arrays_of(std::vector<Matrix> each);
+std::vector<Matrix> matrices_of(py::handle each);
 
 // Python sees families by value.
 struct HeldFamily {

@@ -94,16 +94,21 @@ void bind_basis(py::module_& module) {
 
 Request request_of(const HeldFamily& family, const Basis& basis, std::string_view predictor,
                    py::handle coef, std::string_view weighting, py::handle separating,
-                   py::handle inverse, bool measure, bool extras) {
+                   py::handle inverse, bool measure, bool extras, py::handle effects,
+                   const py::list& tables) {
+  const Vector own = vector_of(coef), more = vector_of(effects);
+  Vector all(own.size() + more.size());
+  all << own, more;
   return {{.predictor = named<Predictor>(predictor, kPredictors),
            .weighting = named<Weighting>(weighting, kWeightings),
            .extras = extras,
            .measure = measure},
           family.pointer,
           basis,
-          vector_of(coef),
+          std::move(all),
           matrix_of(separating),
-          matrix_of(inverse)};
+          matrix_of(inverse),
+          {matrices_of(tables), {}}};
 }
 
 // Calls fill(out) for as many values as the vector has.
@@ -154,7 +159,7 @@ void bind_request(py::module_& module) {
   py::class_<Request>(module, "Request", py::module_local())
       .def(py::init(&request_of), "family"_a, "basis"_a, "predictor"_a = "absent", "coef"_a = none,
            "weighting"_a = "none", "separating"_a = none, "inverse"_a = none, "measure"_a = false,
-           "extras"_a = false)
+           "extras"_a = false, "effects"_a = none, "tables"_a = py::list())
       .def_readwrite("measure", &Request::measure)
       .def(py::pickle(
           [](const Request& r) {
@@ -164,7 +169,8 @@ void bind_request(py::module_& module) {
                             "parameters"_a = spec.parameters, "classes"_a = spec.classes,
                             "symmetric"_a = spec.symmetric, "basis"_a = parts_of(r.basis),
                             "coef"_a = array_of(r.coef), "separating"_a = array_of(r.separating),
-                            "inverse"_a = array_of(r.inverse));
+                            "inverse"_a = array_of(r.inverse),
+                            "tables"_a = arrays_of(r.group_inverse.terms));
           },
           [](const py::dict& s) {
             const auto [centre, columns, table] =
@@ -174,7 +180,8 @@ void bind_request(py::module_& module) {
                             s["symmetric"].cast<bool>()};
             return Request{from_bytes<Settings>(s["settings"]), make_family(spec),
                            basis_of(centre, columns, table),    vector_of(s["coef"]),
-                           matrix_of(s["separating"]),          matrix_of(s["inverse"])};
+                           matrix_of(s["separating"]),          matrix_of(s["inverse"]),
+                           {matrices_of(s["tables"]), {}}};
           }));
 
   py::class_<Sums>(module, "Sums", py::module_local())
@@ -194,16 +201,17 @@ void bind_request(py::module_& module) {
            })
       .def(py::pickle(
           [](const Sums& s) {
-            return py::dict("scalars"_a = bytes_of<Scalars>(s), "score"_a = array_of(s.score),
-                            "class_weights"_a = array_of(s.class_weights),
-                            "magnitudes"_a = array_of(s.magnitudes),
-                            "information"_a = array_of(s.information),
-                            "border"_a = array_of(s.border));
+            return py::dict(
+                "scalars"_a = bytes_of<Scalars>(s), "score"_a = array_of(s.score),
+                "class_weights"_a = array_of(s.class_weights),
+                "magnitudes"_a = array_of(s.magnitudes), "information"_a = array_of(s.information),
+                "border"_a = array_of(s.border), "tables"_a = arrays_of(s.groups.terms));
           },
           [](const py::dict& s) {
             return Sums{from_bytes<Scalars>(s["scalars"]), vector_of(s["score"]),
                         vector_of(s["class_weights"]),     vector_of(s["magnitudes"]),
-                        matrix_of(s["information"]),       matrix_of(s["border"])};
+                        matrix_of(s["information"]),       matrix_of(s["border"]),
+                        {matrices_of(s["tables"]), {}}};
           }));
 }
 
@@ -213,9 +221,19 @@ void check(const Rows& rows, const Request& request) {
   require(std::ssize(request.basis.centre) == p || !request.reads_design());
   require(predictor == Predictor::absent
               ? request.weighting == Weighting::none || request.weighting == Weighting::unit
-              : request.coef.size() == (predictor == Predictor::response ? 2 : size));
+          : predictor == Predictor::response
+              ? request.coef.size() == 2
+              : request.coef.size() == size ||
+                    (size == p && request.coef.size() == size + count_effects(rows.groups)));
+  const std::vector<Matrix>& tables = request.group_inverse.terms;
+  require(tables.empty() || tables.size() == rows.groups.size());
+  for (std::size_t f = 0; f < tables.size(); ++f) {
+    const Index q = rows.groups[f].width();
+    require(tables[f].rows() == rows.groups[f].levels && tables[f].cols() == q * (p + q));
+  }
   require(request.separating.size() == 0 || (request.separating.rows() == size && rows.y));
-  const bool square = request.inverse.rows() == size && request.inverse.cols() == size;
+  const bool square =
+      request.inverse.rows() >= size && request.inverse.cols() == request.inverse.rows();
   require(square || request.inverse.size() == 0);
 }
 

@@ -97,7 +97,7 @@ Design design_of(Index rows, bool intercept, const py::list& blocks) {
 }
 
 HeldRows rows_of(Index count, bool intercept, const py::list& blocks, const py::dict& columns,
-                 py::handle keep, bool ordered) {
+                 py::handle keep, bool ordered, const py::list& groups) {
   using glm::Rows;
   constexpr std::pair<const char*, Numbers Rows::*> kRoles[] = {
       {"y", &Rows::y},           {"weights", &Rows::weights}, {"frequencies", &Rows::frequencies},
@@ -106,7 +106,16 @@ HeldRows rows_of(Index count, bool intercept, const py::list& blocks, const py::
   rows.design = design_of(count, intercept, blocks);
   rows.ordered = ordered;
   rows.keep = column_of(keep, count);
-  rows.arrays = py::make_tuple(py::tuple(blocks), columns.attr("copy")(), keep);
+  rows.arrays = py::make_tuple(py::tuple(blocks), columns.attr("copy")(), keep, py::tuple(groups));
+  for (const py::handle group : groups) {
+    glm::Grouping& term = rows.groups.emplace_back();
+    term.codes = column_of(group.attr("codes"), count);
+    term.levels = group.attr("levels").cast<Index>();
+    for (const py::handle values : group.attr("values"))
+      term.values.push_back(column_of(values, count));
+    require(term.codes && term.levels > 0 && term.levels < INT32_MAX && term.width() > 0);
+  }
+  require(groups.size() < 2 || count < INT32_MAX);
   for (const auto& [role, column] : kRoles) {
     if (columns.contains(role)) rows.*column = column_of(columns[role], count);
   }
@@ -169,6 +178,18 @@ py::array array_of(Matrix values) {
   return Array({held->rows(), held->cols()}, held->data(), owner);
 }
 
+py::list arrays_of(std::vector<Matrix> each) {
+  py::list arrays;
+  for (Matrix& values : each) arrays.append(array_of(std::move(values)));
+  return arrays;
+}
+
+std::vector<Matrix> matrices_of(py::handle each) {
+  std::vector<Matrix> matrices;
+  for (const py::handle values : each) matrices.push_back(matrix_of(values));
+  return matrices;
+}
+
 Numbers numbers_of(py::handle array) {
   return array.is_none() ? Numbers{} : typed(array.cast<py::array>());
 }
@@ -177,7 +198,7 @@ void bind_rows(py::module_& module) {
   py::class_<HeldRows>(module, "Rows", py::module_local())
       .def(py::init(&rows_of), py::arg("count"), py::arg("intercept"), py::arg("blocks"),
            py::arg("columns") = py::dict(), py::arg("keep") = py::none(),
-           py::arg("ordered") = false)
+           py::arg("ordered") = false, py::arg("groups") = py::list())
       .def_property_readonly("columns", [](const HeldRows& rows) { return rows.design.columns; });
   module.def("codes_present", [](const py::array& codes, Index levels, py::handle keep) {
     return py::object(codes_present(codes, levels, keep)[py::slice(0, levels, 1)]);

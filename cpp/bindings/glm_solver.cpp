@@ -59,13 +59,49 @@ constexpr const char* kStatuses[] = {"converged", "boundary", "diverging", "infe
 
 const char* name_of(Status status) { return kStatuses[static_cast<int>(status)]; }
 
-// The fields of regression/maximum.py's Maximum.
-py::dict fields_of(Solution s) {
+std::optional<PenaltyOptions> penalty_of(py::handle given, const Source& source,
+                                         const Family& family) {
+  if (given.is_none()) return std::nullopt;
+  const auto random = given.attr("random").cast<std::vector<bool>>();
+  PenaltyOptions own{
+      vector_of(given.attr("ridge")),     vector_of(given.attr("mean")),
+      matrix_of(given.attr("smoothing")), {random.begin(), random.end()},
+      given.attr("reml").cast<bool>(),    given.attr("free_dispersion").cast<bool>()};
+  const Index p = source.shape.columns;
+  require(own.ridge.size() == p && own.mean.size() == p && own.smoothing.rows() == p);
+  require(random.size() == source.shape.groups.size() && family.predictors() == 1);
+  // The caller keeps the function alive.
+  if (const py::handle saturated = given.attr("saturated"); !saturated.is_none()) {
+    own.saturated = [saturated](double at) {
+      const WithGil held;
+      return call_python(saturated, at).cast<std::array<double, 3>>();
+    };
+  }
+  return own;
+}
+
+// The fields of Penalised in regression/maximum.py.
+py::dict penalised_fields(Solution& s) {
+  Vector& coef = s.coef.values;
+  const Index dense = std::min(s.coordinates.dense(), coef.size());
+  const py::array effects = array_of(Vector(coef.tail(coef.size() - dense)));
+  coef.conservativeResize(dense);
+  return py::dict("strengths"_a = array_of(s.selection.strengths), "ridge"_a = array_of(s.ridge),
+                  "covariances"_a = arrays_of(std::move(s.selection.covariances)),
+                  "criterion"_a = s.selection.criterion, "dispersion"_a = s.selection.dispersion,
+                  "value"_a = s.penalty, "effects"_a = effects,
+                  "spherical"_a = arrays_of(std::move(s.effects_inverse.spherical)),
+                  "tables"_a = arrays_of(std::move(s.effects_inverse.groups.terms)));
+}
+
+// The fields of Maximum there.
+py::dict fields_of(Solution s, bool penalised = false) {
   Coordinates& own = s.coordinates;
+  const py::object more = penalised ? py::object(penalised_fields(s)) : py::none();
   Vector estimates = s.coef.values;
   for (Index j = 0; j < estimates.size(); j += own.columns)
     uncentre(own.basis, estimates.data() + j);
-  const Index size = std::min(own.size(), s.inverse.rows());
+  const Index size = std::min(own.dense(), s.inverse.rows());
   const py::array border = array_of(Matrix(s.inverse.rightCols(s.inverse.cols() - size)));
   s.inverse.conservativeResize(size, size);
   const bool plain = own.basis.replacements.empty() &&
@@ -87,17 +123,18 @@ py::dict fields_of(Solution s) {
           std::vector<double>(s.extra_information.begin(), s.extra_information.end()),
       "rows"_a = s.response.rows, "nobs"_a = s.response.nobs, "weight"_a = s.response.weight,
       "constant"_a = s.constant, "response_fingerprint"_a = s.response.fingerprint,
-      "fingerprint"_a = s.fingerprint, "passes"_a = s.passes);
+      "fingerprint"_a = s.fingerprint, "passes"_a = s.passes, "penalised"_a = more);
 }
 
 py::dict solve_model(const Source& source, const HeldFamily& family, py::handle watcher,
                      bool estimate_extras, bool firth, bool separation_ruled_out, bool complete,
                      const std::vector<bool>& wanted, py::handle start, py::handle separating,
-                     py::handle constraints, py::handle targets) {
+                     py::handle constraints, py::handle targets, py::handle penalty) {
   const Options options{.wanted = {wanted.begin(), wanted.end()},
                         .start = {vector_of(start)},
                         .separating = matrix_of(separating),
                         .constraints = {matrix_of(constraints), vector_of(targets)},
+                        .penalty = penalty_of(penalty, source, *family.pointer),
                         .estimate_extras = estimate_extras,
                         .firth = firth,
                         .separation_ruled_out = separation_ruled_out,
@@ -105,11 +142,16 @@ py::dict solve_model(const Source& source, const HeldFamily& family, py::handle 
   const Index size = source.shape.columns * family->predictors();
   const Constraints& held = options.constraints;
   require(wanted.empty() || std::ssize(wanted) == size);
-  require(options.start.values.size() == 0 || options.start.values.size() == size);
+  const Index given = options.start.values.size();
+  require(given == 0 || given == size || given == size + count_effects(source.shape.groups));
+  require(source.shape.groups.empty() || options.penalty);
+  require(source.shape.groups.size() < 2 || source.in_memory());
+  require(!(firth && options.penalty));
   require(options.separating.size() == 0 || options.separating.rows() == size);
   require(held.rows.rows() == held.targets.size() && (held.empty() || held.rows.cols() == size));
   return fields_of(
-      without_gil([&] { return solve(WatchedSource(source, watcher), family.pointer, options); }));
+      without_gil([&] { return solve(WatchedSource(source, watcher), family.pointer, options); }),
+      !penalty.is_none());
 }
 
 // What the fits share, and the fields in which each differs.
@@ -118,6 +160,7 @@ py::tuple solve_penalised(const Source& source, const HeldFamily& family, py::ha
                           py::handle scales, bool relative, double tolerance) {
   const PathOptions options{vector_of(strengths), l1_ratio, vector_of(scales), relative,
                             estimate_extras,      tolerance};
+  require(source.shape.groups.empty());
   require(scales.is_none() || options.scales.size() == source.shape.columns);
   Path path = without_gil(
       [&] { return solve_path(WatchedSource(source, watcher), family.pointer, options); });
@@ -173,7 +216,7 @@ void bind(py::module_& module) {
       .def_readwrite("centre", &Source::centre);
   module.def("solve", &solve_model, "source"_a, "family"_a, py::kw_only(), "watcher"_a,
              "estimate_extras"_a, "firth"_a, "separation_ruled_out"_a, "complete"_a, "wanted"_a,
-             "start"_a, "separating"_a, "constraints"_a, "targets"_a);
+             "start"_a, "separating"_a, "constraints"_a, "targets"_a, "penalty"_a);
   module.def("solve_path", &solve_penalised, "source"_a, "family"_a, py::kw_only(), "watcher"_a,
              "estimate_extras"_a, "strengths"_a, "l1_ratio"_a, "scales"_a, "relative"_a,
              "tolerance"_a);

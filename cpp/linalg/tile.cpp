@@ -236,6 +236,20 @@ void Tile::add_by_group(const double* r, const double* group, Index step, double
   }
 }
 
+void Tile::dot_by_group(const double* group, Index step, const double* table, double* out) const {
+  for (Index i = 0; i < rows_.count; ++i) {
+    out[i] = 0;
+    if (group[i] < 0) continue;
+    const double* values = table + static_cast<Index>(group[i]) * step;
+    double total = 0;
+    for (Index j = 0; j < x_.count; ++j) total += x_[j][i] * values[j];
+    if (scattered_) scattered_->entries(i, entries_);
+    for (const auto [slot, value] : entries_)
+      total += values[layout_.first_scattered + slot] * value;
+    out[i] = total;
+  }
+}
+
 void Tile::raise_magnitudes(double* magnitudes) const {
   for (Index j = 0; j < x_.count; ++j) {
     raise_magnitude(magnitudes[j], dense::magnitude(x_[j], x_.rows));

@@ -65,6 +65,8 @@ class Tile {
   void quadratic(const std::vector<double>& form, double* out) const;
   // Adds r[i] x[i] to the `step` values at out + group[i] * step, unless group[i] is negative.
   void add_by_group(const double* r, const double* group, Index step, double* out) const;
+  // out[i] is x[i] times those values, or zero.
+  void dot_by_group(const double* group, Index step, const double* table, double* out) const;
 
   void raise_magnitudes(double* magnitudes) const;
   void mix(std::uint64_t* hashes) const;

@@ -25,7 +25,8 @@ Use use_of(const Rows& rows, const Request& request) {
   if (request.weighting != Weighting::none || request.inverse.size() > 0 || rows.stride > 1) {
     return Use::squares;
   }
-  const bool copies = request.measure || request.predictor == Predictor::compensated;
+  const bool copies =
+      request.measure || request.determinant || request.predictor == Predictor::compensated;
   return copies ? Use::copies : Use::products;
 }
 
@@ -49,6 +50,11 @@ Plan::Plan(const Rows& data, const Request& asked)
   if (reads_design) {
     const Matrix& directions = request.separating;
     separating = in_slots(layout, directions.data(), predictors * directions.cols(), true);
+  }
+  if (request.predictor == Predictor::response ||
+      (request.predictor != Predictor::absent && request.coef.size() > p * predictors)) {
+    effects = count_effects(rows.groups);
+    group_form = to_slots(layout, rows.groups, request.group_inverse);
   }
   const Index step = request.inverse.rows();
   for (Index a = 0; a < predictors && step >= p * predictors && reads_design; ++a) {
@@ -74,6 +80,11 @@ Block::Block(const Plan& shared)
       eta(shared.predictors),
       terms(shared.family.terms(*this)),
       moves_(shared.separating.cols()) {
+  if (plan.effects > 0) {
+    const auto& crossings = plan.rows.crossings;
+    groups.emplace(plan.rows.groups, crossings ? *crossings : std::span<const Crossing>(),
+                   plan.layout);
+  }
   has_weights = static_cast<bool>(plan.rows.weights);
   has_trials = static_cast<bool>(plan.rows.trials);
   for (Column* ones : {&prior, &frequency, &trials}) std::ranges::fill(ones->values, 1.0);
@@ -151,10 +162,16 @@ void Block::fill_unused(double* values) const {
   std::fill(values + rows.count, values + padded, values[first_kept]);
 }
 
+void Block::load_design() {
+  tile.load(rows, skipped);
+  if (groups) groups->load(rows, skipped);
+}
+
 void Block::predict() {
   for (Index k = 0; k < plan.predictors; ++k) {
     if (k == 0) std::copy_n(offset.values, padded, eta[k].values);
     if (k > 0) std::fill_n(eta[k].values, padded, 0.0);
+    if (groups) groups->add_product(plan.request.coef.data() + plan.layout.design.columns, eta[k]);
     if (plan.coef.size() == 0) continue;
     if (plan.request.predictor == Predictor::compensated) {
       tile.add_product_compensated(plan.coef.col(k).data(), eta[k]);
@@ -180,6 +197,7 @@ Index Block::mask() {
 
 void Block::covariance(Index a, Index b, double* out) const {
   tile.quadratic(plan.form(std::max(a, b), std::min(a, b)), out);
+  if (!plan.group_form.terms.empty()) groups->add_quadratic(tile, plan.group_form, out);
 }
 
 }  // namespace likely::glm

@@ -30,8 +30,10 @@ struct Plan {
   Design constant;  // stands in for a design that is not read
   Layout layout;
   Index predictors, extras;  // the second counts those that are differentiated
-  Matrix coef;               // by slot, one column a predictor
-  Matrix separating;         // likewise, direction by direction
+  Index effects = 0;         // of the grouped terms, if the request has them
+  GroupTables group_form;
+  Matrix coef;        // by slot, one column a predictor
+  Matrix separating;  // likewise, direction by direction
   std::vector<std::vector<double>> forms;
   Index tiles, tiles_per_piece = 1;
 };
@@ -42,7 +44,7 @@ struct Block : Responses {
   // Rows that are left out get zero weight and the response of a row that is not, so that no
   // kernel needs a mask. False if all are left out.
   bool load_response(RowRange range);
-  void load_design() { tile.load(rows, skipped); }
+  void load_design();
   void predict();
   // Leaves out what the separating directions fit exactly, and counts it.
   Index mask();
@@ -53,6 +55,7 @@ struct Block : Responses {
 
   const Plan& plan;
   Tile tile;
+  std::optional<GroupTile> groups;
   RowRange rows;
   Index first_kept = 0;
   std::vector<Index> skipped;

@@ -25,17 +25,19 @@ class Summer {
         request_(plan.request),
         k_(plan.predictors),
         slots_(plan.layout.slots()),
+        first_extra_(k_ * slots_ + plan.effects),
         block_(plan),
         terms_(*block_.terms) {}
 
   Sums operator()(Index piece) {
     Sums sums;
-    if (request_.predictor != Predictor::absent) sums.score.setZero(slots_ * k_ + plan_.extras);
-    sums.border.setZero(slots_ * k_ + plan_.extras, plan_.extras);
+    if (request_.predictor != Predictor::absent) sums.score.setZero(first_extra_ + plan_.extras);
+    sums.border.setZero(first_extra_ + plan_.extras, plan_.extras);
     if (request_.summarise) sums.class_weights.setZero(plan_.family.spec.classes);
     if (request_.gauge) sums.magnitudes.setZero(slots_);
     if (request_.weighting != Weighting::none) {
       sums.information.setZero(plan_.layout.gram_size, k_ * (k_ + 1) / 2);
+      if (block_.groups) sums.groups = block_.groups->zeros();
     }
     plan_.each_tile(piece, [&](RowRange rows) { add_tile(rows, sums); });
     return sums;
@@ -67,6 +69,11 @@ class Summer {
     if (std::ssize(block_.skipped) == rows.count) return;
     if (request_.predictor != Predictor::absent) add_fit(sums);
     add_information(sums);
+  }
+
+  void add_transposed(const double* r, Index predictor, double* out) const {
+    block_.tile.add_transposed(r, out + predictor * slots_);
+    if (block_.groups) block_.groups->add_transposed(r, out + k_ * slots_);
   }
 
   double total(const double* values) const {
@@ -138,7 +145,8 @@ class Summer {
       terms_.pearson(0, b.scratch);
       sums.pearson += total(b.scratch);
     }
-    if (request_.adjust)
+    if (request_.determinant && !plan_.family.canonical()) differentiate_weights();
+    if (request_.adjust || (request_.determinant && plan_.family.canonical()))
       terms_.adjust([&](Index r, Index c, double* out) { b.covariance(r, c, out); });
     if (request_.predictor == Predictor::response) {
       each_pack(b.padded, [&](Index i) {
@@ -147,13 +155,57 @@ class Summer {
       });
     }
     for (Index a = 0; a < k_; ++a) {
-      b.tile.add_transposed(terms_.scores[a], sums.score.data() + a * slots_);
+      add_transposed(terms_.scores[a], a, sums.score.data());
       if (!request_.curvatures) continue;
       std::copy_n(terms_.convex_weight(a, b.scratch), b.rows.count,
                   request_.curvatures + a * plan_.rows.design.rows + b.rows.first);
     }
     for (Index e = 0; e < plan_.extras; ++e)
-      sums.score[k_ * slots_ + e] += total(terms_.scores[k_ + e]);
+      sums.score[first_extra_ + e] += total(terms_.scores[k_ + e]);
+  }
+
+  // Replaces each score by half the variance of the predictor times the slope of the observed
+  // weight. Central differences spare every family its third derivatives.
+  void differentiate_weights() {
+    constexpr double kStep = 1e-5;
+    Block& b = block_;
+    const Family& family = plan_.family;
+    const Interval domain = family.domain();
+    Column variance, step, moved, above;
+    b.covariance(0, 0, variance);
+    const auto difference = [&](Terms& terms, Index place, const double* steps) {
+      each_pack(b.padded, [&](Index i) {
+        const Pack change = load(above + i) - load(terms.observed + i);
+        store(slopes_[place] + i,
+              load(variance + i) * change / (4.0 * (steps ? load(steps + i) : splat(kStep))));
+      });
+    };
+    slopes_.resize(1 + plan_.extras);
+    for (const double side : {1.0, -1.0}) {
+      each_pack(b.padded, [&](Index i) {
+        const Pack eta = load(b.eta[0] + i), size = family.power_link() ? abs(eta) : splat(1.0);
+        store(step + i, kStep * min(size, min(eta - domain.low, domain.high - eta)));
+        store(moved + i, eta + side * load(step + i));
+      });
+      terms_.evaluate(&moved, false);
+      if (side > 0) above = terms_.observed;
+    }
+    difference(terms_, 0, step);
+    for (Index e = 0; e < plan_.extras; ++e) {
+      for (Index side = 0; side < 2; ++side) {
+        if (std::ssize(shifted_) == 2 * e + side) {
+          std::vector<double> values;
+          for (const Extra& extra : family.extras({})) values.push_back(extra.value);
+          values[e] += side == 0 ? kStep : -kStep;
+          const FamilyPointer other = family.at(values);
+          shifted_.emplace_back(other, other->terms(b));
+        }
+        shifted_[2 * e + side].second->evaluate(b.eta.data(), false);
+      }
+      above = shifted_[2 * e].second->observed;
+      difference(*shifted_[2 * e + 1].second, 1 + e, nullptr);
+    }
+    std::ranges::copy(slopes_, terms_.scores.begin());
   }
 
   // The information is damped, so that a step moves the other rows as little as it can.
@@ -220,10 +272,11 @@ class Summer {
         if (!w) continue;
         if (a < k_) {
           block_.tile.add_gram(w, sums.information.col(a * (a + 1) / 2 + b).data());
+          if (block_.groups) block_.groups->add_gram(block_.tile, w, sums.groups);
         } else if (b < k_) {
-          block_.tile.add_transposed(w, &sums.border(b * slots_, a - k_));
+          add_transposed(w, b, sums.border.col(a - k_).data());
         } else {
-          sums.border(k_ * slots_ + b - k_, a - k_) += total(w);
+          sums.border(first_extra_ + b - k_, a - k_) += total(w);
         }
       }
     }
@@ -231,9 +284,11 @@ class Summer {
 
   const Plan& plan_;
   const Request& request_;
-  Index k_, slots_;
+  Index k_, slots_, first_extra_;
   Block block_;
   Terms& terms_;
+  std::vector<Column> slopes_;
+  std::vector<std::pair<FamilyPointer, std::unique_ptr<Terms>>> shifted_;
 };
 
 // Each column has `count` runs of slots, and then perhaps other values.
@@ -285,6 +340,7 @@ void Sums::operator+=(const Sums& other) {
   class_weights += other.class_weights;
   information += other.information;
   border += other.border;
+  groups += other.groups;
   for (Index j = 0; j < magnitudes.size(); ++j) raise_magnitude(magnitudes[j], other.magnitudes[j]);
 }
 
@@ -292,9 +348,10 @@ Matrix Sums::bordered_information() const {
   const Index m = border.cols();
   Matrix whole = copy_of(information);
   if (m == 0) return whole;
-  whole.conservativeResize(border.rows(), border.rows());
-  whole.rightCols(m) = border;
-  whole.bottomRows(m) = border.transpose();
+  const Index p = whole.rows();
+  whole.conservativeResize(p + m, p + m);
+  whole.rightCols(m) << border.topRows(p), border.bottomRows(m);
+  whole.bottomLeftCorner(m, p) = border.topRows(p).transpose();
   return whole;
 }
 
@@ -303,8 +360,14 @@ Sums evaluate(const Rows& rows, const Request& request) {
   const Layout& layout = plan.layout;
   const Index k = plan.predictors, m = plan.extras;
   const Index grams = request.weighting == Weighting::none ? 0 : k * (k + 1) / 2;
-  plan.cut(k * layout.row_cost + (grams + std::ssize(plan.forms)) * layout.gram_cost,
-           sizeof(double) * (grams * layout.gram_size + k * layout.slots()));
+  Index cells = grams * layout.gram_size + k * layout.slots() + plan.effects;
+  double cost = k * layout.row_cost + (grams + std::ssize(plan.forms)) * layout.gram_cost;
+  if (plan.effects > 0) {
+    // A row's place in a large table is seldom in the cache.
+    cost += (grams > 0 ? 100 + layout.slots() : 20) * std::ssize(rows.groups);
+    cells += grams * plan.effects * (layout.slots() + kLanes);
+  }
+  plan.cut(cost, sizeof(double) * cells);
 
   const int workers = workers_for(plan.pieces());
   PerThread<Summer> summers(workers);
@@ -313,6 +376,7 @@ Sums evaluate(const Rows& rows, const Request& request) {
   from_slots(layout, sums.score, k);
   from_slots(layout, sums.border, k);
   from_slots(layout, sums.magnitudes, 1);
+  sums.groups = from_slots(layout, rows.groups, std::move(sums.groups));
   for (Index e = 0, first = sums.border.rows() - m; e < m; ++e) {
     for (Index f = 0; f < e; ++f) sums.border(first + e, f) = sums.border(first + f, e);
   }

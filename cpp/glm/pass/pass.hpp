@@ -3,8 +3,7 @@
 #pragma once
 
 #include "glm/families/family.hpp"
-#include "linalg/design.hpp"
-#include "linalg/matrix.hpp"
+#include "glm/pass/groups.hpp"
 
 namespace likely::glm {
 
@@ -16,6 +15,8 @@ struct Rows {
   Numbers keep;              // a row where this is zero is left out, whatever it holds
   bool ordered = true;       // whether a row's position is part of the fingerprint
   Index stride = 1;          // a sample reads one tile in this many
+  std::vector<Grouping> groups = {};
+  std::shared_ptr<const std::vector<Crossing>> crossings = {};  // for their information
 };
 
 // What weights the Gram matrix that a pass returns as `information`. A row's `convex` weight is its
@@ -39,23 +40,25 @@ struct Settings {
   // If positive, the deviance gives way to the squares of how far the predictors fall short of
   // lying this far inside their domain.
   double margin = 0;
-  double null_eta = kNaN;  // also fit this constant, to all rows
-  bool adjust = false;     // sum Firth's adjustment in place of the score
-  bool extras = false;     // also differentiate by the family's extra parameters
-  bool summarise = false;  // check and total the response
-  bool measure = false;    // find the fingerprint
-  bool gauge = false;      // and the magnitudes too
+  double null_eta = kNaN;    // also fit this constant, to all rows
+  bool adjust = false;       // sum Firth's adjustment in place of the score
+  bool determinant = false;  // or the slope of half the log determinant of the observed information
+  bool extras = false;       // also differentiate by the family's extra parameters
+  bool summarise = false;    // check and total the response
+  bool measure = false;      // find the fingerprint
+  bool gauge = false;        // and the magnitudes too
 };
 
 struct Request : Settings {
   FamilyPointer family = make_family({});
   Basis basis = {};
-  Vector coef = {};  // predictor by predictor
+  Vector coef = {};  // predictor by predictor, then any effects of the grouped terms
   // Directions of the centred coefficients, one a column. What one of them moves by more than a
   // half towards an exact fit is left out.
   Matrix separating = {};
   Matrix inverse =
       {};  // of the information; given for variances, leverages and the bias adjustment
+  GroupTables group_inverse = {};
   // If given, a pass in memory writes each row's convex weights here, a column for each predictor.
   double* curvatures = nullptr;
 
@@ -92,13 +95,15 @@ struct Scalars {
 };
 
 struct Sums : Scalars {
-  Vector score;  // of the coefficients, then of the extra parameters
+  Vector score;  // of the coefficients and effects, then of the extra parameters
   Vector class_weights, magnitudes;
   Matrix information;  // of the coefficients
   // Of each extra parameter with the coefficients, if there is a weighting, and with the extras.
   Matrix border;
+  GroupTables groups = {};  // the information of the effects
 
   void operator+=(const Sums& other);
+  // Of the coefficients and the extra parameters.
   Matrix bordered_information() const;
 };
 

@@ -9,7 +9,8 @@ Shape::Shape(const Rows& data)
       columns(data.design.columns),
       intercept(data.design.intercept),
       has_offset(data.offset || data.exposure),
-      resolution(Vector::Constant(columns, 4e-15)) {
+      resolution(Vector::Constant(columns, 4e-15)),
+      groups(data.groups) {
   const Layout layout(data.design, {});
   row_cost = layout.row_cost;
   gram_cost = layout.gram_cost;
@@ -26,6 +27,14 @@ Costs::Costs(const Shape& shape, Index predictors) {
   const auto k = static_cast<double>(predictors);
   forming = (k + 1) / 2 * shape.gram_cost / shape.row_cost;
   factoring = std::pow(k * shape.columns, 3) / 25 / (shape.rows * k * shape.row_cost);
+}
+
+MemorySource::MemorySource(Rows rows, std::vector<double> centres)
+    : Source(Shape(rows), std::move(centres)), rows_(std::move(rows)) {
+  if (rows_.groups.size() > 1 && !rows_.crossings) {
+    rows_.crossings = std::make_shared<std::vector<Crossing>>(cross(rows_.groups, rows_.keep));
+  }
+  shape.crossings = rows_.crossings;
 }
 
 std::unique_ptr<Source> MemorySource::sample(Index coefficients) const {

@@ -15,6 +15,8 @@ struct Shape {
   bool intercept, has_offset;
   double row_cost, gram_cost;  // in rough cycles a row
   Vector resolution;           // the relative rounding of each column's stored values
+  std::vector<Grouping> groups;
+  std::shared_ptr<const std::vector<Crossing>> crossings;
 };
 
 // What it costs to form the information and to factor it, in passes.
@@ -42,8 +44,7 @@ class Source {
 
 class MemorySource final : public Source {
  public:
-  MemorySource(Rows rows, std::vector<double> centres)
-      : Source(Shape(rows), std::move(centres)), rows_(std::move(rows)) {}
+  MemorySource(Rows rows, std::vector<double> centres);
 
   Sums evaluate(const Request& request) const override { return glm::evaluate(rows_, request); }
   std::unique_ptr<Source> sample(Index coefficients) const override;

@@ -62,6 +62,7 @@ Word fingerprint(const Block& block) {
   const Word step = block.plan.rows.ordered;
   for (Index i = 0; i < block.padded; ++i) hashes[i] = step * (block.rows.first + i);
   block.tile.mix(hashes);
+  if (block.groups) block.groups->mix(hashes);
   mix_response(block, hashes);
   if (block.has_offset) dense::mix(block.offset, block.padded, hashes);
   if (block.plan.rows.frequencies) dense::mix(block.frequency, block.padded, hashes);

@@ -6,19 +6,21 @@
 namespace likely::glm {
 
 // Coefficients of the centred columns, which outlast a change of basis. A plain Vector is in the
-// basis. Both run predictor by predictor, and may end with the extra parameters.
+// basis. Both run predictor by predictor, then over any effects of grouped terms, and may end
+// with the extra parameters.
 struct Centred {
   Vector values;
 };
 
 struct Coordinates {
-  Index size() const { return columns * predictors; }
+  Index dense() const { return columns * predictors; }
+  Index size() const { return dense() + effects; }
   Centred centred(Vector coef) const {
-    for (Index j = 0; j < size(); j += columns) to_centred(basis, coef.data() + j);
+    for (Index j = 0; j < dense(); j += columns) to_centred(basis, coef.data() + j);
     return {std::move(coef)};
   }
   Vector in_basis(Centred coef) const {
-    for (Index j = 0; j < size(); j += columns) from_centred(basis, coef.values.data() + j);
+    for (Index j = 0; j < dense(); j += columns) from_centred(basis, coef.values.data() + j);
     return std::move(coef.values);
   }
 
@@ -29,6 +31,8 @@ struct Coordinates {
   Matrix null_space = {};           // centred, with a column for each of those
   Vector magnitudes = {};           // of the basis; empty until a pass has found them
   Vector raw_magnitudes = {};       // of the centred columns
+  Index effects = 0;
+  Flags penalised = {};  // columns that keep their place in the basis, and are never dropped
   bool ranked = false;
   int changes = 0;  // of the basis
 };

@@ -23,7 +23,7 @@ class Attempt {
   Attempt(const Source& source, const FamilyPointer& family, const Options& options, bool shortcuts)
       : options_(options),
         objective_(source, family, options.wanted, options.separating),
-        newton_(objective_, shortcuts),
+        newton_(objective_, shortcuts && !(options.penalty && options.penalty->has_unknowns())),
         small_(source.shape.rows * static_cast<double>(source.shape.columns) < 2e5),
         direct_(family->linear() && options.constraints.empty()) {
     objective_.constraints = options.constraints;
@@ -33,8 +33,12 @@ class Attempt {
     goal_ = options.complete ? Goal{small_ ? 1e-10 : 1e-9, 0, Needs::covariance}
                              : Goal{small_ ? 1e-8 : 1e-6};
     if (direct_) goal_.length = kInfinity;
+    if (options.penalty) {
+      shortcuts = shortcuts && options.start.values.size() > 0;
+      set_penalty(*options.penalty);
+    }
     Point start = shortcuts ? shortcut_start() : Point{};
-    goal_.doubts_start = start.valid() && !direct_;
+    goal_.doubts_start = start.valid() && !direct_ && !options.penalty;
     status_ = minimise_from(start.valid() ? std::move(start) : cold_start());
     if (status_ != Status::poor_start) return;
     goal_.doubts_start = false;
@@ -48,7 +52,7 @@ class Attempt {
   }
 
   Solution finish() {
-    Matrix inverse;
+    SelectedInverse inverse;
     double inflation = 1;
     while (is_found(status_) && (options_.complete || direct_ || options_.firth)) {
       if (on_boundary()) {
@@ -56,10 +60,11 @@ class Attempt {
         newton_.refactor(irls_->point);
       }
       // Rounding in the information grows in its inverse by the largest variance inflation factor.
-      inverse = newton_.solver.information->inverse();
+      inverse = newton_.solver.information->select();
+      if (penalty_) break;
       const Vector diagonal = irls_->point.sums.information.diagonal();
-      inflation =
-          diagonal.cwiseProduct(inverse.diagonal().head(diagonal.size())).lpNorm<Eigen::Infinity>();
+      inflation = diagonal.cwiseProduct(inverse.dense.diagonal().head(diagonal.size()))
+                      .lpNorm<Eigen::Infinity>();
       if (!(inflation > (small_ ? 2e3 : 1e5)) || !change_basis()) break;
       goal_.doubts_start = false;
       if (!on_boundary()) status_ = irls_->minimise(goal_);
@@ -67,13 +72,23 @@ class Attempt {
     if (is_found(status_) && !(irls_->point.valid() && (direct_ || is_stationary(*irls_)))) {
       status_ = Status::failed;
     }
-    Solution solution(status_, *irls_);
+    if (direct_ && penalty_ && is_found(status_)) refine_penalised();
+    Solution solution(status_ == Status::converged && on_bound_ ? Status::boundary : status_,
+                      *irls_);
+    if (penalty_) {
+      solution.selection = selection_;
+      solution.ridge = penalty_->ridge;
+      solution.penalty = irls_->point.penalty;
+    }
     if (!is_found(status_) || !(options_.complete || direct_ || options_.firth)) return solution;
-    solution.inverse = std::move(inverse);
-    const bool has_prior = objective_.penalty && !std::isnan(irls_->point.penalty);
+    solution.inverse = std::move(inverse.dense);
+    solution.effects_inverse = std::move(inverse);
+    const bool has_prior =
+        options_.firth && objective_.penalty && !std::isnan(irls_->point.penalty);
     solution.log_determinant =
         has_prior ? -2 * irls_->point.penalty : newton_.solver.information->log_determinant();
-    if (direct_) refine(solution, inflation);
+    if (direct_ && !penalty_) refine(solution, inflation);
+    if (direct_) solution.pearson = solution.fit.deviance;
     if (objective_.passes.wants_null) objective_.passes.null.settle();
     solution.null_deviance = objective_.passes.null.deviance;
     solution.passes = objective_.passes.count;
@@ -89,11 +104,12 @@ class Attempt {
 
   Point shortcut_start() {
     const bool extras = options_.estimate_extras, given = options_.start.values.size() > 0;
+    Vector coef = options_.start.values;
+    if (given) coef.conservativeResizeLike(Vector::Zero(objective_.size()));
     Point point =
-        given ? objective_.at(with_extras(objective_.family(), options_.start.values, extras),
-                              Weighting::observed)
+        given ? objective_.at(with_extras(objective_.family(), coef, extras), Weighting::observed)
               : pilot_start(objective_, newton_, extras);
-    return point.valid() ? point : response_start(objective_, extras);
+    return point.valid() || penalty_ ? point : response_start(objective_, extras);
   }
 
   // Converged stands for ready.
@@ -115,8 +131,33 @@ class Attempt {
   }
 
   Status minimise_from(Point start) {
-    return prepare(std::move(start)) == Status::infeasible ? Status::infeasible
-                                                           : irls_->minimise(goal_);
+    Status status = prepare(std::move(start));
+    if (is_found(status) && penalty_ && options_.penalty->has_unknowns()) {
+      status = select_penalty(*irls_, newton_, *penalty_, *options_.penalty, selection_);
+      on_bound_ = status == Status::boundary;
+    }
+    return is_found(status) ? irls_->minimise(goal_) : status;
+  }
+
+  // Until they are chosen, the strengths are 1 and the covariances the identity.
+  void set_penalty(const PenaltyOptions& given) {
+    auto own = std::make_unique<QuadraticPenalty>();
+    own->ridge = given.ridge + given.smoothing.rowwise().sum();
+    own->mean = given.mean;
+    own->tilt.setZero(given.ridge.size());
+    for (std::size_t f = 0; f < given.random.size(); ++f) {
+      const Index q = given.random[f] ? objective_.shape().groups[f].width() : 0;
+      own->roots.push_back({Matrix::Identity(q, q), Matrix::Identity(q, q)});
+    }
+    for (const double weight : own->ridge) objective_.coordinates.penalised.push_back(weight > 0);
+    penalty_ = own.get();
+    objective_.penalty = std::move(own);
+  }
+
+  // The information of least squares is the same everywhere, so a pass for the score is enough.
+  void refine_penalised() {
+    irls_->point = objective_.at(irls_->point.coef + irls_->step.move, Weighting::none);
+    irls_->step = newton_.propose(irls_->point, goal_);
   }
 
   // Moves to a better basis, unless its rounding would push a point on the boundary outside.
@@ -152,7 +193,6 @@ class Attempt {
     if (rounds > 0)
       solution.fit.deviance = refine_least_squares(request.basis, coef, rounds, sums, solve)[0];
     solution.coef = {coef};
-    solution.pearson = solution.fit.deviance;
   }
 
   const Options& options_;
@@ -162,6 +202,9 @@ class Attempt {
   Goal goal_;
   std::optional<Irls> irls_;
   Status status_;
+  QuadraticPenalty* penalty_ = nullptr;
+  Selection selection_;
+  bool on_bound_ = false;
 };
 
 double value_of(const Solution& solution, bool firth) {
@@ -179,7 +222,8 @@ Solution better_of(Solution one, Solution other, bool firth) {
 // A shortcut may only cost time: if it fails, or ends worse than the null model, start again.
 Solution refereed(const Source& source, const FamilyPointer& family, const Options& options) {
   Solution quick = Attempt(source, family, options, true).finish();
-  const bool has_null = options.constraints.empty() && !options.firth && options.wanted.empty();
+  const bool has_null =
+      options.constraints.empty() && !options.firth && !options.penalty && options.wanted.empty();
   const bool worse = has_null && quick.fit.deviance > (1 + 1e-6) * quick.null_deviance;
   if (quick.status <= Status::diverging && !worse) return quick;
   return better_of(std::move(quick), Attempt(source, family, options, false).finish(),
@@ -233,7 +277,11 @@ double null_deviance_of(const Source& source, const FamilyPointer& family, Optio
                      (options.wanted.empty() || options.wanted[j]));
   }
   options = {.wanted = wanted, .estimate_extras = options.estimate_extras, .complete = false};
-  if (rows) rows->design = {rows->design.rows, 1, true, {}, {}, {}};
+  if (!rows && !source.shape.groups.empty()) return kNaN;
+  if (rows) {
+    rows->design = {rows->design.rows, 1, true, {}, {}, {}};
+    rows->groups.clear();
+  }
   const Solution null = rows ? refereed(MemorySource(*rows, {0.0}), family, options)
                              : refereed(source, family, options);
   return null.status <= Status::diverging ? null.fit.deviance : kNaN;
@@ -258,7 +306,7 @@ Solution::Solution(Status found, const Irls& irls) : Scalars(irls.point.sums), s
   extra_information = point.sums.border.bottomRows(m).diagonal() + point.sums.score.tail(m);
   if (status == Status::diverging) {
     divergence =
-        coordinates.centred(irls.step.move.head(objective.size())).values * (500 / scale(point));
+        coordinates.centred(irls.step.move.head(coordinates.dense())).values * (500 / scale(point));
   }
   if (is_found(status)) {
     fit.deviance =

@@ -2,7 +2,7 @@
 // settles it, and solves again with the separating directions.
 #pragma once
 
-#include "glm/solver/irls.hpp"
+#include "glm/solver/laplace.hpp"
 
 namespace likely::glm {
 
@@ -11,6 +11,7 @@ struct Options {
   Centred start = {};
   Matrix separating = {};
   Constraints constraints = {};
+  std::optional<PenaltyOptions> penalty = {};
   bool estimate_extras = false, firth = false, separation_ruled_out = false;
   bool complete = true;  // with the covariance and the null deviance, and not just the deviance
 };
@@ -30,6 +31,11 @@ struct Solution : Scalars {
   Vector extra_information;        // of each, with the coefficients held
   double log_determinant = 0, null_deviance = kNaN;
   int passes = 0;
+  // Under a penalty.
+  Selection selection;
+  Vector ridge;
+  SelectedInverse effects_inverse;
+  double penalty = 0;
 };
 
 Solution solve(const Source& source, const FamilyPointer& family, const Options& options);

@@ -8,7 +8,8 @@ namespace {
 
 // Curvature across the constraints changes no step that keeps them, and need not be positive.
 void stiffen(Matrix& information, const Matrix& constraints) {
-  for (const auto& row : constraints.colwise()) {
+  for (const auto& whole : constraints.colwise()) {
+    const Vector row = whole.head(information.rows());
     const Vector shares = row.cwiseAbs2().cwiseQuotient(information.diagonal().cwiseAbs());
     const double softness = (row.array() != 0).select(shares, 0.0).sum();
     for (Index j = 0; j < row.size(); ++j) {
@@ -27,7 +28,7 @@ Flags above_rounding(const Cholesky& cholesky, const Objective& objective, const
     const double terms =
         Vector::Map(combination.data(), own.columns).cwiseAbs().dot(own.raw_magnitudes);
     const double floor = point.sums.fit.expected * std::pow(4 * kEpsilon * terms, 2);
-    for (Index j = column; j < own.size(); j += own.columns)
+    for (Index j = column; j < own.dense(); j += own.columns)
       resolved[j] = resolved[j] && cholesky.pivot(j) > floor;
   }
   return resolved;
@@ -35,50 +36,58 @@ Flags above_rounding(const Cholesky& cholesky, const Objective& objective, const
 
 }  // namespace
 
+std::unique_ptr<DenseInformation> factor_among(const Objective& objective, const Point& point,
+                                               const Flags& wanted, double tolerance, bool damped) {
+  const Coordinates& coordinates = objective.coordinates;
+  Matrix matrix = objective.information(point);
+  stiffen(matrix, objective.constraints.in_basis(coordinates));
+  // Damping leaves a long step along the flat directions, which the line search cuts to size.
+  const double weight = std::max(point.sums.fit.expected / objective.passes.summary->rows, 1e-200);
+  for (Index j = 0; damped && j < coordinates.dense(); ++j) {
+    const double magnitude = coordinates.magnitudes[j % coordinates.columns];
+    matrix(j, j) += 1e-13 * (matrix(j, j) + weight * magnitude * magnitude);
+  }
+  if (coordinates.effects == 0) {
+    return std::make_unique<DenseInformation>(Cholesky(std::move(matrix), wanted, tolerance));
+  }
+  auto elimination = std::make_shared<Elimination>(objective, point.sums, matrix);
+  Flags rest(wanted.begin(), wanted.begin() + coordinates.dense());
+  rest.insert(rest.end(), wanted.begin() + coordinates.size(), wanted.end());
+  rest.resize(matrix.rows(), true);
+  return std::make_unique<EliminatedInformation>(Cholesky(std::move(matrix), rest, tolerance),
+                                                 std::move(elimination));
+}
+
 std::unique_ptr<Information> factor(Objective& objective, Point& point) {
   const Coordinates& coordinates = objective.coordinates;
   const Request& request = objective.passes.request;
-  const bool definite = objective.penalty && objective.penalty->is_convex();
-  const bool lenient = definite || request.barrier > 0;
+  const bool convex = objective.penalty && objective.penalty->is_convex();
+  const auto is_lenient = [&] { return request.barrier > 0 || (convex && coordinates.ranked); };
   const bool may_vanish =
       point.family->can_separate() && !objective.separation_ruled_out && request.margin == 0;
-  const auto information = [&] {
-    Matrix matrix = objective.information(point);
-    stiffen(matrix, objective.constraints.in_basis(coordinates));
-    return matrix;
-  };
-  const auto with_tolerance = [&](double tolerance) {
-    return std::make_unique<DenseInformation>(
-        Cholesky(information(), coordinates.active, tolerance));
-  };
   while (point.valid()) {
-    auto found = with_tolerance(lenient ? 1e-15 : kWeakPivot);
+    auto found =
+        factor_among(objective, point, coordinates.active, is_lenient() ? 1e-15 : kWeakPivot);
     if (found->cholesky.complete()) {
       const Flags resolved = above_rounding(found->cholesky, objective, point);
       if (resolved == coordinates.active) return found;
-      found->cholesky = Cholesky(information(), resolved, 0);
+      found = factor_among(objective, point, resolved, 0);
       found->degenerate = true;
       return found;
     }
-    if (point.weighting == Weighting::observed && !point.family->canonical()) {
+    if (point.weighting == Weighting::observed && !point.family->canonical() &&
+        (coordinates.ranked || !convex)) {
       point = objective.at(point.coef, Weighting::expected);
-    } else if (!coordinates.ranked && !definite) {
+    } else if (!coordinates.ranked) {
       settle_rank(objective, point);
-    } else if (lenient || may_vanish || !recondition(objective, point, kWeakPivot)) {
+    } else if (is_lenient() || may_vanish || !recondition(objective, point, kWeakPivot)) {
       break;
     }
   }
-  auto found = with_tolerance(1e-14);
-  found->degenerate = !found->cholesky.complete() || (may_vanish && !lenient);
-  if (found->cholesky.complete()) return found;
-  // Damping leaves a long step along the flat directions, which the line search cuts to size.
-  Matrix damped = information();
-  const double weight = std::max(point.sums.fit.expected / objective.summary().rows, 1e-200);
-  for (Index j = 0; j < objective.size(); ++j) {
-    const double magnitude = coordinates.magnitudes[j % coordinates.columns];
-    damped(j, j) += 1e-13 * (damped(j, j) + weight * magnitude * magnitude);
-  }
-  found->cholesky = Cholesky(std::move(damped), coordinates.active, 0);
+  auto found = factor_among(objective, point, coordinates.active, 1e-14);
+  const bool complete = found->cholesky.complete();
+  if (!complete) found = factor_among(objective, point, coordinates.active, 0, true);
+  found->degenerate = !complete || (may_vanish && !is_lenient());
   return found;
 }
 

@@ -6,7 +6,6 @@
 namespace likely::glm {
 namespace {
 
-constexpr int kMostSteps = 400;
 constexpr double kArmijo = 1e-4;
 // Below this length the deviance cannot tell a step from rounding.
 constexpr double kTinyStep = 1e-6;
@@ -92,7 +91,9 @@ Irls::Irls(Objective& minimised, StepRule& steps, Point start)
 }
 
 bool Irls::restart(Vector coef, Needs needs) {
+  point = {};
   point = rule.restart(std::move(coef), needs);
+  if (point.coef.size() == objective.size()) extras_.clear();
   return point.valid();
 }
 
@@ -107,7 +108,7 @@ Status Irls::run(const Goal& goal) {
   double last_length = kInfinity;
   int slow_steps = 0, long_steps = exits_ = 0;
   rule.begin();
-  for (int steps = 0; steps < kMostSteps && point.valid(); ++steps) {
+  for (int steps = 0; steps < goal.most_steps && point.valid(); ++steps) {
     step = rule.propose(point, goal);
     if (std::isnan(step.length) || !point.valid()) return Status::failed;
     if (steps == 0 && goal.doubts_start && !(step.decrement <= point.sums.fit.size / 4)) {

@@ -28,6 +28,7 @@ struct Goal {
   double decrement = 0;  // either one is enough
   Needs needs = Needs::information;
   bool doubts_start = false;  // stop if the first step promises much of the deviance
+  int most_steps = 400;
 };
 
 struct Step {
@@ -63,6 +64,7 @@ class Irls {
 
   // Runs, and follows a minimum to the boundary of the domain or the bound of an extra parameter.
   Status minimise(const Goal& goal);
+  Status within_domain(const Goal& goal);
   Status run(const Goal& goal);
   bool restart(Vector coef, Needs needs = Needs::information);
 
@@ -72,7 +74,6 @@ class Irls {
   Step step;  // from the point, and not yet taken
 
  private:
-  Status within_domain(const Goal& goal);
   Status follow_barrier(const Centred& start, const Goal& goal);
   Index unusual_extra() const;
   bool line_search(Weighting weighting, bool may_extend);

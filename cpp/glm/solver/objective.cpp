@@ -42,8 +42,9 @@ Objective::Objective(const Source& source, FamilyPointer family, Flags wanted, M
           source.shape.columns, family->predictors(), {source.centre, {}}, std::move(wanted)} {
   passes.request.family = std::move(family);
   passes.request.separating = std::move(separating);
+  coordinates.effects = count_effects(shape().groups);
   coordinates.active.resize(size(), true);
-  coordinates.null_space.resize(size(), 0);
+  coordinates.null_space.resize(coordinates.dense(), 0);
 }
 
 const Summary& Objective::summary() {
@@ -69,7 +70,7 @@ Point Objective::at(Vector coef, Weighting weighting) {
   }
   Point point{std::move(coef), passes.run(coordinates), request.family, request.weighting};
   Sums& sums = point.sums;
-  if (!request.extras) sums.constant = passes.constant;
+  sums.constant = passes.constant = request.extras ? sums.constant : passes.constant;
   const Interval domain = request.margin > 0 ? Interval{} : family().domain();
   // With every row left out the range is empty, and that is inside.
   point.outside = sums.fit.eta.low <= domain.low || sums.fit.eta.high >= domain.high;
@@ -140,7 +141,17 @@ double length_of(const Objective& objective, const Vector& step, const Point& po
   const Index p = objective.coordinates.columns, size = objective.size();
   const double unit = scale(point);
   double most = step.tail(step.size() - size).lpNorm<Eigen::Infinity>();
-  for (Index first = 0; first < size; first += p) {
+  const Index dense = objective.coordinates.dense();
+  Index place = dense;
+  for (const Grouping& term : objective.shape().groups) {
+    for (const Numbers& values : term.values) {
+      const double move = values ? std::sqrt(std::abs(gain) / point.sums.fit.expected)
+                                 : step.segment(place, term.levels).lpNorm<Eigen::Infinity>();
+      most = std::max(most, move / unit);
+      place += term.levels;
+    }
+  }
+  for (Index first = 0; first < dense; first += p) {
     for (Index c = 0, j = first; c < p; ++c, ++j) {
       // With no reference, only differences between the predictors matter.
       const double move = std::abs(step[j] - (family.spec.symmetric ? step[c] : 0));

@@ -10,6 +10,25 @@ void ElasticNet::apply(Objective&, Point& point) {
   point.gradient.head(l1.size()) -= l1.cwiseProduct(x.cwiseSign()) + l2.cwiseProduct(x);
 }
 
+void QuadraticPenalty::apply(Objective& objective, Point& point) {
+  Index first = ridge.size();
+  const Vector away = point.coef.head(first) - mean, pull = ridge.cwiseProduct(away);
+  point.penalty = away.dot(pull) / 2 + tilt.dot(point.coef.head(first));
+  point.gradient.head(first) -= pull + tilt;
+  for (std::size_t f = 0; f < roots.size(); ++f) {
+    const Grouping& term = objective.shape().groups[f];
+    const Index count = term.levels * term.width();
+    if (const Matrix& inverse = roots[f].inverse; inverse.size() > 0) {
+      const Matrix spherical =
+          product(point.coef.segment(first, count).reshaped(term.levels, term.width()),
+                  inverse.transpose());
+      point.penalty += spherical.squaredNorm() / 2;
+      point.gradient.segment(first, count) -= product(spherical, inverse).reshaped();
+    }
+    first += count;
+  }
+}
+
 void PilotRidge::apply(Objective& objective, Point& point) {
   const Coordinates& coordinates = objective.coordinates;
   const Index size = objective.size();

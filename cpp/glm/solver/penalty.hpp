@@ -28,7 +28,9 @@ class Penalty {
   // Sets the point's penalty, and takes the penalty's gradient from the point's.
   virtual void apply(Objective& objective, Point& point) = 0;
   virtual void add_curvature(Matrix&) const {}
-  // Whether that is all of its curvature, and makes the information positive definite.
+  // A root of the covariance of a grouped term's effects; null if they are not penalised.
+  virtual const Matrix* root(Index) const { return nullptr; }
+  // Whether those are all of its curvature.
   virtual bool is_convex() const { return true; }
   // What a pass must form if the solver asks for this.
   virtual Weighting weighting(Weighting asked) const { return asked; }
@@ -40,6 +42,27 @@ class ElasticNet : public Penalty {
   void apply(Objective&, Point& point) override;
 
   Vector l1, l2;
+};
+
+// Smooths, random effects and normal priors: a ridge about a mean on the design's columns, and a
+// normal distribution for the effects of each level of a grouped term.
+class QuadraticPenalty final : public Penalty {
+ public:
+  struct Root {
+    Matrix root, inverse;  // empty for an absorbed term
+  };
+
+  void apply(Objective& objective, Point& point) override;
+  void add_curvature(Matrix& information) const override {
+    information.diagonal().head(ridge.size()) += ridge;
+  }
+  const Matrix* root(Index term) const override {
+    return roots[term].root.size() > 0 ? &roots[term].root : nullptr;
+  }
+
+  Vector ridge, mean;
+  Vector tilt;  // the weights of a linear term
+  std::vector<Root> roots;
 };
 
 // Keeps the fit to a sample finite and of full rank. It takes its strength from the first point.

@@ -61,7 +61,7 @@ Point fit_sample(Objective& objective, Newton& newton, std::unique_ptr<Source> s
                   objective.passes.request.separating);
   const Vector& ridge =
       static_cast<PilotRidge&>(*(pilot.penalty = std::make_unique<PilotRidge>())).weights;
-  pilot.separation_ruled_out = true;
+  pilot.separation_ruled_out = pilot.coordinates.ranked = true;
   const Summary& summary = pilot.summary();
   if (objective.passes.wants_null) pilot.passes.null.settle();
   objective.passes.null.eta = pilot.passes.null.eta;
@@ -77,7 +77,7 @@ Point fit_sample(Objective& objective, Newton& newton, std::unique_ptr<Source> s
   if (!start.valid()) start = pilot_start(pilot, steps, extras);
   if (!start.valid()) start = response_start(pilot, extras);
   if (!start.valid()) start = null_start(pilot, extras, Weighting::observed);
-  if (pilot.coordinates.ranked) return {};
+  if (!pilot.coordinates.basis.replacements.empty()) return {};
   Irls guess(pilot, steps, std::move(start));
   // Closer than the sample's own error would gain nothing.
   const auto size = static_cast<double>(objective.size());

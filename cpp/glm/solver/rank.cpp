@@ -12,9 +12,12 @@ namespace {
 // same columns, or share none but the intercept, so that one basis serves them all.
 std::map<Flags, std::vector<Index>> designs(const Coordinates& coordinates) {
   std::map<Flags, std::vector<Index>> firsts;
-  for (Index j = 0; j < coordinates.size(); j += coordinates.columns) {
+  for (Index j = 0; j < coordinates.dense(); j += coordinates.columns) {
     const auto own = coordinates.active.begin() + j;
-    firsts[{own, own + coordinates.columns}].push_back(j);
+    Flags wanted(own, own + coordinates.columns);
+    for (Index c = 0; c < std::ssize(coordinates.penalised); ++c)
+      wanted[c] &= !coordinates.penalised[c];
+    firsts[wanted].push_back(j);
   }
   return firsts;
 }
@@ -41,7 +44,7 @@ void drop(Objective& objective, Index coefficient, Vector direction) {
   direction[coefficient] = 1;
   own.active[coefficient] = false;
   own.dropped.push_back(coefficient);
-  own.null_space.conservativeResize(own.size(), own.null_space.cols() + 1);
+  own.null_space.conservativeResize(own.dense(), own.null_space.cols() + 1);
   own.null_space.rightCols(1) = direction;
   objective.constraints.relax(direction);
 }
@@ -116,7 +119,7 @@ void settle_rank(Objective& objective, Point& point) {
     std::ranges::copy(rank.basis.replacements, std::back_inserter(own.basis.replacements));
     for (const Index first : design.second) {
       for (const auto& [column, combination] : rank.dependent) {
-        Vector direction = Vector::Zero(own.size());
+        Vector direction = Vector::Zero(own.dense());
         std::ranges::copy(combination, direction.data() + first);
         drop(objective, first + column, std::move(direction));
       }
@@ -125,14 +128,14 @@ void settle_rank(Objective& objective, Point& point) {
   std::ranges::sort(own.basis.replacements, {}, &Basis::Replacement::column);
   if (own.predictors > 1 && unit.separating.size() > 0) {
     // Outcomes that the directions took out of some rows leave further directions free.
-    const Cholesky blocks(whole, {own.active.begin(), own.active.begin() + own.size()}, 1e-10);
-    for (Index j = 0; j < own.size(); ++j) {
+    const Cholesky blocks(whole, {own.active.begin(), own.active.begin() + own.dense()}, 1e-10);
+    for (Index j = 0; j < own.dense(); ++j) {
       if (!own.active[j] || blocks.kept(j)) continue;
       drop(objective, j, own.centred(blocks.remainder(j, whole.col(j))).values);
     }
   }
   for (Index c = 0; c < own.null_space.cols(); ++c) {
-    coef.values.head(own.size()) -= coef.values[own.dropped[c]] * own.null_space.col(c);
+    coef.values.head(own.dense()) -= coef.values[own.dropped[c]] * own.null_space.col(c);
   }
   for (const Index j : own.dropped) coef.values[j] = 0;
   evaluate_anew(objective, point, std::move(coef));

@@ -28,7 +28,9 @@ std::optional<Vector> find_feasible(Objective& objective, const Vector& coef) {
   const Summary& summary = objective.summary();
   const double typical = objective.family().intercepts(summary)[0];
   const Flags active = objective.coordinates.active;
-  auto penalty = std::exchange(objective.penalty, nullptr);
+  // Effects of groups have no rank without their penalty.
+  std::unique_ptr<Penalty> penalty;
+  if (objective.coordinates.effects == 0) penalty = std::move(objective.penalty);
   double& margin = objective.passes.request.margin;
   margin = std::min(typical - domain.low, domain.high - typical) / 4;
   Newton newton(objective, false);
@@ -41,7 +43,7 @@ std::optional<Vector> find_feasible(Objective& objective, const Vector& coef) {
     irls.restart(irls.point.coef);
   }
   margin = 0;
-  objective.penalty = std::move(penalty);
+  if (penalty) objective.penalty = std::move(penalty);
   std::ranges::copy(std::span(active).subspan(objective.size()),
                     std::back_inserter(objective.coordinates.active));
   if (!irls.point.valid() || !(slack(irls.point) > 0)) return std::nullopt;

@@ -16,6 +16,7 @@ class Rows:
         columns: dict[str, Array] = ...,
         keep: Array | None = None,
         ordered: bool = False,
+        groups: list[Any] = ...,
     ) -> None: ...
     @property
     def columns(self) -> int: ...
@@ -66,6 +67,8 @@ class Request:
         inverse: Floats | None = None,
         measure: bool = False,
         extras: bool = False,
+        effects: Floats | None = None,
+        tables: list[Floats] = ...,
     ) -> None: ...
 
 class Sums:
@@ -116,6 +119,7 @@ def solve(
     separating: Floats | None,
     constraints: Floats | None,
     targets: Floats | None,
+    penalty: Any,
 ) -> dict[str, Any]: ...
 def solve_path(
     source: Source,

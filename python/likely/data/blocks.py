@@ -34,4 +34,13 @@ class Sparse(NamedTuple):
     single: bool
 
 
+class Grouped(NamedTuple):
+    """Random or absorbed effects, which are not columns. A code outside the levels has none."""
+
+    codes: Array
+    levels: int
+    #: What each effect of a level multiplies, or None for an intercept.
+    values: list[Array | None]
+
+
 Block: TypeAlias = Array | Coded | Sparse

@@ -1,6 +1,6 @@
 """One call of the core's solver, and what it returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from likely._native import core
@@ -9,6 +9,45 @@ from likely.errors import ConvergenceError
 from likely.regression.cone import Cone
 from likely.regression.families import Family
 from likely.regression.rows import Rows
+
+
+class Quadratic(NamedTuple):
+    """A penalty of sum(strength * (coef - mean)²), with a normal prior for each random term.
+
+    A column's strength is `ridge` plus `smoothing` times the strengths that are to be chosen.
+    """
+
+    ridge: Floats
+    mean: Floats
+    smoothing: Floats
+    #: For each grouped term, whether its covariance is chosen. If not, it is absorbed.
+    random: Sequence[bool] = ()
+    reml: bool = True
+    free_dispersion: bool = False
+    #: The saturated log-likelihood less `Maximum.constant`, with its first two derivatives, at a
+    #: log dispersion. None stands for the normal one.
+    saturated: Callable[[float], tuple[float, float, float]] | None = None
+
+
+class Penalised(NamedTuple):
+    """What a fit under a quadratic penalty adds. Variances are relative to the dispersion."""
+
+    strengths: Floats
+    #: The whole strength on each column, and half the penalty at the estimates.
+    ridge: Floats
+    value: float
+    covariances: list[Floats]
+    #: The maximised marginal or restricted log-likelihood, and the dispersion there.
+    criterion: float
+    dispersion: float
+    #: Term by term, effect by effect, and level by level.
+    effects: Floats
+    #: For each grouped term, the sum over its levels of their posterior covariance in spherical
+    #: form. Its edf is the number of its effects less the trace.
+    spherical: list[Floats]
+    #: For each, a row a level. Each effect has its posterior covariance with the coefficients in
+    #: the basis, then with its level's effects.
+    tables: list[Floats]
 
 
 class Maximum(NamedTuple):
@@ -44,6 +83,7 @@ class Maximum(NamedTuple):
     response_fingerprint: int
     fingerprint: int
     passes: int
+    penalised: Penalised | None = None
     #: Under separation: a direction that takes out the separated rows, and all such directions.
     separating: Floats | None = None
     cone: Cone | None = None
@@ -62,6 +102,7 @@ class Problem(NamedTuple):
     #: Rows of the centred coefficients that are held at the targets.
     constraints: Floats | None = None
     targets: Floats | None = None
+    penalty: Quadratic | None = None
 
     def solve(
         self,
@@ -85,9 +126,12 @@ class Problem(NamedTuple):
                 separating=separating,
                 constraints=self.constraints,
                 targets=self.targets,
+                penalty=self.penalty,
             )
         except core.glm.BadRows:
             raise rows.refusal(family) from None
+        if self.penalty is not None:
+            answer["penalised"] = Penalised(**answer["penalised"])
         maximum = Maximum(**answer)
         rows.verify(maximum.fingerprint)
         return maximum

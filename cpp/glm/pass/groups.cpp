@@ -1,0 +1,255 @@
+#include "glm/pass/groups.hpp"
+
+#include <numeric>
+
+#include "base/parallel.hpp"
+
+namespace likely::glm {
+namespace {
+
+// Each effect of a level has the slots of the design, then that level's effects.
+Index step_of(const Layout& layout, const Grouping& term) {
+  return round_up(layout.slots() + term.width(), kLanes);
+}
+
+std::vector<std::int32_t> levels_of(const Grouping& term, const Numbers& keep) {
+  std::vector<std::int32_t> levels(term.codes.rows());
+  term.codes.visit([&](const auto& codes) {
+    for (Index i = 0; i < codes.rows; ++i) {
+      const auto code = static_cast<double>(codes(i, 0));
+      const bool known = code >= 0 && code < static_cast<double>(term.levels);
+      levels[i] = known && (!keep || keep(i) != 0) ? static_cast<std::int32_t>(code) : -1;
+    }
+  });
+  return levels;
+}
+
+// Calls body(level) in parallel.
+void each_level(Index levels, const auto& body) {
+  constexpr Index kRun = 8192;
+  parallel_for(ceil_div(levels, kRun), [&](Index piece) {
+    for (Index l = piece * kRun; l < std::min(levels, (piece + 1) * kRun); ++l) body(l);
+  });
+}
+
+}  // namespace
+
+std::vector<Crossing> cross(const std::vector<Grouping>& groups, const Numbers& keep) {
+  std::vector<std::vector<std::int32_t>> levels;
+  std::vector<Crossing> crossings;
+  for (Index f = 0; f < std::ssize(groups) && groups.size() > 1; ++f) {
+    levels.push_back(levels_of(groups[f], keep));
+    for (Index g = f + 1; g < std::ssize(groups); ++g) crossings.push_back({f, g, {}, {}, {}});
+  }
+  parallel_for(std::ssize(crossings), [&](Index c) {
+    Crossing& own = crossings[c];
+    const auto &first = levels[own.first], &second = levels[own.second];
+    // A counting sort by the first level, with the rows that have none in front.
+    std::vector<Index> ends(groups[own.first].levels + 2);
+    for (const std::int32_t level : first) ++ends[level + 2];
+    std::partial_sum(ends.begin(), ends.end(), ends.begin());
+    std::vector<std::int32_t> order(first.size()), latest(groups[own.second].levels, -1);
+    for (Index i = 0; i < std::ssize(first); ++i) order[ends[first[i] + 1]++] = i;
+    own.pairs.assign(first.size(), -1);
+    for (Index l = 0; l < groups[own.first].levels; ++l) {
+      own.starts.push_back(std::ssize(own.levels));
+      for (Index k = ends[l]; k < ends[l + 1]; ++k) {
+        const std::int32_t other = second[order[k]];
+        if (other < 0) continue;
+        if (latest[other] < own.starts[l]) {
+          latest[other] = std::ssize(own.levels);
+          own.levels.push_back(other);
+        }
+        own.pairs[order[k]] = latest[other];
+      }
+    }
+    own.starts.push_back(std::ssize(own.levels));
+  });
+  return crossings;
+}
+
+void GroupTables::operator+=(const GroupTables& other) {
+  for (std::size_t f = 0; f < terms.size(); ++f) terms[f] += other.terms[f];
+  for (std::size_t c = 0; c < pairs.size(); ++c) pairs[c] += other.pairs[c];
+}
+
+GroupTile::GroupTile(const std::vector<Grouping>& groups, std::span<const Crossing> crossings,
+                     const Layout& layout)
+    : groups_(groups), crossings_(crossings), layout_(layout), terms_(groups.size()) {
+  for (Index f = 0, first = 0; f < std::ssize(groups); ++f) {
+    terms_[f].values.resize(groups[f].width());
+    for (Column& column : terms_[f].values) std::ranges::fill(column.values, 1.0);
+    terms_[f].first = first;
+    terms_[f].step = step_of(layout, groups[f]);
+    first += groups[f].levels * groups[f].width();
+  }
+}
+
+void GroupTile::load(RowRange rows, std::span<const Index> skipped) {
+  rows_ = rows;
+  for (std::size_t f = 0; f < terms_.size(); ++f) {
+    Term& term = terms_[f];
+    dense::copy(groups_[f].codes, rows, nullptr, term.levels, 0);
+    each_pack(rows.padded(), [&, levels = static_cast<double>(groups_[f].levels)](Index i) {
+      store(term.levels + i,
+            likely::load(term.levels + i) < levels ? likely::load(term.levels + i) : splat(-1.0));
+    });
+    for (const Index i : skipped) term.levels[i] = -1;
+    for (std::size_t a = 0; a < term.values.size(); ++a) {
+      if (!groups_[f].values[a]) continue;
+      dense::copy(groups_[f].values[a], rows, nullptr, term.values[a], 0);
+      for (const Index i : skipped) term.values[a][i] = 0;
+    }
+  }
+}
+
+template <class Body>
+LIKELY_INLINE void GroupTile::each_row(const Term& term, Body body) const {
+  for (Index i = 0, count = rows_.count; i < count; ++i) {
+    if (term.levels[i] >= 0) body(i, static_cast<Index>(term.levels[i]));
+  }
+}
+
+template <class Body>
+LIKELY_INLINE void GroupTile::each_pair(const Crossing& crossing, Body body) const {
+  const Term &first = terms_[crossing.first], &second = terms_[crossing.second];
+  const std::int32_t* pairs = crossing.pairs.data() + rows_.first;
+  Index place = 0;
+  for (const Column& a : first.values) {
+    for (const Column& b : second.values) {
+      each_row(first, [&](Index i, Index) {
+        if (pairs[i] >= 0) body(i, place + pairs[i], a[i] * b[i]);
+      });
+      place += std::ssize(crossing.levels);
+    }
+  }
+}
+
+void GroupTile::add_product(const double* effects, double* out) const {
+  for (std::size_t f = 0; f < terms_.size(); ++f) {
+    for (const Column& values : terms_[f].values) {
+      each_row(terms_[f], [&](Index i, Index level) { out[i] += values[i] * effects[level]; });
+      effects += groups_[f].levels;
+    }
+  }
+}
+
+void GroupTile::add_transposed(const double* r, double* out) const {
+  for (std::size_t f = 0; f < terms_.size(); ++f) {
+    for (const Column& values : terms_[f].values) {
+      each_row(terms_[f], [&](Index i, Index level) { out[level] += values[i] * r[i]; });
+      out += groups_[f].levels;
+    }
+  }
+}
+
+void GroupTile::add_gram(const Tile& tile, const double* w, GroupTables& tables) const {
+  Column weighted;
+  for (std::size_t f = 0; f < terms_.size(); ++f) {
+    const Term& term = terms_[f];
+    const Index length = tables.terms[f].rows();
+    double* table = tables.terms[f].data();
+    for (const Column& values : term.values) {
+      each_pack(rows_.padded(), [&](Index i) {
+        store(weighted + i, likely::load(w + i) * likely::load(values + i));
+      });
+      tile.add_by_group(weighted, term.levels, length, table);
+      double* own = table + layout_.slots();
+      for (const Column& other : term.values) {
+        each_row(term,
+                 [&](Index i, Index level) { own[level * length] += weighted[i] * other[i]; });
+        ++own;
+      }
+      table += term.step;
+    }
+  }
+  for (std::size_t c = 0; c < crossings_.size(); ++c) {
+    double* table = tables.pairs[c].data();
+    each_pair(crossings_[c],
+              [&](Index i, Index place, double value) { table[place] += w[i] * value; });
+  }
+}
+
+void GroupTile::add_quadratic(const Tile& tile, const GroupTables& tables, double* out) const {
+  Column products;
+  for (std::size_t f = 0; f < terms_.size(); ++f) {
+    const Term& term = terms_[f];
+    const Index length = tables.terms[f].rows();
+    const double* table = tables.terms[f].data();
+    for (const Column& values : term.values) {
+      tile.dot_by_group(term.levels, length, table, products);
+      each_row(term, [&](Index i, Index level) {
+        double total = 2 * products[i];
+        const double* own = table + level * length + layout_.slots();
+        for (const Column& other : term.values) total += other[i] * *own++;
+        out[i] += values[i] * total;
+      });
+      table += term.step;
+    }
+  }
+  for (std::size_t c = 0; c < tables.pairs.size(); ++c) {
+    const double* table = tables.pairs[c].data();
+    each_pair(crossings_[c],
+              [&](Index i, Index place, double value) { out[i] += 2 * table[place] * value; });
+  }
+}
+
+void GroupTile::mix(std::uint64_t* hashes) const {
+  for (const Term& term : terms_) {
+    dense::mix(term.levels, rows_.padded(), hashes);
+    for (const Column& values : term.values) dense::mix(values, rows_.padded(), hashes);
+  }
+}
+
+GroupTables GroupTile::zeros() const {
+  GroupTables tables;
+  for (std::size_t f = 0; f < terms_.size(); ++f) {
+    tables.terms.push_back(Matrix::Zero(terms_[f].step * groups_[f].width(), groups_[f].levels));
+  }
+  for (const Crossing& crossing : crossings_) {
+    const Index width = groups_[crossing.first].width() * groups_[crossing.second].width();
+    tables.pairs.push_back(Matrix::Zero(std::ssize(crossing.levels), width));
+  }
+  return tables;
+}
+
+GroupTables from_slots(const Layout& layout, const std::vector<Grouping>& groups,
+                       GroupTables sums) {
+  for (std::size_t f = 0; f < sums.terms.size(); ++f) {
+    const Index p = layout.design.columns, q = groups[f].width(), step = step_of(layout, groups[f]);
+    Matrix table(groups[f].levels, q * (p + q));
+    each_level(table.rows(), [&](Index l) {
+      thread_local std::vector<double> row;
+      row.assign(p + q, 0.0);
+      for (Index a = 0; a < q; ++a) {
+        const double* slots = &sums.terms[f](a * step, l);
+        layout.from_slots(slots, row.data());
+        std::copy_n(slots + layout.slots(), q, row.data() + p);
+        for (Index j = 0; j < p + q; ++j) table(l, a * (p + q) + j) = row[j];
+      }
+    });
+    sums.terms[f] = std::move(table);
+  }
+  return sums;
+}
+
+GroupTables to_slots(const Layout& layout, const std::vector<Grouping>& groups,
+                     const GroupTables& form) {
+  GroupTables tables{{}, form.pairs};
+  for (std::size_t f = 0; f < form.terms.size(); ++f) {
+    const Index p = layout.design.columns, q = groups[f].width(), step = step_of(layout, groups[f]);
+    Matrix& table = tables.terms.emplace_back(Matrix::Zero(q * step, groups[f].levels));
+    each_level(table.cols(), [&](Index l) {
+      thread_local std::vector<double> row;
+      row.resize(p + q);
+      for (Index a = 0; a < q; ++a) {
+        for (Index j = 0; j < p + q; ++j) row[j] = form.terms[f](l, a * (p + q) + j);
+        layout.to_slots(row.data(), &table(a * step, l));
+        std::copy_n(row.data() + p, q, &table(a * step + layout.slots(), l));
+      }
+    });
+  }
+  return tables;
+}
+
+}  // namespace likely::glm

@@ -1,0 +1,350 @@
+#include "glm/solver/elimination.hpp"
+
+#include "base/parallel.hpp"
+
+namespace likely::glm {
+namespace {
+
+// Each row of a "stack" holds a small matrix by rows, so that arithmetic runs down all the levels.
+Matrix transposed(const Matrix& stack, Index rows) {
+  const Index cols = stack.cols() / rows;
+  Matrix out(stack.rows(), stack.cols());
+  for (Index a = 0; a < rows; ++a) {
+    for (Index b = 0; b < cols; ++b) out.col(b * rows + a) = stack.col(a * cols + b);
+  }
+  return out;
+}
+
+// The first has square matrices of this size.
+Matrix times(const Matrix& left, const Matrix& right, Index size) {
+  const Index cols = right.cols() / size;
+  Matrix out(right.rows(), right.cols());
+  for (Index a = 0; a < size; ++a) {
+    for (Index j = 0; j < cols; ++j) {
+      auto column = out.col(a * cols + j);
+      column = left.col(a * size).cwiseProduct(right.col(j));
+      for (Index b = 1; b < size; ++b)
+        column += left.col(a * size + b).cwiseProduct(right.col(b * cols + j));
+    }
+  }
+  return out;
+}
+
+Matrix repeated(const Matrix& one, Index count) {
+  return Matrix(one.transpose()).reshaped().transpose().replicate(count, 1);
+}
+
+// left times each matrix times right'.
+Matrix between(const Matrix& left, const Matrix& stack, const Matrix& right) {
+  const Matrix half = times(repeated(left, stack.rows()), stack, left.rows());
+  return transposed(
+      times(repeated(right, stack.rows()), transposed(half, left.rows()), right.rows()),
+      right.rows());
+}
+
+// The block of each level's own effects, from a table of sums.
+Matrix own_blocks(const Matrix& table, Index q) {
+  const Index step = table.cols() / q;
+  Matrix stack(table.rows(), q * q);
+  for (Index a = 0; a < q; ++a)
+    stack.middleCols(a * q, q) = table.middleCols((a + 1) * step - q, q);
+  return stack;
+}
+
+Matrix table_of(const Matrix& with_dense, const Matrix& own, Index q, Index p) {
+  Matrix table(own.rows(), q * (p + q));
+  for (Index a = 0; a < q; ++a) {
+    table.middleCols(a * (p + q), p) = with_dense.middleCols(a * (with_dense.cols() / q), p);
+    table.middleCols(a * (p + q) + p, q) = own.middleCols(a * q, q);
+  }
+  return table;
+}
+
+// The matrix of each pair's first level.
+Matrix by_pair(const Matrix& stack, const Crossing& crossing) {
+  Matrix out(std::ssize(crossing.levels), stack.cols());
+  for (Index j = 0; j < stack.cols(); ++j) {
+    for (Index l = 0; l < stack.rows(); ++l) {
+      std::fill(out.col(j).data() + crossing.starts[l], out.col(j).data() + crossing.starts[l + 1],
+                stack(l, j));
+    }
+  }
+  return out;
+}
+
+constexpr Index kRun = 4096;
+
+}  // namespace
+
+template <class Body>
+void Elimination::each_entry(Index level, Body body) const {
+  Index entry = starts_[level];
+  for (Index c = 0; c + 1 < std::ssize(terms_); ++c) {
+    const Crossing& crossing = (*crossings_)[c];
+    for (Index pair = crossing.starts[level]; pair < crossing.starts[level + 1]; ++pair) {
+      for (Index b = 0; b < terms_[c + 1].width; ++b) body(c, pair, b, entry++);
+    }
+  }
+}
+
+Elimination::Elimination(const Objective& objective, const Sums& sums, Matrix& matrix)
+    : columns_(objective.coordinates.dense()),
+      dense_(matrix.rows()),
+      crossings_(objective.shape().crossings) {
+  Index first = columns_, size = dense_;
+  for (const Grouping& group : objective.shape().groups) {
+    const Index q = group.width(), count = group.levels * q;
+    const Matrix* root = objective.penalty ? objective.penalty->root(std::ssize(terms_)) : nullptr;
+    terms_.push_back(
+        {group.levels, q, first, size, root ? *root : Matrix::Identity(q, q), root != nullptr});
+    first += count;
+    if (terms_.size() > 1) size += count;
+  }
+  matrix.conservativeResizeLike(Matrix::Zero(size, size));
+  add_other_terms(sums, matrix);
+  factor_levels(sums);
+  const auto [levels, q] = std::pair(terms_[0].levels, terms_[0].width);
+  y_ = times(transposed(t_, q), with_dense(sums, 0), q);
+  gather_pairs(sums);
+
+  const Index pieces = std::max<Index>(ceil_div(levels, kRun), 1);
+  matrix.topLeftCorner(dense_, dense_) -=
+      ordered_sum(pieces, workers_for(pieces), [&](Index piece, int) {
+        Matrix total = Matrix::Zero(dense_, dense_);
+        for (Index a = 0; a < q; ++a) {
+          const Matrix part =
+              y_.block(piece * kRun, a * dense_, std::min(kRun, levels - piece * kRun), dense_);
+          total += product(part.transpose(), part);
+        }
+        return total;
+      });
+  for (Index l = 0; l < levels && size > dense_; ++l) {
+    if (l % 256 == 255) check_interrupt();
+    for (Index a = 0; a < q; ++a) {
+      const double* values = values_.col(a).data();
+      for (Index i = starts_[l]; i < starts_[l + 1]; ++i) {
+        double* column = matrix.col(places_[i]).data();
+        for (Index j = 0; j < dense_; ++j) column[j] -= values[i] * y_(l, a * dense_ + j);
+        for (Index j = starts_[l]; j < starts_[l + 1]; ++j)
+          column[places_[j]] -= values[i] * values[j];
+      }
+    }
+  }
+  matrix.bottomLeftCorner(size - dense_, dense_) =
+      matrix.topRightCorner(dense_, size - dense_).transpose();
+}
+
+// The stack of a term's information with the columns and the extra parameters.
+Matrix Elimination::with_dense(const Sums& sums, Index f) const {
+  const Term& term = terms_[f];
+  Matrix stack(term.levels, term.width * dense_);
+  for (Index a = 0; a < term.width; ++a) {
+    stack.middleCols(a * dense_, columns_) =
+        sums.groups.terms[f].middleCols(a * (columns_ + term.width), columns_);
+    stack.middleCols(a * dense_ + columns_, dense_ - columns_) =
+        sums.border.middleRows(term.first + a * term.levels, term.levels);
+  }
+  return stack;
+}
+
+void Elimination::add_other_terms(const Sums& sums, Matrix& matrix) const {
+  for (Index f = 1; f < std::ssize(terms_); ++f) {
+    const auto& [levels, q, first, place, root, random] = terms_[f];
+    const Matrix dense = times(repeated(root.transpose(), levels), with_dense(sums, f), q);
+    const Matrix own =
+        between(root.transpose(), own_blocks(sums.groups.terms[f], q), root.transpose());
+    for (Index a = 0; a < q; ++a) {
+      matrix.block(0, place + a * levels, dense_, levels) =
+          dense.middleCols(a * dense_, dense_).transpose();
+      for (Index b = 0; b < q; ++b) {
+        matrix.block(place + a * levels, place + b * levels, levels, levels).diagonal() =
+            own.col(a * q + b).array() + (random && a == b);
+      }
+    }
+  }
+  for (Index c = std::ssize(terms_) - 1; c < std::ssize(sums.groups.pairs); ++c) {
+    const Crossing& crossing = (*crossings_)[c];
+    const Term &one = terms_[crossing.first], &other = terms_[crossing.second];
+    const Matrix stack =
+        between(one.root.transpose(), sums.groups.pairs[c], other.root.transpose());
+    for (Index e = 0; e < stack.cols(); ++e) {
+      for (Index l = 0; l < one.levels; ++l) {
+        for (Index pair = crossing.starts[l]; pair < crossing.starts[l + 1]; ++pair) {
+          const Index i = one.place + e / other.width * one.levels + l;
+          const Index j = other.place + e % other.width * other.levels + crossing.levels[pair];
+          matrix(i, j) = matrix(j, i) = stack(pair, e);
+        }
+      }
+    }
+  }
+}
+
+// Gram and Schmidt's process under each level's block. An effect that no row informs is held.
+void Elimination::factor_levels(const Sums& sums) {
+  const auto& [levels, q, first, place, root, random] = terms_[0];
+  Matrix blocks = between(root.transpose(), own_blocks(sums.groups.terms[0], q), root.transpose());
+  for (Index a = 0; a < q && random; ++a) blocks.col(a * q + a).array() += 1;
+  const Matrix diagonal = blocks;
+  k_ = repeated(Matrix::Identity(q, q), levels);
+  for (Index a = 0; a < q; ++a) {
+    const Eigen::ArrayXd pivots = blocks.col(a * q + a);
+    const Eigen::ArrayXd kept =
+        (pivots > 1e-14 * diagonal.col(a * q + a).array().abs()).cast<double>();
+    const Eigen::ArrayXd safe = kept * pivots + (1 - kept), inverse = kept / safe;
+    for (const double pivot : safe) log_determinant += std::log(pivot);
+    for (Index b = a + 1; b < q; ++b) {
+      const Vector share = blocks.col(a * q + b).array() * inverse;
+      for (Index c = 0; c < q; ++c) {
+        k_.col(c * q + b) -= share.cwiseProduct(k_.col(c * q + a));
+        blocks.col(b * q + c) -= share.cwiseProduct(blocks.col(a * q + c));
+      }
+    }
+    for (Index c = 0; c < q; ++c) k_.col(c * q + a).array() *= inverse.sqrt();
+  }
+  t_ = times(repeated(root, levels), k_, q);
+}
+
+void Elimination::gather_pairs(const Sums& sums) {
+  const Index levels = terms_[0].levels, q = terms_[0].width;
+  if (terms_.size() == 1) return;
+  std::vector<Matrix> stacks;
+  starts_.assign(levels + 1, 0);
+  for (Index c = 0; c + 1 < std::ssize(terms_); ++c) {
+    const Crossing& crossing = (*crossings_)[c];
+    const Matrix half =
+        between(Matrix::Identity(q, q), sums.groups.pairs[c], terms_[c + 1].root.transpose());
+    stacks.push_back(times(by_pair(transposed(t_, q), crossing), half, q));
+    for (Index l = 0; l <= levels; ++l) starts_[l] += crossing.starts[l] * terms_[c + 1].width;
+  }
+  places_.resize(starts_.back());
+  values_.resize(starts_.back(), q);
+  for (Index l = 0; l < levels; ++l) {
+    each_entry(l, [&](Index c, Index pair, Index b, Index entry) {
+      const Term& other = terms_[c + 1];
+      places_[entry] = other.place + b * other.levels + (*crossings_)[c].levels[pair];
+      for (Index a = 0; a < q; ++a) values_(entry, a) = stacks[c](pair, a * other.width + b);
+    });
+  }
+}
+
+Vector Elimination::solve(const Vector& gradient, const Cholesky& rest) const {
+  const Index levels = terms_[0].levels, q = terms_[0].width, extras = dense_ - columns_;
+  const auto effects = [](auto& values, Index first, const Term& term) {
+    return values.segment(first, term.levels * term.width).reshaped(term.levels, term.width);
+  };
+  const auto each_value = [&](auto body) {
+    for (Index l = 0; l + 1 < std::ssize(starts_); ++l) {
+      for (Index a = 0; a < q; ++a) {
+        for (Index i = starts_[l]; i < starts_[l + 1]; ++i) body(l, a, places_[i], values_(i, a));
+      }
+    }
+  };
+  Matrix own = times(transposed(t_, q), effects(gradient, columns_, terms_[0]), q);
+  Vector x(gradient.size() - levels * q);
+  x.head(dense_) << gradient.head(columns_), gradient.tail(extras);
+  for (const Term& term : std::span(terms_).subspan(1)) {
+    effects(x, term.place, term) = product(effects(gradient, term.first, term), term.root);
+  }
+  for (Index j = 0; j < q * dense_; ++j) x[j % dense_] -= y_.col(j).dot(own.col(j / dense_));
+  each_value([&](Index l, Index a, Index place, double value) { x[place] -= value * own(l, a); });
+  x = rest.solve(std::move(x));
+  for (Index j = 0; j < q * dense_; ++j) own.col(j / dense_) -= x[j % dense_] * y_.col(j);
+  each_value([&](Index l, Index a, Index place, double value) { own(l, a) -= value * x[place]; });
+
+  Vector step(gradient.size());
+  step.head(columns_) = x.head(columns_);
+  step.tail(extras) = x.segment(columns_, extras);
+  effects(step, columns_, terms_[0]) = times(t_, own, q);
+  for (const Term& term : std::span(terms_).subspan(1)) {
+    effects(step, term.first, term) = product(effects(x, term.place, term), term.root.transpose());
+  }
+  return step;
+}
+
+// With B the eliminated rows times the inverse, a level's block is T (I + B Y') T', and its entries
+// with the rest are -T B.
+SelectedInverse Elimination::select(const Matrix& rest) const {
+  const Index levels = terms_[0].levels, q = terms_[0].width;
+  SelectedInverse out{rest.topLeftCorner(dense_, dense_)};
+  Matrix b(levels, q * dense_), b_values(values_.rows(), q);
+  Matrix middle = repeated(Matrix::Identity(q, q), levels);
+  parallel_for(ceil_div(levels, kRun / 8), [&](Index piece) {
+    const Index first = piece * (kRun / 8), count = std::min(kRun / 8, levels - first);
+    for (Index a = 0; a < q; ++a) {
+      b.block(first, a * dense_, count, dense_) =
+          product(y_.block(first, a * dense_, count, dense_), out.dense);
+      for (Index l = first; l < first + count && !starts_.empty(); ++l) {
+        const double* values = values_.col(a).data();
+        for (Index i = starts_[l]; i < starts_[l + 1]; ++i) {
+          const double* column = rest.col(places_[i]).data();
+          double total = 0;
+          for (Index j = 0; j < dense_; ++j) {
+            b(l, a * dense_ + j) += values[i] * column[j];
+            total += y_(l, a * dense_ + j) * column[j];
+          }
+          for (Index j = starts_[l]; j < starts_[l + 1]; ++j)
+            total += values[j] * column[places_[j]];
+          b_values(i, a) = total;
+          for (Index c = 0; c < q; ++c) middle(l, a * q + c) += total * values_(i, c);
+        }
+      }
+      for (Index j = 0; j < q * dense_; ++j) {
+        middle.col(a * q + j / dense_).segment(first, count) +=
+            b.col(a * dense_ + j % dense_)
+                .segment(first, count)
+                .cwiseProduct(y_.col(j).segment(first, count));
+      }
+    }
+  });
+  const auto add_term = [&](const Term& term, const Matrix& with_dense, const Matrix& spherical) {
+    out.spherical.push_back(spherical.colwise().sum().reshaped(term.width, term.width));
+    out.groups.terms.push_back(
+        table_of(with_dense, between(term.root, spherical, term.root), term.width, columns_));
+  };
+  b = times(-t_, b, q);
+  add_term(terms_[0], b, times(k_, transposed(times(k_, middle, q), q), q));
+  for (Index c = 0; c + 1 < std::ssize(terms_); ++c) {
+    const Term& term = terms_[c + 1];
+    const Index w = term.width;
+    Matrix dense(term.levels, w * dense_), own(term.levels, w * w);
+    for (Index a = 0; a < w; ++a) {
+      const Index place = term.place + a * term.levels;
+      dense.middleCols(a * dense_, dense_) = rest.block(place, 0, term.levels, dense_);
+      for (Index e = 0; e < w; ++e) {
+        own.col(a * w + e) =
+            rest.block(place, term.place + e * term.levels, term.levels, term.levels).diagonal();
+      }
+    }
+    add_term(term, times(repeated(term.root, term.levels), dense, w), own);
+    out.groups.pairs.emplace_back(std::ssize((*crossings_)[c].levels), q * w);
+  }
+  for (Index l = 0; l + 1 < std::ssize(starts_); ++l) {
+    each_entry(l, [&](Index c, Index pair, Index e, Index entry) {
+      for (Index a = 0; a < q; ++a)
+        out.groups.pairs[c](pair, a * terms_[c + 1].width + e) = b_values(entry, a);
+    });
+  }
+  for (Index c = 0; crossings_ && c < std::ssize(*crossings_); ++c) {
+    const Crossing& crossing = (*crossings_)[c];
+    const Term &one = terms_[crossing.first], &other = terms_[crossing.second];
+    if (crossing.first == 0) {
+      Matrix& stack = out.groups.pairs[c];
+      stack = between(Matrix::Identity(q, q), times(by_pair(-t_, crossing), stack, q), other.root);
+      continue;
+    }
+    Matrix stack(std::ssize(crossing.levels), one.width * other.width);
+    for (Index e = 0; e < stack.cols(); ++e) {
+      for (Index l = 0; l < one.levels; ++l) {
+        for (Index pair = crossing.starts[l]; pair < crossing.starts[l + 1]; ++pair) {
+          stack(pair, e) =
+              rest(other.place + e % other.width * other.levels + crossing.levels[pair],
+                   one.place + e / other.width * one.levels + l);
+        }
+      }
+    }
+    out.groups.pairs.push_back(between(one.root, stack, other.root));
+  }
+  return out;
+}
+
+}  // namespace likely::glm

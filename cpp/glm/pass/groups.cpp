@@ -24,6 +24,15 @@ std::vector<std::int32_t> levels_of(const Grouping& term, const Numbers& keep) {
   return levels;
 }
 
+// Rows seldom come in the order of their levels, and a large table is far from the cache.
+LIKELY_INLINE void prefetch(const Matrix& table, const Column& levels, Index count) {
+  for (Index i = 0; i < count && table.size() > 100'000; ++i) {
+    const double* own = table.col(static_cast<Index>(levels[i] >= 0 ? levels[i] : 0)).data();
+    for (Index j = 0; j < std::min<Index>(table.rows() + 7, 64); j += 8)
+      __builtin_prefetch(own + j, 0, 2);
+  }
+}
+
 // Calls body(level) in parallel.
 void each_level(Index levels, const auto& body) {
   constexpr Index kRun = 8192;
@@ -148,6 +157,7 @@ void GroupTile::add_gram(const Tile& tile, const double* w, GroupTables& tables)
   for (std::size_t f = 0; f < terms_.size(); ++f) {
     const Term& term = terms_[f];
     const Index length = tables.terms[f].rows();
+    prefetch(tables.terms[f], term.levels, rows_.count);
     double* table = tables.terms[f].data();
     for (const Column& values : term.values) {
       each_pack(rows_.padded(), [&](Index i) {
@@ -175,6 +185,7 @@ void GroupTile::add_quadratic(const Tile& tile, const GroupTables& tables, doubl
   for (std::size_t f = 0; f < terms_.size(); ++f) {
     const Term& term = terms_[f];
     const Index length = tables.terms[f].rows();
+    prefetch(tables.terms[f], term.levels, rows_.count);
     const double* table = tables.terms[f].data();
     for (const Column& values : term.values) {
       tile.dot_by_group(term.levels, length, table, products);

@@ -5,6 +5,8 @@
 namespace likely::glm {
 namespace {
 
+constexpr Index kRun = 4096;
+
 // Each row of a "stack" holds a small matrix by rows, so that arithmetic runs down all the levels.
 Matrix transposed(const Matrix& stack, Index rows) {
   const Index cols = stack.cols() / rows;
@@ -30,6 +32,15 @@ Matrix times(const Matrix& left, const Matrix& right, Index size) {
   return out;
 }
 
+// The same in place, a run of levels at a time.
+void multiply(const Matrix& left, Matrix& right, Index size) {
+  parallel_for(ceil_div(right.rows(), kRun), [&](Index piece) {
+    const Index first = piece * kRun, count = std::min(kRun, right.rows() - first);
+    right.middleRows(first, count) =
+        times(left.middleRows(first, count), right.middleRows(first, count), size);
+  });
+}
+
 Matrix repeated(const Matrix& one, Index count) {
   return Matrix(one.transpose()).reshaped().transpose().replicate(count, 1);
 }
@@ -51,13 +62,19 @@ Matrix own_blocks(const Matrix& table, Index q) {
   return stack;
 }
 
-Matrix table_of(const Matrix& with_dense, const Matrix& own, Index q, Index p) {
-  Matrix table(own.rows(), q * (p + q));
-  for (Index a = 0; a < q; ++a) {
-    table.middleCols(a * (p + q), p) = with_dense.middleCols(a * (with_dense.cols() / q), p);
-    table.middleCols(a * (p + q) + p, q) = own.middleCols(a * q, q);
+// In place, as the stack may be as large as the data.
+Matrix table_of(Matrix with_dense, const Matrix& own, Index q, Index p) {
+  const Index step = with_dense.cols() / q, width = q * (p + q);
+  with_dense.conservativeResize(Eigen::NoChange, std::max(width, with_dense.cols()));
+  const bool widens = step < p + q;
+  for (Index k = 0; k < q * p; ++k) {
+    const Index e = widens ? q * p - 1 - k : k;
+    with_dense.col(e / p * (p + q) + e % p) = with_dense.col(e / p * step + e % p);
   }
-  return table;
+  for (Index a = 0; a < q; ++a)
+    with_dense.middleCols(a * (p + q) + p, q) = own.middleCols(a * q, q);
+  with_dense.conservativeResize(Eigen::NoChange, width);
+  return with_dense;
 }
 
 // The matrix of each pair's first level.
@@ -71,8 +88,6 @@ Matrix by_pair(const Matrix& stack, const Crossing& crossing) {
   }
   return out;
 }
-
-constexpr Index kRun = 4096;
 
 }  // namespace
 
@@ -104,7 +119,8 @@ Elimination::Elimination(const Objective& objective, const Sums& sums, Matrix& m
   add_other_terms(sums, matrix);
   factor_levels(sums);
   const auto [levels, q] = std::pair(terms_[0].levels, terms_[0].width);
-  y_ = times(transposed(t_, q), with_dense(sums, 0), q);
+  y_ = with_dense(sums, 0);
+  multiply(transposed(t_, q), y_, q);
   gather_pairs(sums);
 
   const Index pieces = std::max<Index>(ceil_div(levels, kRun), 1);
@@ -296,13 +312,13 @@ SelectedInverse Elimination::select(const Matrix& rest) const {
       }
     }
   });
-  const auto add_term = [&](const Term& term, const Matrix& with_dense, const Matrix& spherical) {
+  const auto add_term = [&](const Term& term, Matrix with_dense, const Matrix& spherical) {
     out.spherical.push_back(spherical.colwise().sum().reshaped(term.width, term.width));
-    out.groups.terms.push_back(
-        table_of(with_dense, between(term.root, spherical, term.root), term.width, columns_));
+    out.groups.terms.push_back(table_of(
+        std::move(with_dense), between(term.root, spherical, term.root), term.width, columns_));
   };
-  b = times(-t_, b, q);
-  add_term(terms_[0], b, times(k_, transposed(times(k_, middle, q), q), q));
+  multiply(-t_, b, q);
+  add_term(terms_[0], std::move(b), times(k_, transposed(times(k_, middle, q), q), q));
   for (Index c = 0; c + 1 < std::ssize(terms_); ++c) {
     const Term& term = terms_[c + 1];
     const Index w = term.width;

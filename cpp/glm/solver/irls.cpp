@@ -153,6 +153,8 @@ Status Irls::run(const Goal& goal) {
 bool Irls::line_search(Weighting weighting, bool may_extend) {
   const double length = step.length, size = point.sums.fit.size;
   const double most = 2 / step.move.tail(std::ssize(extras_)).lpNorm<Eigen::Infinity>();
+  // The information has all that it needs of these, and they may be as large as the data.
+  point.sums.groups = {};
   Trial low{0, 0, step.decrement}, high{kInfinity}, best = low;
   double share = std::min(1.0, most);
   for (int count = 0; count < 60 && share * length > 1e-17; ++count) {
@@ -196,6 +198,8 @@ bool Irls::line_search(Weighting weighting, bool may_extend) {
     }
     if (weighting == Weighting::expected) weighting = Weighting::observed;
   }
+  if (best.share == 0 && objective.coordinates.effects > 0)
+    point = objective.at(point.coef, point.weighting);
   if (best.share == 0) return false;
   Point next = objective.at(point.coef + best.share * step.move, weighting);
   rule.moved(point, next);

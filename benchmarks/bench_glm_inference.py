@@ -107,6 +107,36 @@ cat(format(c(seconds, t(answer)), digits=12))
     race(f"{job}, logistic 200k x 10", ours, {"R": seconds}, None, 20, headline=job != "drop1")
 
 
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R")
+@pytest.mark.parametrize(("family", "link"), [("binomial", "logit"), ("gaussian", "identity")])
+def test_step(race, tmp_path, family, link):
+    # Half of the terms are noise.
+    x = design(200_000, 20)
+    frame = pd.DataFrame(x).add_prefix("x").assign(y=response(x[:, :10], family, link))
+    frame.to_numpy(float).ravel().tofile(tmp_path / "rows")
+    call = "lm(y ~ ., rows)" if family == "gaussian" else "glm(y ~ ., binomial, rows)"
+    script = f"""
+cells <- readBin("{tmp_path / "rows"}", "double", 4200000)
+rows <- as.data.frame(matrix(cells, ncol=21, byrow=TRUE))
+names(rows) <- c(paste0("x", 0:19), "y")
+fit <- {call}
+seconds <- system.time(chosen <- step(fit, trace=0))
+cat(seconds[["user.self"]] + seconds[["sys.self"]], attr(terms(chosen), "term.labels"))
+"""
+    seconds, *terms = subprocess.check_output(["Rscript", "-e", script], text=True).split()
+    fit = lk.glm("y ~ .", frame, family)
+    assert fit.step().terms == terms
+    race(f"step, {family} 200k x 20", fit.step, {"R": float(seconds)}, None, 30)
+
+
+def test_wald_test_of_a_big_factor(record):
+    data = {"g": np.arange(30_000) % 1500, "y": np.random.default_rng(0).poisson(2, 30_000)}
+    fit = lk.glm("y ~ C(g)", data, "poisson")
+    share = best_time(lambda: fit.test("g")) / best_time(fit.update)
+    record(f"Wald test of a factor with 1,500 levels: {share:.2f} times the fit's time (limit 1)")
+    assert share < 1
+
+
 def test_an_empty_level(record):
     healthy = problems.policies(2_000_000)
     empty = healthy.assign(y=healthy["y"].where(healthy["f5"] != "f5_017", 0))

@@ -32,6 +32,9 @@ SHARES /= SHARES.sum(axis=1, keepdims=True)
 
 #: How to make one of each class that no release has had yet, by a label.
 UNRELEASED = {
+    "estimates": lambda: lk.lm("y ~ g + x", DATA).avg_comparisons("g"),
+    "marginal means": lambda: lk.lm("y ~ g + x", DATA).marginal_means("g"),
+    "evaluation": lambda: lk.glm("flag ~ x", DATA, "binomial").evaluate(DATA),
     "mantel haenszel": lambda: lk.mantel_haenszel([[[8, 2], [4, 6]], [[5, 5], [2, 8]]]),
 }
 

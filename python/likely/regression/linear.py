@@ -92,6 +92,9 @@ class LinearFit(GLMFit):
         """
         return super().anova(test or "f", type=type)
 
+    def _figures(self) -> dict[str, object]:
+        return super()._figures() | {"R-squared": self.r_squared}
+
     def _profile(self, level: float, places: list[int]) -> Floats:
         """Inverting the F test gives Student's limits, which are exact."""
         self._require_likelihood("A profile interval")

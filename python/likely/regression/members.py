@@ -98,6 +98,11 @@ class TermFit(RegressionFit):
             return self._term_places(name)
         return super()._places(name)
 
+    def _figures(self) -> dict[str, object]:
+        model = {"Response": self._model.response_label, "Family": self._family.describe()}
+        errors = {"Standard errors": self._settings.get("errors", "")}
+        return model | errors | super()._figures()
+
     def _label(self) -> str:
         text = self.formula or f"{len(self.terms):,} predictors"
         return " ".join(text.split())

@@ -132,6 +132,11 @@ class WaldFit(TermFit):
         return "sandwich" in self._settings
 
     @property
+    def _has_joint_extra(self) -> bool:
+        """Whether an extra parameter is estimated with the coefficients and enters `cov`."""
+        return self._family.holding_theta().estimates_extras
+
+    @property
     def _on_boundary(self) -> bool:
         """Of the means. At an infinite theta the coefficients are an ordinary Poisson fit's."""
         return self.status == "boundary" and self.theta != math.inf

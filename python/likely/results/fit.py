@@ -278,6 +278,10 @@ class Fit(Result):
             raise InputError("test='f' needs regressions. Leave it out for a likelihood ratio.")
         return ratio, float(chi_squared_p(max(ratio, 0.0), df))
 
+    def _figures(self) -> dict[str, object]:
+        """What a table of several fits says of this one as a whole."""
+        return {"Observations": self.nobs, "Log-likelihood": self.loglik, "AIC": self.aic}
+
     def _label(self) -> str:
         """What a table of several fits calls this one."""
         return self.summary().title.removesuffix(" fit by maximum likelihood")

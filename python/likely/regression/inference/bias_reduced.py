@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from likely._native import core
 from likely._types import Floats
 from likely.data import factors
 from likely.data.design.model import Batch
@@ -73,7 +72,8 @@ class BiasReduced:
     def _cluster_sums(self, weights: Floats, rows: Floats) -> Floats:
         from scipy.sparse import csr_array
 
-        return np.asarray(csr_array((weights, np.arange(len(weights)), self._starts)) @ rows)
+        shape = len(self._starts) - 1, len(weights)
+        return np.asarray(csr_array((weights, np.arange(shape[1]), self._starts), shape) @ rows)
 
     def _adjust(self, weighted: Floats, variances: Floats) -> Floats:
         """v B^(-1/2) T within each cluster, where B = v (I + L R') v."""
@@ -135,10 +135,7 @@ def _gather(fit: WaldFit, way: Any, root: Floats) -> tuple[Floats, int, list[Flo
     def work(batch: Batch) -> list[tuple[Any, ...]]:
         labels, used = labels_of(batch, way)[0], used_flags(batch)
         information, eta = source.information(batch), source.describe(batch, "link")[:, 0]
-        # The error of the mean, where that of the predictor is 1, is the slope of the link.
-        slope = core.glm.mean_intervals(source.predictor.family.native, eta, np.ones_like(eta), 0)[
-            1
-        ]
+        slope = source.predictor.family.native.inverse_link(eta, order=1)
         scale = np.sqrt(information * units_of(batch))
         columns = (
             source.design(batch, root) * scale[:, None],

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from likely._types import Floats
+from likely._types import Array, Floats
 from likely.regression.inference.submodels import constraints_of, places_of
 from likely.regression.wald_fit import WaldFit
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def _triangle(matrix: Floats) -> Floats:
+def _triangle(matrix: Array) -> Floats:
     return np.asarray(np.linalg.qr(matrix, "r"))
 
 

@@ -19,16 +19,17 @@ from likely.regression.wald_fit import WaldFit
 def ratio(fit: WaldFit, smaller: WaldFit) -> float:
     """The fall in deviance, or NaN unless `smaller` is a special case of `fit`."""
     own, other = fit._family, smaller._family
-    with_theta = own.estimates_theta and other.name in ("poisson", "negative_binomial")
-    same_family = with_theta or (own.name, own.shape, False) == (
+    limit = "poisson" if own.estimates_theta else own.name
+    with_extra = own.estimates_extras and other.name in (own.name, limit)
+    same_family = with_extra or (own.name, own.shape, False) == (
         other.name,
         other.shape,
-        other.estimates_theta,
+        other.estimates_extras,
     )
     firth = fit._settings.get("firth") or smaller._settings.get("firth")
     if firth or not (same_family and own.link == other.link and _spans(fit, smaller)):
         return math.nan
-    if with_theta:
+    if with_extra:
         return 2 * (fit.loglik - smaller.loglik)
     return smaller.deviance - fit.deviance
 

@@ -75,8 +75,12 @@ def cooks_distance(fit: WaldFit) -> Any:
 
     def work(batch: Batch) -> Floats:
         if not source.predictor.family.classes:
-            hat, pearson = source.leverage(batch), source.describe(batch, "pearson")[:, 0]
-            return np.where(hat < 1, np.square(pearson / (1 - hat)) * hat / divisor, np.nan)
+            hat, distances = source.leverage(batch), source.describe(batch, "pearson")[:, 0]
+            hat[hat == 1] = np.nan
+            distances /= 1 - hat
+            distances *= distances
+            distances *= hat
+            return np.divide(distances, divisor, out=distances)
         # The squared length of the first-order move (Lesaffre and Albert 1989).
         steps = source.corrected(batch, 1) / units_of(batch)[:, None]
         rows, lengths = np.flatnonzero(used_flags(batch)), np.full(batch.count, np.nan)
@@ -94,6 +98,8 @@ class _Deletion:
     def __init__(self, fit: WaldFit) -> None:
         self.source = RowScores.of(fit)
         self.deviance = math.nan if fit._is_perfect else fit.deviance
+        # The deviance of a family with a precision is no sum of squares, and there is no scale.
+        self.scaled = not fit._has_joint_extra
         self.df = fit.df_resid - 1 if fit.df_resid > 1 else math.nan
 
     def __call__(self, batch: Batch) -> tuple[Floats, Floats, Floats]:
@@ -103,6 +109,8 @@ class _Deletion:
             1 - self.source.leverage(batch),
         )
         free[free == 0] = np.nan
+        if not self.scaled:
+            return residuals, free, np.ones_like(free)
         rest = self.deviance - residuals**2 / free
         return (
             residuals,
@@ -129,7 +137,7 @@ def dfbetas(fit: WaldFit) -> Any:
     deletion, maximum = _Deletion(fit), fit._maximum
     with np.errstate(all="ignore"):
         scales = np.where(np.isfinite(fit.coef), maximum.unscaled.diagonal() ** -0.5, np.nan)
-    moves = maximum.inverse @ fit._in_basis(np.eye(len(scales))).T
+    moves = deletion.source.bread @ fit._in_basis(np.eye(len(scales))).T
 
     def work(batch: Batch) -> Floats:
         residuals, free, sigma = deletion(batch)

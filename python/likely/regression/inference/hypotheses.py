@@ -71,18 +71,27 @@ class HypothesisTest(Result):
         return Report(_TITLES[self.method], facts, notes=[self.note] if self.note else [])
 
 
-def rows_of(fit: TermFit, hypothesis: Any) -> Floats:
-    """The combinations of the coefficients that a name, a dict, a list or a matrix stands for."""
-    names, terms, size = fit._names, fit._model.encoder.terms, len(fit.coef)
-    formula = fit._model.encoder.formula
-    if formula and isinstance(hypothesis, str) and hypothesis not in (*terms, *names):
+def _term_places(fit: TermFit, hypothesis: Any) -> list[int] | None:
+    """The coefficients that are not aliased, if the hypothesis names a term in any spelling."""
+    if not isinstance(hypothesis, str) or hypothesis in fit._names:
+        return None
+    formula, terms = fit._model.encoder.formula, fit._model.encoder.terms
+    if formula and hypothesis not in terms:
         labels = dict(zip(map(frozenset, formula.terms), terms, strict=True))
         with suppress(InputError, ValueError, KeyError):
             [written] = parse_formula(f"`(response)` ~ {hypothesis}").terms
             hypothesis = labels[frozenset(written)]
-    if isinstance(hypothesis, str) and hypothesis in terms and hypothesis not in names:
-        aliased = set(fit._maximum.dropped)
-        return unit_rows([j for j in fit._term_places(hypothesis) if j not in aliased], size)
+    if hypothesis not in terms:
+        return None
+    aliased = set(fit._maximum.dropped)
+    return [j for j in fit._term_places(hypothesis) if j not in aliased]
+
+
+def rows_of(fit: TermFit, hypothesis: Any) -> Floats:
+    """The combinations of the coefficients that a name, a dict, a list or a matrix stands for."""
+    names, terms, size = fit._names, fit._model.encoder.terms, len(fit.coef)
+    if (places := _term_places(fit, hypothesis)) is not None:
+        return unit_rows(places, size)
     if isinstance(hypothesis, str | Mapping):
         row = np.zeros((1, size))
         for name, weight in (
@@ -111,7 +120,13 @@ def rows_of(fit: TermFit, hypothesis: Any) -> Floats:
 @np.errstate(all="ignore")
 def test(fit: WaldFit, hypothesis: Any, value: Any, method: str) -> HypothesisTest:
     check_choice("method", method, _TITLES)
-    rows, targets = rows_of(fit, hypothesis), as_numbers(value, "value")
+    places, targets = _term_places(fit, hypothesis), as_numbers(value, "value")
+    if places and method == "wald" and targets.ndim == 0 and _is_ordinary(fit):
+        # A large factor needs no matrix of weights, only a block of the covariance.
+        effects = whitened(fit.coef[places] - targets, fit.cov.take(places, 0).take(places, 1))
+        if np.isfinite(effects).all():
+            return HypothesisTest(method, float(effects @ effects), len(places), fit._df)
+    rows = rows_of(fit, hypothesis)
     require_finite(rows, "hypothesis", "Give finite weights.")
     require_finite(targets, "value", "Give finite values.")
     if targets.shape not in ((), (len(rows),)):
@@ -141,6 +156,11 @@ def test(fit: WaldFit, hypothesis: Any, value: Any, method: str) -> HypothesisTe
     if found.note:
         warn(DataWarning(found.note))
     return found
+
+
+def _is_ordinary(fit: WaldFit) -> bool:
+    """Whether `cov` has all its digits, and nothing stands against a test."""
+    return not (fit._is_robust or fit._maximum.basis.refined or math.isnan(fit._df))
 
 
 def _independent(rows: Floats) -> bool:
@@ -200,8 +220,12 @@ def _refitted(fit: WaldFit, rows: Floats, targets: Floats, method: str) -> Hypot
     if fit._settings.get("firth"):
         raise InputError("There is no score test for Firth's fit. Use method='lrt'.")
     coef = null.basis.from_centred(null.coef)
+    joint = fit._has_joint_extra
+    native = (fit._family.at(null.parameters) if joint else fit._family).native
     sums = fit._data.sums(
-        core.glm.Request(fit._family.native, null.basis, "basis", coef, "expected", null.separating)
+        core.glm.Request(
+            native, null.basis, "basis", coef, "expected", null.separating, extras=joint
+        )
     )
     statistic = np.divide(_quadratic(sums.score, sums.information), fit.dispersion)
     return HypothesisTest(method, float(statistic), len(rows))

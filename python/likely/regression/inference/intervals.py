@@ -38,10 +38,10 @@ def predict_interval(
     predictor = replace(fit._predictor(), covariance=fit._covariance)
     critical, classes = critical_value(level, fit._df), fit.classes
     dispersion = fit.dispersion if kind == "observation" else None
-    # The variance beyond rounding error. A new observation has its own on top.
-    excess = None
-    if fit._is_robust and dispersion is None and not fit._family.classes:
-        excess = replace(predictor, covariance=fit._covariance - fit._rounding)
+    # An error no larger than rounding gives is none. A new observation has its own on top.
+    rounding = None
+    if fit._is_robust and dispersion is None:
+        rounding = replace(predictor, covariance=fit._rounding)
     place = fit._model.roles.places.get("weights", "")
     if dispersion is not None and weights is None and data is not None and place != "":
         weights = _weights_column(place, data)
@@ -53,7 +53,9 @@ def predict_interval(
         )
         if np.isnan(critical):
             columns["lower"] = columns["upper"] = columns["fit"] * np.nan
-        if excess and (lost := excess.describe(batch, "variance", own=own)[:, 0] < 0).any():
+        if rounding:
+            floor = rounding.interval(batch, scale, 0.0, None, own)["se"]
+            lost = (columns["se"] <= floor) & (floor > 0)
             columns |= {k: np.where(lost, np.nan, v) for k, v in columns.items() if k != "fit"}
         index = batch.frame.index
         if own:

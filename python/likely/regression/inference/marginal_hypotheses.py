@@ -61,4 +61,4 @@ def _columns(coding: Coding, reduced: bool) -> Floats:
     """The variable's columns in a term, at each level or for each of its own columns."""
     if not coding.is_indicators(reduced):
         return coding.matrix(reduced)
-    return np.equal.outer(coding.places(reduced), range(coding.width(reduced))).astype(float)
+    return np.equal.outer(coding.places(reduced)[:-1], range(coding.width(reduced))).astype(float)

@@ -130,7 +130,8 @@ def _same_rows(first: WaldFit, second: WaldFit) -> bool:
 
 def _aic(fit: WaldFit, loss: Loss, k: float = 2) -> float:
     """Of a model that falls short of the fit by `loss`, with the same theta."""
-    deviance = max(fit.deviance + loss.deviance, 0.0)
+    deviance = fit.deviance + loss.deviance
+    deviance = deviance if fit._family.fixed_dispersion else max(deviance, 0.0)
     return k * (fit._parameters - loss.df) - 2 * fit._loglik_at(deviance)
 
 
@@ -220,7 +221,7 @@ def step(fit: F, scope: str | None, k: float) -> F:
         _require_same_rows(fit, new)
         if _aic(new, unchanged, k) > _aic(fit, unchanged, k) + 1e-7:
             break
-        if move.startswith("+") or new._family != fit._family:
+        if move.startswith("+") or new.theta != fit.theta:
             floors.clear()
         fit = new
     # The last fit is made again only to say what is wrong with it.
@@ -247,7 +248,7 @@ def _best_move(fit: WaldFit, upper: Sequence[Term], k: float, floors: dict[Any, 
     terms = dict(zip(fit.terms, formula.terms, strict=True))
 
     def bound(name: str) -> float:
-        floor = max(floors.get(frozenset(terms[name]), 0.0) - fit.deviance, 0.0)
+        floor = max(floors.get(frozenset(terms[name]), -math.inf) - fit.deviance, 0.0)
         return _aic(fit, Loss(len(fit._term_places(name)), floor), k)
 
     best, move = _aic(fit, Loss(0, 0.0), k) - 1e-7, ""

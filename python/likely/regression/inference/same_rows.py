@@ -61,8 +61,11 @@ def agree(fit: WaldFit, other: WaldFit) -> bool | None:
     if not math.isfinite(own):
         return None
     found = _deviance(other, rows, named, columns)
-    allowed = 1e-7 * own + 4 * math.sqrt(own * other._pearson_floor) + 4 * other._pearson_floor
-    return abs(found - own) <= allowed + 1e-12 * other.nobs * other._family.fixed_dispersion
+    size, floor = (
+        abs(own) + other.nobs * other._family.fixed_dispersion * 1e-5,
+        other._pearson_floor,
+    )
+    return abs(found - own) <= 1e-7 * size + 4 * (math.sqrt(size * floor) + floor)
 
 
 def _deviance(fit: WaldFit, rows: Rows, offsets: dict[str, str], columns: list[str]) -> float:

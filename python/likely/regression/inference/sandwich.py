@@ -1,5 +1,6 @@
 """Covariances that do not trust the model's variance (White 1980; Liang and Zeger 1986)."""
 
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,6 +27,8 @@ def robust(fit: F, kind: str, cluster: Any) -> F:
         raise InputError("kind='cr2' needs cluster=. Without clusters, use 'hc2'.")
     if cluster is not None and kind in _POWERS:
         raise InputError(f"kind={kind!r} takes no cluster=. Use 'hc0', 'hc1' or 'cr2'.")
+    if fit._has_joint_extra and kind not in ("hc0", "hc1"):
+        raise InputError(f"kind={kind!r} does not cover the {fit.family} family. Use 'hc1'.")
     with np.errstate(all="ignore"):
         found, joint_df = _settings(fit, kind, cluster)
     kept = {name: value for name, value in fit._settings.items() if name not in _SANDWICH}
@@ -81,27 +84,32 @@ def _settings(fit: WaldFit, kind: str, cluster: Any) -> tuple[dict[str, Any], An
     return found, joint_df
 
 
+def _require_defined(kind: str, defined: Any) -> None:
+    if not defined:
+        raise InputError(
+            f"A row has leverage 1, so {kind.upper()} is undefined. Use 'hc1', or pool its level."
+        )
+
+
 def _row_meat(fit: WaldFit, kind: str) -> Floats:
     maximum = fit._maximum
-    if kind not in _POWERS:
+    if kind not in _POWERS and not fit._has_joint_extra:
         coef = maximum.basis.from_centred(maximum.coef)
         request = core.glm.Request(
             fit._family.native, maximum.basis, "basis", coef, "hc0", maximum.separating
         )
         return fit._data.sums(request).information
-    source, power = RowScores.of(fit), _POWERS[kind]
+    source, power = replace(RowScores.of(fit), by_unit=True), _POWERS.get(kind, 0)
 
     def work(batch: Batch) -> tuple[Floats, int]:
+        if not source.predictor.family.classes and source.extra is None:
+            # A row that has no part in the fit has a leverage of NaN.
+            free = np.fmin(1 - source.leverage(batch), 1)
+            _require_defined(kind, free.all())
+            return source.squares(batch, free**-power), batch.fingerprint or 0
         scores = source.corrected(batch, power) / np.sqrt(units_of(batch))[:, None]
-        if np.isnan(scores).any():
-            raise InputError(
-                f"A row has leverage 1, so {kind.upper()} is undefined. "
-                "Use 'hc1', or pool its level."
-            )
-        if scores.shape[1] == 1:
-            meat = source.gram(batch, scores[:, 0] ** 2)
-        else:
-            meat = clusters.squared_sums(source, batch, scores, np.arange(batch.count), batch.count)
+        _require_defined(kind, not np.isnan(scores).any())
+        meat = clusters.squared_sums(source, batch, scores, np.arange(batch.count), batch.count)
         return meat, batch.fingerprint or 0
 
     meat, fingerprint = fit._data.reduce(work, lambda a, b: (a[0] + b[0], a[1] + b[1]))

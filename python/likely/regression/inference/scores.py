@@ -24,14 +24,30 @@ class RowScores:
     Its results cover every row of a batch. A row stands for as many units as its frequency.
     """
 
-    #: Its covariance is the bread: the inverse information in the basis.
+    #: Its covariance is the bread: the inverse information in the basis, with any extra
+    #: parameter held.
     predictor: Predictor
     separating: Floats | None
+    #: The score of the coefficients that moves them as a unit score of the extra parameter does.
+    extra: Floats | None = None
+    #: Whether each unit of a row is a group of its own, so that their squares add.
+    by_unit: bool = False
 
     @classmethod
     def of(cls, fit: WaldFit) -> Self:
         maximum = fit._maximum
-        return cls(replace(fit._predictor(), covariance=maximum.inverse), maximum.separating)
+        bread, extra = maximum.inverse, None
+        if fit._has_joint_extra:
+            cross, variance = maximum.inverse_border[:-1, 0], maximum.inverse_border[-1, 0]
+            free, extra = bread.diagonal() > 0, np.zeros(len(bread))
+            extra[free] = np.linalg.solve(bread[np.ix_(free, free)], cross[free])
+            bread = bread - np.outer(cross, cross) / variance
+        return cls(replace(fit._predictor(), covariance=bread), maximum.separating, extra)
+
+    @property
+    def bread(self) -> Floats:
+        assert self.predictor.covariance is not None
+        return self.predictor.covariance
 
     def describe(self, batch: Batch, quantity: str) -> Floats:
         return self.predictor.describe(batch, quantity, self.separating)
@@ -53,15 +69,14 @@ class RowScores:
         return self.describe(batch, "information")[:, 0]
 
     def corrected(self, batch: Batch, power: float) -> Floats:
-        """The scores times (I - H)^-power for each unit's own block H of the hat matrix.
+        """The scores times (I - H)^-power, for each unit's block H of a multinomial hat matrix.
 
         They are NaN where that has an eigenvalue of 1, and 0 in rows that have no part in the fit.
         """
         used = used_flags(batch)
         scores = np.where(used[:, None], self.scores(batch), 0)
-        if not self.predictor.family.classes:
-            free = 1 - np.nan_to_num(self.leverage(batch), copy=False)
-            return np.asarray(scores / np.where(free > 0, free**power, np.nan)[:, None])
+        if not power:
+            return scores
         rows, weights = np.flatnonzero(used), batch.columns.get("weights", np.ones(batch.count))
         means = self.describe(batch, "mean")[:, 1:]
         for run, covariance in self.predictor.class_covariances(batch, rows):
@@ -86,14 +101,36 @@ class RowScores:
         """The score of the coefficients in the basis, for each of the first `count` groups."""
         basis = core.glm.Basis(*self.predictor.basis)
         request = core.glm.Request(self.predictor.family.native, basis, measure=True)
-        return core.glm.group_sums(batch.rows, request, scores, groups, count)
+        sums = core.glm.group_sums(batch.rows, request, scores, groups, count)
+        if self.extra is not None:
+            inside = used_flags(batch) & (groups >= 0) & (groups < count)
+            totals = np.bincount(groups[inside], self._extra_scores(batch)[inside], count)
+            sums += np.outer(totals, self.extra)
+        return sums
 
-    def gram(self, batch: Batch, weights: Floats) -> Floats:
-        """X' diag(weights) X in the basis, for one linear predictor."""
-        columns = {"y": np.zeros(batch.count), "weights": weights}
-        rows = Batch(batch.model, batch.frame, batch.blocks, columns, used_flags(batch)).rows
-        basis, zeros = core.glm.Basis(*self.predictor.basis), np.zeros_like(self.predictor.coef)
-        request = core.glm.Request(LEAST_SQUARES.native, basis, "basis", zeros, "expected")
+    def _extra_scores(self, batch: Batch) -> Floats:
+        """By the log of the extra parameter, from differences of the log-density."""
+        from scipy import stats
+
+        family, mean, step = self.predictor.family, self.describe(batch, "mean")[:, 0], 1e-3
+        assert family.kind.tails
+        logs = [
+            family.kind.tails(stats, mean, 1.0, family.shape * np.exp(k * step)).logpdf(
+                batch.columns["y"]
+            )
+            for k in (-2, -1, 1, 2)
+        ]
+        slopes = np.array([1, -8, 8, -1]) / (12 * step) @ logs * batch.columns.get("weights", 1)
+        return np.asarray(slopes * (np.sqrt(units_of(batch)) if self.by_unit else units_of(batch)))
+
+    def squares(self, batch: Batch, factors: Floats) -> Floats:
+        """The sum over units of the outer products of their scores, each times its row's factor."""
+        # A score is proportional to its prior weight.
+        columns = batch.columns | {"weights": factors * batch.columns.get("weights", 1)}
+        rows = Batch(batch.model, batch.frame, batch.blocks, columns, batch.keep).rows
+        native, basis = self.predictor.family.native, core.glm.Basis(*self.predictor.basis)
+        coef = basis.from_centred(self.predictor.coef)
+        request = core.glm.Request(native, basis, "basis", coef, "hc0", self.separating)
         return core.glm.evaluate(rows, request).information
 
 

@@ -1,4 +1,4 @@
-"""Figures of simulated data. It writes three PNG files to the folder given, or the current one."""
+"""Figures of simulated data. It writes four PNG files to the folder given, or the current one."""
 
 import sys
 from pathlib import Path
@@ -23,6 +23,24 @@ days = pd.DataFrame({"heat": rng.normal(size=n), "rain": rng.exponential(size=n)
 days["calls"] = rng.poisson(np.exp(3 + 0.3 * days["heat"] - 0.1 * days["rain"]))
 days.loc[4321, "calls"] = 130
 save(lk.glm("calls ~ heat + rain", days, "poisson").plot()[0, 0].figure, "diagnostics.png")
+
+# Rare claims that are commoner in the young and the old, which a straight line misses.
+figure, axes = plt.subplots(2, 3, figsize=(12, 6.4), layout="constrained")
+own, n = np.random.default_rng(1), 40_000
+cars = pd.DataFrame({"age": own.integers(18, 85, n), "fuel": own.choice(["diesel", "petrol"], n)})
+risk = ((cars["age"] - 55) / 30) ** 2 + 0.3 * (cars["fuel"] == "diesel")
+cars["claims"] = own.poisson(np.exp(risk - 3))
+straight = lk.glm("claims ~ age + fuel", cars, "poisson")
+curved = lk.glm("claims ~ ns(age, df=4) * fuel", cars, "poisson")
+banded = lk.glm("claims ~ cut(age, [17, 25, 35, 50, 70, 90]) + fuel", cars, "poisson")
+straight.plot("binned_residuals", "age", ax=axes[0, 0])
+straight.plot("calibration", by="age", ax=axes[0, 1])
+curved.plot("effect", "age", by="fuel", ax=axes[0, 2])
+curved.plot("effect", "age", ax=axes[1, 0], color="purple", label="spline")
+banded.plot("effect", "age", ax=axes[1, 0], color="teal", label="bands", title="Two fits")
+banded.marginal_means("age", by="fuel").plot(ax=axes[1, 1])
+curved.avg_comparisons("fuel", "ratio", at={"age": [20, 40, 60, 80]}).plot(ax=axes[1, 2])
+save(figure, "effects.png")
 
 figure, axes = plt.subplots(2, 3, figsize=(12, 6.4), layout="constrained")
 assay = pd.DataFrame({"dose": [1, 2, 4, 8, 16, 32], "dead": [1, 3, 7, 14, 17, 20], "insects": 20})

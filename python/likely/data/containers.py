@@ -52,3 +52,9 @@ def list_labels(data: Any) -> list[Any]:
     # The `columns` of an Arrow table are its data.
     labels: Any = getattr(data, "column_names" if library_of(data) == "pyarrow" else "columns", ())
     return labels.tolist() if hasattr(labels, "tolist") else list(labels)
+
+
+def name_of(values: object) -> str | None:
+    """The name of a column that is given by its name, or as a named series."""
+    name = values if isinstance(values, str) else getattr(values, "name", None)
+    return name if isinstance(name, str) and name else None

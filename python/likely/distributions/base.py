@@ -9,6 +9,7 @@ import numpy as np
 from likely._types import Array, Floats
 from likely.data.alignment import require_aligned
 from likely.data.arrays import as_numbers, check_weights, first_cell, require_finite
+from likely.data.containers import name_of
 from likely.distributions.fitting.observations import with_rows
 from likely.distributions.fitting.passes import Batch, Rows, as_batch, require_ordered_limits
 from likely.distributions.fitting.result import DistributionFit
@@ -182,7 +183,7 @@ class Distribution(Result):
             progress: Whether to show a bar over data read in batches. By default it appears after
                 two seconds, on a terminal or in a notebook.
         """
-        return with_rows(
+        fit = with_rows(
             partial(cls._fit, fixed=fixed),
             x,
             data,
@@ -194,6 +195,8 @@ class Distribution(Result):
             upper=upper,
             truncated=truncated,
         )
+        fit._set(_column=name_of(x))
+        return fit
 
     def to_scipy(self) -> Any:
         """The same distribution as a frozen one of `scipy.stats`."""

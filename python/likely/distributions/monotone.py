@@ -12,6 +12,7 @@ from likely._native import core
 from likely._types import Floats
 from likely.data.alignment import require_aligned
 from likely.data.arrays import as_numbers, as_vector, first_cell, require_finite
+from likely.data.containers import name_of
 from likely.distributions.families.counts import Binomial
 from likely.distributions.parameters import COUNT
 from likely.errors import InputError
@@ -45,7 +46,7 @@ def monotone_binomial(
     table = core.likelihood.monotone_curve(doses, hits, sizes, bool(increasing))
     if table is None:
         _refuse(doses, hits, sizes)
-    return MonotoneBinomial(table, bool(increasing))
+    return MonotoneBinomial(table, bool(increasing), name_of(x))
 
 
 def _refuse(doses: Floats, hits: Floats, sizes: Floats) -> NoReturn:
@@ -74,10 +75,13 @@ class MonotoneBinomial(Result):
     successes: Floats
     trials: Floats
     increasing: bool
+    #: Of the column, for an axis.
+    _name: str | None = None
 
     plot = plotted_by("monotone_curve")
 
-    def __init__(self, table: Floats, increasing: bool) -> None:
+    def __init__(self, table: Floats, increasing: bool, name: str | None = None) -> None:
+        self._set(_name=name)
         self._set(
             x=table[0], successes=table[1], trials=table[2], prob=table[3], increasing=increasing
         )

@@ -17,6 +17,7 @@ from likely._types import Floats
 from likely.data.alignment import require_aligned
 from likely.data.arrays import as_numbers, as_vector, first_cell
 from likely.data.bases import ns
+from likely.data.containers import name_of
 from likely.distributions.families.tabulated import Tabulated
 from likely.distributions.fitting.result import NoMaximumError, int_if_whole
 from likely.distributions.parameters import NON_NEGATIVE, POSITIVE, REAL, Values
@@ -162,6 +163,7 @@ def smooth_counts(
 
     found = regress(centres, seen, sizes, df, basis == "spline", knots_at)
     smooth = SmoothCounts(centres, seen, sizes, *found)
+    smooth._set(_names=(name_of(x), name_of(counts)))
     _warn_of_overdispersion(smooth)
     return smooth
 
@@ -199,6 +201,8 @@ class SmoothCounts(Result):
     fit: GLMFit
     _basis: _Basis
     _exposure: Floats | None
+    #: Of the columns of `x` and `counts`, for the axes.
+    _names: tuple[str | None, str | None] = (None, None)
 
     plot = plotted_by("smooth_curve")
 

@@ -99,9 +99,9 @@ def name_ticks(axis: Any, names: Sequence[object]) -> None:
     across = axis.axis_name == "x"
     step = -(-len(names) // _MOST_TICKS)
     texts = [short(name, 26 if across else 40) for name in names[::step]]
-    crowded = across and (max(map(len, texts)) + 2) * len(texts) > 72
-    style = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    if crowded and len(texts) > _MOST_TICKS // 2:
+    cramped = across and (max(map(len, texts)) + 2) * len(texts) > 72
+    style = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if cramped else {}
+    if cramped and len(texts) > _MOST_TICKS // 2:
         # Slanted names need more room than upright ones.
         style = {"rotation": 90}
     style |= {"fontsize": "small"} if len(texts) > 15 else {}
@@ -116,12 +116,14 @@ def whole_ticks(axis: Any) -> None:
 
 def log_ticks(axis: Any) -> None:
     """Makes an axis logarithmic, with plain numbers on it."""
-    from matplotlib.ticker import LogLocator, NullFormatter
+    from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
     getattr(axis.axes, f"set_{axis.axis_name}scale")("log")
     decades = np.ptp(np.log10(axis.get_view_interval()))
     subs = (1, 1.5, 2, 3, 5, 7) if decades < 1 else (1, 2, 5) if decades < 2.5 else (1,)
-    axis.set_major_locator(LogLocator(subs=subs))
+    axis.set_major_locator(
+        MaxNLocator(5, steps=[1, 2, 5, 10]) if decades < 0.5 else LogLocator(subs=subs)
+    )
     axis.set_major_formatter("{x:g}")
     axis.set_minor_formatter(NullFormatter())
 

@@ -16,7 +16,20 @@ from likely.results.wald import Estimate
 def monotone_curve(
     fit: MonotoneBinomial, p: float | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """The monotone curve over the observed proportions, and where it crosses `p`, if given."""
+    """The monotone curve over the observed proportions, and where it crosses `p`, if given.
+
+    Args:
+        fit: From `monotone_binomial`.
+        p: A probability whose crossing is marked.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> lk.monotone_binomial([1, 2, 3], [1, 4, 9], 10).plot().get_title()
+        'Rising curve'
+    """
     require(fit, MonotoneBinomial, "a fit from monotone_binomial")
     crossing, ax = None if p is None else fit.crossing(p), axes(ax)
     turns = np.flatnonzero(fit.prob[1:] != fit.prob[:-1])
@@ -29,22 +42,35 @@ def monotone_curve(
     ax.plot(fit.x[corners], fit.prob[corners])
     observed(ax, fit.x, fit.successes / fit.trials, fit.trials)
     ax.set_ylim(-0.04, 1.04)
-    label(ax, "x", "Probability", f"{'Rising' if fit.increasing else 'Falling'} curve")
+    label(ax, fit._name or "x", "Probability", f"{'Rising' if fit.increasing else 'Falling'} curve")
     return ax if crossing is None or p is None else mark_crossing(ax, crossing, p)
 
 
 @styled
 def smooth_curve(fit: SmoothCounts, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
-    """The curve of `smooth_counts` in its band, over the observed counts or rates."""
+    """The curve of `smooth_counts` in its band, over the observed counts or rates.
+
+    Args:
+        fit: From `smooth_counts`.
+        level: The confidence level.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> lk.smooth_counts(np.arange(8), [3, 4, 6, 9, 8, 7, 4, 3], df=2).plot().get_ylabel()
+        'Count'
+    """
     require(fit, SmoothCounts, "a fit from smooth_counts")
     grid, exposure = np.linspace(fit.x.min(), fit.x.max(), 300), fit._exposure
     band, ax = fit.predict_interval(grid, level), axes(ax)
     canvas.curve(ax, grid, band["fit"], band["lower"], band["upper"])
     weights = np.ones(len(fit.x)) if exposure is None else exposure
     means(ax, *binned_means(fit.x, fit.counts / weights, weights, 200 if len(fit.x) <= 200 else 60))
-    return label(
-        ax, "x", "Count" if exposure is None else "Rate", f"Smoothed counts, df = {fit.df}"
-    )
+    x, counts = fit._names
+    y = counts or "Count" if exposure is None else f"Rate of {counts}" if counts else "Rate"
+    return label(ax, x or "x", y, f"Smoothed counts, df = {fit.df}")
 
 
 def mark_crossing(ax: Axes, dose: Estimate, p: float) -> Axes:

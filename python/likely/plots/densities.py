@@ -24,6 +24,17 @@ def density(distribution: Univariate | DistributionFit[Any], *, ax: Axes | None 
 
     A histogram would misplace censored values, so a censored fit shows its survival curve instead,
     over Kaplan and Meier's.
+
+    Args:
+        distribution: A distribution of one number, or its fit.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> lk.Poisson(3).plot().get_ylabel()
+        'Probability'
     """
     require(distribution, Univariate | DistributionFit, "a distribution of one number, or its fit")
     if isinstance(distribution, DistributionFit):
@@ -40,7 +51,20 @@ def density(distribution: Univariate | DistributionFit[Any], *, ax: Axes | None 
 
 @styled
 def distribution_fit(fit: DistributionFit[Any], *, ax: Any = None) -> Any:
-    """Two panels: `density` and `qq`. `ax` is two axes, or one for the density alone."""
+    """Two panels: `density` and `qq`.
+
+    Args:
+        fit: A fitted distribution of one number.
+        ax: Two axes, or one for the density alone.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> fit = lk.Gamma.fit("wait", data={"wait": [1.2, 0.7, 3.1, 2.2]})
+        >>> fit.plot()[0].get_xlabel()
+        'wait'
+    """
     require(fit, DistributionFit, "a fitted distribution")
     sample_of(fit)
     grid = panels(ax, 1, 2)
@@ -57,7 +81,21 @@ def prior_posterior(
     level: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
-    """The prior and the posterior of one parameter, with its credible interval shaded."""
+    """The prior and the posterior of one parameter, with its credible interval shaded.
+
+    Args:
+        model: From `conjugate`.
+        name: The parameter. By default, the first.
+        level: The probability of the interval.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> lk.conjugate(lk.Bernoulli, lk.Beta(2, 2)).update([1, 1, 0]).plot().get_title()
+        'After 3 observations'
+    """
     require(model, ConjugateModel, "a model from conjugate")
     name = model.names[0] if name is None else name
     check_choice("name", name, model.names)
@@ -112,7 +150,7 @@ def _draw(ax: Axes, dist: Univariate, limits: tuple[float, float], **style: Any)
 
 def _fitted(fit: DistributionFit[Any], ax: Axes | None) -> Axes:
     (x, weights, censored), dist = sample_of(fit)[:3], fit.dist
-    ax = axes(ax)
+    ax, name = axes(ax), fit._column or "Value"
     if censored is not None and censored.any():
         values, seen, lost = tallied(x, weights, censored)
         # The QQ plot shows the far tail, which here would squash the rest.
@@ -123,10 +161,8 @@ def _fitted(fit: DistributionFit[Any], ax: Axes | None) -> Axes:
         style = "steps-post" if dist.discrete else "default"
         [line] = ax.plot(grid, dist.sf(grid), color="C1", drawstyle=style)
         legend = [(steps, "Kaplan-Meier"), (line, "fitted")]
-        return label(ax, "Value", "Share beyond", repr(dist), legend)
+        return label(ax, name, "Share beyond", repr(dist), legend)
     bars, edges = histogram(ax, x, weights, whole=dist.discrete)
     line = _draw(ax, dist, (edges[0], edges[-1]), color="C1")
     ax.set_ylim(0, min(ax.get_ylim()[1], 2 * bars.get_data().values.max()))
-    return label(
-        ax, "Value", _height_name(dist), repr(dist), [(bars, "observed"), (line, "fitted")]
-    )
+    return label(ax, name, _height_name(dist), repr(dist), [(bars, "observed"), (line, "fitted")])

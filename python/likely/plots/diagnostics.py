@@ -46,7 +46,20 @@ def diagnostics(fit: GLMFit, *, ax: Any = None) -> Any:
 
 @styled
 def residuals(fit: GLMFit, *, ax: Axes | None = None) -> Axes:
-    """Residuals against the linear predictor, with their local mean, which should stay at 0."""
+    """Residuals against the linear predictor, with their local mean, which should stay at 0.
+
+    Args:
+        fit: From `glm` or `lm`, with no penalty.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> fit = lk.lm([1, 2, 3, 4, 5], [2, 1, 4, 3, 6])
+        >>> fit.plot("residuals").get_ylabel()
+        'Pearson residual'
+    """
     return _residuals(FittedRows(fit), axes(ax))
 
 
@@ -111,13 +124,39 @@ def _binned(
 
 @styled
 def scale_location(fit: GLMFit, *, ax: Axes | None = None) -> Axes:
-    """The size of the residuals against the linear predictor, with their local root mean square."""
+    """The size of the residuals against the linear predictor, with their local root mean square.
+
+    Args:
+        fit: From `glm` or `lm`, with no penalty.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> fit = lk.lm([1, 2, 3, 4, 5], [2, 1, 4, 3, 6])
+        >>> fit.plot("scale_location").get_title()
+        'Spread'
+    """
     return _scale(FittedRows(fit), axes(ax))
 
 
 @styled
 def leverage(fit: GLMFit, *, ax: Axes | None = None) -> Axes:
-    """Residuals against leverage. The three rows of greatest Cook's distance are numbered."""
+    """Residuals against leverage. The three rows of greatest Cook's distance are numbered.
+
+    Args:
+        fit: From `glm` or `lm`, with no penalty.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> fit = lk.lm([1, 2, 3, 4, 5], [2, 1, 4, 3, 6])
+        >>> fit.plot("leverage").get_xlabel()
+        'Leverage'
+    """
     return _leverage(FittedRows(fit), axes(ax))
 
 

@@ -1,4 +1,4 @@
-"""How distances crowd together."""
+"""The concentration of distances in high dimensions."""
 
 from likely.neighbors.concentration import Concentration, ConcentrationCurve
 from likely.plots.canvas import Axes, axes, label, log_ticks, require
@@ -8,7 +8,20 @@ from likely.plots.thinning import histogram
 
 @styled
 def concentration(result: Concentration, *, ax: Axes | None = None) -> Axes:
-    """Each point's distance to its nearest and its farthest. In high dimension the two meet."""
+    """Each point's distance to its nearest and its farthest. In high dimension the two meet.
+
+    Args:
+        result: From `distance_concentration`.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> points = np.random.default_rng(0).random((50, 20))
+        >>> lk.distance_concentration(points).plot().get_xlabel()
+        'Distance (euclidean)'
+    """
     require(result, Concentration, "the result of distance_concentration")
     ax, legend = axes(ax), []
     for name, color in (("nearest", "C0"), ("farthest", "C1")):
@@ -29,7 +42,19 @@ def concentration(result: Concentration, *, ax: Axes | None = None) -> Axes:
 
 @styled
 def concentration_curve(curve: ConcentrationCurve, *, ax: Axes | None = None) -> Axes:
-    """The mean ratio of the nearest to the farthest distance, against dimension."""
+    """The mean ratio of the nearest to the farthest distance, against dimension.
+
+    Args:
+        curve: From `curse_of_dimensionality`.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> lk.curse_of_dimensionality(n=20, dimensions=[2, 10], rng=0).plot().get_xlabel()
+        'Dimension'
+    """
     require(curve, ConcentrationCurve, "the result of curse_of_dimensionality")
     ax, order = axes(ax), curve.dimensions.argsort()
     legend = [

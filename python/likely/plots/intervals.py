@@ -38,8 +38,20 @@ def coefficients(
     """Each estimate on its confidence interval. A penalised fit has no intervals.
 
     Args:
+        fit: Any fit.
         names: Which to draw. By default all but the intercept, or of many the 30 farthest from 0 in
             standard errors.
+        level: The confidence level.
+        method: "wald" or "profile".
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> fit = lk.lm([1, 2, 3, 4, 5], [2, 1, 4, 3, 6])
+        >>> fit.plot("coefficients").get_title()
+        'Estimates with 95% intervals'
     """
     require(fit, Fit, "a fit")
     shrunk, places = isinstance(fit, PenalisedFit), {name: j for j, name in enumerate(fit.names)}
@@ -132,6 +144,20 @@ def profile(
 
     The interval of this `level` is where it stays above the dashed line. The parabola behind the
     Wald interval is dotted. `name` is by default the last parameter.
+
+    Args:
+        fit: A fit with a likelihood and no penalty.
+        name: The parameter.
+        level: The confidence level.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> fit = lk.Gamma.fit([1.2, 0.7, 3.1, 2.2, 1.9])
+        >>> fit.plot("profile", "shape").get_xlabel()
+        'shape'
     """
     require(fit, GLMFit | LikelihoodFit, "a fit with a likelihood and no penalty")
     name = "".join(fit.names[-1:]) if name is None else name

@@ -30,6 +30,19 @@ def validation_curve(selection: Selection, *, ax: Axes | None = None) -> Axes:
     """The training and test loss of each learner, within a standard error.
 
     Learners named by numbers stand at those, and others in order of falling training loss.
+
+    Args:
+        selection: From `select`.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> x = np.arange(30.0)
+        >>> data = {"x": x, "y": np.sqrt(x) + np.cos(7 * x)}
+        >>> lk.select({1: "y ~ x", 2: "y ~ poly(x, 2)"}, data, rng=0).plot().get_title()
+        'Model selection'
     """
     require(selection, Selection, "the result of select")
     names = sorted(selection.ranking, key=lambda name: -selection[name].train_loss)
@@ -45,7 +58,21 @@ def validation_curve(selection: Selection, *, ax: Axes | None = None) -> Axes:
 
 @styled
 def learning_curve(curve: LearningCurve, *, ax: Axes | None = None) -> Axes:
-    """The training and test loss against the training rows, within a standard error."""
+    """The training and test loss against the training rows, within a standard error.
+
+    Args:
+        curve: From `learning_curve`.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> x = np.arange(30.0)
+        >>> data = {"x": x, "y": np.sqrt(x) + np.cos(7 * x)}
+        >>> lk.learning_curve("y ~ x", data, sizes=[10, 20], rng=0).plot().get_xlabel()
+        'Training rows'
+    """
     require(curve, LearningCurve, "the result of learning_curve")
     ax = axes(ax)
     legend = _losses(ax, curve.sizes, *curve._columns().values())
@@ -55,7 +82,21 @@ def learning_curve(curve: LearningCurve, *, ax: Axes | None = None) -> Axes:
 
 @styled
 def fold_losses(validation: Validation, *, ax: Axes | None = None) -> Axes:
-    """The training and test loss of each fold, about their means."""
+    """The training and test loss of each fold, about their means.
+
+    Args:
+        validation: From `validate`.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> x = np.arange(30.0)
+        >>> data = {"x": x, "y": np.sqrt(x) + np.cos(7 * x)}
+        >>> lk.validate("y ~ x", data, rng=0).plot().get_xlabel()
+        'Fold'
+    """
     require(validation, Validation, "the result of validate")
     ax, legend = axes(ax), []
     _, _, train, test = np.array(validation._by_fold).T
@@ -75,7 +116,20 @@ def fold_losses(validation: Validation, *, ax: Axes | None = None) -> Axes:
 def neighbor_curve(
     model: NeighborRegressor | NeighborClassifier, *, ax: Axes | None = None
 ) -> Axes:
-    """The leave-one-out loss of each number of neighbours."""
+    """The leave-one-out loss of each number of neighbours.
+
+    Args:
+        model: From `knn_regressor` or `knn_classifier`, with k chosen by leave-one-out.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> x = np.arange(30.0)
+        >>> lk.knn_regressor(x, np.sqrt(x)).plot().get_xlabel()
+        'k'
+    """
     require(model, NeighborRegressor | NeighborClassifier, "a nearest-neighbour model")
     losses, ax = model.table()["loss"], axes(ax)
     ax.plot(losses.index, losses.to_numpy(), ".-")
@@ -88,7 +142,21 @@ def neighbor_curve(
 def bias_variance(
     parts: BiasVariance | Mapping[Any, BiasVariance], *, ax: Axes | None = None
 ) -> Axes:
-    """The parts of the squared error: bars for one result, or curves for a dict of them by name."""
+    """The parts of the squared error: bars for one result, or curves for a dict of them by name.
+
+    Args:
+        parts: From `bias_variance`, or a dict of such results.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> x = np.arange(30.0)
+        >>> data = {"x": x, "y": np.sqrt(x) + np.cos(7 * x)}
+        >>> lk.bias_variance("y ~ x", data, repeats=10, rng=0).plot().get_ylabel()
+        'Squared error'
+    """
     results = list(parts.values()) if isinstance(parts, Mapping) else [parts]
     if not results:
         raise InputError("parts is empty. Pass at least one result of bias_variance.")

@@ -12,7 +12,21 @@ _NAMED, _DRAWN = 8, 300
 
 @styled
 def penalty_path(path: PenaltyPath, *, ax: Axes | None = None) -> Axes:
-    """Each coefficient against the penalty. The eight that grow largest are named."""
+    """Each coefficient against the penalty. The eight that grow largest are named.
+
+    Args:
+        path: From `glm_path`.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> x = np.arange(30.0)
+        >>> data = {"x": x, "y": np.sqrt(x) + np.cos(7 * x)}
+        >>> lk.glm_path("y ~ x", data).plot().get_xlabel()
+        'Penalty'
+    """
     require(path, PenaltyPath, "the result of glm_path")
     names, ax = path.names, axes(ax)
     sizes = np.abs(path.coefs).max(axis=0)
@@ -31,7 +45,21 @@ def penalty_path(path: PenaltyPath, *, ax: Axes | None = None) -> Axes:
 
 @styled
 def penalty_loss(path: PenaltyPath, *, ax: Axes | None = None) -> Axes:
-    """The cross-validated deviance against the penalty, within a standard error."""
+    """The cross-validated deviance against the penalty, within a standard error.
+
+    Args:
+        path: From `glm_path` with `folds`.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> x = np.arange(30.0)
+        >>> data = {"x": x, "y": np.sqrt(x) + np.cos(7 * x)}
+        >>> lk.glm_path("y ~ x", data, folds=3, rng=0).plot("penalty_loss").get_title()
+        'Choice of penalty'
+    """
     require(path, PenaltyPath, "the result of glm_path")
     loss, se = path.test_loss, path.test_se
     if loss is None or se is None:

@@ -26,13 +26,25 @@ def qq(fit: GLMFit | DistributionFit[Any], *, ax: Axes | None = None) -> Axes:
 
     Censored values give Kaplan-Meier positions. A GLM with no distribution to take quantiles of
     shows its deviance residuals.
+
+    Args:
+        fit: A fitted distribution, or a fit from `glm` or `lm`.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> fit = lk.Gamma.fit([1.2, 0.7, 3.1, 2.2, 1.9])
+        >>> fit.plot("qq").get_xlabel()
+        'Fitted quantile'
     """
     require(fit, GLMFit | DistributionFit, "a fitted distribution or a GLM with no penalty")
     if isinstance(fit, GLMFit):
         return residual_qq(FittedRows(fit), axes(ax))
     x, weights, censored = sample_of(fit)[:3]
     ax = _draw(axes(ax), fit.dist, *ranked(x, weights, censored))
-    return label(ax, "Fitted quantile", "Observed quantile", "QQ plot")
+    return label(ax, "Fitted quantile", f"Observed {fit._column or 'quantile'}", "QQ plot")
 
 
 def sample_of(fit: DistributionFit[Any]) -> Batch:
@@ -95,8 +107,8 @@ def _spread(count: int) -> Array:
     return np.union1d(lower, count - 1 - lower)
 
 
-def _draw(ax: Axes, law: Any, values: Array, shares: Floats) -> Axes:
-    expected = law.ppf(shares)
+def _draw(ax: Axes, dist: Any, values: Array, shares: Floats) -> Axes:
+    expected = dist.ppf(shares)
     ax.plot(expected, values, "o", markersize=3.5, markeredgewidth=0, color="C0", alpha=0.8)
     ends = expected[np.isfinite(expected)]
     ax.plot(*[[ends.min(), ends.max()] if len(ends) else []] * 2, **GUIDE)

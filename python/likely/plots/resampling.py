@@ -12,7 +12,19 @@ from likely.results.permutation import PermutationResult
 
 @styled
 def permutation_null(test: PermutationResult, *, ax: Axes | None = None) -> Axes:
-    """The statistic over random arrangements of the data, against the one observed."""
+    """The statistic over random arrangements of the data, against the one observed.
+
+    Args:
+        test: From a permutation, randomisation or energy test.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> lk.permutation_test([1, 2, 4], [3, 5, 8], rng=0).plot().get_xlabel()
+        'Statistic'
+    """
     require(test, PermutationResult, "the result of a permutation test")
     null, ax = test.null, axes(ax)
     bars, edges = histogram(ax, null)
@@ -35,7 +47,21 @@ def permutation_null(test: PermutationResult, *, ax: Axes | None = None) -> Axes
 def sampling_distribution(
     result: SamplingDistribution, name: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """The estimates of one target, with the normal curve that the Cramér-Rao bound allows."""
+    """The estimates of one target, with the normal curve that the Cramér-Rao bound allows.
+
+    Args:
+        result: From `sampling_distribution`.
+        name: The target. By default, the first.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> means = lk.sampling_distribution(np.mean, lk.Normal(0, 1), 9, "loc", repeats=50, rng=0)
+        >>> means.plot().get_xlabel()
+        'loc'
+    """
     require(result, SamplingDistribution, "the result of sampling_distribution")
     name = result.names[0] if name is None else name
     check_choice("name", name, result.names)

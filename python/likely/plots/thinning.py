@@ -142,10 +142,12 @@ def histogram(
     count = int(np.clip(2.5 * len(values) ** (1 / 3), 5, 80))
     distinct = np.unique(values[pilot(len(values))])
     # Values on a lattice need whole steps of it in each bar, or the bars would comb.
-    gaps = np.diff(distinct[np.isfinite(distinct)])
-    gaps = gaps[gaps > 1e-9 * (high - low)]
-    step = 1.0 if whole else gaps.min(initial=np.inf)
-    if whole or (len(gaps) > 1 and np.allclose(gaps / step, np.rint(gaps / step), atol=1e-3)):
+    spacings = np.diff(distinct[np.isfinite(distinct)])
+    spacings = spacings[spacings > 1e-9 * (high - low)]
+    step = 1.0 if whole else spacings.min(initial=np.inf)
+    if whole or (
+        len(spacings) > 1 and np.allclose(spacings / step, np.rint(spacings / step), atol=1e-3)
+    ):
         low = distinct[distinct >= low][0] - step / 2 if not whole else np.floor(low) - 0.5
         width = step * np.ceil((high - low) / step / max(count, 40 * whole))
         count = int((high - low) // width) + 1

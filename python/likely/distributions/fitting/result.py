@@ -192,6 +192,9 @@ class DistributionFit(LikelihoodFit, Generic[Dist]):
     _rows: Rows
     _weight: float
 
+    #: The name of the column that was fitted, for an axis.
+    _column: str | None = None
+
     @property
     def nobs(self) -> float:  # type: ignore[override]
         """The number of observations, or the sum of their weights."""

@@ -216,7 +216,7 @@ def contrast(fit: TermFit, weights: Any, level: float) -> Estimates:
 
 def _spelt(row: Floats, names: Sequence[str]) -> str:
     """As in `a - 0.5 b`."""
-    used = np.flatnonzero(row).tolist()
+    used = [*np.flatnonzero(row > 0).tolist(), *np.flatnonzero(row < 0).tolist()]
     sizes = {j: "" if abs(row[j]) == 1 else f"{abs(row[j]):.4g} " for j in used[:6]}
     parts = [f"{'-' if row[j] < 0 else '+'} {size}{names[j]}" for j, size in sizes.items()]
     return " ".join(parts + ["..."] * (len(used) > 6)).removeprefix("+ ") or "0"

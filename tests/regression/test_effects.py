@@ -231,6 +231,12 @@ def test_bands_and_labels_in_the_formula():
     assert crossed.value == approx(DATA.groupby(["d", "g"])["y"].mean().tolist())
 
 
+def test_dates_as_levels():
+    days = pd.to_datetime("2020-01-01") + pd.to_timedelta(DATA["d"], "D")
+    found = lk.lm("y ~ C(day)", DATA.assign(day=days)).avg_predictions(at={"day": days.max()})
+    assert found.value == approx(DATA.query("d == 1")["y"].mean())
+
+
 def test_the_coding_does_not_matter():
     other = lk.glm("y ~ C(g, Sum) * poly(x, 2) + scale(z) + C(d) - 1", DATA, "poisson")
     plain = lk.glm("y ~ g * (x + I(x^2)) + z + d", DATA, "poisson")

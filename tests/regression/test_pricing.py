@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx  # noqa: PT013
+from scipy import optimize, stats
 from sklearn import metrics
 
 import likely as lk
@@ -124,6 +125,20 @@ def test_evaluating_the_fits_own_rows_gives_its_deviances(options):
     ):
         assert found.deviance == approx(fit.deviance / fit.nobs)
         assert found.d2 == approx(1 - fit.deviance / fit.null_deviance)
+
+
+def test_the_constant_rate_is_the_familys_own_estimate():
+    fit = lk.glm("I(years^3) ~ area + age", TRAIN, "beta")
+    found = fit.evaluate(TRAIN)
+    assert found.deviance == approx(fit.deviance / fit.nobs)
+    y = TRAIN["years"] ** 3
+
+    def loss(mean):
+        return -stats.beta.logpdf(y, mean * fit.precision, (1 - mean) * fit.precision).sum()
+
+    null = optimize.minimize_scalar(loss, bounds=(0.1, 0.9), options={"xatol": 1e-9}).fun
+    assert found.d2 == approx((null - loss(fit.predict())) / (null - loss(y)))
+    assert np.isnan(FIT.evaluate(TEST.assign(claims=0)).d2)
 
 
 def test_two_classes_in_any_form():

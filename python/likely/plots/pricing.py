@@ -49,6 +49,8 @@ def relativities(
     if len(x) > _MOST_NAMED and not np.array_equal(x, np.arange(len(x))):
         canvas.curve(ax, x, value, lower, upper)
     else:
+        # A second fit on the same axes stands beside the first.
+        x += 0.12 * (sum(line.get_marker() == "o" for line in ax.lines) % 4)
         canvas.intervals(ax, x, value, lower, upper, markersize=6 if len(x) < 50 else 2)
     ax.axhline(1, **GUIDE)
     title = "Relativities" + f" with {100 * level:g}% intervals" * bool((lower < upper).any())

@@ -123,7 +123,7 @@ class Inputs:
             if band and isinstance(column, Factor) and set(values) <= set(self._levels[band]):
                 name = band
             elif (known := self.levels(name)) is not None:
-                _require_known(name, values, known)
+                _require_known(name, values, column, known)
             chosen[name] = values
         return chosen
 
@@ -216,9 +216,9 @@ def _keeps_values(variable: Variable) -> bool:
     return node.kind == "column"
 
 
-def _require_known(name: str, values: list[Any], known: Sequence[Level]) -> None:
-    factor = Factor(np.arange(len(values)), values)
-    for k in np.flatnonzero(factor.find(known) < 0)[:1]:
+def _require_known(name: str, values: list[Any], column: Column, known: Sequence[Level]) -> None:
+    factor = column if isinstance(column, Factor) else Factor(np.arange(len(values)), values)
+    for k in np.flatnonzero(factor.find(known)[factor.codes] < 0)[:1]:
         raise InputError(
             f"at= gives {name} the level {values[k]!r:.60}, which the fit has not seen. "
             f"Choose from {listing(known)}."

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -232,11 +232,13 @@ class Evaluation(Result):
 def evaluate(fit: RegressionFit, source: RowSource) -> Evaluation:
     scored, means = gather(fit, source), fit._predictor().means
     deviance, count = means.deviance(scored.y, scored.mean, scored.prior), scored.counts.sum()
-    null = _null_deviance(fit, scored)
+    # Not every family's deviance is 0 where the means are the responses.
+    null, least = _null_deviance(fit, scored), means.deviance(scored.y, scored.y, scored.prior)
     with np.errstate(all="ignore"):
         ratios = scored.actual.sum(axis=0) / scored.expected.sum(axis=0)
     known = not np.isnan(scored.mean).any()
     ginis = np.array([gini(*lorenz(scored, k)) if known else np.nan for k in range(means.count)])
+    varies = np.ptp(scored.y, axis=0).any() or np.ptp(scored.offset) > 0
     auc = brier = None
     if len(fit.classes or ()) == 2:
         y, mean, prior = scored.y[:, -1], scored.mean[:, -1], scored.prior
@@ -245,7 +247,7 @@ def evaluate(fit: RegressionFit, source: RowSource) -> Evaluation:
         brier = float(np.average(y * (1 - mean) ** 2 + (1 - y) * mean**2, weights=prior))
     return Evaluation(
         deviance=deviance / count,
-        d2=1 - deviance / null if null > 0 else math.nan,
+        d2=(null - deviance) / (null - least) if null > least and varies else math.nan,
         actual_over_expected=ratios if means.count > 1 else float(ratios[0]),
         gini=ginis if means.count > 1 else float(ginis[0]),
         auc=auc,
@@ -255,11 +257,13 @@ def evaluate(fit: RegressionFit, source: RowSource) -> Evaluation:
 
 
 def _null_deviance(fit: RegressionFit, scored: Scored) -> float:
-    """Of an intercept beside the offsets."""
-    if np.ptp(scored.offset) == 0:
+    """Of an intercept beside the offsets, with any other parameter held."""
+    # The mean of classes is their shares. A single response's need not be its average.
+    if scored.y.shape[1] > 1:
         mean = np.broadcast_to(np.average(scored.y, axis=0, weights=scored.prior), scored.y.shape)
         return fit._predictor().means.deviance(scored.y, mean, scored.prior)
-    family, roles = fit._family.holding_theta(), {"weights": scored.prior, "offset": scored.offset}
+    family = replace(fit._family, estimates_extras=False)
+    roles = {"weights": scored.prior, "offset": scored.offset}
     nothing: Array = np.empty((len(scored.y), 0))
     with prepare(nothing, scored.y[:, 0], family, roles, True, "raise", False) as prepared:
         return require_found(maximise(Problem(prepared.rows(), family)), family).deviance

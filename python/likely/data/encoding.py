@@ -1,10 +1,11 @@
 """From a frame to the blocks of a design matrix. Factors stay codes."""
 
+import copy
 import functools
 import itertools
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from likely.data.contrasts import SCHEMES
 from likely.data.evaluation import differentiate, evaluate
 from likely.data.expressions import Variable
 from likely.data.factors import Factor, Level, quoted
-from likely.data.formula import MOST_PENALISED, Formula, Term
+from likely.data.formula import MOST_PENALISED, Formula, GroupTerm, Term
 from likely.data.frames import Frame, numbers_of
 from likely.data.functions.base import Node
 from likely.data.functions.levels import as_factor
@@ -171,11 +172,25 @@ class FormulaEncoder:
             self._spans.append((":".join(own), range(first, len(names))))
         self.names, self.terms = tuple(names), dict(self._spans)
 
+    def without(self, terms: Collection[Term | GroupTerm]) -> "FormulaEncoder":
+        """An encoder that gives these terms columns of zeros, and reads nothing for them."""
+        own = copy.copy(self)
+        own.formula = replace(self.formula, excluded=frozenset(terms))
+        own.columns = own.formula.predictors
+        own._coded_variables = [v for v in self._coded_variables if v in own.formula.variables]
+        own.__dict__.pop("learnt_levels", None)
+        return own
+
     def _choose_contrasts(self) -> dict[Term, list[bool]]:
         """A factor is reduced where the rest of its term is already in the model."""
         choices: dict[Term, list[bool]] = {}
         holders: dict[str, set[int]] = {}
-        has_constant = self.intercept
+        has_constant = self.intercept or bool(self.formula.absorbed)
+        for number, group in enumerate(self.formula.absorbed):
+            absorbed = {variable.core.key for variable in group.factors}
+            for variable in self._coded_variables:
+                if variable.core.key in absorbed:
+                    holders.setdefault(variable.key, set()).add(-1 - number)
         for number, term in enumerate(self.formula.terms):
             if self._plain[number]:
                 holders.setdefault(term[0].key, set()).add(number)
@@ -212,7 +227,9 @@ class FormulaEncoder:
         ):
             if only is not None and label not in only:
                 continue
-            if plain:
+            if self.formula.excluded and term in self.formula.excluded:
+                blocks += [np.zeros(frame.rows or 0, dtype=np.int8)] * len(own)
+            elif plain:
                 blocks.append(self._value(frame, keep, term[0]))
             elif own:
                 values |= {v.key: self._value(frame, keep, v) for v in term if v.key not in values}

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NoReturn, TypeAlias
 
 from likely.data.expressions import (
@@ -26,6 +26,49 @@ Term: TypeAlias = tuple[Variable, ...]
 _Terms: TypeAlias = list[frozenset[int]]
 
 
+def spelt(variable: Variable) -> str:
+    """A variable as a formula must write it."""
+    return quoted(variable.columns[0]) if variable.tree.kind == "column" else variable.text
+
+
+def term_text(term: Term) -> str:
+    return ":".join(map(spelt, term))
+
+
+@dataclass(frozen=True)
+class GroupTerm:
+    """Random effects such as `(1 + x | g)`, or an absorbed factor after the bar."""
+
+    factors: Term = field(compare=False)
+    intercept: bool = True
+    terms: tuple[Term, ...] = ()
+    random: bool = True
+    #: `a:b` and `b:a` make the same groups.
+    key: frozenset[Variable] = frozenset()
+
+    @classmethod
+    def of(cls, factors: Term, intercept: bool, terms: Iterable[Term], random: bool) -> "GroupTerm":
+        return cls(factors, intercept, tuple(terms), random, frozenset(factors))
+
+    @property
+    def name(self) -> str:
+        """Of its groups."""
+        return (":" if self.random else "^").join(variable.label for variable in self.factors)
+
+    @property
+    def label(self) -> str:
+        """As a formula writes it."""
+        if not self.random:
+            return "^".join(map(spelt, self.factors))
+        effects = " + ".join([str(int(self.intercept)), *map(term_text, self.terms)])
+        return f"({effects} | {term_text(self.factors)})"
+
+    @property
+    def slopes(self) -> "Formula":
+        """The model of one group."""
+        return Formula(self.label, None, self.intercept, self.terms, ())
+
+
 @dataclass(frozen=True)
 class Formula:
     text: str
@@ -37,21 +80,42 @@ class Formula:
     others: tuple[str, ...] = ()
     #: For variables that the text alone does not settle, by their text or key, what they mean.
     meanings: tuple[tuple[str, str], ...] = ()
+    groups: tuple[GroupTerm, ...] = ()
+    #: The terms that a prediction leaves out. They keep their columns, but read no data.
+    excluded: frozenset[Term | GroupTerm] = frozenset()
 
     @functools.cached_property
     def variables(self) -> tuple[Variable, ...]:
-        return tuple({variable.key: variable for term in self.terms for variable in term}.values())
+        """Those of the terms and of the random slopes."""
+        terms = [t for t in self.terms if t not in self.excluded] if self.excluded else self.terms
+        slopes = (t for group in self.groups if group not in self.excluded for t in group.terms)
+        return tuple({v.key: v for term in (*terms, *slopes) for v in term}.values())
+
+    @functools.cached_property
+    def group_variables(self) -> tuple[Variable, ...]:
+        """Those that name the groups."""
+        groups = (group for group in self.groups if group not in self.excluded)
+        return tuple(dict.fromkeys(variable for group in groups for variable in group.factors))
+
+    @property
+    def absorbed(self) -> tuple[GroupTerm, ...]:
+        return tuple(group for group in self.groups if not group.random)
+
+    @property
+    def random(self) -> tuple[GroupTerm, ...]:
+        return tuple(group for group in self.groups if group.random)
 
     @functools.cached_property
     def predictors(self) -> tuple[str, ...]:
         """The columns that prediction reads."""
-        used = (*self.variables, *self.offsets)
+        used = (*self.variables, *self.group_variables, *self.offsets)
         return tuple(dict.fromkeys(name for variable in used for name in variable.columns))
 
     @functools.cached_property
     def all_variables(self) -> tuple[Variable, ...]:
-        """With the response and the offsets."""
-        return (*([self.response] if self.response else ()), *self.variables, *self.offsets)
+        """With the response, the groups and the offsets."""
+        response = [self.response] if self.response else []
+        return (*response, *self.variables, *self.group_variables, *self.offsets)
 
     def as_merged(self, term: Term) -> frozenset[Variable]:
         """A term written elsewhere, with the variables that stand for its own here."""
@@ -109,8 +173,13 @@ def parse_formula(
     meanings: tuple[tuple[str, str], ...] = (),
     shadowing: tuple[str, ...] = (),
 ) -> Formula:
-    """A dot stands for the columns in `others` that the response does not use."""
+    """A dot stands for the columns in `others` that the response and the groups do not use."""
     try:
+        formula = _Parser(text, others, dict(meanings), shadowing).formula()
+        taken = {name for variable in formula.group_variables for name in variable.columns}
+        if taken.isdisjoint(others):
+            return formula
+        others = tuple(name for name in others if name not in taken)
         return _Parser(text, others, dict(meanings), shadowing).formula()
     except RecursionError:
         raise InputError("The formula is nested too deeply. Simplify it.") from None
@@ -118,7 +187,7 @@ def parse_formula(
 
 class _Parser:
     """Recursive descent, from the loosest operator to the tightest. The intercept is the term with
-    no variables."""
+    no variables, and each random term stands in as a variable with a negative number."""
 
     def __init__(
         self,
@@ -133,6 +202,7 @@ class _Parser:
         self.at = 0
         self.variables: dict[Variable, int] = {}
         self.intercept = True
+        self.random: dict[GroupTerm, int] = {}
 
     def formula(self) -> Formula:
         words = [token[0] for token in self.tokens]
@@ -142,14 +212,13 @@ class _Parser:
         response = self.variable(self.text[: self.tokens[self.at - 1].start()].strip())
         self.others = tuple(name for name in self.others if name not in response.columns)
         found = self.sum()
+        absorbed = self.absorbed() if self.take("|") else []
         if self.peek():
             self.fail("an operator such as + or :")
-        known = list(self.variables)
-        if self.meanings:
-            known = [_merged(variable, self.meanings) for variable in known]
-            firsts = {variable: k for k, variable in reversed(list(enumerate(known)))}
-            found = _distinct(frozenset(firsts[known[k]] for k in term) for term in found)
-        terms = [tuple(known[i] for i in sorted(term)) for term in sorted(found, key=len) if term]
+        random = [group for group, k in self.random.items() if frozenset([k]) in found]
+        if self.random:
+            found = [term for term in found if len(term) != 1 or min(term) >= 0]
+        terms = self.in_order(found, self.meanings)
         offsets = tuple(term[0] for term in terms if len(term) == 1 and term[0].is_offset)
         terms = [term for term in terms if not (len(term) == 1 and term[0].is_offset)]
         if any(variable.is_offset for term in terms for variable in term):
@@ -157,9 +226,66 @@ class _Parser:
         if (response,) in terms:
             raise InputError(f"{response.text} is on both sides of the formula. Remove one.")
         meanings = tuple(self.meanings.items())
+        # Absorbed effects hold the intercept.
+        intercept, groups = self.intercept and not absorbed, (*random, *absorbed)
+        for group in groups:
+            if response in group.factors or (response,) in group.terms:
+                raise InputError(f"{response.text} is on both sides of the formula. Remove one.")
+            if any(v.is_offset for term in (group.factors, *group.terms) for v in term):
+                raise InputError(f"An offset cannot be in {group.label}. Add it as its own term.")
         return Formula(
-            self.text, response, self.intercept, tuple(terms), offsets, self.others, meanings
+            self.text, response, intercept, tuple(terms), offsets, self.others, meanings, groups
         )
+
+    def in_order(self, found: _Terms, meanings: Mapping[str, str]) -> list[Term]:
+        """By their number of variables, and without the intercept."""
+        if self.random and any(k < 0 for term in found for k in term):
+            raise InputError(
+                "A random term cannot be part of another term. Write (0 + x | g) for a slope, and "
+                "(1 | a:b) for the groups of two columns."
+            )
+        known = list(self.variables)
+        if meanings:
+            known = [_merged(variable, meanings) for variable in known]
+            firsts = {variable: k for k, variable in reversed(list(enumerate(known)))}
+            found = _distinct(frozenset(firsts[known[k]] for k in term) for term in found)
+        return [tuple(known[i] for i in sorted(term)) for term in sorted(found, key=len) if term]
+
+    def apart(self, meanings: Mapping[str, str]) -> tuple[bool, list[Term]]:
+        """A sum with its own intercept and its own order of variables."""
+        outer = self.variables, self.intercept
+        self.variables, self.intercept = {}, True
+        terms = self.in_order(self.sum(), meanings)
+        intercept, (self.variables, self.intercept) = self.intercept, outer
+        return intercept, terms
+
+    def random_terms(self) -> _Terms:
+        """What stands between the brackets of `(1 + x | g)`. Two bars split its effects."""
+        intercept, terms = self.apart(self.meanings)
+        bar = self.take("|", "||") or self.fail("a bar, as in (1 | g)")
+        if not (intercept or terms):
+            raise InputError("A random term needs an intercept or a slope, as in (1 + x | g).")
+        parts = [(intercept, terms)]
+        if bar == "||":
+            parts = [(True, [])] * intercept + [(False, [term]) for term in terms]
+        groups = [
+            GroupTerm.of(factors, *part, True)
+            for factors in self.apart({})[1] or self.fail("a column that names the groups")
+            for part in parts
+        ]
+        return [frozenset([self.random.setdefault(g, -1 - len(self.random))]) for g in groups]
+
+    def absorbed(self) -> list[GroupTerm]:
+        """The factors after the bar, where `a^b` has a level for each combination."""
+        groups: dict[GroupTerm, None] = {}
+        while not groups or self.take("+"):
+            factors = [self.named()]
+            while self.take("^", ":"):
+                factors.append(self.named())
+            groups[GroupTerm.of(tuple(dict.fromkeys(factors)), True, (), False)] = None
+        if self.peek():
+            self.fail("a + or ^ between absorbed factors")
+        return list(groups)
 
     def variable(self, text: str) -> Variable:
         if self.shadowing and (spelt := with_backticks(text, self.shadowing)) != text:
@@ -230,12 +356,17 @@ class _Parser:
 
     def atom(self) -> _Terms:
         if self.peek() == "(" and not self.opens_expression() and self.take("("):
-            terms = self.sum()
+            is_random = not self.closing(self.at - 1)[1].isdisjoint(("|", "||"))
+            terms = self.random_terms() if is_random else self.sum()
             return terms if self.take(")") else self.fail("a closing bracket")
         if self.take("1"):
             return [frozenset()]
         if self.take("."):
             return [self.term_of(column_variable(name)) for name in self.others]
+        return [self.term_of(self.named())]
+
+    def named(self) -> Variable:
+        """A column, a call or an expression in brackets."""
         first, negated = self.at, bool(self.take("!"))
         if self.peek() != "(":
             if not self.peek() or self.tokens[self.at].lastgroup not in ("name", "ticked"):
@@ -247,7 +378,7 @@ class _Parser:
             # In R the ! would reach over all the terms that follow.
             self.fail("brackets around the term that starts with !")
         text = self.text[self.tokens[first].start() : self.tokens[self.at - 1].end()]
-        return [self.term_of(self.variable(f"({text})" if negated else text))]
+        return self.variable(f"({text})" if negated else text)
 
     def is_method(self, at: int) -> bool:
         words = [token[0] for token in self.tokens[at : at + 2]]

@@ -11,6 +11,7 @@ import numpy as np
 from likely import pickling
 from likely._types import Array, Floats, Indices
 from likely.data.design.model import Batch, Model, Roles
+from likely.data.design.naming import terms_named
 from likely.data.factors import Level
 from likely.errors import InputError, check_choice
 from likely.regression import design_tables, storage
@@ -31,6 +32,7 @@ class _Options(TypedDict, total=False):
     offset: Any
     exposure: Any
     unseen: str
+    exclude: str | Sequence[str]
 
 
 # The fits of a path share these, which may be millions.
@@ -158,6 +160,7 @@ class RegressionFit(Fit):
         offset: Any = None,
         exposure: Any = None,
         unseen: str = "raise",
+        exclude: str | Sequence[str] = (),
     ) -> Any:
         """The fitted mean of each row.
 
@@ -169,7 +172,9 @@ class RegressionFit(Fit):
             offset: Replaces the fit's offset. It is required if the fit had an array.
             exposure: The same for the exposure. `exposure=1` gives rates.
             unseen: What a level that the fit has not seen does: "raise" an error, make the row
-                "nan", or add "zero" to the linear predictor.
+                "nan", or add "zero" to the linear predictor. A new group of a random effect always
+                adds zero.
+            exclude: Terms to leave out, such as `["(1 | g)"]`. New data may lack their columns.
 
         Returns:
             An array with NaN where a predictor is missing, and a column for each class of a
@@ -189,14 +194,16 @@ class RegressionFit(Fit):
         predictor, classes = self._predictor(), self._family.classes
         if scale == "terms":
             parts = design_tables.TermParts.of(predictor, self._data, self.classes)
-            return self._over(data, offset, exposure, parts.table, parts.empty(), unseen=unseen)
+            return self._over(
+                data, offset, exposure, parts.table, parts.empty(), (), unseen, exclude
+            )
 
         def work(batch: Batch, own: bool) -> Floats:
             values = predictor.predict(batch, scale, own)
             return batch.only_used(values) if own else values
 
         like = np.empty((0, classes - (scale == "link")) if classes else 0)
-        return self._over(data, offset, exposure, work, like, unseen=unseen)
+        return self._over(data, offset, exposure, work, like, (), unseen, exclude)
 
     def model_matrix(self, data: Any = None) -> "pd.DataFrame":
         """The design matrix, as R's `model.matrix`.
@@ -220,9 +227,10 @@ class RegressionFit(Fit):
         like = design_tables.empty_table(self._model.encoder.names)
         if data is None:
             return self._data.map(lambda batch: work(batch, True), like)
-        # Offsets are no part of the design, so new rows need none.
+        # Offsets and groups are no part of the design, so new rows need none.
         formula = self._model.encoder.formula
-        model = replace(self._model, roles=Roles({}, (), False))
+        groups = [each.term for each in self._model.groups]
+        model = replace(self._model.without(groups), roles=Roles({}, (), False))
         unit = {"offset": 0.0} if formula and formula.offsets else {}
         return over_new_rows(model, data, unit, lambda batch: work(batch, False), like)
 
@@ -235,12 +243,24 @@ class RegressionFit(Fit):
         like: Any,
         extra: Collection[str] = (),
         unseen: str = "raise",
+        exclude: str | Sequence[str] = (),
     ) -> Any:
         check_choice("unseen", unseen, ("raise", "nan", "zero"))
         offsets = self._offsets(data, offset, exposure)
+        excluded = terms_named(self._model.encoder, exclude)
+        if data is None and excluded:
+            predictor = self._predictor()
+
+            def reduced(batch: Batch) -> Any:
+                # This takes the fingerprint of the rows as they were fitted.
+                predictor.describe(batch, "link")
+                return work(batch.model.without(excluded).batch(batch.frame), True)
+
+            return self._data.map(reduced, like, extra)
         if data is None:
             return self._data.map(lambda batch: work(batch, True), like, extra)
-        model = self._model if unseen == "raise" else replace(self._model, unseen=unseen)
+        model = self._model.without(excluded)
+        model = model if unseen == "raise" else replace(model, unseen=unseen)
         return over_new_rows(model, data, offsets, lambda batch: work(batch, False), like, extra)
 
     def _offsets(self, data: Any, offset: Any, exposure: Any) -> dict[str, Any]:
@@ -265,6 +285,8 @@ class RegressionFit(Fit):
     def _predictor(self) -> Predictor:
         maximum = self._maximum
         predictor = Predictor(self._family, maximum.basis.parts(), maximum.coef, maximum.cone)
+        if maximum.penalised is not None and self._model.groups:
+            predictor.effects = maximum.penalised.effects
         if len(maximum.dropped):
             predictor.magnitudes = np.tile(maximum.magnitudes, self._family.predictors)
             sizes = predictor.magnitudes @ np.abs(maximum.null_space)

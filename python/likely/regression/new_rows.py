@@ -51,7 +51,7 @@ def open_new_rows(
         _refuse_doubling(passed, fitted, written)
         if formula and written and "offset" in passed - fitted:
             model = replace(model, formula_offsets=False)
-            columns = tuple(dict.fromkeys(name for v in formula.variables for name in v.columns))
+            columns = replace(formula, offsets=()).predictors
     places: dict[str, str | None] = {}
     given: dict[str, Any] = dict(beside)
     constants: dict[str, Any] = {}

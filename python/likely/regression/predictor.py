@@ -119,6 +119,8 @@ class Predictor:
         aliases: Directions that moved no row of the fit, scaled so that a move of 1 is real.
         covariance: In the basis; None where only point predictions are wanted.
         magnitudes: The size of each coefficient's column in the fit, if there are aliases.
+        effects: Those of the grouped terms, if there are any.
+        tables: Their part of the covariance, on the same scale as `covariance`.
     """
 
     family: Family
@@ -128,6 +130,8 @@ class Predictor:
     aliases: Floats | None = None
     covariance: Floats | None = None
     magnitudes: Floats | None = None
+    effects: Floats | None = None
+    tables: Sequence[Floats] = ()
 
     @property
     def means(self) -> Means:
@@ -181,6 +185,8 @@ class Predictor:
             separating=separating,
             inverse=inverse,
             measure=own,
+            effects=self.effects,
+            tables=[] if inverse is None else list(self.tables),
         )
         return batch.describe(request, quantity)
 

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from likely._native import core
+from likely.data.design.groups import Grouping, Levels, group_codings
 from likely.data.design.model import Model, Roles
 from likely.data.encoding import Coding, FormulaEncoder, MatrixEncoder
-from likely.data.formula import MOST_PENALISED, formula_of_columns, parse_formula
+from likely.data.formula import MOST_PENALISED, Formula, formula_of_columns, parse_formula
 from likely.regression.cone import Cone, Part
 from likely.regression.families import Family
-from likely.regression.maximum import Maximum
+from likely.regression.maximum import Maximum, Penalised
 
 _NUMBERS = (
     "deviance",
@@ -39,6 +40,8 @@ def model_state(model: Model) -> dict[str, Any]:
     if isinstance(encoder, MatrixEncoder):
         return state | {"width": encoder.width}
     formula = encoder.formula
+    if model.groups:
+        state["groups"] = _groups_state(model)
     return state | {
         "formula": formula.text if formula.response else None,
         "columns": formula.others if formula.response else formula.predictors,
@@ -46,6 +49,30 @@ def model_state(model: Model) -> dict[str, Any]:
         "bases": [{"call": key, "learnt": learnt} for key, learnt in encoder.states.items()],
         "codings": [asdict(encoder.codings[variable.key]) for variable in formula.variables],
     }
+
+
+def _groups_state(model: Model) -> dict[str, Any]:
+    """The levels of each grouping variable, and each term's combinations of them."""
+    assert model.encoder.formula
+    groupings = {each.term: each.grouping for each in model.groups}
+    levels = {
+        v: own for g in groupings.values() for v, own in zip(g.variables, g.levels, strict=True)
+    }
+    cells = [groupings[term].cells for term in model.encoder.formula.groups]
+    return {
+        "levels": [levels[v].state() for v in model.encoder.formula.group_variables],
+        "cells": [own and own.state() for own in cells],
+    }
+
+
+def _groupings_from(state: dict[str, Any], formula: Formula) -> list[Grouping]:
+    levels = dict(
+        zip(formula.group_variables, map(Levels.from_state, state["levels"]), strict=True)
+    )
+    return [
+        Grouping(term.factors, [levels[v] for v in term.factors], own and Levels.from_state(own))
+        for term, own in zip(formula.groups, state["cells"], strict=True)
+    ]
 
 
 def model_from(state: dict[str, Any]) -> Model:
@@ -64,6 +91,9 @@ def model_from(state: dict[str, Any]) -> Model:
         codings = {v.key: Coding(**coding) for v, coding in pairs}
         encoder = FormulaEncoder(formula, states, codings, MOST_PENALISED)
     roles = Roles(dict(state["roles"]), (), False)
+    groups = []
+    if isinstance(encoder, FormulaEncoder) and encoder.formula.groups:
+        groups = group_codings(encoder, _groupings_from(state["groups"], encoder.formula))
     return Model(
         encoder,
         roles,
@@ -71,13 +101,17 @@ def model_from(state: dict[str, Any]) -> Model:
         state["counts_failures"],
         state["responses"],
         state["chosen"],
+        groups=groups,
     )
 
 
 def maximum_state(maximum: Maximum) -> dict[str, Any]:
     centre, replaced, combinations = maximum.basis.parts()
     cone = maximum.cone
-    return {name: getattr(maximum, name) for name in _NUMBERS} | {
+    state = {name: getattr(maximum, name) for name in _NUMBERS}
+    if maximum.penalised is not None:
+        state["penalised"] = maximum.penalised._asdict()
+    return state | {
         "status": maximum.status,
         "coef": maximum.coef,
         "centre": centre,
@@ -127,6 +161,7 @@ def maximum_from(state: dict[str, Any], columns: int, family: Family) -> Maximum
         response_fingerprint=int(state["response_fingerprint"], 16),
         fingerprint=0,
         passes=0,
+        penalised=Penalised(**state["penalised"]) if "penalised" in state else None,
         cone=state["cone"] and _cone_from(state["cone"]),
         **{name: float(state[name]) for name in _NUMBERS},  # type: ignore[arg-type]
     )

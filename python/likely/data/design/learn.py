@@ -9,6 +9,7 @@ import numpy as np
 
 from likely._types import Flags
 from likely.data.bases import Columns
+from likely.data.design.groups import group_codings, learn_groupings
 from likely.data.design.model import NO_ROWS, Model, Roles
 from likely.data.design.states import learn_states
 from likely.data.encoding import (
@@ -190,6 +191,13 @@ def learn_model(
         codings = {v.key: _coding(v, scan.kinds[v.key], scan.rows, most) for v in formula.variables}
         encoder = FormulaEncoder(formula, roles.states, codings, most)
     model = Model(encoder, roles, in_memory=isinstance(table, Frame))
+    if isinstance(encoder, FormulaEncoder) and encoder.formula.groups:
+
+        def over_used(work: Callable[[Frame, Flags | None], Any], merge: Any) -> Any:
+            return table.reduce(roles.columns, lambda frame: work(frame, roles.used(frame)), merge)
+
+        groupings = learn_groupings(encoder.formula, roles.states, over_used)
+        model.groups = group_codings(encoder, groupings)
     if scan.fractions:
         raise InputError(
             f"With trials= the response counts the successes, but {model.response_label} looks "

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,11 +12,14 @@ from likely._native import core
 from likely._types import Array, Flags, Floats
 from likely.data.arrays import row_number
 from likely.data.bases import Columns
+from likely.data.blocks import Grouped
 from likely.data.columns import missing_rows
+from likely.data.design.groups import GroupCoding, group_column
 from likely.data.encoding import FormulaEncoder, MatrixEncoder, value_of
 from likely.data.evaluation import States, in_any, is_learnt, missing
 from likely.data.expressions import Variable
 from likely.data.factors import Factor, Level, factorize
+from likely.data.formula import GroupTerm, Term
 from likely.data.frames import Frame, numbers_of
 from likely.errors import InputError
 
@@ -121,13 +124,15 @@ class Batch:
         blocks: list[Any],
         columns: dict[str, Array],
         keep: Flags | None,
+        groups: Sequence[Grouped] = (),
     ) -> None:
         self.model, self.frame, self.keep = model, frame, keep
-        self.blocks, self.columns = blocks, columns
+        self.blocks, self.columns, self.groups = blocks, columns, list(groups)
         self.count = frame.rows or 0
         self._keep = None if keep is None else keep.view(np.uint8)
+        intercept = model.encoder.intercept
         self.rows = core.glm.Rows(
-            self.count, model.encoder.intercept, blocks, columns, self._keep, model.in_memory
+            self.count, intercept, blocks, columns, self._keep, model.in_memory, self.groups
         )
 
     def intercept_only(self) -> "core.glm.Rows":
@@ -154,7 +159,7 @@ class Batch:
         """The same data, with these rows left out too."""
         keep = np.ones(self.count, dtype=bool) if self.keep is None else self.keep.copy()
         keep[rows] = False
-        return Batch(self.model, self.frame, self.blocks, self.columns, keep)
+        return Batch(self.model, self.frame, self.blocks, self.columns, keep, self.groups)
 
     def take(self, rows: Any) -> "Batch":
         """Some rows, with their design alone."""
@@ -170,7 +175,8 @@ class Model:
         responses: The names of the columns of a matrix response, of which `chosen` is fitted.
         formula_offsets: False where an offset that was given stands in for those of the formula.
         unseen: What an unknown level does in prediction: "raise"; "nan", which leaves its row out;
-            or "zero", which makes it add nothing.
+            or "zero", which makes it add nothing. An unknown random group always adds nothing.
+        groups: The random and absorbed terms, in the order of their effects: the largest first.
     """
 
     encoder: FormulaEncoder | MatrixEncoder
@@ -182,6 +188,14 @@ class Model:
     in_memory: bool = True
     formula_offsets: bool = True
     unseen: str = "raise"
+    groups: Sequence[GroupCoding] = ()
+
+    def without(self, terms: Collection[Term | GroupTerm]) -> "Model":
+        """The model in which these terms add nothing, and need no data."""
+        if not terms:
+            return self
+        assert isinstance(self.encoder, FormulaEncoder)
+        return replace(self, encoder=self.encoder.without(terms))
 
     @property
     def response_label(self) -> str:
@@ -221,9 +235,10 @@ class Model:
             y, responses = y[:, self.chosen], y
         columns["y"] = y
         if isinstance(self.encoder, FormulaEncoder):
-            for name, factor in self.encoder.factors(frame):
+            for name, factor in (*self.encoder.factors(frame), *self._group_columns(frame)):
                 _refuse_missing_levels(name, factor, used)
-        batch = Batch(self, frame, self.encoder.blocks(frame, used), columns, roles.complete(frame))
+        blocks, groups = self.encoder.blocks(frame, used), self._grouped(frame, used)
+        batch = Batch(self, frame, blocks, columns, roles.complete(frame), groups)
         batch.responses = responses
         return batch
 
@@ -233,12 +248,47 @@ class Model:
         if isinstance(self.encoder, FormulaEncoder):
             if self.unseen == "raise":
                 self.encoder.refuse_unseen(frame)
-            keep = known = complete_rows(factor for _, factor in self.encoder.factors(frame))
+            factors = (*self.encoder.factors(frame), *self._group_columns(frame))
+            keep = known = complete_rows(factor for _, factor in factors)
             if self.unseen != "raise" and (unseen := self.encoder.unseen(frame)).any():
                 known = ~unseen if keep is None else keep & ~unseen
                 keep = known if self.unseen == "nan" else keep
         columns = self._beside(frame, offsets) if offsets else {}
-        return Batch(self, frame, self.encoder.blocks(frame, known), columns, keep)
+        blocks, groups = self.encoder.blocks(frame, known), self._grouped(frame, known)
+        for coding, group in zip(self.groups, groups, strict=True):
+            if not (coding.term.random or self.unseen == "zero" or self._excludes(coding)):
+                keep = self._known_groups(coding, group, keep)
+        return Batch(self, frame, blocks, columns, keep, groups)
+
+    def _known_groups(
+        self, coding: GroupCoding, group: Grouped, keep: Flags | None
+    ) -> Flags | None:
+        """An absorbed factor treats a new level as any other factor does."""
+        unseen = (group.codes < 0) | (group.codes >= group.levels)
+        unseen = unseen if keep is None else unseen & keep
+        if not unseen.any():
+            return keep
+        if self.unseen == "nan":
+            return ~unseen if keep is None else keep & ~unseen
+        raise InputError(
+            f"{coding.term.name}[{row_number(int(np.argmax(unseen)))}] is a level that the fit has "
+            "not seen, so it has no effect to predict with. Pass unseen='nan' to allow such rows."
+        )
+
+    def _group_columns(self, frame: Frame) -> list[tuple[str, Any]]:
+        if not (self.groups and isinstance(encoder := self.encoder, FormulaEncoder)):
+            return []
+        variables = encoder.formula.group_variables
+        return [(v.label, group_column(v, frame, encoder.states)) for v in variables]
+
+    def _excludes(self, coding: GroupCoding) -> bool:
+        return self.encoder.formula is not None and coding.term in self.encoder.formula.excluded
+
+    def _grouped(self, frame: Frame, keep: Flags | None) -> list[Grouped]:
+        return [
+            each.absent(frame) if self._excludes(each) else each.block(frame, keep)
+            for each in self.groups
+        ]
 
     def _beside(self, frame: Frame, roles: Collection[str]) -> dict[str, Array]:
         """The columns of those roles that the model has, and the offsets of its formula."""
@@ -253,7 +303,7 @@ class Model:
         return columns
 
 
-def _refuse_missing_levels(name: str, factor: Factor, used: Flags | None) -> None:
-    absent = factor.missing()
+def _refuse_missing_levels(name: str, factor: Factor | Array, used: Flags | None) -> None:
+    absent = missing_rows(factor)
     if absent is not None and (absent := absent if used is None else absent & used).any():
         refuse_missing(f"{name}[{row_number(int(np.argmax(absent)))}]")

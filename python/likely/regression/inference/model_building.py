@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from likely.data.expressions import TOKEN, Variable
-from likely.data.factors import quoted
-from likely.data.formula import Formula, Term, read_formula
+from likely.data.expressions import TOKEN
+from likely.data.formula import Formula, Term, read_formula, spelt, term_text
 from likely.errors import (
     AliasWarning,
     ConvergenceError,
@@ -31,17 +30,10 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=WaldFit)
 
 
-def _spelt(variable: Variable) -> str:
-    return quoted(variable.columns[0]) if variable.tree.kind == "column" else variable.text
-
-
-def _term_text(term: Term) -> str:
-    return ":".join(map(_spelt, term))
-
-
 def _right_side(formula: Formula) -> str:
-    parts = [*map(_term_text, formula.terms), *map(_spelt, formula.offsets)]
-    if formula.intercept:
+    parts = [*map(term_text, formula.terms), *map(spelt, formula.offsets)]
+    parts += [group.label for group in formula.random]
+    if formula.intercept or formula.absorbed:
         return " + ".join(parts or ["1"])
     return " + ".join(parts) + " - 1" if parts else "0"
 
@@ -62,7 +54,7 @@ def _updated(old: Formula, text: Any) -> Formula:
     if tilde is None:
         raise InputError(f"{text!r:.200} needs a ~, as in '. ~ . + z'.")
     assert old.response
-    response, bare = _spelt(old.response), not text[:tilde].strip()
+    response, bare = spelt(old.response), not text[:tilde].strip()
     for token in reversed(tokens):
         if token[0] == ".":
             side = response if token.start() < tilde else f"({_right_side(old)})"
@@ -70,7 +62,11 @@ def _updated(old: Formula, text: Any) -> Formula:
     columns = (*old.response.columns, *old.predictors)
     new = read_formula(response + text if bare else text, columns, ())
     assert new.response
-    return read_formula(f"{_spelt(new.response)} ~ {_right_side(new)}", columns, ())
+    # The absorbed factors stay, unless the change has a bar of its own or no dot on the right.
+    keeps = any(token[0] == "." and token.start() > tilde for token in tokens)
+    absorbed = " + ".join(group.label for group in new.absorbed or old.absorbed * keeps)
+    bar = f" | {absorbed}" if absorbed else ""
+    return read_formula(f"{spelt(new.response)} ~ {_right_side(new)}{bar}", columns, ())
 
 
 def update(fit: TermFit, formula: str | None, changes: dict[str, Any]) -> Any:
@@ -104,7 +100,7 @@ def _with(fit: F, terms: Iterable[Term]) -> F:
     """The fit with more terms. As in R's `add1`, theta stays where it was."""
     held = {"theta": fit.theta} if fit._family.estimates_theta else {}
     with _quietly():
-        added = " + ".join(map(_term_text, terms))
+        added = " + ".join(map(term_text, terms))
         larger: F = update(fit, f". ~ . + {added}", held)
     return larger
 
@@ -154,7 +150,7 @@ def add1(fit: WaldFit, terms: Any, test: str | None) -> "pd.DataFrame":
         except ConvergenceError:
             larger[term] = None
     names = {
-        term: _name_in(each, term) if each else _term_text(term) for term, each in larger.items()
+        term: _name_in(each, term) if each else term_text(term) for term, each in larger.items()
     }
     if by_wald:
         tests = {
@@ -256,7 +252,7 @@ def _best_move(fit: WaldFit, upper: Sequence[Term], k: float, floors: dict[Any, 
     # As in R, a term that adds nothing to the rank goes first.
     for name in droppable[::-1] if fit.aliased else ():
         if not without(fit, [name]).df:
-            return f"- {_term_text(terms[name])}"
+            return f"- {term_text(terms[name])}"
     for name in sorted(droppable, key=bound):
         if bound(name) >= best:
             break
@@ -264,7 +260,7 @@ def _best_move(fit: WaldFit, upper: Sequence[Term], k: float, floors: dict[Any, 
         if not math.isnan(loss.deviance):
             floors[frozenset(terms[name])] = fit.deviance + loss.deviance
             if (value := _aic(fit, loss, k)) < best:
-                best, move = value, f"- {_term_text(terms[name])}"
+                best, move = value, f"- {term_text(terms[name])}"
     for term in _candidates(formula, upper):
         try:
             larger = _with(fit, [term])
@@ -273,5 +269,5 @@ def _best_move(fit: WaldFit, upper: Sequence[Term], k: float, floors: dict[Any, 
         _require_same_rows(fit, larger)
         gain = _gain(fit, larger, "")
         if gain.df and (value := _aic(fit, gain, k)) < best:
-            best, move = value, f"+ {_term_text(term)}"
+            best, move = value, f"+ {term_text(term)}"
     return move

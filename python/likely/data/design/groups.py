@@ -1,0 +1,290 @@
+"""Random and absorbed terms: their levels, and the codes and slopes that the core takes.
+
+There may be millions of levels, so numbers stay in arrays.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from likely._native import core
+from likely._types import Array, Flags
+from likely.data.bases import Columns
+from likely.data.blocks import Block, Coded, Grouped
+from likely.data.columns import Column
+from likely.data.encoding import FormulaEncoder
+from likely.data.evaluation import States, evaluate
+from likely.data.expressions import Variable
+from likely.data.factors import Factor, Level, LevelScan, factorize, plain_levels
+from likely.data.formula import MOST_COEFFICIENTS, Formula, GroupTerm
+from likely.data.frames import Frame
+from likely.data.functions.levels import arrange
+from likely.data.rounded import Rounded
+from likely.errors import InputError
+
+T = TypeVar("T")
+#: Runs some work on each frame with the rows that the fit uses, and merges the results.
+Reduce: TypeAlias = Callable[[Callable[[Frame, Flags | None], T], Callable[[T, T], T]], T]
+#: The levels of a variable that some rows show. None if it is missing in all of them.
+_Seen: TypeAlias = Array | LevelScan | None
+
+
+def group_column(variable: Variable, frame: Frame, states: States) -> Column:
+    """Any column can name groups, whether it holds numbers, text or dates."""
+    value = evaluate(variable.tree, frame, states)
+    if isinstance(value, Columns) or not isinstance(value, np.ndarray | Factor):
+        raise InputError(f"{variable.text} cannot name groups, as it is not one value a row.")
+    return factorize(value) if isinstance(value, Rounded) else value
+
+
+def _is_dense(low: int, high: int, count: int) -> bool:
+    """Whether a table with an entry for each integer up to `high` costs less than hashing."""
+    return low >= 0 and high < 4 * count + 1024
+
+
+class Levels:
+    """The levels of one grouping variable: sorted numbers, or labels in their order."""
+
+    def __init__(self, values: Array | Sequence[Level]) -> None:
+        self.values = values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Levels, (self.values,)
+
+    @functools.cached_property
+    def array(self) -> Array:
+        own = self.values
+        return own if isinstance(own, np.ndarray) else np.fromiter(own, object, len(own))
+
+    @functools.cached_property
+    def _index(self) -> Any:
+        import pandas as pd
+
+        index = pd.Index(self.array, dtype=self.array.dtype, copy=False)
+        # pandas builds its table at the first look-up, which is not safe on two threads.
+        index.get_indexer(index[:1])
+        return index
+
+    @functools.cached_property
+    def _table(self) -> Array | None:
+        """The place of each integer, with a -1 before and after, if they are dense."""
+        own = self.array
+        if own.dtype.kind != "i" or not _is_dense(own[0], own[-1], len(own)):
+            return None
+        table = np.full(own[-1] + 3, -1, dtype=np.int32)
+        table[own + 1] = np.arange(len(own))
+        return table
+
+    def codes(self, column: Column) -> Array:
+        """The place of each row's level. That of any other value is outside the levels."""
+        if isinstance(column, Factor):
+            labels = np.fromiter(column.levels, object, len(column.levels))
+            found = self._index.get_indexer(labels).astype(np.int32)
+            if self.array.dtype == object and (column.present() & (found < 0)).any():
+                found = column.find(self.array.tolist())
+            same = len(found) >= len(self) and np.array_equal(found, np.arange(len(found)))
+            return column.codes if same else column.look_up(found, -1)
+        if column.dtype.kind not in "iu" or self._table is None:
+            return np.asarray(self._index.get_indexer(column), dtype=np.int32)
+        if len(self._table) == len(self) + 2:
+            return column
+        return self._table.take(np.add(column, 1, dtype=np.intp), mode="clip")
+
+    def state(self) -> dict[str, Any]:
+        # A saved array is of floats, which would round long identifiers.
+        return {"values": self.array.tolist(), "numbers": self.array.dtype != object}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Levels":
+        return cls(np.array(state["values"]) if state["numbers"] else state["values"])
+
+
+@dataclass
+class Grouping:
+    """The groups that some variables make together.
+
+    Attributes:
+        cells: Of several variables, the combinations that occur, each as one number.
+    """
+
+    variables: Sequence[Variable]
+    levels: Sequence[Levels]
+    cells: Levels | None = None
+
+    def __len__(self) -> int:
+        return len(self.cells or self.levels[0])
+
+    def keys(self, frame: Frame, states: States) -> Array:
+        """Each row's combination as one number, or -1 if any of its levels is unknown."""
+        keys, known = np.zeros(frame.rows or 0, np.int64), np.ones(frame.rows or 0, bool)
+        for variable, levels in zip(self.variables, self.levels, strict=True):
+            codes = levels.codes(group_column(variable, frame, states))
+            known &= (codes >= 0) & (codes < len(levels))
+            keys = keys * len(levels) + codes
+        return np.where(known, keys, -1)
+
+    def codes(self, frame: Frame, states: States) -> Array:
+        if self.cells is not None:
+            return self.cells.codes(self.keys(frame, states))
+        return self.levels[0].codes(group_column(self.variables[0], frame, states))
+
+    def labels(self) -> list[Array]:
+        """Each variable's value in every group."""
+        if self.cells is None:
+            return [self.levels[0].array]
+        places = np.unravel_index(self.cells.array, [len(each) for each in self.levels])
+        return [each.array[own] for each, own in zip(self.levels, places, strict=True)]
+
+
+@dataclass
+class GroupCoding:
+    """A random or absorbed term, with what the fit learnt of it."""
+
+    term: GroupTerm
+    grouping: Grouping
+    slopes: FormulaEncoder
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the effects of one group."""
+        return self.slopes.names
+
+    @property
+    def count(self) -> int:
+        return len(self.grouping)
+
+    def block(self, frame: Frame, keep: Flags | None) -> Grouped:
+        values: list[Array | None] = [None] * self.slopes.intercept
+        values += columns_of(self.slopes.blocks(frame, keep), len(values))
+        return Grouped(self.grouping.codes(frame, self.slopes.states), self.count, values)
+
+    def absent(self, frame: Frame) -> Grouped:
+        """A block in which no row has an effect."""
+        codes = np.full(frame.rows or 0, -1, dtype=np.int8)
+        return Grouped(codes, self.count, [None] * len(self.names))
+
+
+def columns_of(blocks: Sequence[Block], first: int = 0) -> list[Array]:
+    """A few columns written out. `first` is the position that the blocks give the first."""
+    coded = {at: own for block in blocks for at, own in _indicators(block)}
+    dense = [
+        column
+        for block in blocks
+        if isinstance(block, np.ndarray)
+        for column in (block.T if block.ndim == 2 else [block])
+    ]
+    rest, places = iter(dense), range(first, first + len(coded) + len(dense))
+    return [coded[at] if at in coded else next(rest) for at in places]
+
+
+def _indicators(block: Block) -> Iterator[tuple[int, Array]]:
+    if not isinstance(block, Coded):
+        return
+    shifts = np.array([factor.shifts[factor.codes] for factor in block.factors])
+    column = np.where((shifts >= 0).all(axis=0), shifts.sum(axis=0), -1)
+    for k, position in enumerate(block.positions):
+        own = (column == k).view(np.int8)
+        yield position, own if block.multiplier is None else own * block.multiplier
+
+
+def _distinct(values: Array, used: Flags | None) -> Array:
+    """The numbers in the used rows, sorted. Whole ones are integers."""
+    if values.dtype.kind in "iu" and len(values):
+        high = int(values.max())
+        if _is_dense(int(values.min()), high, len(values)):
+            mask = None if used is None else used.view(np.uint8)
+            return np.flatnonzero(core.glm.codes_present(values, high + 1, mask))
+    import pandas as pd
+
+    found = np.sort(pd.unique(values if used is None else values[used]))
+    found = found[~np.isnan(found)]
+    is_whole = ((found == np.rint(found)) & (np.abs(found, dtype=float) < 2.0**63)).all()
+    return np.asarray(found, np.int64 if is_whole or values.dtype.kind != "f" else np.float64)
+
+
+def _seen(column: Column, used: Flags | None) -> _Seen:
+    if isinstance(column, Factor):
+        # Identifiers that look like numbers or dates are labels all the same.
+        return LevelScan.of(replace(column, declared=True), used) if len(column.levels) else None
+    return found if len(found := _distinct(column, used)) else None
+
+
+def _as_scan(seen: Array | LevelScan) -> LevelScan:
+    if isinstance(seen, LevelScan):
+        return seen
+    return LevelScan.of(Factor(np.arange(len(seen)), plain_levels(seen), declared=True), None)
+
+
+def _union(first: Array, second: Array) -> Array:
+    # A stable sort merges two sorted runs in linear time.
+    both = np.sort(np.concatenate([first, second]), kind="stable")
+    return np.delete(both, np.flatnonzero(both[1:] == both[:-1]))
+
+
+def _merged(first: _Seen, second: _Seen) -> _Seen:
+    if first is None or second is None:
+        return second if first is None else first
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return _union(first, second)
+    return _as_scan(first) + _as_scan(second)
+
+
+def _levels(variable: Variable, seen: _Seen) -> Levels:
+    if seen is None:
+        raise InputError(f"{variable.text} names groups, but it is missing in every row.")
+    if isinstance(seen, np.ndarray):
+        return Levels(seen)
+    found = arrange(seen, variable.label)[0]
+    if len({isinstance(level, str) for level in found}) > 1:
+        texts = {level for level in found if isinstance(level, str)}
+        if any(str(level) in texts for level in found if not isinstance(level, str)):
+            raise InputError(
+                f"{variable.text} has the same labels as text and as numbers. Give it one type."
+            )
+    return Levels(found)
+
+
+def learn_groupings(formula: Formula, states: States, reduce: Reduce[Any]) -> list[Grouping]:
+    """One for each grouped term. It takes one pass, and another if variables are crossed."""
+    variables = formula.group_variables
+    seen = reduce(
+        lambda frame, used: [_seen(group_column(v, frame, states), used) for v in variables],
+        lambda first, second: list(map(_merged, first, second)),
+    )
+    levels = {v: _levels(v, own) for v, own in zip(variables, seen, strict=True)}
+    groupings = {
+        term.factors: Grouping(term.factors, [levels[v] for v in term.factors])
+        for term in formula.groups
+    }
+    crossed = [each for each in groupings.values() if len(each.variables) > 1]
+    for each in crossed:
+        if math.prod(map(len, each.levels)) >= 2**63:
+            raise InputError(
+                f"{':'.join(v.text for v in each.variables)} has too many combinations of levels. "
+                "Make one column that names its groups."
+            )
+    if crossed:
+        cells = reduce(
+            lambda frame, used: [_distinct(each.keys(frame, states), used) for each in crossed],
+            lambda first, second: list(map(_union, first, second)),
+        )
+        for each, own in zip(crossed, cells, strict=True):
+            each.cells = Levels(own[own >= 0])
+    return [groupings[term.factors] for term in formula.groups]
+
+
+def group_codings(encoder: FormulaEncoder, groupings: Sequence[Grouping]) -> list[GroupCoding]:
+    """The largest comes first, as that is the one that the solver eliminates."""
+    states, codings = encoder.states, encoder.codings
+    found = [
+        GroupCoding(term, own, FormulaEncoder(term.slopes, states, codings, MOST_COEFFICIENTS))
+        for term, own in zip(encoder.formula.groups, groupings, strict=True)
+    ]
+    return sorted(found, key=lambda each: -each.count * len(each.names))

@@ -128,10 +128,10 @@ def test_evaluating_the_fits_own_rows_gives_its_deviances(options):
 
 
 def test_the_constant_rate_is_the_familys_own_estimate():
-    fit = lk.glm("I(years^3) ~ area + age", TRAIN, "beta")
+    fit = lk.glm("I(years / 4 + age / 200) ~ area + age", TRAIN, "beta")
     found = fit.evaluate(TRAIN)
     assert found.deviance == approx(fit.deviance / fit.nobs)
-    y = TRAIN["years"] ** 3
+    y = TRAIN["years"] / 4 + TRAIN["age"] / 200
 
     def loss(mean):
         return -stats.beta.logpdf(y, mean * fit.precision, (1 - mean) * fit.precision).sum()

@@ -100,31 +100,13 @@ struct NegativeBinomial : Counts {
   explicit NegativeBinomial(const Packs& p)
       : mu(p[0]), theta(min(p[1], splat(kAsInfinite))), rest(stirling_once(theta)) {}
 
-  // stirling(theta + x) - stirling(theta), which for large theta needs a series of its own.
-  LIKELY_INLINE Stirling rise(Pack x) const {
-    const Mask large = theta > 1e4;
-    Stirling change{};
-    if (any(~large)) {
-      const Stirling top = stirling(theta + x);
-      change = {x == 0.0 ? x : top.value - rest.value, top.first - rest.first,
-                top.second - rest.second};
-    }
-    if (!any(large)) return change;
-    const Pack r = 1.0 / theta, t = 1.0 / (theta + x), drop = x * t * r;
-    const Pack squares = r * r + r * t + t * t;
-    return {large ? -0.5 * log1p(x * r) - drop * (1. / 12 - squares / 360) : change.value,
-            large ? drop * (0.5 + (r + t) / 12) : change.first,
-            large ? -drop * (0.5 * (r + t) + squares / 6) : change.second};
-  }
-
   LIKELY_INLINE Jet<2> kernel(Pack x) const {
     const Ratio ratio = ratio_of(theta + x, theta + mu, x - mu);
-    const Stirling change = rise(x);
+    const Stirling change = stirling_rise(theta, rest, x);
     const Pack by_mu = theta * ratio.excess, share = mu / (theta + mu);
-    const Pack by_theta = theta * (change.first + ratio.log1pmx);
+    const auto [by_theta, twice] = by_log_theta(theta, x, change, ratio.excess, ratio.log1pmx);
     return {{change.value + theta * ratio.log1pmx - half_deviance(x, mu * ratio.value, -by_mu),
-             by_mu, by_theta, -theta * share * ratio.value, by_mu * share,
-             by_theta + theta * (theta * change.second) + by_mu * by_mu / (theta + x)}};
+             by_mu, by_theta, -theta * share * ratio.value, by_mu * share, twice}};
   }
   template <int N>
   Tail<N> tail(Pack x) const {
@@ -143,6 +125,70 @@ struct NegativeBinomial : Counts {
   static Parameters start(const Moments& m) {
     const double excess = std::pow(Squares::spread(m) / m.mean, 2) - 1 / m.mean;
     return {m.mean, excess > 0 ? 1 / excess : 100 * (1 + m.mean)};
+  }
+};
+
+// Its parameters are the two shapes and the known number of trials. It is the binomial of the same
+// mean, times three rising factorials that each tend to 1 as the shapes grow.
+struct BetaBinomial : Counts {
+  static constexpr Traits kTraits{.size = 2, .drag = 1, .counts = true, .has_trials = true};
+  using Statistic = Squares;
+  // log(Gamma(shape + k) / Gamma(shape) / shape^k), in the log of the shape.
+  struct Rising {
+    Pack shape;
+    Stirling rest = stirling_once(shape);
+
+    [[gnu::noinline]] Jet<1> operator()(Pack k) const {
+      const Ratio ratio = ratio_of(shape + k, shape, k);
+      const Stirling rise = stirling_rise(shape, rest, k);
+      const auto [first, second] = by_log_theta(shape, k, rise, ratio.excess, ratio.log1pmx);
+      return {{shape * ratio.log1pmx + k * ratio.log + rise.value, first, second}};
+    }
+  };
+  Rising hits, misses;
+  Binomial binomial;
+  Jet<2> level;
+
+  explicit BetaBinomial(const Packs& p)
+      : hits{p[0]}, misses{p[1]}, binomial({p[0] / (p[0] + p[1]), p[2]}) {
+    high = p[2];
+    const Pack q = binomial.q = p[1] / (p[0] + p[1]);
+    const auto [value, first, second] = Rising{p[0] + p[1]}(high).parts;
+    level = Jet<2>{{value, first, q * first, second, q * second,
+                    q * (q * second + binomial.p * first)}} *
+            -1.0;
+  }
+
+  static Parameters widest(double trials) { return {1, 1, trials}; }
+  Pack carrier(Pack x) const { return binomial.carrier(x); }
+  [[gnu::noinline]] Jet<2> kernel(Pack x) const {
+    const auto [a, a1, a2] = hits(x).parts;
+    const auto [b, b1, b2] = misses(high - x).parts;
+    const auto [c, c1, c2] = binomial.kernel(x).parts;
+    return level + Jet<2>{{a + b + c, a1 + b1, b1 - c1, a2 + b2, b2, b2 + c2}};
+  }
+  // A sum over the counts on the side away from the mean. All lanes must be of one distribution.
+  template <int N>
+  Tail<N> tail(Pack x) const {
+    Tail<N> found{{}, x >= high * binomial.p};
+    for (int i = 0; i < kLanes; ++i) {
+      check_interrupt();
+      const double first = found.upper[i] ? x[i] + 1 : 0, last = found.upper[i] ? high[0] : x[i];
+      LogSum<N> total;
+      for (double start = first; start <= last; start += kLanes) {
+        const Pack counts = start + counts_from(0), k = min(counts, splat(last));
+        total.add(keep<N>(kernel(k)) + carrier(k), counts <= last);
+      }
+      const Jet<N> jet = total.log();
+      for (int k = 0; k < jet.kParts; ++k) found.log_probability.parts[k][i] = jet.parts[k][0];
+    }
+    return found;
+  }
+  static Parameters start(const Moments& m) {
+    const double n = m.frame.trials, p = std::clamp(m.mean / n, 1e-9, 1 - 1e-9);
+    const double correlation = (std::pow(Squares::spread(m), 2) / (n * p * (1 - p)) - 1) / (n - 1);
+    const double size = 1 / (correlation > 0.01 / n ? std::min(correlation, 0.9) : 0.01 / n) - 1;
+    return {size * p, size * (1 - p), n};
   }
 };
 

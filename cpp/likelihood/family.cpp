@@ -6,6 +6,8 @@
 #include <stdexcept>
 
 #include "likelihood/counts.hpp"
+#include "likelihood/dispersion.hpp"
+#include "likelihood/extremes.hpp"
 #include "likelihood/intervals.hpp"
 #include "likelihood/locations.hpp"
 #include "likelihood/shapes.hpp"
@@ -155,14 +157,14 @@ class FamilyOf final : public Family {
 
   static Pack quantile(const Dist& dist, Pack q, bool upper) {
     const Level given{q, 1.0 - q}, level = upper ? given.mirrored() : given;
-    if constexpr (kCounts) {
+    if constexpr (requires { dist.range(level); }) {
       return search_count(level, upper, dist.range(level), [&](Pack k) {
         return Probe{any_tail<0>(dist, k), dist.kernel(k).value() + dist.carrier(k)};
       });
     } else if constexpr (requires { dist.quantile(level); }) {
       return dist.quantile(level);
     } else {
-      throw std::logic_error("this quantile has a closed form, which Python holds");
+      throw std::logic_error("Python holds this quantile");
     }
   }
 
@@ -217,7 +219,7 @@ class FamilyOf final : public Family {
         to = to < 0.0 ? to : whole_part(to);
       }
       valid &= Dist::kMassAtLow ? from <= to : from < to;
-      const Pack middle = from > -DBL_MAX ? 0.5 * from + 0.5 * to : to;
+      const Pack middle = from > -1e307 ? 0.5 * from + 0.5 * to : to;
       store(points + i, kCounts ? whole_part(middle) : middle);
       from_most = max(from, from_most);
       to_least = min(to, to_least);
@@ -420,6 +422,14 @@ const Family& family_named(std::string_view name) {
       {"chi_squared", &kFamily<ChiSquared>},
       {"inverse_gamma", &kFamily<InverseGamma>},
       {"beta", &kFamily<Beta>},
+      {"inverse_gaussian", &kFamily<InverseGaussian>},
+      {"tweedie", &kFamily<Tweedie>},
+      {"lomax", &kFamily<Lomax>},
+      {"pareto", &kFamily<Pareto>},
+      {"generalized_pareto", &kFamily<GeneralizedPareto>},
+      {"generalized_extreme_value", &kFamily<GeneralizedExtremeValue>},
+      {"uniform", &kFamily<Uniform>},
+      {"beta_binomial", &kFamily<BetaBinomial>},
       {"poisson", &kFamily<Poisson>},
       {"binomial", &kFamily<Binomial>},
       {"negative_binomial", &kFamily<NegativeBinomial>},

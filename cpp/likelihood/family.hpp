@@ -1,7 +1,8 @@
 // A family of distributions on the line, as the loops and the fitting code see it.
 //
 // Derivatives are in coordinates that have no units: a location moves in multiples of the scale, a
-// probability on the logit scale, and every other parameter on the log scale.
+// probability or a power on the logit scale, a real number as it is, and every other parameter on
+// the log scale.
 #pragma once
 
 #include <algorithm>
@@ -25,7 +26,10 @@ enum class Role {
   location,      // the next parameter is its scale
   log_location,  // likewise, for the log of the data
   probability,
-  limit,  // positive, and infinity gives another family
+  power,  // between 1 and 2
+  real,
+  tail_index,  // real, but below -1 the likelihood is unbounded
+  limit,       // positive, and infinity gives another family
 };
 
 struct Traits {
@@ -38,6 +42,9 @@ struct Traits {
   bool counts = false;
   bool multimodal = false;
   bool has_trials = false;  // their known number follows the other parameters
+
+  // The parameters that are ends of the support, where the likelihood has no stationary point.
+  int lower_end = -1, upper_end = -1;
 
   int find(Role role) const {
     for (int j = 0; j < size; ++j) {

@@ -57,13 +57,15 @@ class Search {
     Objective whole{traits_, terms, summary_.weight};
     const Batch pilot = rows_.pilot();
     const bool small = pilot.size <= kSampleRows;
-    if (small && !traits_.multimodal) return highest(optima(whole, {start}, true));
+    const bool of_maxima = traits_.roles[0] == Role::tail_index && traits_.size == 3;
+    if (small && !traits_.multimodal && !of_maxima) return highest(optima(whole, {start}, true));
 
     const Sample sample(pilot, kSampleRows);
     const Batch some = sample.batch();
     const auto pilot_terms = [&](const Parameters& at) { return evaluate(family_, at, some); };
     Objective on_sample{traits_, pilot_terms, summarise(family_, moments_.frame, some).weight};
     std::vector<Parameters> starts{start};
+    if (of_maxima) starts.push_back(with_fixed(extreme_value_start(Sorted(some))));
     if (traits_.multimodal) {
       const Sorted sorted(some);
       const int scale = traits_.find(Role::location) + 1;
@@ -94,6 +96,8 @@ class Search {
         start[j] = role == Role::location ? 0 : fixed_[j] - centre;
         start[j + 1] = std::hypot(start[j + 1], traits_.multimodal ? 0 : fixed_[j] - centre);
         if (role == Role::location) start[kOrigin] = fixed_[j];
+      } else if (role == Role::real || role == Role::tail_index) {
+        if (held_[j]) start[j] = fixed_[j];
       } else if (held_[j] || !(start[j] > 0 && start[j] < kInfinity)) {
         const double value = held_[j] ? fixed_[j] : role == Role::probability ? 0.5 : 1;
         if (traits_.drag != 0) start[1 - j] *= std::pow(value / start[j], traits_.drag);
@@ -200,12 +204,19 @@ std::optional<Estimate> settled(const Traits& traits, const FirstPass& first, Pa
     const bool none = summary.highest == 0 && summary.all_exact();
     const bool all =
         traits.has_trials && summary.lowest() == first.frame.trials && summary.all_exact();
-    if ((none && free(1)) || (all && traits.size > 1)) return Estimate{Outcome::constant};
+    if ((none && free(1)) || ((none || all) && traits.has_trials && traits.size > 1))
+      return Estimate{Outcome::constant};
+    if (traits.has_trials && first.frame.trials < 2 && free(0) && free(1))
+      return Estimate{Outcome::no_maximum};
     // Zeros and lower limits alone say nothing of how large the other counts are.
     if (summary.highest == 0 && free(0) && free(1)) return Estimate{Outcome::no_maximum};
     if (!free(0) || !(none || all)) return std::nullopt;
     fixed[0] = all;
     return Estimate{Outcome::boundary, fixed, 0};
+  }
+  if ((traits.lower_end >= 0 && fixed[traits.lower_end] > summary.lowest_upper_limit) ||
+      (traits.upper_end >= 0 && fixed[traits.upper_end] < summary.highest_lower_limit)) {
+    return Estimate{Outcome::invalid};
   }
   const int location = std::max(traits.find(Role::location), 0);
   if (!free(location) || !free(location + 1)) return std::nullopt;
@@ -214,6 +225,45 @@ std::optional<Estimate> settled(const Traits& traits, const FirstPass& first, Pa
   if (summary.highest_lower_limit <= summary.lowest_upper_limit)
     return Estimate{Outcome::no_maximum};
   return std::nullopt;
+}
+
+// The fit with an end of the support free. That end is the extreme value itself, unless censoring
+// hides it: then it is where the profile's slope changes sign, which may be at a kink.
+Estimate fit_end(const Family& family, Rows& rows, const FirstPass& first, Parameters fixed,
+                 int j) {
+  const Summary& summary = first.summary;
+  const bool lower = j == family.traits.lower_end;
+  const bool positive = family.traits.roles[j] == Role::positive;
+  const double extreme = lower ? summary.lowest_upper_limit : summary.highest_lower_limit;
+  const double unit = (lower ? -1 : 1) * unit_for(summary.lowest(), summary.top());
+  Estimate estimate;
+  // The slope away from the data.
+  const auto slope_at = [&](double distance, bool wanted = true) {
+    fixed[j] = positive ? extreme * std::exp(-distance) : extreme + unit * distance;
+    estimate = fit(family, rows, first, fixed, true);
+    if (!wanted || estimate.outcome > Outcome::boundary || !std::isfinite(estimate.loglik))
+      return kInfinity;
+    return (lower ? -1 : 1) * rows.evaluate(family, estimate.parameters).score[j];
+  };
+  const bool hidden = (lower ? summary.interval_weight : summary.censored_weight) > 0;
+  double near = 0, far = 1, at_near = slope_at(0, hidden);
+  if (hidden && !(at_near <= 0)) {
+    double at_far = slope_at(far);
+    for (; !(at_far <= 0); at_far = slope_at(far *= 4)) {
+      if (far > 1e15) return {Outcome::no_maximum};
+      near = far, at_near = at_far;
+    }
+    // Secant steps, in turn with bisections.
+    for (int count = 0; far - near > 1e-13 * far && count < 200; ++count) {
+      const double secant = near + (far - near) * at_near / (at_near - at_far);
+      const bool usable = count % 2 == 1 && secant > near && secant < far;
+      const double middle = usable ? secant : (near + far) / 2, slope = slope_at(middle);
+      if (usable && std::abs(slope) < 1e-12 * (at_near - at_far)) break;
+      (slope <= 0 ? far : near) = middle, (slope <= 0 ? at_far : at_near) = slope;
+    }
+  }
+  if (estimate.outcome == Outcome::converged) estimate.outcome = Outcome::boundary;
+  return estimate;
 }
 
 }  // namespace
@@ -244,6 +294,9 @@ Estimate fit(const Family& family, Rows& rows, const FirstPass& first, const Par
              bool profiling) {
   const Traits& traits = family.traits;
   if (const auto estimate = settled(traits, first, fixed)) return *estimate;
+  for (const int end : {traits.lower_end, traits.upper_end}) {
+    if (end >= 0 && std::isnan(fixed[end])) return fit_end(family, rows, first, fixed, end);
+  }
   Search search(family, rows, first, fixed);
   const std::optional<Optimum> optimum = search.run(profiling);
   if (!optimum) {

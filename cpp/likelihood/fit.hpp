@@ -14,7 +14,7 @@ struct FirstPass {
 enum class Outcome { converged, boundary, invalid, empty, all_censored, constant, no_maximum };
 
 struct Estimate {
-  Outcome outcome;
+  Outcome outcome{};
   Parameters parameters{};
   // Without a maximum, the highest value that the search met.
   double loglik = -kInfinity;

@@ -14,6 +14,8 @@ constexpr double kLongestStep = 2;
 // log-likelihood is nearly quadratic in that up to the limit itself.
 constexpr double kLarge = 20;
 constexpr double kNearestLimit = 0.999;
+// A power this near 1 or 2 is on its way there, and its derivatives are about to lose their digits.
+constexpr double kPowerMargin = 1e-4;
 
 double dot(const Vector& a, const Vector& b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
 double longest(const Vector& v) {
@@ -140,8 +142,12 @@ Parameters moved(const Traits& traits, const Optimum& optimum, const Step& step,
     const Role role = traits.roles[j];
     if (role == Role::location || role == Role::log_location) {
       to[j] += move * to[j + 1];
-    } else if (role == Role::probability) {
-      to[j] += from * (1 - from) * std::expm1(move) / (1 + from * std::expm1(move));
+    } else if (role == Role::probability || role == Role::power) {
+      const double share = from - (role == Role::power);
+      to[j] += share * (1 - share) * std::expm1(move) / (1 + share * std::expm1(move));
+      if (role == Role::power && !(std::abs(to[j] - 1.5) < 0.5 - kPowerMargin / 10)) to[j] = kNaN;
+    } else if (role == Role::tail_index) {
+      to[j] = from + move > -1 ? from + move : kNaN;
     } else if (j == step.reciprocal) {
       to[j] = move < 1 ? from / (1 - move) : kNaN;
     } else {
@@ -203,6 +209,7 @@ std::optional<Optimum> maximise(const Objective& objective, const Parameters& st
   if (held == Held{true, true, true}) return optimum;
   if (!usable(optimum.terms)) return std::nullopt;
   const int limit = traits.find(Role::limit), location = traits.find(Role::location);
+  const int power = traits.find(Role::power);
   double last_gain = kInfinity;
   int idle_steps = 0;
   for (int count = 0; count < kMostSteps; ++count) {
@@ -223,6 +230,9 @@ std::optional<Optimum> maximise(const Objective& objective, const Parameters& st
       break;
     }
     last_gain = step.newton ? step.gain : kInfinity;
+    if (power >= 0 && !optimum.held[power] &&
+        std::abs(optimum.parameters[power] - 1.5) > 0.5 - kPowerMargin)
+      break;
     if (location >= 0 && optimum.parameters[location + 1] < objective.least_scale) break;
     if (limit >= 0 && !optimum.held[limit] && step.direction[limit] > 0 &&
         optimum.parameters[limit] > 1e11 * (traits.counts ? 1 + optimum.parameters[0] : 1)) {
@@ -241,6 +251,8 @@ static Vector units(const Traits& traits, const Parameters& parameters) {
     const Role role = traits.roles[j];
     result[j] = parameters[j + (role == Role::location || role == Role::log_location)];
     if (role == Role::probability) result[j] *= 1 - parameters[j];
+    if (role == Role::power) result[j] = (parameters[j] - 1) * (2 - parameters[j]);
+    if (role == Role::real || role == Role::tail_index) result[j] = 1;
   }
   return result;
 }
@@ -270,10 +282,11 @@ Terms in_parameters(const Traits& traits, const Parameters& parameters, const Te
   const Vector unit = units(traits, parameters);
   for (int i = 0; i < traits.size; ++i) {
     const Role role = traits.roles[i];
-    if (role != Role::location && role != Role::log_location) {
-      const double curvature = role == Role::probability ? 1 - 2 * parameters[i] : 1;
-      result.hessian[i][i] -= curvature * result.score[i];
-    }
+    // The second derivative of the parameter in its coordinate, over the first.
+    double curvature = role == Role::positive || role == Role::limit;
+    if (role == Role::probability) curvature = 1 - 2 * parameters[i];
+    if (role == Role::power) curvature = 3 - 2 * parameters[i];
+    result.hessian[i][i] -= curvature * result.score[i];
     result.score[i] /= unit[i];
     for (int j = 0; j <= i; ++j) {
       result.hessian[j][i] = result.hessian[i][j] = result.hessian[i][j] / unit[i] / unit[j];

@@ -2,7 +2,7 @@
 // a sum of terms that vanish where the observation equals its mean (Loader 2000).
 #pragma once
 
-#include "base/stirling.hpp"
+#include "base/counts.hpp"
 
 namespace likely::likelihood {
 
@@ -57,24 +57,6 @@ LIKELY_INLINE Pack half_deviance(Pack x, Pack mean, Pack surplus) {
 // For constants of a distribution, where a call is cheaper than another copy of the code.
 [[gnu::noinline]] inline Stirling stirling_once(Pack x) { return stirling(x); }
 [[gnu::noinline]] inline Pack log_once(Pack x) { return log(x); }
-
-// log(x!) - x log x + x for whole x >= 0. Small counts are the rule, and come from a table.
-LIKELY_INLINE Pack factorial_rest(Pack x) {
-  constexpr int kTabled = 256;
-  static const auto table = [] {
-    std::array<double, kTabled> rests{};
-    for (int k = 1; k < kTabled; ++k) rests[k] = stirling_once(splat(k)).value[0] + std::log(k);
-    return rests;
-  }();
-  const Mask large = ~((x >= 0.0) & (x < double{kTabled}));
-  const auto index = __builtin_convertvector(large ? Pack{} : x, PackOf<int, kLanes>);
-  Pack rest{};
-  for (int i = 0; i < kLanes; ++i) rest[i] = table[index[i]];
-  if (!any(large)) return rest;
-  const Pack z = max(x, splat(kTabled)), r = 1.0 / z;
-  constexpr std::array series{1. / 1260, -1. / 360, 1. / 12};
-  return large ? kLogRootTwoPi + 0.5 * log(z) + r * polynomial(r * r, series) : rest;
-}
 
 // The whole part of x >= 0.
 LIKELY_INLINE Pack whole_part(Pack x) {

@@ -68,6 +68,17 @@ std::vector<Guess> cluster_guesses(const Sorted& sorted) {
   return guesses;
 }
 
+Parameters extreme_value_start(const Sorted& sorted) {
+  // Where Gumbel's variable is -1, 0 and 1.
+  const auto at = [&](double y) { return sorted.quantile(std::exp(-std::exp(-y))); };
+  const double loc = at(0), above = at(1) - loc, below = loc - at(-1);
+  if (!(above > 0 && below > 0 && above != below)) return {0, 0, above + below, loc};
+  const double shape = std::clamp(std::log(above / below), -0.5, 5.0);
+  // The support must hold every value.
+  const double reach = shape * (loc - sorted.quantile(shape > 0 ? 0 : 1));
+  return {shape, 0, std::max(above * shape / std::expm1(shape), 1.05 * reach), loc};
+}
+
 // A row's log-density is convex in the location, and so lies below its chord, unless the row is
 // within sqrt(df) scales. A nearer row rises above its chord on an interval of width h by at most
 // (df + 1) / 2 log(1 + h^2 / (4 df scale^2)), by Jensen's inequality.

@@ -1,4 +1,5 @@
-// Where to start when the likelihood can have several maxima, as the t and the Cauchy can.
+// Where to start when the likelihood can have several maxima, as the t and the Cauchy can,
+// or when moments mislead.
 #pragma once
 
 #include "likelihood/rows.hpp"
@@ -30,6 +31,9 @@ Parameters parameters_of(const Traits& traits, const Guess& guess);
 // Guesses that describe the bulk of the data, and ones that each describe a cluster in it.
 std::vector<Guess> broad_guesses(const Sorted& sorted, double spread);
 std::vector<Guess> cluster_guesses(const Sorted& sorted);
+
+// The extreme-value distribution through three quantiles, for tails too heavy to have moments.
+Parameters extreme_value_start(const Sorted& sorted);
 
 // The location of the highest likelihood at the df and scale of `guess`, by branch and bound.
 double best_location(const Family& family, const Batch& batch, const Sorted& sorted, Guess guess);

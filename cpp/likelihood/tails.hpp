@@ -25,6 +25,31 @@ inline Jet<N> exp_of(const Jet<N>& a) {
   return chain(a, value, value, value);
 }
 
+// Adds terms that are given by their logs, over every lane.
+template <int N>
+class LogSum {
+ public:
+  void add(Jet<N> logs, Mask wanted) {
+    wanted &= logs.value() > -kInfinity;
+    if (!any(wanted)) return;
+    const double top = std::max(top_, highest(wanted ? logs.value() : splat(-kInfinity)));
+    logs.value() = wanted ? max(logs.value() - top, splat(-700.0)) : Pack{};
+    total_ = total_ * std::exp(top_ - top) + select(wanted, exp_of(logs), Jet<N>{});
+    top_ = top;
+  }
+  bool matters(double log_term) const { return log_term - top_ > -38; }
+  // The same in every lane.
+  Jet<N> log() const {
+    Jet<N> total = total_;
+    for (Pack& part : total.parts) part = splat(sum(part));
+    return log_of(total) + top_;
+  }
+
+ private:
+  double top_ = -kInfinity;
+  Jet<N> total_;
+};
+
 // The log of the upper or the lower tail.
 template <int N>
 inline Jet<N> log_tail(const Tail<N>& tail, bool upper) {

@@ -15,7 +15,14 @@ from likely.distributions.families.beta import Beta
 from likely.distributions.families.categories import Categorical, Multinomial
 from likely.distributions.families.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
 from likely.distributions.families.dirichlet import Dirichlet
+from likely.distributions.families.dispersion import InverseGaussian, Tweedie
 from likely.distributions.families.empirical import Empirical
+from likely.distributions.families.extremes import (
+    GeneralizedExtremeValue,
+    GeneralizedPareto,
+    Lomax,
+    Pareto,
+)
 from likely.distributions.families.gamma import ChiSquared, Gamma, InverseGamma
 from likely.distributions.families.location import Cauchy, Logistic, Normal, StudentT
 from likely.distributions.families.multivariate_normal import MultivariateNormal
@@ -23,10 +30,11 @@ from likely.distributions.families.positive import Exponential, LogNormal, Weibu
 from likely.distributions.families.predictive import (
     BetaBinomial,
     DirichletMultinomial,
-    Lomax,
     NormalInverseGamma,
 )
+from likely.distributions.families.uniform import Uniform
 from likely.distributions.fitting.custom import mle
+from likely.distributions.fitting.goodness import GoodnessOfFit
 from likely.distributions.fitting.result import DistributionFit, NoMaximumError
 from likely.distributions.monotone import MonotoneBinomial, monotone_binomial
 from likely.distributions.ranking import Ranking, fit_distributions
@@ -111,8 +119,12 @@ __all__ = [
     "Fit",
     "GLMFit",
     "Gamma",
+    "GeneralizedExtremeValue",
+    "GeneralizedPareto",
+    "GoodnessOfFit",
     "InputError",
     "InverseGamma",
+    "InverseGaussian",
     "KDTree",
     "LearningCurve",
     "LinearFit",
@@ -132,6 +144,7 @@ __all__ = [
     "NoMaximumError",
     "Normal",
     "NormalInverseGamma",
+    "Pareto",
     "PenalisedFit",
     "PenaltyPath",
     "PermutationResult",
@@ -143,6 +156,8 @@ __all__ = [
     "SmoothCounts",
     "SmoothDensity",
     "StudentT",
+    "Tweedie",
+    "Uniform",
     "Validation",
     "Weibull",
     "bayes_estimate",

@@ -45,6 +45,47 @@ def weibull(x, shape, scale):
     return log(shape / scale) + (shape - 1) * log(x / scale) - (x / scale) ** shape
 
 
+def reduced(z, shape):
+    return mp.log1p(shape * z) / shape if shape else z
+
+
+def extreme_value(x, shape, loc, scale):
+    y = reduced((x - loc) / scale, shape)
+    return -log(scale) - (1 + shape) * y - mp.exp(-y)
+
+
+def beta_binomial(x, n, a, b):
+    return log(mp.binomial(n, x) * mp.beta(x + a, n - x + b) / mp.beta(a, b))
+
+
+def compound(mean, power, dispersion):
+    """The Poisson mean, and the shape and scale of each gamma amount."""
+    rate = mean ** (2 - power) / (dispersion * (2 - power))
+    return rate, (2 - power) / (power - 1), dispersion * (power - 1) * mean ** (power - 1)
+
+
+def log_sum(term, centre):
+    """Of exp(term(j)) over j >= 1, outwards from near the largest."""
+    centre, total = max(int(centre), 1), 0
+    top = term(centre)
+    for counts in (itertools.count(centre), range(centre - 1, 0, -1)):
+        for j in counts:
+            total += (share := mp.exp(term(j) - top))
+            if share < 1e-30 * total:
+                break
+    return top + log(total)
+
+
+def tweedie(x, mean, power, dispersion):
+    rate, shape, scale = compound(mean, power, dispersion)
+    if x == 0:
+        return -rate
+    centre = compound(x, power, dispersion)[0]
+    return log_sum(
+        lambda j: j * log(rate) - rate - lgamma(j + 1) + gamma(x, j * shape, scale), centre
+    )
+
+
 def dirichlet(x, *alpha):
     terms = ((a - 1) * log(share) - lgamma(a) for a, share in zip(alpha, x, strict=True))
     return lgamma(sum(alpha)) + sum(terms)
@@ -80,6 +121,18 @@ LOGPDF = {
     lk.InverseGamma: lambda x, shape, scale: gamma(1 / x, shape, 1 / scale) - 2 * log(x),
     lk.Weibull: weibull,
     lk.Beta: lambda x, a, b: dirichlet((x, 1 - x), a, b),
+    lk.Lomax: lambda x, shape, scale: log(shape / scale) - (shape + 1) * mp.log1p(x / scale),
+    lk.Pareto: lambda x, shape, scale: log(shape / x) - shape * log(x / scale),
+    lk.GeneralizedPareto: lambda x, shape, scale: (
+        -log(scale) - (1 + shape) * reduced(x / scale, shape)
+    ),
+    lk.GeneralizedExtremeValue: extreme_value,
+    lk.InverseGaussian: lambda x, mean, shape: (
+        normal(x, mean, mean * mp.sqrt(x / shape)) + log(mean / x)
+    ),
+    lk.Tweedie: tweedie,
+    lk.Uniform: lambda x, low, high: -log(high - low),
+    lk.BetaBinomial: beta_binomial,
     lk.Dirichlet: dirichlet,
     lk.MultivariateNormal: bivariate_normal,
 }
@@ -103,7 +156,35 @@ def _lower_beta(a, b, x):
     return mp.betainc(a, b, 0, x, regularized=True)
 
 
+def _inverse_gaussian_sf(x, mean, shape):
+    root = mp.sqrt(shape / x)
+    return mp.ncdf(root * (1 - x / mean)) - mp.exp(2 * shape / mean) * mp.ncdf(
+        -root * (1 + x / mean)
+    )
+
+
+def _tweedie_sf(x, mean, power, dispersion):
+    rate, shape, scale = compound(mean, power, dispersion)
+
+    def term(j):
+        return j * log(rate) - rate - lgamma(j + 1) + log(_upper_gamma(j * shape, x / scale))
+
+    return mp.exp(log_sum(term, compound(max(x, mean), power, dispersion)[0]))
+
+
 SF = {
+    lk.Lomax: lambda x, shape, scale: (1 + x / scale) ** -shape,
+    lk.Pareto: lambda x, shape, scale: min(scale / x, 1) ** shape,
+    lk.GeneralizedPareto: lambda x, shape, scale: mp.exp(-reduced(x / scale, shape)),
+    lk.GeneralizedExtremeValue: lambda x, shape, loc, scale: (
+        -mp.expm1(-mp.exp(-reduced((x - loc) / scale, shape)))
+    ),
+    lk.InverseGaussian: _inverse_gaussian_sf,
+    lk.Tweedie: _tweedie_sf,
+    lk.Uniform: lambda x, low, high: (high - x) / (high - low),
+    lk.BetaBinomial: lambda x, n, a, b: sum(
+        mp.exp(beta_binomial(k, n, a, b)) for k in range(int(x) + 1, int(n) + 1)
+    ),
     lk.Binomial: lambda x, n, p: _lower_beta(x + 1, n - x, p),
     lk.Poisson: lambda x, rate: _lower_gamma(x + 1, rate),
     lk.NegativeBinomial: lambda x, mu, theta: _lower_beta(x + 1, theta, mu / (mu + theta)),
@@ -133,7 +214,7 @@ class Twin:
 
     @property
     def given(self):
-        return [exact(self.dist.n)] if isinstance(self.dist, lk.Binomial) else []
+        return [exact(self.dist.n)] if given(self.dist) else []
 
     @property
     def free(self):
@@ -177,6 +258,15 @@ CONTINUOUS = [
     lk.Beta(2, 5),
     lk.Beta(0.6, 0.9),
     lk.Beta(80, 30),
+    lk.Lomax(3.5, 2),
+    lk.GeneralizedPareto(0.2, 2),
+    lk.GeneralizedPareto(0, 3),
+    lk.GeneralizedPareto(-0.15, 1),
+    lk.GeneralizedExtremeValue(0.2, 1, 2),
+    lk.GeneralizedExtremeValue(0, -1, 0.5),
+    lk.GeneralizedExtremeValue(-0.15, 10, 3),
+    lk.InverseGaussian(2, 5),
+    lk.InverseGaussian(3, 0.2),
 ]
 DISCRETE = [
     lk.Bernoulli(0.3),
@@ -186,6 +276,7 @@ DISCRETE = [
     lk.Poisson(420),
     lk.NegativeBinomial(4, 1.5),
     lk.NegativeBinomial(30, 0.4),
+    lk.BetaBinomial(9, 2, 3.5),
     lk.Categorical([0.2, 0.5, 0.1, 0.2]),
 ]
 VECTOR = [
@@ -193,10 +284,13 @@ VECTOR = [
     lk.Dirichlet([2, 3.5, 1.5]),
     lk.MultivariateNormal([1, -2], [[2, 0.6], [0.6, 0.5]]),
 ]
-PARAMETRIC = CONTINUOUS + DISCRETE + VECTOR
-OTHER_CONTINUOUS = [lk.Lomax(6, 2)]
-OTHER_DISCRETE = [lk.Empirical([3, 1, 4, 1, 5, 9, 2, 6, 5, 3]), lk.BetaBinomial(9, 2, 3.5)]
-UNIVARIATE = CONTINUOUS + OTHER_CONTINUOUS + DISCRETE + OTHER_DISCRETE
+#: With a mass at 0.
+MIXED = [lk.Tweedie(2, 1.4, 1.5), lk.Tweedie(30, 1.7, 2)]
+PARAMETRIC = CONTINUOUS + DISCRETE + VECTOR + MIXED
+#: A parameter is an end of the support, so the score does not vanish.
+OTHER_CONTINUOUS = [lk.Pareto(6, 2), lk.Uniform(-1, 3)]
+OTHER_DISCRETE = [lk.Empirical([3, 1, 4, 1, 5, 9, 2, 6, 5, 3])]
+UNIVARIATE = CONTINUOUS + OTHER_CONTINUOUS + MIXED + DISCRETE + OTHER_DISCRETE
 
 
 def every(dists):
@@ -205,7 +299,7 @@ def every(dists):
 
 def given(dist):
     """The `fixed` that a fit of this distribution needs."""
-    return {"n": dist.n} if isinstance(dist, lk.Binomial) else None
+    return {"n": dist.n} if isinstance(dist, lk.Binomial | lk.BetaBinomial) else None
 
 
 def rule(dist):
@@ -224,11 +318,13 @@ def rule(dist):
         return x, 0.16 * u * (1 - u) ** 2 * v * (1 - v)
     t = np.arange(-90, 90, 0.02)
     low, high = dist.support()
-    if high == 1:
-        x = special.expit(t[t < 36])
-        return x, 0.02 * x * special.expit(-t[t < 36])
-    if low == 0:
-        return np.exp(t), 0.02 * np.exp(t)
+    if np.isfinite([low, high]).all():
+        share = special.expit(t[t < 36])
+        return low + (high - low) * share, 0.02 * (high - low) * share * special.expit(-t[t < 36])
+    if isinstance(dist, lk.Tweedie):
+        return np.append(np.exp(t), 0), np.append(0.02 * np.exp(t), 1)
+    if np.isfinite([low, high]).any():
+        return low + np.exp(t) if low > -np.inf else high - np.exp(t), 0.02 * np.exp(t)
     return dist.loc + np.sinh(t), 0.02 * np.cosh(t)
 
 

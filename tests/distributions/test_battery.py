@@ -7,6 +7,7 @@ import pytest
 from distribution_oracles import (
     CONTINUOUS,
     DISCRETE,
+    MIXED,
     OTHER_CONTINUOUS,
     OTHER_DISCRETE,
     PARAMETRIC,
@@ -18,7 +19,7 @@ from distribution_oracles import (
     given,
 )
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import integrate, stats
 
 import likely as lk
 
@@ -40,13 +41,16 @@ def test_moments_and_mode_are_those_of_the_density(dist):
     assert_allclose(dist.std() ** 2, dist.var())
     if dist in VECTOR:
         assert_allclose(dist.covariance(), np.cov(x.T, aweights=masses, ddof=0), rtol=1e-8)
-    if not np.isnan(dist.mode()).any():
+    if not (np.isnan(dist.mode()).any() or dist in MIXED):
         assert dist.logpdf(dist.mode()) >= dist.logpdf(x).max() - 1e-12
 
 
 @every(CONTINUOUS + OTHER_CONTINUOUS)
 def test_quantile_inverts_the_cdf(dist):
-    assert_allclose(dist.cdf(dist.ppf(LEVELS)), LEVELS, rtol=1e-11)
+    # Beside an end other than 0, neighbouring numbers differ by this much in probability.
+    low = dist.support()[0]
+    grain = dist.pdf(low) * abs(np.spacing(low)) if dist in OTHER_CONTINUOUS else 0
+    assert_allclose(dist.cdf(dist.ppf(LEVELS)), LEVELS, rtol=1e-11, atol=grain)
     assert_allclose(dist.sf(dist.isf(LEVELS[1:])), LEVELS[1:], rtol=1e-10)
     assert dist.cdf(dist.median()) == pytest.approx(0.5, rel=1e-13)
     assert dist.support() == dist.to_scipy().support()
@@ -90,7 +94,7 @@ def test_quantiles_of_counts_at_any_scale(seed):
         assert ((dist.sf(y - 1) > levels) & (dist.sf(y) <= levels * (1 + 1e-13))).all()
 
 
-@every(UNIVARIATE)
+@every([dist for dist in UNIVARIATE if dist not in MIXED])
 def test_values_match_scipy(dist):
     peer = dist.to_scipy()
     x = np.concatenate([dist.ppf(LEVELS), [-1.0, 0.3, 1.5]])
@@ -110,7 +114,7 @@ def test_vector_densities_match_scipy(dist):
     assert dist.logpdf(x[0]) == dist.logpdf(x.reshape(4, 5, -1))[0, 0] == dist.logpdf(x)[0]
 
 
-@every(PARAMETRIC)
+@every(PARAMETRIC + OTHER_CONTINUOUS)
 def test_score_and_hessian_match_mpmath(dist):
     x, weights, twin = dist.sample(3, rng=1), [1, 0.5, 2], Twin(dist)
 
@@ -135,9 +139,9 @@ def test_score_has_mean_zero_and_the_information_as_covariance(dist):
     expected = dist.observed_information(x, weights=masses)
     assert_allclose((expected - information) * np.outer(unit, unit), 0, atol=1e-8)
     # The rules are fine enough to thin, which spares thousands of calls.
-    stride = 1 if dist.discrete or dist in VECTOR else min(max(len(x) // 700, 1), 5)
+    stride = 1 if dist.discrete or dist in VECTOR + MIXED else min(max(len(x) // 700, 1), 5)
     x, masses = x[::stride], masses[::stride] * stride
-    x, masses = x[masses > 1e-13], masses[masses > 1e-13]
+    x, masses = x[masses > 1e-15], masses[masses > 1e-15]
     scores = np.array([dist.score(row) for row in x]) * unit
     assert_allclose(scores.T * masses @ scores, information * np.outer(unit, unit), atol=1e-6)
 
@@ -154,6 +158,8 @@ def test_samples_fit_the_distribution(dist):
         columns = [(dist.marginal(j), column) for j, column in enumerate(draws.T)]
     for marginal, x in columns:
         jitter = np.random.default_rng(3).random(len(x)) * marginal.pdf(x) if dist.discrete else 0
+        if dist in MIXED:
+            jitter = np.random.default_rng(3).random(len(x)) * dist.pdf(0) * (x == 0)
         assert stats.kstest(marginal.cdf(x) - jitter, "uniform").pvalue > 1e-3
 
 
@@ -232,3 +238,19 @@ def test_a_distribution_is_an_immutable_value(dist):
     assert hash(copy) == hash(dist)
     with pytest.raises(AttributeError):
         setattr(dist, next(iter(dist.params)), 1.0)
+
+
+@every(UNIVARIATE)
+def test_limited_mean_is_the_integral_of_the_upper_tail(dist):
+    limits = dist.isf([0.4, 0.01])
+    found = dist.limited_mean(limits)
+    if dist.discrete:
+        x, masses = atoms(dist)
+        assert_allclose(found, masses @ np.minimum(x[:, None], limits), rtol=1e-10)
+    elif np.isnan(dist.mean()):
+        assert (found == -np.inf).all()
+    else:
+        layer = integrate.fixed_quad(dist.sf, *limits, n=200)[0]
+        assert found[1] - found[0] == pytest.approx(layer, rel=1e-8)
+        assert dist.limited_mean(dist.isf(1e-30)) == pytest.approx(dist.mean(), rel=1e-9, abs=1e-11)
+    assert_array_equal(dist.limited_mean([-np.inf, np.inf, np.nan]), [-np.inf, dist.mean(), np.nan])

@@ -31,10 +31,12 @@ def test_limits_of_a_probability_are_on_the_logit_scale():
 
 @every(list({type(dist): dist for dist in PARAMETRIC}.values()))
 def test_default_limits_are_parameters_and_only_possible_nulls_are_tested(dist):
-    fit = type(dist).fit(dist.sample(25, rng=1), fixed=given(dist))
+    fit = type(dist).fit(dist.sample(80, rng=1), fixed=given(dist))
     for name, p_value, limits in zip(fit.names, fit.p_values, fit.confint(0.9999), strict=True):
         signed = (
-            name.startswith("loc") or name == "cov[1,0]" or name in getattr(dist, "_signed", ())
+            name.startswith("loc")
+            or name == "cov[1,0]"
+            or (name == "shape" and "Generalized" in repr(dist))
         )
         assert np.isnan(p_value) != signed or fit.status == "boundary"
         assert signed or not (limits <= 0).any()

@@ -263,3 +263,67 @@ def test_a_mixture_with_a_bounded_weight():
     start = {"pi": 0.5, "m1": 1e4, "m2": 2e4, "s1": 3e3, "s2": 3e3}
     for weight in (0.5, 0.1, 0.9):
         assert lk.mle(loglik, start | {"pi": weight}, bounds={"pi": (0, 1)}).loglik > -786.7
+
+
+def test_arrays_and_fixed_values(tmp_path):
+    t = np.linspace(-1, 1, 80)
+
+    def loglik(p):
+        return stats.norm.logpdf(X, np.polyval(p["beta"], t), p["sd"])
+
+    start, bounds = {"beta": np.zeros(3), "sd": 1}, {"beta": (-9, None), "sd": (0, None)}
+    full = lk.mle(loglik, start, bounds)
+    line = lk.mle(loglik, start, bounds, fixed={"beta[0]": 0})
+    assert (line.names, line.fixed) == (["beta[1]", "beta[2]", "sd"], {"beta[0]": 0})
+    assert_allclose(line.params["beta"], [0, *np.polyfit(t, X, 1)], rtol=1e-7)
+    assert loglik(line.params).sum() == pytest.approx(line.loglik)
+    assert lk.compare(line, full)["p_value"][1] == pytest.approx(
+        full.test("beta[0]", 0, "lrt").p_value
+    )
+    assert (full.test("beta").df, len(full.confint(names="beta"))) == (3, 3)
+    line.save(tmp_path / "fit.json")
+    for fit in (line, lk.load(tmp_path / "fit.json")):
+        total = fit.estimate(lambda p: p["beta"].sum())
+        assert total.se == pytest.approx(np.sqrt(line.cov[:2, :2].sum()))
+    known = lk.mle(loglik, {"beta": [0]}, fixed={"sd": 2})
+    assert_allclose([known.coef, known.se], [[X.mean()], [2 / np.sqrt(80)]], rtol=1e-7)
+    assert lk.mle(loglik, start, fixed=full.params).loglik == full.loglik
+    with pytest.raises(lk.InputError, match="fixed names 'beta.3.'"):
+        lk.mle(loglik, start, fixed={"beta[3]": 0})
+
+
+@pytest.mark.parametrize("awkward", [False, True])
+def test_fifty_parameters_take_about_one_hessian(awkward):
+    rng, calls = np.random.default_rng(0), []
+    design = rng.normal(size=(1000, 50))
+    y = rng.random(1000) < special.expit(design @ rng.normal(0, 0.2, 50))
+    if awkward:
+        design = (design + 5 * design[:, :1] + 20) * 10 ** rng.uniform(-3, 3, 50)
+    signed = np.where(y, -1, 1)[:, None] * design
+
+    def loglik(p):
+        calls.append(1)
+        return -np.logaddexp(0, signed @ p["beta"])
+
+    fit, expected = (
+        lk.mle(loglik, {"beta": np.zeros(50)}),
+        lk.glm(design, y, "binomial", intercept=False),
+    )
+    assert_allclose((fit.coef - expected.coef) / fit.se, 0, atol=1e-7)
+    assert_allclose(fit.se, expected.se, rtol=1e-6)
+    assert len(calls) < (12_000 if awkward else 5000)
+    limits = (each.confint(method="profile", names=each.names[3]) for each in (fit, expected))
+    assert_allclose(*limits, rtol=1e-6)
+
+
+def test_many_parameters_with_bounds_and_flat_directions():
+    groups = np.arange(80) % 10
+
+    def loglik(p):
+        return -0.5 * (X - 3 - p["m"][groups] - p.get("shift", 0)) ** 2
+
+    fit = lk.mle(loglik, {"m": np.ones(10)}, {"m": (0, None)})
+    assert_allclose(fit.coef, np.maximum(X.reshape(8, 10).mean(axis=0) - 3, 0), atol=1e-7)
+    assert fit.status == "boundary"
+    with pytest.raises(lk.NoMaximumError, match="not identifiable"):
+        lk.mle(loglik, {"m": np.ones(10), "shift": 0})

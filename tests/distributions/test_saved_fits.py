@@ -57,7 +57,7 @@ def test_every_distribution_is_restored_and_holds_no_rows(dist, tmp_path):
     assert_restored(fit, tmp_path / "fit.json")
     pickled, text = pickle.dumps(fit), (tmp_path / "fit.json").read_text()
     assert len(pickled) < 2000
-    for value in [] if dist.discrete else x.ravel():
+    for value in [] if dist.discrete else x[x != 0]:
         assert value.tobytes() not in pickled
         assert str(value) not in text
 

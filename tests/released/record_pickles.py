@@ -32,6 +32,13 @@ SHARES /= SHARES.sum(axis=1, keepdims=True)
 
 #: How to make one of each class that no release has had yet, by a label.
 UNRELEASED = {
+    "Pareto": lambda: lk.Pareto(3, 2),
+    "GeneralizedPareto": lambda: lk.GeneralizedPareto(0.2, 2),
+    "GeneralizedExtremeValue": lambda: lk.GeneralizedExtremeValue(0.2, 1, 2),
+    "InverseGaussian": lambda: lk.InverseGaussian(2, 3),
+    "Tweedie": lambda: lk.Tweedie(2, 1.5, 1),
+    "Uniform": lambda: lk.Uniform(1, 3),
+    "goodness of fit": lambda: lk.Gamma.fit(Y).goodness_of_fit(resamples=9, rng=0),
     "estimates": lambda: lk.lm("y ~ g + x", DATA).avg_comparisons("g"),
     "marginal means": lambda: lk.lm("y ~ g + x", DATA).marginal_means("g"),
     "evaluation": lambda: lk.glm("flag ~ x", DATA, "binomial").evaluate(DATA),

@@ -19,11 +19,14 @@ from likely.errors import InputError
 from likely.randomness import Generator, Seed, generator
 from likely.results.report import Report, Result
 
+#: The attribute of a parameter whose own name is that of a method.
+_STORED_AS = {"mean": "_mu"}
+
 
 class Distribution(Result):
     """A probability distribution. Parameters may be arrays, which broadcast as in NumPy.
 
-    Each parameter is also an attribute.
+    Each parameter is also an attribute, except one named `mean`.
 
     Attributes:
         discrete: Whether `pdf` is a mass.
@@ -51,7 +54,8 @@ class Distribution(Result):
             name: domain.check(name, value)
             for (name, domain), value in zip(self._domains.items(), values, strict=True)
         }
-        self._store({name: value.shape for name, value in checked.items()}, **checked)
+        members = {_STORED_AS.get(name, name): value for name, value in checked.items()}
+        self._store({name: value.shape for name, value in checked.items()}, **members)
 
     def _store(self, shapes: Mapping[str, tuple[int, ...]], **members: object) -> None:
         distinct = set(shapes.values()) - {()} or {()}
@@ -64,7 +68,7 @@ class Distribution(Result):
     @property
     def params(self) -> dict[str, Any]:
         """The parameters by name, as the constructor takes them."""
-        values = {name: getattr(self, name) for name in self._domains}
+        values = {name: self._parameter(name) for name in self._domains}
         return {name: value if value.ndim else value.item() for name, value in values.items()}
 
     @property
@@ -245,13 +249,16 @@ class Distribution(Result):
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and all(
-            np.array_equal(getattr(self, name), getattr(other, name)) for name in self._domains
+            np.array_equal(self._parameter(name), other._parameter(name)) for name in self._domains
         )
 
     def __hash__(self) -> int:
         return hash(
-            (type(self), *((getattr(self, name) + 0.0).tobytes() for name in self._domains))
+            (type(self), *((self._parameter(name) + 0.0).tobytes() for name in self._domains))
         )
+
+    def _parameter(self, name: str) -> Values:
+        return getattr(self, _STORED_AS.get(name, name))
 
     def _property(self, formula: Callable[[], Values], ndim: int | None = None) -> Values:
         """`formula()` for each member, whose last `ndim` axes are its own."""
@@ -266,7 +273,7 @@ class Distribution(Result):
         """The members at `index`, once the parameters are broadcast to `shape`."""
         if not self._batch:
             return self
-        values = (getattr(self, name) for name in self._domains)
+        values = (self._parameter(name) for name in self._domains)
         return type(self)(
             *(
                 np.broadcast_to(value, shape + value.shape[value.ndim - own :])[index]

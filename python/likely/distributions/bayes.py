@@ -15,13 +15,13 @@ from likely.distributions.families.beta import Beta
 from likely.distributions.families.categories import Categorical, Multinomial
 from likely.distributions.families.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
 from likely.distributions.families.dirichlet import Dirichlet
+from likely.distributions.families.extremes import Lomax
 from likely.distributions.families.gamma import Gamma, InverseGamma
 from likely.distributions.families.location import Normal, StudentT
 from likely.distributions.families.positive import Exponential
 from likely.distributions.families.predictive import (
     BetaBinomial,
     DirichletMultinomial,
-    Lomax,
     NormalInverseGamma,
 )
 from likely.distributions.fitting.passes import Batch, as_batch

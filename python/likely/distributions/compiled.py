@@ -32,6 +32,12 @@ class Compiled(Univariate):
     #: Parameters whose Wald limits stay valid when another is on the boundary, as their estimates
     #: are uncorrelated with its.
     _orthogonal: ClassVar[tuple[str, ...]] = ()
+    #: Parameters that are ends of the support, the lower one first.
+    _support_ends: ClassVar[tuple[str, ...]] = ()
+    #: The range that a fit searches, where that is less than the parameter's domain.
+    _searched: ClassVar[Mapping[str, tuple[float, float]]] = {}
+    #: Why the likelihood may have no maximum, if there is a usual cause.
+    _without_maximum: ClassVar[str] = ""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -48,7 +54,7 @@ class Compiled(Univariate):
 
     @cached_property
     def _values(self) -> tuple[Values, ...]:
-        return self._for_core(self.__dict__)
+        return self._for_core({name: self._parameter(name) for name in self._domains})
 
     def _evaluate(self, function: int, x: Array) -> Values:
         return self._apply(function, x, self._values)
@@ -89,3 +95,15 @@ class Compiled(Univariate):
     @classmethod
     def _fit(cls, rows: Rows, fixed: Mapping[str, Any] | None) -> DistributionFit[Self]:
         return fit_scalar(cls, rows, fixed)
+
+
+class MovingSupport(Compiled):
+    """A family whose support depends on its parameters."""
+
+    def _in_support(self, x: Array) -> Values:
+        low, high = self.support()
+        return np.isfinite(x) & (x >= low) & (x <= high)
+
+    def _derivatives(self, batch: Batch) -> Derivatives:
+        self._require_support(batch)
+        return super()._derivatives(batch)

@@ -102,7 +102,7 @@ def _by_integration(p: Any, q: Any) -> float:
             f"{type(q).__name__}. Average p.logpdf(x) - q.logpdf(x) over x = p.sample(size)."
         )
     (low, high), (floor, ceiling) = p.support(), q.support()
-    if low < floor or high > ceiling:
+    if low < floor or high > ceiling or (p._has_mass_at(low) and not q._has_mass_at(low)):
         return math.inf
 
     def log_ratio(x: Values) -> Values:

@@ -14,7 +14,6 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebpts2, chebvander
 
 from likely._types import Floats
-from likely.distributions.discrete import Counts
 from likely.distributions.parameters import Values
 from likely.errors import InputError
 
@@ -69,7 +68,7 @@ def _refuse(dist: Any) -> NoReturn:
 
 
 def _summed(dist: Any, function: Function, tolerance: float, near: float | None) -> float:
-    if not isinstance(dist, Counts):
+    if dist._is_table:
         x, masses = dist._atoms()
         return float((masses * function(x)).sum())
     for negligible in 10.0 ** -np.arange(30, 301, 90):
@@ -131,6 +130,10 @@ class _Integral:
 
         total = error = size = 0.0
         for j, (last, side) in enumerate(((usable[0], -1), (usable[-1], 1))):
+            if side < 0 and self.dist._has_mass_at(ends[0]):
+                tail = float(self.dist.cdf(inside[0]) * self.at(ends[:1])[0])
+                total, size = total + tail, size + abs(tail)
+                continue
             if 0 <= last + side < len(edges):
                 limits[j], fault = self.last_usable(edges[last], edges[last + side])
                 if fault is not None:

@@ -14,6 +14,7 @@ from likely.randomness import Generator
 
 class Finite(Univariate):
     discrete = True
+    _is_table = True
 
     @cached_property
     def _table(self) -> tuple[Floats, Floats]:

@@ -54,7 +54,7 @@ class Domain(NamedTuple):
     def limits(self) -> tuple[float, float]:
         """The ends of the interval, whether or not they belong to it."""
         low = -math.inf if self.low == -_LARGEST else float(round(self.low))
-        return low, math.inf if self.high == _LARGEST else self.high
+        return low, math.inf if self.high >= _LARGEST else float(round(self.high))
 
 
 REAL = Domain("finite", -_LARGEST, _LARGEST)

@@ -8,10 +8,11 @@ import numpy as np
 from likely._types import Floats
 from likely.distributions.families.beta import Beta
 from likely.distributions.families.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
+from likely.distributions.families.extremes import GeneralizedPareto, Lomax, Pareto
 from likely.distributions.families.gamma import ChiSquared, Gamma, InverseGamma
 from likely.distributions.families.location import Logistic, Normal, StudentT
 from likely.distributions.families.positive import Exponential, LogNormal, Weibull
-from likely.distributions.families.predictive import Lomax
+from likely.distributions.families.uniform import Uniform
 from likely.distributions.parameters import Values
 
 
@@ -53,6 +54,12 @@ def excess_above(dist: Any, x: Floats) -> Values:
             first, second = dist.n - x, dist.p
         case NegativeBinomial():
             first, second = dist.mu, 1 + x / dist.theta
+        case GeneralizedPareto():
+            first, second = x, (dist.scale + dist.shape * x) / (1 - dist.shape)
+        case Pareto():
+            first, second = x - dist.scale, x / (dist.shape - 1)
+        case Uniform():
+            first, second = x - dist.low, (dist.high - x) / 2
         case _:
             return math.nan
     product = np.exp(np.log(first) + np.log(second) + dist.logpdf(x))

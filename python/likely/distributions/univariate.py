@@ -1,12 +1,14 @@
 """Distributions of one number: tails and quantiles."""
 
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 
 from likely._types import Array, Floats
 from likely.data.arrays import as_numbers, first_cell
 from likely.distributions.base import Distribution
+from likely.distributions.expectation import expectation
 from likely.distributions.parameters import Values
 from likely.distributions.shapes import expanded
 from likely.errors import InputError
@@ -19,6 +21,9 @@ PPF, ISF = 6, 7
 
 class Univariate(Distribution):
     """A distribution of one number, which has tails and quantiles."""
+
+    #: Whether it is held as a table of its values.
+    _is_table: ClassVar[bool] = False
 
     plot = plotted_by("density")
 
@@ -62,6 +67,39 @@ class Univariate(Distribution):
         with np.errstate(all="ignore"):
             low, high = self._quantile(expanded(ends, (2, *self._batch)), False)
         return low, high
+
+    def limited_mean(self, limit: object) -> Values:
+        """The mean of min(X, limit): the expected payment under a policy limit.
+
+        The expected cost of a layer is the difference of the limited means at its two ends.
+
+        Args:
+            limit: One limit, or an array of them.
+
+        Returns:
+            The limited means. They are finite even where the mean is infinite.
+
+        Examples:
+            >>> lk.Lomax(2, 1000).limited_mean([1000, 9000, np.inf]).round()
+            array([ 500.,  900., 1000.])
+        """
+        limits = as_numbers(limit, "limit")
+        limits = expanded(limits, self._against(limits.shape, "limit"))
+        low, high = self.support()
+        inside = (limits > low) & (limits < high)
+        found = np.nan
+        if inside.any():
+            with np.errstate(all="ignore"):
+                found = self._limited_mean(np.where(inside, limits, self.median()))
+        return np.where(inside, found, np.where(limits >= high, self.mean(), limits))[()]
+
+    def _limited_mean(self, limit: Floats) -> Values:
+        """For limits inside the support."""
+        means = np.empty(limit.shape)
+        for index in np.ndindex(limit.shape):
+            member, cap = self._take(limit.shape, index), float(limit[index])
+            means[index] = expectation(member, partial(np.minimum, cap), near=cap)
+        return means
 
     def _checked_quantile(self, q: object, upper: bool) -> Values:
         levels = as_numbers(q, "q")

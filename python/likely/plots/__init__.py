@@ -27,6 +27,7 @@ from likely.plots.penalties import penalty_loss, penalty_path
 from likely.plots.pricing import calibration, double_lift, lift, lorenz, relativities
 from likely.plots.quantiles import qq
 from likely.plots.resampling import permutation_null, sampling_distribution
+from likely.plots.tails import mean_excess, tail
 
 __all__ = [
     "bias_variance",
@@ -47,6 +48,7 @@ __all__ = [
     "leverage",
     "lift",
     "lorenz",
+    "mean_excess",
     "monotone_curve",
     "neighbor_curve",
     "penalty_loss",
@@ -60,5 +62,6 @@ __all__ = [
     "sampling_distribution",
     "scale_location",
     "smooth_curve",
+    "tail",
     "validation_curve",
 ]

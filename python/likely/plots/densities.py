@@ -11,7 +11,7 @@ from likely.distributions.fitting.result import DistributionFit
 from likely.distributions.univariate import Univariate
 from likely.errors import check_choice
 from likely.plots.canvas import Axes, axes, label, panels, require, whole_ticks
-from likely.plots.quantiles import qq, sample_of, survival, tallied
+from likely.plots.quantiles import estimated_survival, qq, sample_of
 from likely.plots.styling import styled
 from likely.plots.thinning import bulk, histogram
 
@@ -22,8 +22,8 @@ _POINTS = 400
 def density(distribution: Univariate | DistributionFit[Any], *, ax: Axes | None = None) -> Axes:
     """The density or mass of a distribution, or that of a fit over the histogram of its sample.
 
-    A histogram would misplace censored values, so a censored fit shows its survival curve instead,
-    over Kaplan and Meier's.
+    A histogram would misplace censored or truncated values, so such a fit shows its survival
+    curve instead, over Kaplan and Meier's or Turnbull's.
 
     Args:
         distribution: A distribution of one number, or its fit.
@@ -149,18 +149,21 @@ def _draw(ax: Axes, dist: Univariate, limits: tuple[float, float], **style: Any)
 
 
 def _fitted(fit: DistributionFit[Any], ax: Axes | None) -> Axes:
-    (x, weights, censored), dist = sample_of(fit)[:3], fit.dist
-    ax, name = axes(ax), fit._column or "Value"
-    if censored is not None and censored.any():
-        values, seen, lost = tallied(x, weights, censored)
+    batch, dist = sample_of(fit), fit.dist
+    ax, (x, weights), name = axes(ax), batch[:2], fit._column or "Value"
+    if batch.truncated is not None or np.less(*batch.limits()).any():
+        values, after, start, last = estimated_survival(batch)
         # The QQ plot shows the far tail, which here would squash the rest.
-        end = bulk(x)[1]
-        kept = np.unique(np.searchsorted(values, np.linspace(values[0], end, 2000), "right") - 1)
-        [steps] = ax.step(values[kept], survival(seen, lost)[kept], where="post", color="C0")
-        grid = _grid(dist, (values[0], end))
+        first, end = values[0], min(bulk(np.append(x[np.isfinite(x)], last))[1], last)
+        end = max(end, first) if batch.upper is None else last
+        kept = np.unique(np.searchsorted(values, np.linspace(first, end, 2000), "right") - 1)
+        corners = np.append(values[kept], end), after[np.append(kept, kept[-1])]
+        [steps] = ax.step(*corners, where="post", color="C0")
+        grid = _grid(dist, (first, end))
         style = "steps-post" if dist.discrete else "default"
-        [line] = ax.plot(grid, dist.sf(grid), color="C1", drawstyle=style)
-        legend = [(steps, "Kaplan-Meier"), (line, "fitted")]
+        fitted = np.exp(dist.logsf(grid) - dist.logsf(start))
+        [line] = ax.plot(grid, fitted, color="C1", drawstyle=style)
+        legend = [(steps, "Kaplan-Meier" if batch.upper is None else "Turnbull"), (line, "fitted")]
         return label(ax, name, "Share beyond", repr(dist), legend)
     bars, edges = histogram(ax, x, weights, whole=dist.discrete)
     line = _draw(ax, dist, (edges[0], edges[-1]), color="C1")

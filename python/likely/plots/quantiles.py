@@ -1,6 +1,6 @@
 """Observed quantiles against those that a model expects."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from likely._types import Array, Floats, Indices
 from likely.distributions.families.location import Normal
 from likely.distributions.fitting.passes import Batch
 from likely.distributions.fitting.result import DistributionFit
+from likely.distributions.fitting.scalar import ScalarFit
 from likely.distributions.univariate import Univariate
 from likely.errors import InputError
 from likely.plots.canvas import GUIDE, Axes, axes, label, require
@@ -42,8 +43,17 @@ def qq(fit: GLMFit | DistributionFit[Any], *, ax: Axes | None = None) -> Axes:
     require(fit, GLMFit | DistributionFit, "a fitted distribution or a GLM with no penalty")
     if isinstance(fit, GLMFit):
         return residual_qq(FittedRows(fit), axes(ax))
-    x, weights, censored = sample_of(fit)[:3]
-    ax = _draw(axes(ax), fit.dist, *ranked(x, weights, censored))
+    batch, dist = sample_of(fit), fit.dist
+    if batch.upper is None and batch.truncated is None:
+        values, shares = ranked(*batch[:3])
+    else:
+        curve = estimated_survival(batch)
+        # An interval's probability is known at its end, and a value's at the middle of its step.
+        before = np.hstack([1, curve.after[:-1]]) if batch.upper is None else curve.after
+        kept = _spread(len(before))
+        values = curve.values[kept]
+        shares = 1 - dist.sf(curve.start) * (curve.after + before)[kept] / 2
+    ax = _draw(axes(ax), dist, values, shares)
     return label(ax, "Fitted quantile", f"Observed {fit._column or 'quantile'}", "QQ plot")
 
 
@@ -54,7 +64,7 @@ def sample_of(fit: DistributionFit[Any]) -> Batch:
             f"This figure needs a distribution of one number, but {type(fit.dist).__name__} is of "
             "several. Draw fit.dist.marginal(j).plot(), or fit.plot('coefficients')."
         )
-    rows = vars(fit).get("_rows")
+    rows = vars(fit).get("_rows") if isinstance(fit, ScalarFit) else None
     if rows is None:
         raise InputError(
             "This figure needs the rows of the fit, which this one does not keep. Draw "
@@ -97,6 +107,51 @@ def tallied(x: Array, weights: Any, censored: Any) -> tuple[Array, Array, Array]
 def survival(seen: Floats, lost: Floats) -> Floats:
     """Kaplan and Meier's share beyond each value."""
     return np.cumprod(1 - seen / (seen + lost)[::-1].cumsum()[::-1])
+
+
+class Survival(NamedTuple):
+    """The estimated probability beyond each value, given that of being beyond `start`."""
+
+    values: Floats
+    after: Floats
+    start: float
+    #: The last point at which any row is known to be at risk.
+    end: float
+
+
+def estimated_survival(batch: Batch) -> Survival:
+    """Kaplan and Meier's estimate with late entry, or for intervals Turnbull's."""
+    lower, upper = (limit.astype(float) for limit in batch.limits())
+    weights = np.ones(len(lower)) if batch.weights is None else batch.weights.astype(float)
+    entry = np.full(len(lower), -np.inf) if batch.truncated is None else batch.truncated
+    values, exact = np.unique(upper[upper < np.inf]), lower == upper
+    size = len(values) + 1
+    # Each row lies in the cells from `first` up to `last`, and was seen because it is in those
+    # from `entered`. The last cell is beyond every value.
+    first = np.where(exact, values.searchsorted(lower), values.searchsorted(lower, "right"))
+    last = values.searchsorted(upper) + 1
+    entered = np.minimum(values.searchsorted(entry, "right"), first)
+
+    def spread(starts: Array, ends: Array, amounts: Floats) -> Floats:
+        changes = np.bincount(starts, amounts, size + 1) - np.bincount(ends, amounts, size + 1)
+        return changes.cumsum()[:size].astype(float)
+
+    if (exact | (upper == np.inf)).all():
+        events = np.bincount(first[exact], weights[exact], size)
+        at_risk = spread(entered, first + exact, weights)
+        after = np.cumprod(1 - events / np.maximum(at_risk, np.maximum(events, 1e-300)))[:-1]
+    else:
+        masses, top = np.full(size, 1 / size), np.full(len(first), size)
+        for _ in range(int(np.clip(3e7 / len(first), 20, 500))):
+            beyond = np.append(masses[::-1].cumsum()[::-1], 0)
+            seen = spread(first, last, weights / np.maximum(beyond[first] - beyond[last], 1e-12))
+            masses *= np.maximum(seen, 0) / spread(entered, top, weights / beyond[entered])
+            masses /= masses.sum()
+        after = masses[::-1].cumsum()[::-1][1:]
+    beyond = np.where(after < 1e-12, 0.0, after)
+    return Survival(
+        values, beyond.astype(float), float(entry.min()), max(float(lower.max()), values[-1])
+    )
 
 
 def _spread(count: int) -> Array:

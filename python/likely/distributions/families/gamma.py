@@ -40,6 +40,10 @@ class _GammaLike(Positive):
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
         return rng.standard_gamma(self._shape, shape) * self._scale
 
+    def _limited_mean(self, limit: Floats) -> Values:
+        below = self._mean() * Gamma(self._shape + 1, self._scale).cdf(limit)
+        return below + limit * self.sf(limit)
+
     def _information(self) -> Values:
         return symmetric(
             (self._ratio**2 * trigamma(self._shape),),

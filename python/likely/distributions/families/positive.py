@@ -61,6 +61,13 @@ class LogNormal(Positive):
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
         return np.exp(self._of_log._sample(rng, shape))
 
+    def _limited_mean(self, limit: Floats) -> Values:
+        from scipy.special import log_ndtr
+
+        z = (np.log(limit) - self.loc) / self.scale
+        below = np.exp(self.loc + self.scale**2 / 2 + log_ndtr(z - self.scale))
+        return below + limit * self.sf(limit)
+
     def _information(self) -> Values:
         return self._of_log._information()
 
@@ -123,6 +130,9 @@ class Exponential(Positive):
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
         return rng.standard_exponential(shape) * self.scale
+
+    def _limited_mean(self, limit: Floats) -> Values:
+        return self.scale * self.cdf(limit)
 
     def _information(self) -> Values:
         return symmetric((self.scale**-2,))
@@ -191,6 +201,12 @@ class Weibull(Positive):
 
     def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
         return rng.standard_exponential(shape) ** (1 / self.shape) * self.scale
+
+    def _limited_mean(self, limit: Floats) -> Values:
+        from scipy.special import gammainc
+
+        below = self._mean() * gammainc(1 + 1 / self.shape, -self.logsf(limit))
+        return below + limit * self.sf(limit)
 
     def _information(self) -> Values:
         offset = 1 - np.euler_gamma

@@ -3,22 +3,22 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from likely._types import Array, Floats
+from likely.distributions.compiled import Compiled
 from likely.distributions.families.beta import Beta
 from likely.distributions.families.categories import Multinomial
 from likely.distributions.families.counts import Binomial, NegativeBinomial
 from likely.distributions.families.dirichlet import Dirichlet
 from likely.distributions.families.gamma import InverseGamma
 from likely.distributions.families.location import LOG_ROOT_TWO_PI, Normal, StudentT
-from likely.distributions.families.positive import Exponential, cumulative_hazard
 from likely.distributions.finite import Finite
 from likely.distributions.parameters import COUNT, POSITIVE, REAL, Values
 from likely.distributions.shapes import stacked
-from likely.distributions.univariate import CDF, LOGCDF, LOGPDF, LOGSF, PDF, SF, Univariate
+from likely.distributions.univariate import CDF, LOGCDF, LOGPDF, LOGSF, PDF, SF
 from likely.distributions.vector import Vector
 from likely.errors import InputError
 from likely.randomness import Generator
@@ -32,10 +32,17 @@ def _running(masses: Floats) -> Floats:
     return masses.cumsum(axis=-1).clip(max=1.0)
 
 
-class BetaBinomial(Finite):
+class BetaBinomial(Finite, Compiled):
     """The successes in `n` trials whose shared probability is drawn from Beta(a, b)."""
 
+    _family = "beta_binomial"
     _domains: ClassVar = {"n": COUNT, "a": POSITIVE, "b": POSITIVE}
+    _given = ("n",)
+    _support_words = "whole numbers from 0 to n"
+    _without_maximum = (
+        "It keeps rising towards the edge of the parameter space, as it does if the counts vary no "
+        "more than a Binomial's, or are all 0 or n"
+    )
     n: Values
     a: Values
     b: Values
@@ -80,6 +87,18 @@ class BetaBinomial(Finite):
         below = _running(np.concatenate([zero, masses], axis=-1))
         above = _running(np.concatenate([zero, masses[..., ::-1]], axis=-1))[..., ::-1]
         return np.where(above > 0, below, 1.0), np.where(below < _COMPLEMENTED, 1 - below, above)
+
+    def _in_support(self, x: Array) -> Values:
+        return COUNT.holds(x) & (x <= self.n)
+
+    def _can_censor(self, x: Array) -> Values:
+        return COUNT.holds(x) & (x < self.n)
+
+    def _information(self) -> Values:
+        def expected(member: Self) -> Floats:
+            return member.observed_information(*member._atoms())
+
+        return self._each(expected)
 
     def _ends(self) -> tuple[Values, Values]:
         return 0.0, self.n
@@ -163,48 +182,6 @@ class DirichletMultinomial(Vector):
 
     def _to_scipy(self, stats: Any) -> Any:
         return stats.dirichlet_multinomial(self.alpha, self.n)
-
-
-class Lomax(Univariate):
-    """The Pareto distribution of the second kind, whose upper tail is (1 + x / scale)^-shape."""
-
-    _domains: ClassVar = {"shape": POSITIVE, "scale": POSITIVE}
-    shape: Values
-    scale: Values
-
-    def __init__(self, shape: object, scale: object = 1.0) -> None:
-        super().__init__(shape, scale)
-
-    def _evaluate(self, function: int, x: Array) -> Values:
-        # The log of 1 + x / scale is exponential.
-        self._against(x.shape)
-        y = np.where(x < 0, -1.0, np.log1p(np.abs(x.astype(float)) / self.scale))
-        of_log = Exponential(1 / self.shape)
-        if function not in (LOGPDF, PDF):
-            return of_log._evaluate(function, y)
-        logs = of_log.logpdf(y) - y - np.log(self.scale)
-        return np.exp(logs) if function == PDF else logs
-
-    def _quantile(self, q: Floats, upper: bool) -> Values:
-        return self.scale * np.expm1(cumulative_hazard(q, upper) / self.shape)
-
-    def _mean(self) -> Values:
-        return InverseGamma(self.shape, self.scale)._mean()
-
-    def _var(self) -> Values:
-        return self.shape * InverseGamma(self.shape, self.scale)._var()
-
-    def _mode(self) -> Values:
-        return 0.0
-
-    def _entropy(self) -> Values:
-        return np.log(self.scale / self.shape) + 1 / self.shape + 1
-
-    def _sample(self, rng: Generator, shape: tuple[int, ...]) -> Values:
-        return self.scale * rng.pareto(self.shape, shape)
-
-    def _to_scipy(self, stats: Any) -> Any:
-        return stats.lomax(self.shape, scale=self.scale)
 
 
 class NormalInverseGamma(Vector):

@@ -2,37 +2,39 @@
 
 import math
 from collections.abc import Callable, Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from likely._types import Flags, Floats
+from likely.distributions.fitting.arguments import Arguments, Named, parse
 from likely.distributions.fitting.nesting import Model, is_nested
 from likely.distributions.fitting.optimise import Optimum, maximise
+from likely.distributions.fitting.passes import Batch, Rows
 from likely.distributions.fitting.result import (
     NoMaximumError,
     RootedFit,
     check_same_count,
+    fixed_facts,
     int_if_whole,
     saved_array,
 )
-from likely.distributions.parameters import POSITIVE, REAL
-from likely.errors import ConvergenceError, InputError, listing, suggestion
+from likely.distributions.parameters import POSITIVE
+from likely.errors import ConvergenceError, InputError, listing
 from likely.results.fit import Fit
+from likely.results.wald import Estimate
 
-Bounds = Mapping[str, tuple[float | None, float | None]]
+Bounds = Mapping[str, tuple[Any, Any]]
 
-#: Each step takes about the square of this many evaluations.
-_MOST_PARAMETERS = 500
 _MOST_STAGES = 100
 
 
 def mle(
-    loglik: Callable[[Mapping[str, float]], Any],
-    start: Mapping[str, float],
+    loglik: Callable[[Mapping[str, Any]], Any],
+    start: Mapping[str, Any],
     bounds: Bounds | None = None,
     *,
+    fixed: Mapping[str, Any] | None = None,
     nobs: float | None = None,
 ) -> "CustomFit":
     """Maximise a log-likelihood, with standard errors from its numerical Hessian.
@@ -40,66 +42,49 @@ def mle(
     Args:
         loglik: Takes `{name: value}` and returns the total, or an array of one term an observation.
             Where it is not defined it may return NaN or -inf, or raise `ValueError`.
-        start: The parameters and their first values. The fit is the local maximum above them.
-        bounds: `(low, high)` for any parameter, with None for an open end.
+        start: The parameters and their first values. The fit is the local maximum above them. An
+            array stays an array in `loglik`, and its entries are named as in "beta[0]".
+        bounds: `(low, high)` for any parameter or entry, with None for an open end.
+        fixed: Values of parameters or entries that `loglik` gets, but that are not estimated.
         nobs: The number of observations, for BIC, if `loglik` returns a total.
 
     Returns:
-        A `LikelihoodFit`.
+        A fit with `coef`, `se`, `params`, `confint`, `test`, `robust` and `estimate`.
+
+    Examples:
+        >>> x, y = np.arange(6), np.array([1, 0, 2, 4, 3, 8])
+        >>> def loglik(p):
+        ...     return lk.Poisson(np.exp(p["beta"][0] + p["beta"][1] * x)).logpdf(y)
+        >>> fit = lk.mle(loglik, start={"beta": [0, 0]})
+        >>> fit.names, fit.coef.round(3)
+        (['beta[0]', 'beta[1]'], array([-0.495,  0.501]))
     """
     if not (callable(loglik) and isinstance(start, Mapping) and start):
         raise InputError('mle needs a function and a start, as in mle(loglik, start={"a": 1}).')
-    if len(start) > _MOST_PARAMETERS:
-        raise InputError(
-            f"start has {len(start)} parameters, past the limit of {_MOST_PARAMETERS}."
-        )
-    names = tuple(start)
-    if not all(isinstance(name, str) for name in names):
-        raise InputError(f"The names in start must be text, but they are {listing(names)}.")
-    first = np.array([REAL.number(f"start[{name!r}]", start[name]) for name in names])
-    low, high = _limits({} if bounds is None else bounds, names, first)
-    function = _Objective(loglik, names, low, high)
+    arguments, first, low, high = parse(
+        start, {} if bounds is None else bounds, {} if fixed is None else fixed
+    )
+    function = _Objective(loglik, arguments, low, high)
     terms = function.first_terms(first)
     count = terms.size if terms.ndim else math.nan
     if nobs is not None:
         count = int_if_whole(POSITIVE.number("nobs", nobs))
     optimum = maximise(function, first, low, high, low < high)
     if optimum.outcome != "maximum":
-        raise _failure(optimum, names)
+        raise _failure(optimum, arguments.names)
     return CustomFit(function, optimum, count)
-
-
-def _limits(bounds: Any, names: tuple[str, ...], first: Floats) -> tuple[Floats, Floats]:
-    if not isinstance(bounds, Mapping):
-        raise InputError(f'bounds must map names to pairs, as in {{"a": (0, None)}}: {bounds!r}.')
-    low, high = np.full(len(names), -math.inf), np.full(len(names), math.inf)
-    for name, pair in bounds.items():
-        if name not in names:
-            raise InputError(
-                f"bounds names {name!r}, but start does not. {suggestion(name, names)}"
-            )
-        is_pair = isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2
-        if not (is_pair and all(end is None or isinstance(end, Real) for end in pair)):
-            raise InputError(f"bounds[{name!r}] must be a pair (low, high), but it is {pair!r}.")
-        j = names.index(name)
-        low[j], high[j] = (
-            o if end is None else end for end, o in zip(pair, (low[j], high[j]), strict=True)
-        )
-        if not low[j] <= first[j] <= high[j]:
-            raise InputError(f"start[{name!r}] is {first[j]:g}, outside its bounds {pair!r}.")
-    return low, high
 
 
 class _Objective:
     """The user's function of an array of parameters: -inf wherever it is not defined."""
 
     def __init__(
-        self, loglik: Callable[..., Any], names: tuple[str, ...], low: Floats, high: Floats
+        self, loglik: Callable[..., Any], arguments: Arguments, low: Floats, high: Floats
     ) -> None:
-        self.loglik, self.names, self.low, self.high = loglik, names, low, high
+        self.loglik, self.arguments, self.low, self.high = loglik, arguments, low, high
 
     def terms(self, x: Floats) -> Any:
-        return self.loglik(dict(zip(self.names, x.tolist(), strict=True)))
+        return self.loglik(self.arguments.of(x))
 
     def first_terms(self, x: Floats) -> Floats:
         """The terms at the start, where a fault in the function is not hidden."""
@@ -108,7 +93,7 @@ class _Objective:
                 value = self.terms(x)
         except KeyError as error:
             raise InputError(
-                f"loglik read {error}, but start has {listing(self.names)}."
+                f"loglik read {error}, but start has {listing(self.arguments.shapes)}."
             ) from error
         terms = np.asarray(value)
         if terms.dtype.kind not in "iuf":
@@ -193,6 +178,7 @@ class CustomFit(RootedFit):
 
     _kind = "mle"
     _function: _Objective
+    _arguments: Arguments
     _low: Floats
     _high: Floats
 
@@ -210,24 +196,61 @@ class CustomFit(RootedFit):
             loglik=function(optimum.x),
             nobs=nobs,
             status="converged" if (optimum.inner == free).all() else "boundary",
-            _names=function.names,
+            _names=function.arguments.names,
+            _arguments=function.arguments,
             _parameters=int(free.sum()),
             _function=function,
             _low=function.low,
             _high=function.high,
         )
 
+    @property
+    def params(self) -> dict[str, Any]:
+        """The estimates by name, in the shapes of `start`."""
+        values, entries = self._arguments.of(self.coef), self._arguments.entries
+        return {name: values[name] for name in values if set(entries[name]) & set(self._names)}
+
+    @property
+    def fixed(self) -> dict[str, float]:
+        """The parameters and entries that were given."""
+        return dict(self._arguments.fixed)
+
+    def estimate(
+        self, g: Callable[[Mapping[str, Any]], Any], level: float = 0.95, *, method: str = "wald"
+    ) -> Estimate:
+        named = (lambda values: g(Named(self._arguments, values))) if callable(g) else g
+        return super().estimate(named, level, method=method)
+
+    def _places(self, name: Any) -> list[int]:
+        entries = self._arguments.entries.get(name, ()) if isinstance(name, str) else ()
+        return [j for j, own in enumerate(self._names) if own in entries] or super()._places(name)
+
+    def _more_facts(self) -> dict[str, object]:
+        return fixed_facts(self._arguments.fixed)
+
     def _more_state(self) -> dict[str, Any]:
-        return {"root": self._root, "low": self._low, "high": self._high}
+        own: dict[str, Any] = {"root": self._root, "low": self._low, "high": self._high}
+        if tuple(self._arguments.shapes) != self._names:
+            # As pairs, since their order matters.
+            shapes = [[name, list(shape)] for name, shape in self._arguments.shapes.items()]
+            own |= {"shapes": shapes, "fixed": self.fixed}
+        return own
 
     def _restore(self, state: dict[str, Any], coef: Floats, se: Floats) -> None:
         low, high = (saved_array(state, name, len(coef)) for name in ("low", "high"))
+        pairs = state.get("shapes", [(name, ()) for name in state["names"]])
+        fixed = {str(name): float(value) for name, value in state.get("fixed", {}).items()}
+        shapes = {str(name): tuple(map(int, shape)) for name, shape in pairs}
+        if sum(map(math.prod, shapes.values())) != len(coef) + len(fixed):
+            raise ValueError("its shapes are not those of its estimates")
+        arguments = Arguments(shapes, fixed)
         self._set(
             coef=coef,
             se=se,
             _root=saved_array(state, "root", len(coef), len(coef)),
             nobs=int_if_whole(float(state["nobs"])),
-            _names=tuple(map(str, state["names"])),
+            _names=arguments.names,
+            _arguments=arguments,
             _parameters=int((low < high).sum()),
             _low=low,
             _high=high,
@@ -245,41 +268,70 @@ class CustomFit(RootedFit):
     def _check_profilable(self) -> None:
         if "_function" not in vars(self):
             raise InputError(
-                "A profile interval needs the log-likelihood function, which a pickled or saved "
-                "fit does not keep. Fit again, or use the Wald interval."
+                "This needs the log-likelihood function, which a pickled or saved fit does not "
+                "keep. Fit again, or use Wald intervals and tests."
             )
 
-    def _held_loglik(self, j: int, value: float) -> float:
-        free = self._low < self._high
-        free[j] = False
+    def _influence(self) -> tuple[Callable[[Batch], Floats], Rows]:
+        self._check_profilable()
+        function, root = self._function, np.nan_to_num(self._root)
+        if (count := np.size(function.terms(self.coef))) < 2:
+            raise InputError(
+                "robust needs a loglik that returns one term an observation, not the total."
+            )
+        scores = np.zeros((count, len(root)))
+        for j in np.flatnonzero(root.any(axis=0)):
+            ahead, behind = (function.terms(self.coef + h * root[:, j]) for h in (1e-3, -1e-3))
+            scores[:, j] = np.ravel(np.subtract(ahead, behind)) / 2e-3
+        moves = scores @ (root.T / np.where(self.se > 0, self.se, 1.0))
+        return (lambda batch: batch.x), Batch(moves)
+
+    def _best_given(self, held: Mapping[int, float]) -> tuple[float, Floats]:
+        places, free = list(held), self._low < self._high
+        free[places] = False
         plain = self.coef.copy()
-        plain[j] = value
+        plain[places] = list(held.values())
+        if not ((plain >= self._low) & (plain <= self._high)).all():
+            return -math.inf, plain
         with np.errstate(all="ignore"):
+            if not free.any():
+                return self._function(plain), plain
             # The other parameters start where the quadratic model would put them.
-            slopes = self._root @ (self._root[j] / self.se[j]) / self.se[j]
-            shift = np.nan_to_num(slopes) * (value - self.coef[j])
+            root = np.nan_to_num(self._root)
+            units = np.where(self.se > 0, self.se, 1.0)[places]
+            pinned = root[places] / units[:, None]
+            shift = (
+                root
+                @ np.linalg.lstsq(pinned, np.nan_to_num((plain - self.coef)[places] / units))[0]
+            )
             predicted = np.where(free, np.clip(self.coef + shift, self._low, self._high), plain)
             start = max(predicted, plain, key=self._function)
             if self._function(start) == -math.inf:
-                return self._walk(j, value, free) if free.any() else -math.inf
-        return maximise(self._function, start, self._low, self._high, free).value
+                return self._walk(plain, free)
+            basis = free[:, None] * root @ np.linalg.svd(pinned)[2][len(places) :].T
+        regular = not np.isnan(self.se).any()
+        optimum = self._maximise(start, free, basis if regular else None)
+        return optimum.value, optimum.x
 
-    def _walk(self, j: int, value: float, free: Flags) -> float:
+    def _maximise(self, start: Floats, free: Flags, basis: Floats | None = None) -> Optimum:
+        bounds = self._low, self._high
+        return maximise(self._function, start, *bounds, free, basis=basis, value_only=True)
+
+    def _walk(self, goal: Floats, free: Flags) -> tuple[float, Floats]:
         """Gets there by stages, as the others make room: the support may depend on them all."""
-        x, whole = self.coef, abs(value - self.coef[j])
-        step = whole / 2
+        x, done, step = self.coef, 0.0, 0.5
         for _ in range(_MOST_STAGES):
-            trial = x.copy()
-            trial[j] = min(max(value, x[j] - step), x[j] + step)
+            share = min(done + step, 1.0)
+            trial = np.where(free, x, goal - (1 - share) * (goal - self.coef))
             if self._function(trial) == -math.inf:
-                if (step := step / 2) < 1e-4 * whole:
+                if (step := step / 2) < 1e-4:
                     break
                 continue
-            optimum = maximise(self._function, trial, self._low, self._high, free)
-            x, step = optimum.x, 1.5 * step
-            if x[j] == value:
-                return optimum.value
-        return -math.inf
+            optimum = self._maximise(trial, free)
+            x, done, step = optimum.x, share, 1.5 * step
+            if done == 1:
+                return optimum.value, x
+        return -math.inf, goal
 
     def _check_comparable(self, other: Fit) -> None:
         check_same_count(self, other)
@@ -289,8 +341,23 @@ class CustomFit(RootedFit):
             isinstance(smaller, CustomFit) and "_function" in vars(self).keys() & vars(smaller)
         ):
             return math.nan
-        nested = is_nested(smaller._as_model(), self._as_model())
+        nested = not self._errors and (
+            self._frees(smaller) or is_nested(smaller._as_model(), self._as_model())
+        )
         return 2 * (self.loglik - smaller.loglik) if nested else math.nan
+
+    def _frees(self, smaller: "CustomFit") -> bool:
+        """Whether it is the same function on the same data, with fewer values fixed."""
+        ours, theirs = self._arguments, smaller._arguments
+        if not (
+            self._function.loglik is smaller._function.loglik
+            and ours.shapes == theirs.shapes
+            and ours.fixed.items() <= theirs.fixed.items()
+        ):
+            return False
+        values = {**theirs.fixed, **dict(zip(smaller._names, smaller.coef, strict=True))}
+        loglik = self._best_given({j: values[name] for j, name in enumerate(self._names)})[0]
+        return math.isclose(loglik, smaller.loglik, rel_tol=1e-12)
 
     def _as_model(self) -> Model:
         free = self._low < self._high

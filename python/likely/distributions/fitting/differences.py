@@ -85,9 +85,14 @@ def _probe(
 
 
 def _differences(
-    f: Function, x: Floats, value: float, probes: list[Probe], accurate: bool
+    f: Function,
+    x: Floats,
+    value: float,
+    probes: list[Probe],
+    accurate: bool,
+    extrapolate: bool = True,
 ) -> tuple[Floats, Floats]:
-    """The gradient and Hessian in units of the probes. `accurate` extrapolates from three steps."""
+    """The gradient and Hessian in units of the probes. `accurate` ones are central."""
     steps = np.array([probe.step for probe in probes])
 
     def at(share: float) -> tuple[Floats, Floats]:
@@ -107,7 +112,7 @@ def _differences(
     for halvings in range(6):
         largest = 0.5**halvings
         gradient, hessian = at(largest)
-        if accurate:
+        if accurate and extrapolate:
             parts = zip((gradient, hessian), at(largest / 2), at(largest / 4), strict=True)
             gradient, hessian = (
                 (full - 20 * half + 64 * least) / 45 for full, half, least in parts
@@ -154,4 +159,58 @@ def numerical_hessian(
         curvatures, directions = np.linalg.eigh(curvature)
     return Quadratic(
         basis, gradient, curvatures, directions, axis_steps, target, accurate, sharpness, rotated
+    )
+
+
+def scaled_axes(f: Function, x: Floats, value: float, guesses: Floats) -> Floats:
+    """The columns of `guesses`, each stretched until the curvature along it is about 1."""
+    target = target_difference(value, accurate=False)
+    probes = [_probe(f, x, value, step, target, 1e6, 100) for step in guesses.T]
+    return np.array([probe.step / math.sqrt(probe.scale) for probe in probes]).T
+
+
+def slopes(f: Function, x: Floats, value: float, basis: Floats, central: bool) -> Floats:
+    """Along columns that are about one standard error long."""
+    h = (1e-15 * max(abs(value), 1)) ** (1 / 3 if central else 1 / 2)
+    ahead = np.array([f(x + h * step) for step in basis.T])
+    if not central:
+        return np.asarray((ahead - value) / h)
+    return np.asarray((ahead - [f(x - h * step) for step in basis.T]) / (2 * h))
+
+
+def whitened_hessian(f: Function, x: Floats, value: float, basis: Floats) -> Quadratic:
+    """The model along columns that are nearly uncorrelated and one standard error long.
+
+    Errors are not magnified there, so one short step will usually do where the axes need three.
+    """
+    target = 1e-7 * max(abs(value), 10)
+
+    def second(share: float) -> list[Probe]:
+        return [
+            Probe(step, f(x + step), f(x - step), target)
+            for step in basis.T * share * math.sqrt(target)
+        ]
+
+    probes, doubled = second(1), second(2)
+    near, far = (
+        np.array([p.ahead - value + (p.behind - value) for p in each]) for each in (probes, doubled)
+    )
+    hessian = _differences(f, x, value, probes, True, extrapolate=False)[1]
+    # At a corner the second difference only doubles with the step.
+    sharpness = float(np.max(4 * near / far)) ** 4
+    if not np.abs(far / near - 4).max() < 1e-5:
+        coarse = _differences(f, x, value, doubled, True, extrapolate=False)[1]
+        hessian = (16 * hessian - coarse) / 12
+    curvatures, directions = np.linalg.eigh(-hessian / target)
+    gradient = slopes(f, x, value, basis, central=True)
+    return Quadratic(
+        basis,
+        gradient,
+        curvatures,
+        directions,
+        np.abs(basis).max(axis=1),
+        target_difference(value, True),
+        True,
+        sharpness,
+        False,
     )

@@ -39,7 +39,9 @@ def fit_dirichlet(family: Family, rows: Rows, fixed: Any) -> "DirichletFit[Any]"
     if np.abs(np.log(means / member.mean())).max() > 1:
         member = family(means)
         summary = rows.total(partial(_summarise, member))
-    return DirichletFit(family, member.mean(), summary, fixed)
+    fit: DirichletFit[Any] = DirichletFit(family, member.mean(), summary, fixed)
+    fit._set(_rows=rows)
+    return fit
 
 
 class DirichletFit(VectorFit[Dist]):
@@ -119,6 +121,10 @@ class DirichletFit(VectorFit[Dist]):
         own, shared = self._inverse_information(self._values, self._free)
         own = own[self._free]
         return (np.diag(own) + shared * np.outer(own, own)) / self.nobs
+
+    def _row_scores(self, batch: Batch) -> Floats:
+        expected = self._member(self._values).expected_statistics()
+        return np.asarray(np.log(batch.x, dtype=float) - expected)[:, self._free]
 
     def _space(self) -> tuple[Floats, Floats]:
         return np.zeros(len(self.coef)), np.full(len(self.coef), math.inf)

@@ -1,17 +1,22 @@
 """Tests of whether a fitted distribution describes its data."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from likely._types import Array, Floats
 from likely.distributions.fitting.passes import Batch, Member, Rows
+from likely.errors import ConvergenceError, InputError
+from likely.randomness import Generator
 from likely.results.report import Report, Result
 
 _TITLES = {"chi2": "Chi-squared", "ks": "Kolmogorov-Smirnov", "ad": "Anderson-Darling"}
 #: The least expected count in a bin.
 _LEAST_EXPECTED = 5
+#: The most observations that the bootstrap holds and draws again.
+MOST_RESAMPLED = 1_000_000
 
 
 class GoodnessOfFit(Result):
@@ -52,6 +57,67 @@ class GoodnessOfFit(Result):
         facts = {"statistic": self.statistic, **size, "p_value": self.p_value}
         notes = ["The data fill too few bins for a test."] * (self.df < 1)
         return Report(f"{_TITLES[self.method]} test of fit", facts, notes=notes)
+
+
+def gathered(rows: Rows) -> Batch | None:
+    """Exact values, each as often as its weight. None if some weight is not whole."""
+    parts = rows.total(_repeated)
+    if any(part is None for part in parts):
+        return None
+    x, limits = (np.concatenate(column) for column in zip(*parts, strict=True))
+    return Batch(x, truncated=limits if (limits > -math.inf).any() else None)
+
+
+def _repeated(batch: Batch) -> list[tuple[Floats, Floats] | None]:
+    x, weights, _, _, limits = batch.weighted()
+    if weights is not None and (weights % 1).any():
+        return [None]
+    counts = 1 if weights is None else weights.astype(np.intp)
+    limits = np.full(len(x), -math.inf) if limits is None else limits
+    return [(x.astype(float).repeat(counts), limits.astype(float).repeat(counts))]
+
+
+def bootstrap(
+    method: str,
+    dist: Member,
+    sample: Batch,
+    refit: Callable[[Batch], Member],
+    resamples: int,
+    rng: Generator,
+) -> GoodnessOfFit:
+    """Each sample is drawn from `dist` above the same truncation points, and fitted afresh."""
+    observed, found = _distance(method, dist, sample, rng), []
+    for _ in range(resamples):
+        if sample.truncated is None:
+            x = dist.sample(len(sample.x), rng)
+        else:
+            levels = (1 - rng.random(len(sample.x))) * dist.sf(sample.truncated)
+            x = np.maximum(dist.isf(levels), sample.truncated)
+        try:
+            drawn = sample._replace(x=x)
+            found.append(_distance(method, refit(drawn), drawn, rng))
+        except (InputError, ConvergenceError):
+            # The test is then conditional on there being a fit, as there was to the data.
+            continue
+    p_value = (1 + sum(each >= observed for each in found)) / (1 + len(found))
+    return GoodnessOfFit(method, observed, p_value, resamples=len(found))
+
+
+@np.errstate(all="ignore")
+def _distance(method: str, dist: Member, sample: Batch, rng: Generator) -> float:
+    """Of the fitted probabilities from the uniform."""
+    count, upper = len(sample.x), dist.logsf(sample.x)
+    if sample.truncated is not None:
+        upper = np.minimum(upper - dist.logsf(sample.truncated), 0)
+    if np.any(tied := dist._has_mass_at(sample.x)):
+        upper = np.where(tied, np.log1p(rng.random(count) * np.expm1(upper)), upper)
+    upper = np.sort(upper)[::-1]
+    shares, middles = -np.expm1(upper), (np.arange(count) + 0.5) / count
+    if method == "ks":
+        return float(np.abs(shares - middles).max() + 0.5 / count)
+    # A value at an end of the support, or at its truncation point, counts as half a row inside.
+    logs = np.nan_to_num([np.log(shares), upper[::-1]], neginf=-math.log(2 * count))
+    return float(-count - 2 * middles @ logs.sum(axis=0))
 
 
 def chi_squared(

@@ -89,7 +89,7 @@ def fit_normal(family: Family, rows: Rows, fixed: Any) -> "NormalFit[Any]":
         raise InputError("The variance of x overflows. Divide x by a large constant.")
     fit: NormalFit[Any] = object.__new__(NormalFit)
     fit._set(coef=coef, se=se, loglik=loglik, _values=coef, _moments=coef)
-    fit._set(_family=family, _dim=len(centre), _weight=sums.item(0))
+    fit._set(_family=family, _dim=len(centre), _weight=sums.item(0), _rows=rows)
     if fixed is not None and check_fixed(fixed, ["loc", "cov", *fit._all_names()]):
         fit._restrict(fixed)
     elif dependent >= 0:
@@ -236,6 +236,12 @@ class NormalFit(VectorFit[Dist]):
         information = self._derivatives(self._values)[1][np.ix_(free, free)]
         scale = np.outer(*[np.diag(information) ** -0.5] * 2)
         return np.asarray(np.linalg.inv(information * scale) * scale)
+
+    def _row_scores(self, batch: Batch) -> Floats:
+        member, (a, b) = self._member(self._values), np.tril_indices(self._dim)
+        slopes = (batch.x - member.loc) @ member._precision
+        of_cov = (slopes[:, a] * slopes[:, b] - member._precision[a, b]) / (1 + (a == b))
+        return np.hstack([slopes, of_cov])[:, self._free]
 
     def _space(self) -> tuple[Floats, Floats]:
         is_variance = np.hstack([np.zeros(self._dim, bool), np.equal(*np.tril_indices(self._dim))])

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from likely.data.arrays import as_numbers
+from likely.data.arrays import as_numbers, row_number
+from likely.data.columns import missing_rows
 from likely.data.containers import is_dask
 from likely.data.factors import Factor
 from likely.data.frames import Frame, data_columns, is_frame, numbers_of, require_columns
+from likely.data.labels import Labels, as_labels, encode
 from likely.data.progress import Progress
 from likely.data.sources import is_streamed, open_table
 from likely.data.streams import BATCH_ROWS, Part, Sample, Stream
@@ -107,6 +109,48 @@ class _Streamed:
             sample = self.total(partial(_sampled, stream.shares))
             self._pilot = _Layout(None, layout.ndim).batch(sample.frame())
         return self._pilot
+
+
+class _Framed(Batch):
+    """Rows in memory that remember the table they came from."""
+
+    frame: Frame
+
+
+def total_by(rows: Rows, cluster: Any, work: Callable[[Batch, Labels], Piece]) -> Piece:
+    """One pass, in which each batch comes with its labels: a column's name, or one a row."""
+    is_list = isinstance(cluster, list) and all(isinstance(name, str) for name in cluster)
+    if is_list and not (isinstance(rows, Batch) and len(cluster) == len(rows.x)):
+        if len(cluster) != 1:
+            raise InputError("Only a regression takes several cluster columns. Give one.")
+        cluster = cluster[0]
+    if not isinstance(cluster, str):
+        if not isinstance(rows, Batch):
+            raise InputError("With data read in batches, cluster must name a column.")
+        if isinstance(rows, _Framed):
+            rows.frame.beside("cluster", cluster)
+        return work(rows, as_labels(cluster, "cluster", len(rows.x)))
+    if isinstance(rows, _Framed):
+        require_columns([cluster], rows.frame.names)
+        return work(rows, _labels_in(rows.frame, cluster))
+    if not isinstance(rows, _Streamed):
+        raise InputError(
+            f"cluster names {cluster!r}, but the fit had no data=. Give a label a row."
+        )
+    columns = [*rows._layout.columns, cluster]
+    return rows._stream.reduce(columns, partial(_on_labelled, rows._layout, cluster, work))
+
+
+def _labels_in(frame: Frame, name: str) -> Labels:
+    if (missing := missing_rows(frame.column(name))) is not None:
+        raise InputError(f"{name}[{row_number(int(missing.argmax()))}] is missing. Label that row.")
+    return encode(frame.column(name))
+
+
+def _on_labelled(
+    layout: _Layout, name: str, work: Callable[[Batch, Labels], Piece], frame: Frame
+) -> Piece:
+    return work(layout.batch(frame), _labels_in(frame, name))
 
 
 class _Slices(Stream):
@@ -211,7 +255,9 @@ def with_rows(
     table, layout = _open(x, roles, data, ndim, labels)
     try:
         if isinstance(table, Frame):
-            return use(layout.batch(table))
+            batch = _Framed(*layout.batch(table))
+            batch.frame = table
+            return use(batch)
         table.progress = Progress(progress, table.rows)
         with contextlib.closing(table.progress):
             return use(_Streamed(table, layout))

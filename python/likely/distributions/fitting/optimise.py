@@ -1,4 +1,4 @@
-"""Newton's method within bounds, on a function known only by its values."""
+"""Newton's and quasi-Newton methods within bounds, on a function known only by its values."""
 
 import math
 from dataclasses import dataclass
@@ -11,10 +11,15 @@ from likely.distributions.fitting.differences import (
     Function,
     Quadratic,
     numerical_hessian,
+    scaled_axes,
+    slopes,
     target_difference,
+    whitened_hessian,
 )
 
 _MOST_STEPS = 300
+#: From this many parameters, a Hessian costs more than the steps that it would save.
+_MANY = 8
 #: The share of the way to a bound that one step may go, and the steps before the bound is tried.
 _TOWARDS_BOUND, _MOST_APPROACHES = 0.75, 4
 
@@ -102,7 +107,64 @@ class _Search:
                 moved |= self.gain(x, -self.rounding) is not None
         return moved
 
-    def run(self) -> Optimum:
+    def quasi_newton(self, inner: Flags, basis: Floats | None) -> tuple[Floats, bool] | None:
+        """BFGS: a root of its inverse Hessian, and whether it converged. None on a bound."""
+        if basis is None:
+            basis = scaled_axes(self.f, self.x, self.value, np.diag(self.steps)[:, inner])
+        gradient = slopes(self.f, self.x, self.value, basis, central=False)
+        for _ in range(30 + 5 * len(gradient)):
+            origin, step, slope = self.x, basis @ gradient, float(gradient @ gradient)
+            if slope < 1e-11:
+                return basis, True
+            if self.reach_bounds(np.nan_to_num(step)):
+                return None
+            if not (math.isfinite(slope) and self.search(step, slope)):
+                return basis, slope < 1e-8
+            # The rows of the basis differ in their units.
+            units = np.abs(basis[inner]).max(axis=1) + 1e-300
+            move = np.linalg.lstsq(basis[inner] / units[:, None], (self.x - origin)[inner] / units)[
+                0
+            ]
+            latest = slopes(self.f, self.x, self.value, basis, central=slope < 1e-2)
+            change, gradient = gradient - latest, latest
+            if (curvature := move @ change) > 1e-8 * np.linalg.norm(move) * np.linalg.norm(change):
+                # The update as a factor, which keeps the inverse Hessian positive (Brodlie 1973).
+                pull = move / math.sqrt(curvature * (move @ move)) - change / curvature
+                factor = np.eye(len(move)) + np.outer(move, pull)
+                basis, gradient = basis @ factor, factor.T @ gradient
+        return basis, False
+
+    def run_many(self, basis: Floats | None, value_only: bool) -> Optimum | None:
+        """For many parameters, with one Hessian at the end. None leaves the rest to `run`."""
+        self.leave_bounds()
+        for _ in range(2 * len(self.x)):
+            inner = self.free & (self.x > self.low) & (self.x < self.high)
+            if inner.sum() < _MANY:
+                break
+            usable = basis is not None and (inner == self.free).all()
+            found, basis = self.quasi_newton(inner, basis if usable else None), None
+            if found is None or self.leave_bounds():
+                continue
+            if not found[1]:
+                break
+            if value_only:
+                return Optimum(self.x, self.value, inner, None, "maximum")
+            root = found[0]
+            for _ in range(2):
+                model = whitened_hessian(self.f, self.x, self.value, root)
+                if not model.curvatures[0] > 1e-6:
+                    break
+                step, slope = _newton(model)
+                if slope < 1e-9 and model.curvatures[0] > 0.01 * max(model.curvatures[-1], 1):
+                    self.gain(self.x + step, -self.rounding)
+                    optimum = self.verdict(inner, model, step, slope)
+                    return optimum if optimum.outcome == "maximum" else None
+                self.search(step, slope)
+                root = root @ model.directions / np.sqrt(model.curvatures)
+            break
+        return None
+
+    def run(self, value_only: bool) -> Optimum:
         accurate, last_slope, step = False, math.inf, None
         self.leave_bounds()
         for _ in range(_MOST_STEPS):
@@ -123,6 +185,10 @@ class _Search:
             last = slope < 1e-14 and not model.flat.any()
             settled = stuck or last or slope < (1e-16 if model.accurate else 1e-1) * model.target
             last_slope = slope if model.accurate else math.inf
+            concave = model.curvatures[0] > 0 and not model.flat.any()
+            if value_only and slope < 1e-9 and concave and not self.leave_bounds():
+                self.gain(self.x + step, -self.rounding)
+                return Optimum(self.x, self.value, inner, model, "maximum")
             if self.reach_bounds(step) or (not settled and self.search(step, slope)):
                 continue
             if settled and not (stuck or model.flat.any()):
@@ -171,14 +237,28 @@ class _Search:
 
 def _newton(model: Quadratic) -> tuple[Floats, float]:
     """The step and the slope along it. Curvature of the wrong sign counts by its size."""
-    slopes = model.directions.T @ model.gradient
+    along = model.directions.T @ model.gradient
     # A flat direction is left alone, unless the function rises along it.
-    slopes = np.where(model.flat & (slopes**2 < model.target), 0.0, slopes)
-    moves = slopes / np.maximum(np.abs(model.curvatures), 1e-2 if model.rotated else 0)
-    return model.basis @ (model.directions @ moves), float(slopes @ moves)
+    along = np.where(model.flat & (along**2 < model.target), 0.0, along)
+    moves = along / np.maximum(np.abs(model.curvatures), 1e-2 if model.rotated else 0)
+    return model.basis @ (model.directions @ moves), float(along @ moves)
 
 
-def maximise(f: Function, start: Floats, low: Floats, high: Floats, free: Flags) -> Optimum:
-    """The local maximum above `start` in the `free` parameters, or what stood in the way."""
+def maximise(
+    f: Function,
+    start: Floats,
+    low: Floats,
+    high: Floats,
+    free: Flags,
+    *,
+    basis: Floats | None = None,
+    value_only: bool = False,
+) -> Optimum:
+    """The local maximum above `start` in the `free` parameters, or what stood in the way.
+
+    `basis` is a guess at a root of the inverse Hessian, with a column for each free parameter. With
+    `value_only` there is no need of an accurate Hessian.
+    """
     with np.errstate(all="ignore"):
-        return _Search(f, start, low, high, free).run()
+        search = _Search(f, start, low, high, free)
+        return search.run_many(basis, value_only) or search.run(value_only)

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -120,7 +120,9 @@ def fit_categorical(family: Family, rows: Rows, fixed: Any) -> "ProportionsFit[A
         tally = replace(tally, counts=np.array([counts[each] for each in labels]), labels=labels)
     elif isinstance(fixed, Mapping) and "p" in fixed:
         tally += Tally(np.zeros(PROBABILITY.check("fixed['p']", fixed["p"]).size), 0.0)
-    return ProportionsFit(family, tally, None, {}, fixed)
+    fit: ProportionsFit[Any] = ProportionsFit(family, tally, None, {}, fixed)
+    fit._set(_rows=rows)
+    return fit
 
 
 def fit_multinomial(family: Family, rows: Rows, fixed: Any) -> "ProportionsFit[Any]":
@@ -139,7 +141,10 @@ def fit_multinomial(family: Family, rows: Rows, fixed: Any) -> "ProportionsFit[A
     shares = np.einsum("ij->j", sound, dtype=float) + 1
     member = family(trials, shares / shares.sum())
     tally = rows.total(partial(_tally_counts, member, any_total))
-    return ProportionsFit(family, tally, member.p, {"n": trials} if tally.even else {}, fixed)
+    known = {"n": trials} if tally.even else {}
+    fit: ProportionsFit[Any] = ProportionsFit(family, tally, member.p, known, fixed)
+    fit._set(_rows=rows)
+    return fit
 
 
 class ProportionsFit(VectorFit[Dist]):
@@ -220,7 +225,7 @@ class ProportionsFit(VectorFit[Dist]):
     def _maximum(self, held: Floats) -> tuple[Floats, float]:
         counts, free = self._tally.counts, np.isnan(held)
         share, count = 1 - held[~free].sum(), counts[free].sum()
-        if share < -1e-9 or (share > 1e-6 and not free.any()):
+        if share < -1e-9 or (held < 0).any() or (share > 1e-6 and not free.any()):
             raise InputError(f"The fixed probabilities sum to {1 - share:.9g}, but p sums to 1.")
         p = held.copy()
         p[free] = max(share, 0.0) * (counts[free] / count if count else 1 / max(free.sum(), 1))
@@ -249,6 +254,22 @@ class ProportionsFit(VectorFit[Dist]):
         p = self.coef
         matrix = (self._share * np.diag(p) - np.outer(p, p)) / (self._count or 1)
         return np.where(np.isnan(self.se[:, None] + self.se), math.nan, matrix)
+
+    def _moves(self, batch: Batch) -> Floats:
+        """The influence of each row, which unlike its score exists if a category is empty."""
+        counts, shared = batch.x, np.isnan(self._held())
+        if isinstance(counts, Factor):
+            places = {label: code for code, label in enumerate(self._tally.labels or ())}
+            counts = counts.look_up([places.get(str(each), -1) for each in counts.levels], -1)
+        if counts.ndim == 1:
+            counts = counts[:, None] == np.arange(len(shared))
+        moves = self._share * counts[:, self._free] - np.outer(
+            counts[:, shared].sum(axis=1), self.coef
+        )
+        return np.asarray(np.nan_to_num(moves / (self._count * self.se)))
+
+    def _influence(self) -> tuple[Callable[[Batch], Floats], Rows]:
+        return self._moves, self._kept_rows("robust")
 
     def _space(self) -> tuple[Floats, Floats]:
         return np.zeros(len(self.coef)), np.full(len(self.coef), self._share)

@@ -1,7 +1,7 @@
 """Fits of the distributions that the core holds."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any, NoReturn
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Flags, Floats
+from likely.arguments import as_count
 from likely.distributions.fitting import goodness
 from likely.distributions.fitting.passes import Batch, Family, Member, Rows
 from likely.distributions.fitting.result import (
@@ -19,15 +20,20 @@ from likely.distributions.fitting.result import (
     check_fixed,
     int_if_whole,
     no_observations,
+    refuse_measures,
     require_support,
     saved_array,
 )
-from likely.distributions.fitting.rounding import rounded
+from likely.distributions.fitting.rounding import intervals_of, rounded
 from likely.distributions.fitting.summary import SAVED_SIZE, Summary
-from likely.errors import InputError
+from likely.errors import InputError, check_choice
+from likely.randomness import Seed, generator
 from likely.results.figures import plotted_by
+from likely.results.fit import Fit
 
 _FOUND = ("converged", "boundary")
+#: Past this many observations the bootstrap takes seconds, and is not the default test.
+_MOST_BY_DEFAULT = 20_000
 
 
 def _evaluate(family: str, parameters: Floats, batch: Batch) -> Floats:
@@ -114,7 +120,7 @@ def _explain(
             "likelihood has no maximum. Constant data say nothing of the spread: fix it with "
             "fixed=."
         )
-    cause = (
+    cause = family._without_maximum or (
         "It does not fall as the scale shrinks onto one value, as happens with few or tied values"
         if "loc" in family._domains and "scale" not in fixed and summary.all_exact
         else "It keeps rising towards the edge of the parameter space"
@@ -125,6 +131,27 @@ def _explain(
     )
 
 
+def _truncation_range(batch: Batch) -> list[float]:
+    limits = batch.weighted().truncated
+    return [float(limits.min()), float(limits.max())] if limits is not None and len(limits) else []
+
+
+def _influence(
+    family: str,
+    values: tuple[float, ...],
+    places: list[int],
+    is_rounded: bool,
+    root: Floats,
+    se: Floats,
+    batch: Batch,
+) -> Floats:
+    scores = core.likelihood.row_scores(
+        family, values, intervals_of(batch) if is_rounded else batch
+    )
+    root, scores = np.nan_to_num(root), np.where(np.isnan(se), 0.0, scores[:, places])
+    return np.asarray(scores @ root @ (root.T / np.where(se > 0, se, 1.0)))
+
+
 class ScalarFit(DistributionFit[Dist], RootedFit):
     _kind = "distribution"
     #: What the first pass found, and the point about which it took its sums.
@@ -133,7 +160,9 @@ class ScalarFit(DistributionFit[Dist], RootedFit):
     #: If `_rows` are whole numbers that were fitted as rounded, their own signature.
     _rounded: Floats | None = None
 
-    plot = plotted_by("distribution_fit", "density", "qq", "coefficients", "profile")
+    plot = plotted_by(
+        "distribution_fit", "density", "qq", "tail", "mean_excess", "coefficients", "profile"
+    )
 
     def __init__(
         self, family: Family, rows: Rows, fixed: Mapping[str, float], found: Mapping[str, Any]
@@ -204,13 +233,31 @@ class ScalarFit(DistributionFit[Dist], RootedFit):
         return low, high
 
     def _is_regular(self) -> Flags:
-        orthogonal = self._family._orthogonal if self._summary.all_exact else ()
+        orthogonal = (
+            self._family._orthogonal
+            if self._summary.all_exact
+            or (self._family._support_ends and not self._summary["interval_weight"])
+            else ()
+        )
         return super()._is_regular() | np.isin(self._names, orthogonal)
+
+    def _is_support_end(self) -> Flags:
+        return np.isin(self._names, self._family._support_ends)
+
+    def _bounds(self, j: int) -> tuple[float, float]:
+        name, ends = self._names[j], self._family._support_ends
+        low, high = self._family._searched.get(name) or super()._bounds(j)
+        if name in ends[:1]:
+            return low, float(self._summary["lowest_upper_limit"])
+        return (float(self._summary["highest_lower_limit"]) if name in ends else low), high
 
     def _may_be_infinite(self, j: int) -> bool:
         return bool(self._family._domains[self._names[j]].high == math.inf)
 
     def _edge_step(self, j: int) -> float:
+        if self._names[j] in self._family._support_ends:
+            member: Member = self.dist
+            return float(member.median() - member.support()[0]) / self._weight
         return 0.1 if self._may_be_infinite(j) else super()._edge_step(j)
 
     @property
@@ -228,6 +275,59 @@ class ScalarFit(DistributionFit[Dist], RootedFit):
         """The rows as the likelihood sees them."""
         return self._rows if self._rounded is None else rounded(self._rows)
 
+    def goodness_of_fit(
+        self, method: str | None = None, *, resamples: int = 999, rng: Seed = None
+    ) -> goodness.GoodnessOfFit:
+        if method is not None:
+            check_choice("method", method, ("ad", "ks", "chi2"))
+        resamples, rows = as_count(resamples, "resamples", 1), self._kept_rows("A test of fit")
+        self._check_unchanged()
+        most = goodness.MOST_RESAMPLED if method else _MOST_BY_DEFAULT
+        sample, obstacle = None, "weights that are not whole"
+        if self._family.discrete or self._rounded is not None:
+            obstacle = "counts or rounded values"
+        elif self._summary["censored_weight"]:
+            obstacle = "censored values"
+        elif self._weight > most:
+            obstacle = f"more than {most:,} observations"
+        elif method != "chi2":
+            sample = goodness.gathered(rows)
+        if sample is not None:
+            return goodness.bootstrap(
+                method or "ad", self.dist, sample, self._refitted, resamples, generator(rng)
+            )
+        if method in ("ad", "ks"):
+            raise InputError(f"method={method!r} does not take {obstacle}. Use method='chi2'.")
+        return self._chi_squared()
+
+    def _refitted(self, batch: Batch) -> Member:
+        return fit_scalar(self._family, batch, self._fixed).dist
+
+    def _truncation_point(self) -> float:
+        if not self._summary["truncated_weight"]:
+            return -math.inf
+        points = set(self._kept_rows("return_level without above=").total(_truncation_range))
+        if len(points) > 1:
+            raise InputError(
+                "The rows have different truncation points. Say with above= which observations "
+                "per_period counts; above=-np.inf counts all, even those that were never seen."
+            )
+        return points.pop()
+
+    def _influence(self) -> tuple[Callable[[Batch], Floats], Rows]:
+        member: Member = self.dist
+        places = [self._family._estimable.index(name) for name in self._names]
+        at = self._family._family, member._values, places, self._rounded is not None
+        return partial(_influence, *at, self._root, self.se), self._kept_rows("robust")
+
+    def _expected_information(self, coef: Floats) -> Floats | None:
+        if not self._summary.all_exact:
+            return None
+        places = [self._family._estimable.index(name) for name in self._names]
+        member: Member = self.at(dict(zip(self._names, coef, strict=True)))
+        information: Floats = self._weight * member.fisher_information()[np.ix_(places, places)]
+        return information if np.isfinite(information).all() else None
+
     def _chi_squared(self) -> goodness.GoodnessOfFit:
         is_rounded = self._rounded is not None
         return goodness.chi_squared(
@@ -235,24 +335,40 @@ class ScalarFit(DistributionFit[Dist], RootedFit):
         )
 
     def _check_profilable(self) -> None:
-        if not self._needs_rows:
-            return
-        if "_rows" not in vars(self):
-            raise InputError(
-                "A profile interval of this fit needs its data, which a pickled or saved fit does "
-                "not keep. Fit again, or use the Wald interval."
-            )
+        if self._needs_rows:
+            self._kept_rows("A profile interval or a likelihood-ratio test of this fit")
+            self._check_unchanged()
+
+    def _check_unchanged(self) -> None:
         again = _Passes(self._family, self._fitted_rows).summarise(self._frame)
         if not np.allclose(again, self._summary.numbers, 1e-6, 1e-9 * self.nobs, equal_nan=True):
             raise InputError("The data have changed since this fit was made. Fit them again.")
 
-    def _held_loglik(self, j: int, value: float) -> float:
-        name = self._names[j]
-        if not self._family._domains[name].holds(value):
-            return -math.inf
-        held = _held(self._family, {**self._fixed, name: value})
-        first = self._frame, self._summary.numbers
-        return core.likelihood.fit(self._family._family, self._source, held, *first)["loglik"]
+    def _best_given(self, held: Mapping[int, float]) -> tuple[float, Floats]:
+        given, coef = {self._names[j]: float(v) for j, v in held.items()}, self.coef.copy()
+        if not all(self._family._domains[name].holds(value) for name, value in given.items()):
+            return -math.inf, coef
+        fixed, first = (
+            _held(self._family, {**self._fixed, **given}),
+            (self._frame, self._summary.numbers),
+        )
+        found = core.likelihood.fit(self._family._family, self._source, fixed, *first)
+        coef[list(held)] = list(held.values())
+        if len(found["coef"]):
+            coef[[name not in given for name in self._names]] = found["coef"]
+        return (-math.inf if math.isnan(found["loglik"]) else found["loglik"]), coef
+
+    def _check_comparable(self, other: Fit) -> None:
+        super()._check_comparable(other)
+        member: Member = self.dist
+        lowest = -self._summary["negated_lowest"]
+        if (
+            isinstance(other, ScalarFit)
+            and not self._is_mass
+            and member._has_mass_at(lowest)
+            and other._family is not self._family
+        ):
+            refuse_measures([self._family], [other._family])
 
     def _signature(self) -> Floats:
         return self._summary.signature(self._checksum) if self._rounded is None else self._rounded

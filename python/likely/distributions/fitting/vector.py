@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from likely._types import Flags, Floats
-from likely.distributions.fitting.passes import Batch
+from likely.distributions.fitting.passes import Batch, Rows
 from likely.distributions.fitting.result import Dist, DistributionFit, NoMaximumError, check_fixed
 from likely.distributions.parameters import Domain
 from likely.errors import InputError
@@ -18,7 +18,7 @@ MOST_PARAMETERS = 20_000
 
 
 class VectorFit(DistributionFit[Dist]):
-    """A fit from sufficient statistics, which it keeps in place of the rows."""
+    """A fit from sufficient statistics. Only `robust` reads the rows again."""
 
     #: The value of every parameter, and which were estimated.
     _values: Floats
@@ -60,13 +60,26 @@ class VectorFit(DistributionFit[Dist]):
     def _build(self, values: Mapping[str, float]) -> Any:
         return self._member(np.array([values.get(name, math.nan) for name in self._all_names()]))
 
-    def _held_loglik(self, j: int, value: float) -> float:
-        held = self._held()
-        held[np.flatnonzero(self._free)[j]] = value
+    def _best_given(self, held: Mapping[int, float]) -> tuple[float, Floats]:
+        values = self._held()
+        values[np.flatnonzero(self._free)[list(held)]] = list(held.values())
         try:
-            return self._maximum(held)[1]
+            values, loglik = self._maximum(values)
         except InputError:
-            return -math.inf
+            loglik = -math.inf
+        return loglik, values[self._free]
+
+    def _row_scores(self, batch: Batch) -> Floats:
+        """Of each row, in the parameters that were estimated."""
+        raise NotImplementedError
+
+    def _influence(self) -> tuple[Callable[[Batch], Floats], Rows]:
+        scaled = np.nan_to_num(self.cov / self.se)
+        return partial(_influence, self, scaled), self._kept_rows("robust")
+
+
+def _influence(fit: VectorFit[Any], scaled: Floats, batch: Batch) -> Floats:
+    return fit._row_scores(batch) @ scaled
 
 
 def check_size(count: int) -> None:

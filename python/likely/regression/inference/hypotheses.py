@@ -16,59 +16,13 @@ from likely.regression.inference import nested
 from likely.regression.maximum import require_found
 from likely.regression.members import TermFit, unit_rows
 from likely.regression.wald_fit import PERFECT, WaldFit
-from likely.results.report import Report, Result, show_p
-from likely.results.wald import chi_squared_p
-
-_TITLES = {"wald": "Wald test", "score": "Score test", "lrt": "Likelihood-ratio test"}
-
+from likely.results.hypothesis import TEST_NAMES
+from likely.results.hypothesis import HypothesisTest as HypothesisTest
 
 _SINGULAR = (
     "The covariance of these combinations is singular, so there is no joint test. Clusters can "
     "test fewer combinations at once than there are clusters."
 )
-
-
-class HypothesisTest(Result):
-    """The result of `fit.test`.
-
-    Attributes:
-        method: "wald", "score" or "lrt".
-        statistic: Chi-squared on `df` degrees of freedom.
-        df: The number of combinations that are tested.
-        df_resid: If it is finite, the Wald test refers `statistic / df` to the F distribution with
-            these denominator degrees of freedom.
-        p_value: The probability of a larger statistic under the hypothesis.
-        note: Why there is no test, if there is none.
-
-    Examples:
-        >>> data = {"x": [0, 1, 2, 3, 4, 5], "y": [1, 0, 2, 4, 3, 8]}
-        >>> test = lk.glm("y ~ x", data, family="poisson").test("x", method="lrt")
-        >>> round(test.statistic, 2), test.df, round(test.p_value, 4)
-        (10.76, 1, 0.001)
-    """
-
-    method: str
-    statistic: float
-    df: int
-    p_value: float
-    df_resid: float = math.inf
-    note: str = ""
-
-    def __init__(
-        self, method: str, statistic: float, df: int, df_resid: float = math.inf, note: str = ""
-    ) -> None:
-        statistic = max(statistic, 0.0)
-        p_value = float(chi_squared_p(statistic, df, df_resid))
-        self._set(method=method, statistic=statistic, df=df, p_value=p_value)
-        self._set(df_resid=df_resid, note=note)
-
-    def summary(self) -> Report:
-        """The printable report."""
-        facts: dict[str, object] = {"statistic": self.statistic, "df": self.df}
-        if math.isfinite(self.df_resid):
-            facts |= {"F": self.statistic / self.df, "df_resid": self.df_resid}
-        facts["p_value"] = show_p(self.p_value)
-        return Report(_TITLES[self.method], facts, notes=[self.note] if self.note else [])
 
 
 def _term_places(fit: TermFit, hypothesis: Any) -> list[int] | None:
@@ -119,7 +73,7 @@ def rows_of(fit: TermFit, hypothesis: Any) -> Floats:
 
 @np.errstate(all="ignore")
 def test(fit: WaldFit, hypothesis: Any, value: Any, method: str) -> HypothesisTest:
-    check_choice("method", method, _TITLES)
+    check_choice("method", method, TEST_NAMES)
     places, targets = _term_places(fit, hypothesis), as_numbers(value, "value")
     if places and method == "wald" and targets.ndim == 0 and _is_ordinary(fit):
         # A large factor needs no matrix of weights, only a block of the covariance.
@@ -207,7 +161,7 @@ def whitened(vector: Floats, cov: Floats) -> Floats:
 
 def _refitted(fit: WaldFit, rows: Floats, targets: Floats, method: str) -> HypothesisTest:
     """The score or likelihood-ratio test, from the best fit under the hypothesis."""
-    fit._require_likelihood(f"A {_TITLES[method].lower()}")
+    fit._require_likelihood(f"A {TEST_NAMES[method].lower()}")
     if fit._is_perfect:
         return HypothesisTest(method, math.nan, len(rows), note=PERFECT)
     null = nested.constrained(fit, rows, targets)

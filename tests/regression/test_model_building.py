@@ -198,3 +198,27 @@ def test_a_long_table_is_shortened():
     assert len(fit.summary(max_rows=None).rows) == 201
     wide = lk.lm(np.random.default_rng(0).normal(size=(2000, 99)), g)
     assert wide.summary().rows[-2:] == ["x57", "... 41 more"]
+
+
+def test_model_table(frame):
+    small = lk.glm("claims ~ age", frame, "poisson")
+    fits = small, small.update("~ . + cover").robust(), lk.Poisson.fit(frame["claims"])
+    table = lk.model_table(*fits, names=["cover", "Intercept"], digits=2, stars=False)
+    assert table.coefficients[:2] == [
+        ["cover[full]", "", f"{fits[1].coef[2]:.2f}", ""],
+        ["", "", f"({fits[1].se[2]:.2f})", ""],
+    ]
+    assert ["Observations", "400", "400", "400"] in table.statistics
+    assert str(pickle.loads(pickle.dumps(table))) == table.to_text()
+    with pytest.raises(lk.InputError, match="for each of the 3 fits"):
+        lk.model_table(*fits, labels=["a"])
+
+
+def test_model_table_keeps_text_as_text():
+    fit = lk.lm("y ~ g", {"y": [1, 2, 4, 6], "g": ["!", "!", "<b>|\\a_$\n", "<b>|\\a_$\n"]})
+    table = lk.model_table(fit, labels=["50% & <i>"])
+    assert "<b>" not in table.to_html()
+    assert "50% &amp; &lt;i&gt;" in table.to_html()
+    assert r"| g\[\<b\>\|\\a\_\$\\n\] |" in table.to_markdown()
+    assert r"50\% \& \textless{}i" in table.to_latex()
+    assert r"\textbar{}\textbackslash{}a\_\$" in table.to_latex()

@@ -83,6 +83,7 @@ from likely.regression.penalised import PenalisedFit
 from likely.results.compare import compare
 from likely.results.estimates import Estimates
 from likely.results.fit import Fit, load
+from likely.results.model_table import ModelTable, model_table
 from likely.results.permutation import PermutationResult
 from likely.results.wald import Estimate
 
@@ -135,6 +136,7 @@ __all__ = [
     "Loss",
     "MantelHaenszelResult",
     "MarginalMeans",
+    "ModelTable",
     "MonotoneBinomial",
     "Multinomial",
     "MultivariateNormal",
@@ -191,6 +193,7 @@ __all__ = [
     "load",
     "mantel_haenszel",
     "mle",
+    "model_table",
     "monotone_binomial",
     "pairwise_distances",
     "permutation_test",

@@ -32,6 +32,7 @@ SHARES /= SHARES.sum(axis=1, keepdims=True)
 
 #: How to make one of each class that no release has had yet, by a label.
 UNRELEASED = {
+    "model table": lambda: lk.model_table(lk.Poisson.fit([2, 4, 3])),
     "Pareto": lambda: lk.Pareto(3, 2),
     "GeneralizedPareto": lambda: lk.GeneralizedPareto(0.2, 2),
     "GeneralizedExtremeValue": lambda: lk.GeneralizedExtremeValue(0.2, 1, 2),

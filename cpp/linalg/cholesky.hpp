@@ -20,6 +20,8 @@ class Cholesky {
   // The squared length of the part of column j that earlier kept columns do not explain.
   double pivot(Index j) const { return pivots_[j]; }
   double log_determinant() const;
+  // Only its lower triangle has meaning.
+  const Matrix& lower() const { return lower_; }
 
   // Entries of columns that were not kept are zero in these two.
   Vector solve(Vector b) const;

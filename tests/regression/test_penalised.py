@@ -194,3 +194,21 @@ def test_a_minimum_on_the_boundary_is_reached(l1_ratio):
             (fit.penalty,),
         )
         assert_allclose(fit.coef, [0, slope], atol=1e-7)
+
+
+@pytest.mark.parametrize(("family", "link"), [*MODELS[:5], ("tweedie", "log")])
+@pytest.mark.parametrize("l1_ratio", [0.3, 1])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_every_fit_of_a_screened_path_is_a_minimum(family, link, l1_ratio, intercept):
+    X, y = problem(family, link, 60, 900)
+    X[:, 10], X[:, 11] = X[:, 0], 0
+    weights = np.random.default_rng(0).integers(0, 3, 60)
+    options = {"l1_ratio": l1_ratio, "intercept": intercept, "weights": weights}
+    options |= oracles.OPTIONS.get(family, {})
+    path = lk.glm_path(X, y, family, link, penalties=35, weakest=1e-3, **options)
+    for k in range(35):
+        assert_minimum(path[k], X, y, weights, share=1e-3)
+    single = lk.glm(X, y, family, link, penalty=path.penalties[30], **options)
+    assert_allclose(path[30].predict(scale="link"), single.predict(scale="link"), atol=1e-5)
+    assert path[30].objective == pytest.approx(single.objective, rel=1e-7)
+    assert path[30].deviance == pytest.approx(single.deviance, rel=1e-4)

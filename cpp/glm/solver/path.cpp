@@ -2,6 +2,7 @@
 
 #include "glm/solver/proximal.hpp"
 #include "glm/solver/row_space.hpp"
+#include "glm/solver/screening.hpp"
 #include "glm/solver/start.hpp"
 
 namespace likely::glm {
@@ -60,11 +61,14 @@ class PathSolver {
       guess = solve_in_row_space(objective_, absolute, quadratic_->used());
     }
     Path path;
+    if (shortcuts && wide_ && suits_screening(objective_, absolute)) {
+      path.fits = solve_screened(objective_, irls.point, absolute, scales_, quadratic_->used());
+      if (!path.fits.empty()) jump(irls, path.fits.back());
+    }
     Status status = Status::converged;
-    for (std::size_t s = 0;
-         s < static_cast<std::size_t>(absolute.strengths.size()) && is_found(status); ++s) {
+    for (Index s = std::ssize(path.fits); s < absolute.strengths.size() && is_found(status); ++s) {
       const double strength = absolute.strengths[s];
-      const bool moved = s < guess.fits.size() && jump(irls, guess.fits[s]);
+      const bool moved = s < std::ssize(guess.fits) && jump(irls, guess.fits[s]);
       if (moved && guess.sharp) {
         irls.step = {Vector::Zero(irls.point.coef.size())};
         status = guess.fits[s].status;
@@ -74,15 +78,9 @@ class PathSolver {
         if (options_.l1_ratio > 0 && shape.columns > shape.rows / 2) approach(irls, strength);
         status = run(irls, strength, options_.tolerance);
       }
-      path.last = {status, irls};
-      if (!is_found(status)) break;
-      Point answer{irls.point.coef + irls.step.move};
-      answer.gradient = answer.coef;
-      penalty_.apply(objective_, answer);
-      path.fits.push_back({status, strength, path.last.coef, path.last.fit.deviance,
-                           path.last.constant, answer.penalty / objective_.summary().weight,
-                           path.last.parameters});
+      if (is_found(status)) path.fits.push_back(path_fit(status, strength, irls, penalty_));
     }
+    path.last = {status, irls};
     objective_.passes.null.settle();
     path.last.null_deviance = objective_.passes.null.deviance;
     return path;
@@ -139,9 +137,7 @@ class PathSolver {
   }
 
   void set_strength(Irls& irls, double strength) {
-    const double weight = strength * objective_.summary().weight;
-    penalty_.l1 = weight * options_.l1_ratio * scales_;
-    penalty_.l2 = weight * (1 - options_.l1_ratio) * scales_.cwiseAbs2();
+    penalty_.set(strength * objective_.summary().weight, options_.l1_ratio, scales_);
     objective_.penalise(irls.point);
   }
 
@@ -190,6 +186,13 @@ class PathSolver {
 };
 
 }  // namespace
+
+PathFit path_fit(Status status, double strength, const Irls& irls, const ElasticNet& penalty) {
+  Solution found(status, irls);
+  const double size = penalty.of(irls.point.coef + irls.step.move) / found.response.weight;
+  return {status,         strength, std::move(found.coef), found.fit.deviance,
+          found.constant, size,     found.parameters};
+}
 
 // Classes are penalised alike, with no reference, and reported as contrasts with the first.
 Path solve_path(const Source& source, const FamilyPointer& family, const PathOptions& options) {

@@ -24,6 +24,8 @@ struct PathFit {
   std::vector<double> parameters;
 };
 
+PathFit path_fit(Status status, double strength, const Irls& irls, const ElasticNet& penalty);
+
 struct Path {
   Solution last;  // what all the fits share, and the status of the last that was tried
   std::vector<PathFit> fits = {};

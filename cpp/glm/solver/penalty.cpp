@@ -5,9 +5,8 @@
 namespace likely::glm {
 
 void ElasticNet::apply(Objective&, Point& point) {
-  const auto x = point.coef.head(l1.size());
-  point.penalty = l1.dot(x.cwiseAbs()) + l2.dot(x.cwiseAbs2()) / 2;
-  point.gradient.head(l1.size()) -= l1.cwiseProduct(x.cwiseSign()) + l2.cwiseProduct(x);
+  point.penalty = of(point.coef);
+  point.gradient -= l1.cwiseProduct(point.coef.cwiseSign()) + l2.cwiseProduct(point.coef);
 }
 
 void QuadraticPenalty::apply(Objective& objective, Point& point) {

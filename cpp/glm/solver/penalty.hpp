@@ -39,6 +39,11 @@ class Penalty {
 // The weights of |x| and of x^2 / 2, by coefficient.
 class ElasticNet : public Penalty {
  public:
+  void set(double strength, double l1_ratio, const Vector& scales) {
+    l1 = strength * l1_ratio * scales;
+    l2 = strength * (1 - l1_ratio) * scales.cwiseAbs2();
+  }
+  double of(const Vector& x) const { return l1.dot(x.cwiseAbs()) + l2.dot(x.cwiseAbs2()) / 2; }
   void apply(Objective&, Point& point) override;
 
   Vector l1, l2;

@@ -79,6 +79,7 @@ from likely.regression.fit import GLMFit
 from likely.regression.inference.marginal_means import MarginalMeans
 from likely.regression.inference.scoring import Evaluation
 from likely.regression.linear import LinearFit, LinearFits
+from likely.regression.mixed import MixedFit
 from likely.regression.penalised import PenalisedFit
 from likely.results.compare import compare
 from likely.results.estimates import Estimates
@@ -136,6 +137,7 @@ __all__ = [
     "Loss",
     "MantelHaenszelResult",
     "MarginalMeans",
+    "MixedFit",
     "ModelTable",
     "MonotoneBinomial",
     "Multinomial",

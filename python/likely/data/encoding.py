@@ -171,6 +171,10 @@ class FormulaEncoder:
             names += [":".join(each[::-1]) for each in itertools.product(*parts[::-1])]
             self._spans.append((":".join(own), range(first, len(names))))
         self.names, self.terms = tuple(names), dict(self._spans)
+        self.parametric = len(names)
+
+    def smoothing(self) -> Array:
+        return np.zeros((len(self.names), 0))
 
     def without(self, terms: Collection[Term | GroupTerm]) -> "FormulaEncoder":
         """An encoder that gives these terms columns of zeros, and reads nothing for them."""
@@ -372,6 +376,10 @@ class MatrixEncoder:
         refuse_if_wide(width + intercept, most, lambda: "Is X transposed? It needs one row a case.")
         self.width, self.intercept = width, intercept
         self.names = _matrix_names(width, intercept)
+        self.parametric = len(self.names)
+
+    def smoothing(self) -> Array:
+        return np.zeros((len(self.names), 0))
 
     @property
     def terms(self) -> dict[str, range]:

@@ -1,6 +1,7 @@
 """`glm` and `lm`."""
 
 import math
+from collections.abc import Mapping
 from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
@@ -8,9 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from likely.data.containers import list_labels
-from likely.errors import AliasWarning, InputError, SeparationWarning, warn
+from likely.distributions.families.location import Normal
+from likely.errors import AliasWarning, InputError, SeparationWarning, check_choice, warn
 from likely.regression.families import choose_family
 from likely.regression.fit import GLMFit
+from likely.regression.integrated import METHODS, fit_integrated, penalised_part, refuse_pair
 from likely.regression.linear import LinearFit, LinearFits
 from likely.regression.maximum import Problem, require_found
 from likely.regression.penalised import PenalisedFit, check_l1_ratio, solve_path
@@ -39,6 +42,8 @@ def glm(
     firth: bool = False,
     penalty: float = 0.0,
     l1_ratio: float = 0.0,
+    prior: Normal | Mapping[str, Normal] | None = None,
+    method: str = "reml",
     progress: bool | None = None,
 ) -> Any:
     """Fit a generalised linear model, as `glm("y ~ x", frame)` or as `glm(X, y)`.
@@ -62,15 +67,19 @@ def glm(
         firth: Reduce the bias of the estimates, which also keeps them finite.
         penalty: The strength of an elastic-net penalty.
         l1_ratio: The lasso's share of the penalty; the rest is ridge.
+        prior: An `lk.Normal` for every coefficient but the intercept, or a dict of those by term.
+        method: How variances and smoothing parameters are chosen: "reml" or "ml".
         progress: Whether to show a bar. By default it appears after two seconds, on a terminal or
             in a notebook.
 
     Returns:
-        A `GLMFit`, or with a penalty a `PenalisedFit`.
+        A `GLMFit`. With random effects, smooths or a prior it is a `MixedFit`, and with a penalty
+        a `PenalisedFit`.
     """
     call = partial(glm, **locals())
     chosen = choose_family(family, link, power, theta)
     check_l1_ratio(l1_ratio)
+    check_choice("method", method, METHODS)
     if not (isinstance(penalty, (float, Real)) and 0 <= penalty < math.inf):
         raise InputError(
             f"penalty must be one number >= 0, but it is {penalty!r:.60}. See glm_path for many."
@@ -86,6 +95,11 @@ def glm(
     with prepare(
         formula, data, chosen, given, intercept, missing, progress, penalty > 0
     ) as prepared:
+        if part := penalised_part(prepared.model, prior):
+            if firth or penalty:
+                other = "firth=True" if firth else "penalty="
+                raise refuse_pair(other, part, "Shrink coefficients with prior= alone.")
+            return _announce(fit_integrated(prepared, method, prior), call)
         prepared.model.require_one_response()
         if not penalty:
             return _announce(_fit(GLMFit, prepared, firth), call)
@@ -104,17 +118,23 @@ def lm(
     offset: Any = None,
     intercept: bool = True,
     missing: str = "raise",
+    prior: Normal | Mapping[str, Normal] | None = None,
+    method: str = "reml",
     progress: bool | None = None,
 ) -> Any:
     """Fit a linear model by least squares. The arguments are those of `glm`.
 
     Returns:
-        A `LinearFit`; or `LinearFits` for a matrix response or `cbind(a, b) ~ x`.
+        A `LinearFit`; or `LinearFits` for a matrix response or `cbind(a, b) ~ x`. With random
+        effects, smooths or a prior it is a `MixedFit`.
     """
     call = partial(lm, **locals())
+    check_choice("method", method, METHODS)
     given = given_roles(weights=weights, frequencies=frequencies, offset=offset)
     gaussian = choose_family("gaussian", None, None, None)
     with prepare(formula, data, gaussian, given, intercept, missing, progress) as prepared:
+        if penalised_part(prepared.model, prior):
+            return _announce(fit_integrated(prepared, method, prior), call)
         fit = _announce(_fit(LinearFit, prepared), call)
         if not prepared.model.responses:
             return fit

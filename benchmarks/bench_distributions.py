@@ -5,7 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 import pytest
-from scipy import linalg, optimize, stats
+from scipy import linalg, optimize, special, stats
 
 import conftest
 import likely as lk
@@ -173,6 +173,116 @@ def test_censored_fit(race, name):
     race(f"{name} fit, 20k censored", lambda: type(dist).fit(x, censored=censored), peers, agree, 2)
 
 
+#: The distribution, SciPy's, and what SciPy's fit is given: a start where its own is poor.
+TAILS = {
+    "Pareto": (lk.Pareto(2.5, 3), stats.pareto, (), {"floc": 0}),
+    "Lomax": (lk.Lomax(3, 2), stats.lomax, (), {"floc": 0}),
+    "GeneralizedPareto": (lk.GeneralizedPareto(0.3, 2), stats.genpareto, (), {"floc": 0}),
+    "GeneralizedExtremeValue": (
+        lk.GeneralizedExtremeValue(0.2, 1, 2),
+        stats.genextreme,
+        (-0.1,),
+        {},
+    ),
+    "InverseGaussian": (lk.InverseGaussian(2, 5), stats.invgauss, (), {"floc": 0}),
+    "Uniform": (lk.Uniform(1, 4), stats.uniform, (), {}),
+}
+FLOORS = [(1000, 1), (200_000, 5)]
+
+
+@pytest.mark.parametrize(("size", "floor"), FLOORS)
+@pytest.mark.parametrize("name", TAILS)
+def test_fit_of_a_tail(race, name, size, floor):
+    dist, peer, start, held = TAILS[name]
+    x = dist.sample(size, rng=0)
+    race(
+        f"{name} fit, {rows(size)}",
+        lambda: type(dist).fit(x),
+        {"SciPy": lambda: peer.fit(x, *start, **held)},
+        lambda fit, theirs: abs(fit.loglik - peer.logpdf(x, *theirs).sum()) < 0.01,
+        # SciPy takes the least and greatest value alone, in microseconds.
+        None if name == "Uniform" else floor,
+    )
+
+
+def race_minimize(race, problem, ours, loglik, start, floor):
+    """Where SciPy has no fit, its optimiser runs on the logs of the parameters."""
+
+    def minimised(tol):
+        return -optimize.minimize(
+            lambda u: -loglik(*np.exp(u)), np.log(start), tol=tol, method="L-BFGS-B"
+        ).fun
+
+    peers = {"SciPy's minimize": [partial(minimised, tol) for tol in (None, 1e-12)]}
+    race(problem, ours, peers, lambda fit, theirs: abs(fit.loglik - theirs) < 0.01, floor)
+
+
+@pytest.mark.parametrize(("size", "floor"), FLOORS)
+def test_beta_binomial_fit(race, size, floor):
+    x = lk.BetaBinomial(30, 2, 5).sample(size, rng=0)
+    race_minimize(
+        race,
+        f"BetaBinomial fit, {rows(size)}",
+        lambda: lk.BetaBinomial.fit(x, fixed={"n": 30}),
+        lambda a, b: stats.betabinom.logpmf(x, 30, a, b).sum(),
+        [1, 1],
+        floor,
+    )
+
+
+@pytest.mark.parametrize(("size", "floor"), FLOORS)
+def test_tweedie_fit(race, size, floor):
+    x = lk.Tweedie(2, 1.4, 1.5).sample(size, rng=0)
+    y, mean = x[x > 0], x.mean()
+
+    def loglik(shape, scale):
+        """By Wright's function, as statsmodels has it. The mean is known to be the sample's."""
+        rate = mean / (shape * scale)
+        series = special.log_wright_bessel(shape, 0, rate * (y / scale) ** shape)
+        return (series - np.log(y) - y / scale).sum() - size * rate
+
+    race_minimize(
+        race, f"Tweedie fit, {rows(size)}", lambda: lk.Tweedie.fit(x), loglik, [1, 1], floor
+    )
+
+
+@pytest.mark.parametrize(("size", "floor"), FLOORS)
+def test_truncated_fit(race, size, floor):
+    dist, peer = lk.LogNormal(1, 0.6), stats.lognorm
+    x = dist.isf(dist.sf(2) * np.random.default_rng(0).random(size))
+
+    def loglik(s, scale):
+        return peer.logpdf(x, s, 0, scale).sum() - size * peer.logsf(2, s, 0, scale)
+
+    race_minimize(
+        race,
+        f"LogNormal fit, {rows(size)} truncated",
+        lambda: lk.LogNormal.fit(x, truncated=2),
+        loglik,
+        [1, 3],
+        floor,
+    )
+
+
+@pytest.mark.parametrize(("size", "floor"), FLOORS)
+def test_interval_fit(race, size, floor):
+    times, peer = sample("Weibull", size), stats.weibull_min
+    shares = np.random.default_rng(0).random((2, size))
+    x, upper = times * shares[0], times * (1 + shares[1])
+
+    def loglik(c, scale):
+        return np.log(peer.sf(x, c, 0, scale) - peer.sf(upper, c, 0, scale)).sum()
+
+    race_minimize(
+        race,
+        f"Weibull fit, {rows(size)} intervals",
+        lambda: lk.Weibull.fit(x, upper=upper),
+        loglik,
+        [1.5, 3],
+        floor,
+    )
+
+
 @pytest.mark.parametrize("size", SIZES)
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_logpdf(race, name, size):
@@ -315,4 +425,28 @@ def test_own_likelihood_with_errors(race):
             "statsmodels": [partial(modelled, "bfgs", gtol=tol) for tol in (1e-5, 1e-7)],
         },
         lambda fit, theirs: np.allclose([fit.coef, fit.se], theirs, rtol=1e-5),
+    )
+
+
+def test_own_likelihood_of_fifty_parameters(race):
+    from statsmodels.tools.numdiff import approx_hess
+
+    rng = np.random.default_rng(0)
+    design = rng.normal(size=(2000, 50))
+    y = rng.poisson(np.exp(design @ rng.normal(0, 0.1, 50)))
+
+    def loglik(beta):
+        eta = design @ beta
+        return y @ eta - np.exp(eta).sum()
+
+    def minimised():
+        coef = optimize.minimize(lambda beta: -loglik(beta) / len(y), np.zeros(50), tol=1e-7).x
+        return coef, np.sqrt(np.diag(linalg.inv(-approx_hess(coef, loglik))))
+
+    race(
+        "mle of 50 parameters with standard errors, 2k",
+        lambda: lk.mle(lambda p: loglik(p["beta"]), {"beta": np.zeros(50)}),
+        {"SciPy's minimize and a numerical Hessian": minimised},
+        lambda fit, theirs: np.allclose([fit.coef, fit.se], theirs, rtol=1e-3, atol=1e-6),
+        1,
     )

@@ -8,14 +8,12 @@ namespace likely::likelihood {
 
 struct InverseGaussian : AboveZero {
   static constexpr Traits kTraits{.size = 2, .exponential = true};
-  struct Statistic : Linear {
+  struct Statistic : Gamma::Statistic {
     LIKELY_INLINE static Deviation of(Pack x, const Frame& frame) {
       const Ratio ratio = ratio_of(x, splat(frame.centre));
-      return {ratio.excess, {ratio.excess * (ratio.excess / ratio.value), ratio.log1pmx}};
+      return {ratio.excess, {ratio.log1pmx, ratio.excess * (ratio.excess / ratio.value)}};
     }
-    static double point(double drift, const Frame& frame) {
-      return Gamma::Statistic::point(drift, frame);
-    }
+    static Pack second_of(Pack ratio) { return (ratio - 1.0) * ((ratio - 1.0) / ratio); }
   };
   Pack mean, shape, level;
 
@@ -32,9 +30,9 @@ struct InverseGaussian : AboveZero {
   Tail<N> tail(Pack x) const;
   Pack quantile(const Level& wanted) const;
   std::array<Jet<2>, 2> natural(const Frame& frame) const {
-    return {growing<2>(-0.5 * shape / frame.centre, {0, 1}), constant<2>(splat(-1.5))};
+    return {constant<2>(splat(-1.5)), growing<2>(-0.5 * shape / frame.centre, {0, 1})};
   }
-  static Parameters start(const Moments& m) { return {m.mean, m.frame.centre / m.centred[0]}; }
+  static Parameters start(const Moments& m) { return {m.mean, m.frame.centre / m.centred[1]}; }
 };
 
 struct Tweedie : AboveZero {

@@ -52,6 +52,7 @@ struct Deviation {
 // A statistic gives an observation's deviation from the frame, and the point that has a given
 // drift. Where its centred statistics are log(r) - (r - 1), it also gives those `ratios`, the first
 // 1 + drift.
+// With one ratio, `second_of` may give a second centred statistic from it.
 struct Linear {
   static Pack drift(Pack x, const Frame& frame) { return (x - frame.centre) * (1 / frame.unit); }
   static Deviation of(Pack x, const Frame& frame) { return {drift(x, frame)}; }

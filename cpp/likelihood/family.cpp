@@ -69,13 +69,14 @@ Moments moments_at(double mean, Deviate deviate, const Frame& frame, const Summa
   return moments;
 }
 
-// A number from 1 to 2 that depends on every bit of x, and differs with the kind of row.
+// A number from 1 to 2 that is erratic in x, and differs with the kind of row.
 LIKELY_INLINE Pack hash_of(Pack x, Kind kind) {
   using namespace likely::detail;
   constexpr double kSalts[] = {std::numbers::inv_pi, std::numbers::egamma, std::numbers::ln2,
                                std::numbers::log10e};
   const Bits bits = std::bit_cast<Bits>(x * kSalts[static_cast<int>(kind)] + 0.0);
-  const Bits mixed = bits ^ (bits << 29) ^ (bits >> 13);
+  // The last bits of the product vary wildly, and come first. The sign and exponent follow them.
+  const Bits mixed = (bits << 46) | (bits >> 18);
   return std::bit_cast<Pack>((mixed & ((1ULL << 52) - 1)) | bits_of(1.0));
 }
 
@@ -87,7 +88,7 @@ std::optional<Summary> summary_by_products(const Frame frame, Block rows) {
   constexpr std::size_t kLogs = decltype(Statistic::ratios(Pack{}, frame)){}.size();
   constexpr auto kOne = std::bit_cast<std::uint64_t>(1.0);
   static_assert(kBlockRows / kLanes < 1024, "a product of mantissas must not overflow");
-  Pack low = splat(kInfinity), high = -low, total{}, hashes{}, excesses[kLogs] = {},
+  Pack low = splat(kInfinity), high = -low, total{}, hashes{}, other{}, excesses[kLogs] = {},
        mantissas[kLogs];
   Bits exponents[kLogs] = {};
   std::ranges::fill(mantissas, splat(1.0));
@@ -98,6 +99,7 @@ std::optional<Summary> summary_by_products(const Frame frame, Block rows) {
     total += x;
     hashes += hash_of(x, Kind::exact);
     const auto ratios = Statistic::ratios(x, frame);
+    if constexpr (requires { Statistic::second_of(x); }) other += Statistic::second_of(ratios[0]);
     for (std::size_t k = 0; k < kLogs; ++k) {
       const Bits bits = std::bit_cast<Bits>(ratios[k]);
       excesses[k] += ratios[k] - 1.0;
@@ -111,6 +113,7 @@ std::optional<Summary> summary_by_products(const Frame frame, Block rows) {
                   .weight = count,
                   .total = sum(total),
                   .drift = sum(excesses[0]),
+                  .centred = {0, sum(other)},
                   .fingerprint = sum(hashes),
                   .highest_lower_limit = highest(high),
                   .lowest_upper_limit = lowest(low)};
@@ -298,11 +301,13 @@ class FamilyOf final : public Family {
     for (Index i = 0; i < rows.size; i += kLanes) {
       Pack x = load(rows.x + i);
       const Pack weight = load(rows.weights + i);
+      hashes += weight * hash_of(x, rows.kind);
+      // A row with no limit at either end says nothing, but is no mistake.
+      if (censored) x = x == -kInfinity ? splat(kCounts ? 0 : frame.centre) : x;
       low = min(x, low);
       high = max(x, high);
       weights += weight;
       total += weight * x;
-      hashes += weight * hash_of(x, rows.kind);
       if (censored) {
         // A value censored at 0 says nothing, but is no mistake.
         valid &= x < dist.high;

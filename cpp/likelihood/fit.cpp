@@ -300,7 +300,7 @@ Estimate fit(const Family& family, Rows& rows, const FirstPass& first, const Par
   Search search(family, rows, first, fixed);
   const std::optional<Optimum> optimum = search.run(profiling);
   if (!optimum) {
-    const bool constant = first.summary.lowest() == first.summary.top();
+    const bool constant = !traits.counts && first.summary.lowest() == first.summary.top();
     // A likelihood that is unbounded has no supremum to speak of.
     return {constant ? Outcome::constant : Outcome::no_maximum,
             {},

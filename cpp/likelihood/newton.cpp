@@ -190,6 +190,25 @@ bool advance(const Objective& objective, Optimum& optimum, const Step& step) {
   return true;
 }
 
+// A change in the log-likelihood that is too small to tell one fit from another.
+double negligible(const Objective& objective, const Optimum& optimum) {
+  return 1e-12 * std::min(objective.weight, std::max(std::abs(optimum.terms.loglik), 1.0));
+}
+
+// Far along the way to 0 or infinity the score rounds to nothing, as if at a maximum.
+bool has_run_off(const Objective& objective, const Optimum& optimum) {
+  const Traits& traits = objective.traits;
+  const Factor factor(in_free_coordinates(traits, optimum.held, optimum.terms).hessian,
+                      optimum.held, 0);
+  for (int j = 0; j < traits.size; ++j) {
+    if (traits.roles[j] != Role::positive && traits.roles[j] != Role::probability) continue;
+    Vector axis{};
+    axis[j] = 1;
+    if (longest(factor.whiten(axis)) * std::sqrt(negligible(objective, optimum)) > 1) return true;
+  }
+  return false;
+}
+
 // Rounding can make a ridge of equal maxima look like a single one.
 bool on_ridge(const Objective& objective, const Optimum& optimum) {
   const int j = objective.traits.find(Role::location);
@@ -218,15 +237,15 @@ std::optional<Optimum> maximise(const Objective& objective, const Parameters& st
     const bool exact = length < 1e-10 && step.gain < 1e-20 * objective.weight;
     const bool at_rounding = length < 1e-5 && step.gain >= 0.9 * last_gain;
     if (step.newton && (exact || at_rounding)) {
-      if (on_ridge(objective, optimum)) break;
+      if (on_ridge(objective, optimum) || has_run_off(objective, optimum)) break;
       if (length > 4 * kEpsilon) optimum.parameters = moved(traits, optimum, step, 1);
       return optimum;
     }
     // Long steps that gain nothing are on the way to a limit outside the family.
-    idle_steps = length > 1e-3 && step.gain < 1e-12 * objective.weight ? idle_steps + 1 : 0;
+    idle_steps = length > 1e-3 && step.gain < negligible(objective, optimum) ? idle_steps + 1 : 0;
     if (idle_steps == kMostIdleSteps) break;
     if (!advance(objective, optimum, step)) {
-      if (step.newton && length < 1e-12) return optimum;
+      if (step.newton && length < 1e-12 && !has_run_off(objective, optimum)) return optimum;
       break;
     }
     last_gain = step.newton ? step.gain : kInfinity;

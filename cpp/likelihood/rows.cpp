@@ -27,10 +27,16 @@ struct Gathered {
   Index count = 0;
 
   // Without a branch, since the kinds come in no order.
-  void add(bool wanted, Index place, double value, double limit, double weight) {
-    x.values[count] = value, upper.values[count] = limit, weights.values[count] = weight;
-    places[count] = place;
+  template <bool kPlaces>
+  void add(bool wanted, Index place, double value, double weight) {
+    x.values[count] = value, weights.values[count] = weight;
+    if (kPlaces) places[count] = place;
     count += wanted;
+  }
+  template <bool kPlaces>
+  void add(bool wanted, Index place, double value, double limit, double weight) {
+    upper.values[count] = limit;
+    add<kPlaces>(wanted, place, value, weight);
   }
 
   // Merges equal neighbours, as when a study ends or a policy has a limit. Tails are dear.
@@ -38,18 +44,19 @@ struct Gathered {
     Index last = 0;
     for (Index i = 1; i < count; ++i) {
       const bool same =
-          (x.values[i] == x.values[last]) & (!by_upper | (upper.values[i] == upper.values[last]));
+          (x.values[i] == x.values[last]) & (!by_upper || (upper.values[i] == upper.values[last]));
       const double weight = weights.values[i] + (same ? weights.values[last] : 0);
       last += !same;
-      x.values[last] = x.values[i], upper.values[last] = upper.values[i],
-      weights.values[last] = weight;
+      x.values[last] = x.values[i], weights.values[last] = weight;
+      if (by_upper) upper.values[last] = upper.values[i];
     }
     count = last + 1;
   }
 
   Block padded(Kind kind) {
     std::fill_n(x.values + count, kLanes, x.values[0]);
-    std::fill_n(upper.values + count, kLanes, upper.values[0]);
+    if (kind == Kind::interval || kind == Kind::truncation)
+      std::fill_n(upper.values + count, kLanes, upper.values[0]);
     std::fill_n(weights.values + count, kLanes, 0.0);
     return {x.values, weights.values, round_up(count, kLanes), false, kind, upper.values};
   }
@@ -64,7 +71,7 @@ bool all_positive(const double* weights, Index count) {
 }
 
 // Calls visit(rows, kind) on the rows that have weight. False if a weight or a limit is not valid.
-template <class Visit>
+template <bool kPlaces, class Visit>
 bool visit_kinds(const Batch& batch, Index begin, Index count, const double* x,
                  const double* weights, Visit&& visit) {
   Gathered kinds[4];
@@ -79,20 +86,20 @@ bool visit_kinds(const Batch& batch, Index begin, Index count, const double* x,
     const bool used = weight > 0, cut = batch.censored != nullptr && batch.censored[begin + i];
     valid &= (weight >= 0) & (weight < kInfinity);
     if (!batch.upper) {
-      exact.add(used & !cut, i, x[i], 0, weight);
-      censored.add(used & cut, i, x[i], 0, weight);
+      exact.add<kPlaces>(used & !cut, i, x[i], weight);
+      censored.add<kPlaces>(used & cut, i, x[i], weight);
       if (!limits) continue;
       valid &= !used | (limits[i] <= x[i]);
-      truncations.add(used, i, limits[i], cut ? kInfinity : x[i], weight);
+      truncations.add<kPlaces>(used, i, limits[i], cut ? kInfinity : x[i], weight);
       continue;
     }
     const bool wide = x[i] < upper[i], open = upper[i] == kInfinity;
     const double from = limits ? std::max(x[i], limits[i]) : x[i];
     valid &= !used | (wide ? from < upper[i] : x[i] == upper[i]);
-    exact.add(used & !wide, i, x[i], 0, weight);
-    censored.add(used & wide & open, i, from, 0, weight);
-    intervals.add(used & wide & !open, i, from, upper[i], weight);
-    if (limits) truncations.add(used, i, limits[i], upper[i], weight);
+    exact.add<kPlaces>(used & !wide, i, x[i], weight);
+    censored.add<kPlaces>(used & wide & open, i, from, weight);
+    intervals.add<kPlaces>(used & wide & !open, i, from, upper[i], weight);
+    if (limits) truncations.add<kPlaces>(used, i, limits[i], upper[i], weight);
   }
   for (const Kind kind : {Kind::exact, Kind::censored, Kind::interval, Kind::truncation}) {
     Gathered& rows = kinds[static_cast<int>(kind)];
@@ -115,7 +122,7 @@ bool visit_block(const Batch& batch, Index begin, Index count, bool merging, Vis
     return true;
   }
   check_interrupt();
-  return visit_kinds(batch, begin, count, x, weights, [&](Gathered& rows, Kind kind) {
+  return visit_kinds<false>(batch, begin, count, x, weights, [&](Gathered& rows, Kind kind) {
     if (merging && kind != Kind::exact) rows.merge_runs(kind == Kind::interval);
     visit(rows.padded(kind));
   });
@@ -156,6 +163,7 @@ const double* Column::read(Index begin, Index count, double* scratch) const {
 
 double Batch::point(Index row) const {
   const double from = x[row], to = upper ? upper[row] : from;
+  if (std::isinf(from) && to > from && std::isinf(to)) return 0.5;
   return to == from || std::isinf(to) ? from : std::isinf(from) ? to : from / 2 + to / 2;
 }
 
@@ -209,7 +217,7 @@ void row_scores(const Family& family, const Parameters& parameters, const Batch&
     const double* weights =
         batch.weights ? batch.weights.read(begin, count, scratch[1].values) : kOnes.data();
     std::fill_n(out + begin * size, count * size, 0.0);
-    visit_kinds(batch, begin, count, x, weights, [&](Gathered& rows, Kind kind) {
+    visit_kinds<true>(batch, begin, count, x, weights, [&](Gathered& rows, Kind kind) {
       double scores[kMostParameters * kBlockRows];
       family.scores(parameters, rows.padded(kind), scores);
       for (Index i = 0; i < rows.count; ++i) {

@@ -93,6 +93,8 @@ def test_equivalent_ways_to_say_the_same():
         lk.Weibull.fit([*x, np.nan], [*np.ones(3000), 0], [*cut, 0], truncated=-np.inf),
     ):
         assert_allclose([fit.coef, fit.se], [expected.coef, expected.se], rtol=1e-10)
+    blank = lk.Weibull.fit([*x, -np.inf], upper=[*np.where(cut, np.inf, x), np.inf])
+    assert_allclose(blank.coef, expected.coef, rtol=1e-10)
     single = np.float32([0.1, 0.4, 0.2])
     assert lk.Exponential.fit(single, truncated=0.1).coef == pytest.approx([0.4 / 3])
 

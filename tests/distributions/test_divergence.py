@@ -12,7 +12,10 @@ import likely as lk
 def neighbour(dist):
     name = "p" if "p" in dist.params else list(dist.params)[-1]
     value = dist.params[name]
-    return type(dist)(**{**dist.params, name: value[::-1] if np.ndim(value) == 1 else value * 0.8})
+    # Where the scale moves an end of the support, the neighbour's must hold this one's.
+    factor = 1.25 if "Generalized" in repr(dist) else 0.8
+    other = value[::-1] if np.ndim(value) == 1 else value * factor
+    return type(dist)(**{**dist.params, name: other})
 
 
 def summed(p, q):

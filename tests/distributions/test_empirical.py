@@ -39,7 +39,8 @@ def test_a_seed_fixes_the_interval_and_a_statistic_cannot_spoil_the_sample():
 
 def test_a_statistic_with_an_axis_gives_the_same_interval():
     first, second = (lk.Empirical(X).estimate(f, rng=4) for f in (np.std, lambda v: np.std(v)))
-    assert vars(first) == pytest.approx(vars(second), rel=1e-12)
+    for name in ("value", "se", "lower", "upper"):
+        assert getattr(first, name) == pytest.approx(getattr(second, name), rel=1e-12)
 
 
 def test_constant_data_have_an_interval_of_no_width():

@@ -35,6 +35,8 @@ def test_the_lomax_is_a_generalised_pareto(shape):
         (lambda: lk.Lomax.fit(lk.Gamma(2).sample(300, rng=0)), "no heavier than an exponential"),
         (lambda: lk.BetaBinomial.fit([4, 5, 5, 6, 5], fixed={"n": 10}), "than a Binomial"),
         (lambda: lk.BetaBinomial.fit([0, 1, 1, 0, 1], fixed={"n": 1}), "no single maximum"),
+        (lambda: lk.BetaBinomial.fit([0, 5, 5, 0, 0], fixed={"n": 5}), "all 0 or n"),
+        (lambda: lk.Poisson.fit([1, 1, 1], truncated=0), "edge of the parameter space"),
         (lambda: lk.GeneralizedPareto.fit([8, 9, 9.5, 10]), "falls to -1"),
         (lambda: lk.Tweedie.fit(lk.LogNormal().sample(200, rng=0)), "suit the Gamma"),
     ],
@@ -42,6 +44,12 @@ def test_the_lomax_is_a_generalised_pareto(shape):
 def test_a_limit_outside_the_family_is_named(fit, message):
     with pytest.raises(lk.NoMaximumError, match=message):
         fit()
+
+
+def test_a_short_tail_has_no_wald_limits():
+    fit = lk.GeneralizedPareto.fit(lk.GeneralizedPareto(-0.75).sample(500, rng=0))
+    assert np.isnan([*fit.confint().ravel(), *fit.p_values]).all()
+    assert "Below a shape of -0.5" in repr(fit)
 
 
 def test_the_danish_fire_losses():

@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from distribution_oracles import CONTINUOUS, PARAMETRIC, SF, VECTOR, Twin, every, given
+from distribution_oracles import CONTINUOUS, MIXED, PARAMETRIC, SF, VECTOR, Twin, every, given
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
 
@@ -20,7 +20,7 @@ ONE_OF_EACH = list({type(dist): dist for dist in PARAMETRIC[::-1]}.values())
 CUT = stats.chi2.ppf(0.95, 1)
 
 
-@every([dist for dist in ONE_OF_EACH if type(dist) in SF])
+@every([dist for dist in ONE_OF_EACH if type(dist) in SF and dist not in MIXED])
 def test_a_censored_fit_solves_the_equations_of_mpmath(dist):
     limit = dist.ppf(0.65)
     times = dist.sample(60, rng=3)

@@ -290,6 +290,8 @@ def test_arrays_and_fixed_values(tmp_path):
     assert lk.mle(loglik, start, fixed=full.params).loglik == full.loglik
     with pytest.raises(lk.InputError, match="fixed names 'beta.3.'"):
         lk.mle(loglik, start, fixed={"beta[3]": 0})
+    with pytest.raises(lk.InputError, match="Did you mean 'sd'"):
+        lk.mle(loglik, start, fixed={"sds": 2})
 
 
 @pytest.mark.parametrize("awkward", [False, True])

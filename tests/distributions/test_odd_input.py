@@ -10,7 +10,7 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
-from distribution_oracles import PARAMETRIC, UNIVARIATE, VECTOR
+from distribution_oracles import PARAMETRIC, UNIVARIATE, VECTOR, given
 from numpy.testing import assert_allclose
 
 import likely as lk
@@ -95,7 +95,7 @@ def entry_points():
             dist.ppf if x.ndim == 1 else dist.marginal,
             X if x.ndim == 1 else 0,
         )
-        if dist in PARAMETRIC:
+        if dist in PARAMETRIC or family is lk.Uniform:
             fixed = (
                 dict([next(iter(dist.params.items()))])
                 if "n" in dist.params or (x.ndim == 1 and len(dist.params) > 1)
@@ -114,7 +114,7 @@ def entry_points():
             yield (
                 f"{name}.fit alone",
                 lambda x, f=family, dist=dist: f.fit(
-                    x, fixed={"n": dist.n} if f is lk.Binomial else None
+                    x, fixed=given(dist) or ({"shape": 2} if f is lk.Lomax else None)
                 ),
                 x,
             )
@@ -227,8 +227,8 @@ def test_python_objects_read_as_their_numbers(hold):
     rows = [values[:4], values[4:]]
     np.testing.assert_array_equal(dist.logpdf(hold(rows)), expected.reshape(2, 4))
     np.testing.assert_array_equal(dist.logpdf(np.array(rows, "O").T), expected.reshape(2, 4).T)
-    for gap in (None, pd.NA, Decimal("NaN")):
-        assert np.isnan(dist.logpdf(hold([1.0, gap]))).tolist() == [False, True]
+    for missing in (None, pd.NA, Decimal("NaN")):
+        assert np.isnan(dist.logpdf(hold([1.0, missing]))).tolist() == [False, True]
     for bad, words in (("2", r"x\[1\] is '2'"), (1j, "numbers"), (10**400, "too large")):
         with pytest.raises(lk.InputError, match=words):
             lk.Normal.fit(hold([1.0, bad, 3.0]))

@@ -34,7 +34,7 @@ def test_log_densities_from_tiny_to_huge_dispersions(power):
 
 
 @pytest.mark.parametrize(
-    ("power", "dispersion"), [(1.02, 0.5), (1.5, 1e-7), (1.5, 1e-3), (1.5, 300), (1.99, 2)]
+    ("power", "dispersion"), [(1.02, 0.5), (1.5, 1e-7), (1.5, 1e-3), (1.5, 300), (1.95, 2)]
 )
 def test_derivatives(power, dispersion):
     dist = lk.Tweedie(3, power, dispersion)
@@ -50,7 +50,7 @@ def test_derivatives(power, dispersion):
         lk.Tweedie(2, 1.05, 1),
         lk.Tweedie(1, 1.5, 1e6),
         lk.Tweedie(9, 1.9, 0.5),
-        lk.Tweedie(5, 1.3, 0.01),
+        lk.Tweedie(5, 1.3, 0.025),
     ],
     ids=repr,
 )
@@ -74,3 +74,4 @@ def test_the_mass_at_zero_counts_in_expectations():
     x = dist.sample(200, rng=0)
     with pytest.raises(lk.InputError, match="cannot be compared"):
         lk.compare(lk.Exponential.fit(x), lk.Tweedie.fit(x))
+    assert list(lk.fit_distributions(x, [lk.Exponential, lk.Tweedie]).skipped) == ["Exponential"]

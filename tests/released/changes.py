@@ -28,6 +28,7 @@ CHANGED: dict[str, str] = {
     # Regression: predictions and formulas.
     #
     # Distributions.
+    "* BetaBinomial :: free_parameters": "It now has a score, in which n is given.",
     **each(
         [f"*{name}?fit*" for name in ("gamma", "censored", "categorical", "multinomial")]
         + ["*dirichlet?fit*", "*multivariate?fit*", "*more?*?fit*", "*with?a?given?value*"],

@@ -31,6 +31,11 @@ class Distribution(Result):
     Attributes:
         discrete: Whether `pdf` is a mass.
         is_exponential_family: Whether `natural_parameters` and its kin exist.
+
+    Examples:
+        >>> dist = lk.Gamma(shape=2, scale=3)
+        >>> dist.params, float(dist.mean())
+        ({'shape': 2.0, 'scale': 3.0}, 6.0)
     """
 
     discrete: ClassVar[bool] = False
@@ -77,16 +82,50 @@ class Distribution(Result):
         return list(self._domains)
 
     def logpdf(self, x: object) -> Values:
-        """The log of the density, or of the mass if discrete: -inf outside the support."""
+        """The log of the density, or of the mass if discrete: -inf outside the support.
+
+        Args:
+            x: Values, which broadcast with the parameters.
+
+        Returns:
+            One value for each observation. NaN in gives NaN out.
+
+        Examples:
+            >>> lk.Exponential(1).logpdf([2, -1])
+            array([ -2., -inf])
+        """
         raise NotImplementedError
 
     def pdf(self, x: object) -> Values:
-        """The density, or the mass if discrete."""
+        """The density, or the mass if discrete.
+
+        Args:
+            x: Values, which broadcast with the parameters.
+
+        Returns:
+            One value for each observation.
+
+        Examples:
+            >>> lk.Binomial(2, 0.5).pdf([0, 1, 2])
+            array([0.25, 0.5 , 0.25])
+        """
         with np.errstate(over="ignore"):
             return np.exp(self.logpdf(x))
 
     def sample(self, size: Size = None, rng: Seed = None) -> Values:
-        """Random draws. As in NumPy, `size` is the whole shape that the parameters broadcast to."""
+        """Random draws. As in NumPy, `size` is the whole shape that the parameters broadcast to.
+
+        Args:
+            size: A count or a shape. By default, one draw for each set of parameters.
+            rng: A seed or a generator.
+
+        Returns:
+            The draws. A vector lies along a last axis.
+
+        Examples:
+            >>> lk.Poisson([1, 100]).sample((3, 2), rng=0).shape
+            (3, 2)
+        """
         try:
             shape = np.broadcast_shapes(self._batch if size is None else size)
             fits = not self._batch or np.broadcast_shapes(shape, self._batch) == shape
@@ -104,11 +143,21 @@ class Distribution(Result):
             raise InputError(f"{self!r} cannot be sampled with size={size}: {error}.") from error
 
     def mean(self) -> Values:
-        """The mean: infinite if it diverges, and NaN if it is undefined."""
+        """The mean: infinite if it diverges, and NaN if it is undefined.
+
+        Examples:
+            >>> lk.Pareto([0.5, 2], 10).mean()
+            array([inf, 20.])
+        """
         return self._property(self._mean)
 
     def var(self) -> Values:
-        """The variance: infinite if it diverges, and NaN if the mean is undefined."""
+        """The variance: infinite if it diverges, and NaN if the mean is undefined.
+
+        Examples:
+            >>> lk.StudentT([1, 2, 4]).var()
+            array([nan, inf,  2.])
+        """
         return self._property(self._var)
 
     def std(self) -> Values:
@@ -124,7 +173,19 @@ class Distribution(Result):
         return self._property(self._entropy, ndim=0)
 
     def loglik(self, x: object, weights: object = None) -> Values:
-        """The log-likelihood: `logpdf` summed over the observations in `x`."""
+        """The log-likelihood: `logpdf` summed over the observations in `x`.
+
+        Args:
+            x: The observations.
+            weights: How many times each was seen.
+
+        Returns:
+            One total for each set of parameters.
+
+        Examples:
+            >>> lk.Poisson([[1], [2]]).loglik([1, 2, 3]).round(3)
+            array([-5.485, -4.326])
+        """
         values = self._as_values(x)
         terms = np.asarray(self.logpdf(values))
         axes = tuple(range(self._event_ndim - values.ndim, 0))
@@ -148,15 +209,48 @@ class Distribution(Result):
         return np.where(np.isnan(total), -np.inf, total)[()]
 
     def score(self, x: object, weights: object = None) -> Floats:
-        """The gradient of `loglik` in the `free_parameters`."""
+        """The gradient of `loglik` in the `free_parameters`.
+
+        Args:
+            x: The observations.
+            weights: How many times each was seen.
+
+        Returns:
+            One derivative for each free parameter.
+
+        Examples:
+            >>> lk.Poisson(1).score([1, 2, 3])
+            array([3.])
+        """
         return self._checked_derivatives(x, weights)[0]
 
     def observed_information(self, x: object, weights: object = None) -> Floats:
-        """Minus the Hessian of `loglik` in the `free_parameters`."""
+        """Minus the Hessian of `loglik` in the `free_parameters`.
+
+        Args:
+            x: The observations.
+            weights: How many times each was seen.
+
+        Returns:
+            A symmetric matrix.
+
+        Examples:
+            >>> lk.Poisson(2).observed_information([1, 2, 3])
+            array([[1.5]])
+        """
         return self._checked_derivatives(x, weights)[1]()
 
     def fisher_information(self) -> Floats:
-        """The expected information of one observation, in the `free_parameters`."""
+        """The expected information of one observation, in the `free_parameters`.
+
+        Returns:
+            A symmetric matrix. It is NaN where it does not exist.
+
+        Examples:
+            >>> lk.Normal(0, 2).fisher_information()
+            array([[0.25, 0.  ],
+                   [0.  , 0.5 ]])
+        """
         information: Floats = self._property(self._information, ndim=2)
         return information
 
@@ -182,10 +276,22 @@ class Distribution(Result):
             weights: How many times each was seen; they need not be whole. An array or a name.
             censored: True where the observation is known only to exceed `x`. An array or a name.
             fixed: The values of parameters that are not to be estimated.
+            truncated: The value that a row had to exceed to be observed at all, such as a
+                deductible or an age at entry. One number, an array or a name.
+            upper: With it, a value lies above `x` and at most at `upper`, and is exact where the
+                two are equal. Either may be infinite. An array or a name.
             data: A frame, a path to Parquet, a pyarrow dataset, a polars LazyFrame, a Dask frame,
                 or a function that yields batches.
             progress: Whether to show a bar over data read in batches. By default it appears after
                 two seconds, on a terminal or in a notebook.
+
+        Returns:
+            A `DistributionFit`, whose `dist` is the fitted distribution.
+
+        Examples:
+            >>> fit = lk.Exponential.fit([3, 5, 10], censored=[False, False, True], truncated=2)
+            >>> fit.dist
+            Exponential(scale=6)
         """
         fit = with_rows(
             partial(cls._fit, fixed=fixed),
@@ -203,7 +309,12 @@ class Distribution(Result):
         return fit
 
     def to_scipy(self) -> Any:
-        """The same distribution as a frozen one of `scipy.stats`."""
+        """The same distribution as a frozen one of `scipy.stats`.
+
+        Examples:
+            >>> float(lk.Gamma(2, 3).to_scipy().mean())
+            6.0
+        """
         from scipy import stats
 
         return self._to_scipy(stats)
@@ -340,7 +451,9 @@ class Distribution(Result):
             bad = ~self._in_support(x)
             if not self._event_ndim and (wide := lower < upper).any():
                 bounded = self._can_lie_between(lower, upper)
-                possible: Values = np.where(upper < np.inf, bounded, self._can_censor(lower))
+                possible: Values = np.where(
+                    upper < np.inf, bounded, self._can_censor(lower) | (lower == -np.inf)
+                )
                 bad = np.where(wide, ~possible, bad)
         if (bad := (bad.T & used).T).any():
             row = np.unravel_index(np.argmax(bad), bad.shape)[0]

@@ -171,6 +171,13 @@ def conjugate(
         prior: A distribution of its unknown parameter, such as `lk.Gamma(2, 1)`.
         fixed: The known parameter, which may also be given as a keyword: `n` for the binomial and
             multinomial, and `scale` or `loc` for a normal with one unknown.
+
+    Returns:
+        A `ConjugateModel`. Its `update` takes the data.
+
+    Examples:
+        >>> lk.conjugate(lk.Bernoulli, lk.Beta(1, 1)).update([1, 1, 0, 1]).posterior
+        Beta(a=4, b=2)
     """
     if not isinstance(likelihood, type) or (likelihood, type(prior)) not in _PAIRS:
         offered = ", ".join(f"{a.__name__} with {b.__name__}" for a, b in _PAIRS)
@@ -189,6 +196,11 @@ class ConjugateModel(Result, Generic[Prior]):
     Attributes:
         posterior: The distribution of the unknown parameter.
         log_evidence: The log of the probability, or density, of all the observations.
+
+    Examples:
+        >>> model = lk.conjugate(lk.Poisson, lk.Gamma(2, 1)).update([3, 0, 4, 2])
+        >>> model.posterior, round(model.log_evidence, 2)
+        (Gamma(shape=11, scale=0.2), -8.26)
     """
 
     likelihood: type[Distribution]
@@ -220,9 +232,18 @@ class ConjugateModel(Result, Generic[Prior]):
         """The model after it has also seen `x`. This one does not change.
 
         Args:
+            x: One observation, or an array of them.
             weights: How many times each observation was seen.
-            known: The known parameter for these rows, one number or one a row: `n`, `scale`, `loc`,
-                or the `exposure` of Poisson counts.
+            **known: The known parameter for these rows, one number or one a row: `n`, `scale`,
+                `loc`, or the `exposure` of Poisson counts.
+
+        Returns:
+            A new model.
+
+        Examples:
+            >>> model = lk.conjugate(lk.Binomial, lk.Beta(1, 1))
+            >>> model.update([7, 12], n=[20, 25]).posterior
+            Beta(a=20, b=27)
         """
         values, ndim = as_numbers(x, "x"), self.likelihood._event_ndim
         if values.shape == (0,):
@@ -259,11 +280,33 @@ class ConjugateModel(Result, Generic[Prior]):
         return model
 
     def predictive(self, **known: object) -> Univariate | Vector:
-        """The distribution of the next observation, which may have its own `n` or `exposure`."""
+        """The distribution of the next observation, which may have its own `n` or `exposure`.
+
+        Args:
+            **known: The known parameter for that observation.
+
+        Returns:
+            A distribution that allows for the uncertainty of the parameter.
+
+        Examples:
+            >>> lk.conjugate(lk.Binomial, lk.Beta(8, 14)).predictive(n=10)
+            BetaBinomial(n=10, a=8, b=14)
+        """
         return self._pair.predictive(self.posterior, self._value_of(known))
 
     def credible_interval(self, level: float = 0.95) -> Floats:
-        """Equal-tailed limits: a pair, or a row for each of `names` if there are several."""
+        """Equal-tailed limits: a pair, or a row for each of `names` if there are several.
+
+        Args:
+            level: The posterior probability between the limits.
+
+        Returns:
+            The lower and the upper limit.
+
+        Examples:
+            >>> lk.conjugate(lk.Bernoulli, lk.Beta(2, 1)).credible_interval(0.5).round(3)
+            array([0.5  , 0.866])
+        """
         check_level(level)
         tail = (1 - level) / 2
         limits = np.array([(dist.ppf(tail), dist.isf(tail)) for dist in self._marginals()])

@@ -15,13 +15,37 @@ def schur_complement(matrix: object, block: object) -> Floats:
 
     With D that block, A the rest, and B and C between them, it is A - B inv(D) C. For a covariance
     matrix this is the covariance of the other coordinates given those in `block`.
+
+    Args:
+        matrix: A square matrix.
+        block: The positions to eliminate.
+
+    Returns:
+        A square matrix over the other positions, in their order.
+
+    Examples:
+        >>> lk.schur_complement([[2, 1], [1, 3]], [0])
+        array([[2.5]])
     """
     square, inside = _partition(matrix, block)
     return eliminate(square, inside, others(inside, len(square)))[0]
 
 
 def block_inverse(matrix: object, block: object) -> Floats:
-    """The inverse of `matrix`, from those of its `block` and of that block's Schur complement."""
+    """The inverse of `matrix`, from those of its `block` and of that block's Schur complement.
+
+    Args:
+        matrix: A square matrix.
+        block: The positions of a block that has an inverse.
+
+    Returns:
+        The inverse of the whole matrix.
+
+    Examples:
+        >>> lk.block_inverse([[2, 1], [1, 3]], [0]).round(3)
+        array([[ 0.6, -0.2],
+               [-0.2,  0.4]])
+    """
     square, inside = _partition(matrix, block)
     rest = others(inside, len(square))
     a, b, c, d = _blocks(square, inside, rest)

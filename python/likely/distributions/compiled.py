@@ -79,6 +79,11 @@ class Compiled(Univariate):
     def _in_support(self, x: Array) -> Values:
         return np.isfinite(x)
 
+    @classmethod
+    def _why_irregular(cls, params: Mapping[str, float]) -> str:
+        """Why estimates are not near normal around these values, or nothing if they are."""
+        return ""
+
     def _derivatives(self, batch: Batch) -> Derivatives:
         terms = core.likelihood.derivatives(self._family, batch, self._values)
         if terms is None:

@@ -33,11 +33,20 @@ def smooth_density(
     """Estimate a density by binning `x` finely and smoothing the counts.
 
     Args:
+        x: The sample.
         df: The number of basis functions besides the constant. By default BIC chooses it.
         basis: "spline", natural and cubic; or "poly", whose degree 2 is the normal distribution.
         weights: How many times each value was seen.
         support: The ends of the interval outside which the density is 0. An end that is not given
             lies as far beyond the data as the last two values are apart, but does not cross 0.
+
+    Returns:
+        A `SmoothDensity`, which is a distribution.
+
+    Examples:
+        >>> density = lk.smooth_density(lk.Normal(10, 2).sample(2000, rng=0))
+        >>> round(float(density.median()))
+        10
     """
     check_basis(df, basis)
     batch = as_batch(x, weights)

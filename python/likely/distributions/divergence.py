@@ -22,6 +22,17 @@ def kl_divergence(p: Distribution, q: Distribution) -> Values:
     """The Kullback-Leibler divergence E[log p(X) - log q(X)] for X drawn from `p`, in nats.
 
     It is infinite if `p` gives probability to a set that `q` does not.
+
+    Args:
+        p: The distribution that the data come from.
+        q: The one that describes them.
+
+    Returns:
+        A number, or an array if the parameters are arrays.
+
+    Examples:
+        >>> float(lk.kl_divergence(lk.Normal(0, 1), lk.Normal(1, 1)).round(3))
+        0.5
     """
     shape = _check_pair(p, q)
     if p.discrete != q.discrete:
@@ -42,7 +53,19 @@ def kl_divergence(p: Distribution, q: Distribution) -> Values:
 
 
 def cross_entropy(p: Distribution, q: Distribution) -> Values:
-    """E[-log q(X)] for X drawn from `p`. From `Empirical`, the mean negative log-likelihood."""
+    """E[-log q(X)] for X drawn from `p`. From `Empirical`, the mean negative log-likelihood.
+
+    Args:
+        p: The distribution that the data come from.
+        q: The one that describes them.
+
+    Returns:
+        The cross-entropy in nats.
+
+    Examples:
+        >>> float(lk.cross_entropy(lk.Empirical([1, 3]), lk.Exponential(1)))
+        2.0
+    """
     _check_pair(p, q)
     if isinstance(p, Empirical):
         return -np.mean(q.logpdf(p.x.reshape(-1, *[1] * len(q._batch))), axis=0)
@@ -55,6 +78,17 @@ def deviance(p: Distribution, q: Distribution) -> Values:
     """Twice the divergence from `p` to `q`, two members of one family.
 
     With `p` centred on an observation and `q` on its fitted mean, it is a GLM's unit deviance.
+
+    Args:
+        p: A distribution.
+        q: Another of the same family.
+
+    Returns:
+        A number, or an array if the parameters are arrays.
+
+    Examples:
+        >>> round(float(lk.deviance(lk.Poisson(7), lk.Poisson(5.5))), 3)
+        0.376
     """
     _check_pair(p, q)
     if type(p) is not type(q):

@@ -33,6 +33,13 @@ def monotone_binomial(
         successes: The count in each row.
         trials: Out of how many: one number, or one a row. Rows of no trials are left out.
         increasing: False for a falling curve, such as the share that survives.
+
+    Returns:
+        A `MonotoneBinomial`.
+
+    Examples:
+        >>> lk.monotone_binomial([1, 2, 3, 4], [1, 4, 2, 9], trials=10).prob
+        array([0.1, 0.3, 0.3, 0.9])
     """
     doses = as_vector(x, "x")
     hits, sizes = as_vector(successes, "successes"), as_numbers(trials, "trials")
@@ -68,6 +75,10 @@ class MonotoneBinomial(Result):
         x: The distinct values, in rising order.
         prob: The fitted probability at each.
         successes: The pooled counts at each, out of `trials`.
+
+    Examples:
+        >>> lk.monotone_binomial([1, 1, 2], [0, 1, 1]).trials
+        array([2., 1.])
     """
 
     x: Floats
@@ -92,7 +103,18 @@ class MonotoneBinomial(Result):
         return float(Binomial(self.trials, self.prob).loglik(self.successes))
 
     def predict(self, x: object) -> Floats:
-        """The curve at `x`: straight between the fitted points, and level beyond them."""
+        """The curve at `x`: straight between the fitted points, and level beyond them.
+
+        Args:
+            x: Values of any shape.
+
+        Returns:
+            The probabilities.
+
+        Examples:
+            >>> lk.monotone_binomial([1, 3], [2, 6], trials=10).predict([0, 2])
+            array([0.2, 0.4])
+        """
         return np.asarray(np.interp(as_numbers(x, "x"), self.x, self.prob))[()]
 
     def crossing(self, p: float = 0.5, level: float = 0.95) -> Estimate:
@@ -101,6 +123,18 @@ class MonotoneBinomial(Result):
         The value interpolates between neighbours, takes the middle of a stretch that is level at
         `p`, and is NaN if the curve never gets there. A limit is infinite if the crossing may lie
         beyond the data. There is no standard error, since the estimate is not near normal.
+
+        Args:
+            p: The probability to reach.
+            level: The confidence level.
+
+        Returns:
+            An `Estimate`.
+
+        Examples:
+            >>> found = lk.monotone_binomial([1, 2, 3, 4], [1, 8, 12, 19], trials=20).crossing(0.5)
+            >>> found.value, found.lower, found.upper
+            (2.5, 1.0, 4.0)
         """
         from scipy.special import ndtri
 

@@ -112,7 +112,12 @@ def _rank(families: Any, fixed: Any, rows: Rows) -> "Ranking":
             failures[family.__name__] = error
     if not fits:
         raise next(iter(failures.values()))
-    return Ranking(fits, {name: str(error) for name, error in failures.items()}, notes)
+    skipped = {name: str(error) for name, error in failures.items()}
+    if atoms := [fit for fit in fits if isinstance(fit, ScalarFit) and fit._mixes_measures]:
+        why = f"its density at 0 cannot be compared with {atoms[0]._family.__name__}'s mass there."
+        skipped |= {fit._family.__name__: why for fit in fits if fit not in atoms}
+        fits = list(atoms)
+    return Ranking(fits, skipped, notes)
 
 
 def _checked_families(families: Any) -> list[Any]:
@@ -177,7 +182,17 @@ class Ranking(Result):
         return self.fits[key]
 
     def table(self) -> "pd.DataFrame":
-        """One row a family. `weight` is Akaike's: in proportion to exp(-delta_aic / 2)."""
+        """One row a family. `weight` is Akaike's: in proportion to exp(-delta_aic / 2).
+
+        Returns:
+            A DataFrame from the best fit to the worst.
+
+        Examples:
+            >>> lk.fit_distributions([0, 1, 1, 2, 9], "counts").table()[["aic", "weight"]].round(2)
+                                aic  weight
+            NegativeBinomial  25.27    0.92
+            Poisson           30.15    0.08
+        """
         import pandas as pd
 
         return pd.DataFrame(self._columns(), index=self._names())

@@ -139,6 +139,13 @@ def smooth_counts(
         df: The number of basis functions besides the constant. By default BIC chooses it.
         basis: "spline", natural and cubic with knots at quantiles of `x`; or "poly".
         exposure: The width of each bin, or the time at risk in it. The curve is then a rate.
+
+    Returns:
+        A `SmoothCounts`.
+
+    Examples:
+        >>> lk.smooth_counts([0, 1, 2, 3], [5, 10, 20, 40], df=1).fitted.round(1)
+        array([ 5., 10., 20., 40.])
     """
     check_basis(df, basis)
     centres = REAL.check("x", as_vector(x, "x"))
@@ -192,6 +199,10 @@ class SmoothCounts(Result):
         fitted: The expected count in each bin. They sum to the total of `counts`.
         df: The number of basis functions besides the constant.
         fit: The regression on them, with its deviance and residuals.
+
+    Examples:
+        >>> lk.smooth_counts([0, 1, 2, 3], [5, 10, 20, 40], df=1).predict([4]).round(1)
+        array([80.])
     """
 
     x: Floats
@@ -248,6 +259,11 @@ class SmoothDensity(Tabulated):
     Attributes:
         df: The number of basis functions besides the constant.
         nobs: The number of observations, or the sum of their weights.
+
+    Examples:
+        >>> density = lk.smooth_density(lk.Exponential(1).sample(2000, rng=0), support=(0, None))
+        >>> float(density.cdf(0))
+        0.0
     """
 
     df: int

@@ -34,11 +34,33 @@ class Univariate(Distribution):
         return self._evaluate(PDF, as_numbers(x, "x", single=True))
 
     def cdf(self, x: object) -> Values:
-        """P(X <= x)."""
+        """P(X <= x).
+
+        Args:
+            x: Values, which broadcast with the parameters.
+
+        Returns:
+            The probabilities.
+
+        Examples:
+            >>> lk.Normal().cdf([0, 1.96]).round(3)
+            array([0.5  , 0.975])
+        """
         return self._evaluate(CDF, as_numbers(x, "x", single=True))
 
     def sf(self, x: object) -> Values:
-        """P(X > x)."""
+        """P(X > x).
+
+        Args:
+            x: Values, which broadcast with the parameters.
+
+        Returns:
+            The probabilities, with all their digits however small they are.
+
+        Examples:
+            >>> lk.Poisson(3).sf([2, 5]).round(3)
+            array([0.577, 0.084])
+        """
         return self._evaluate(SF, as_numbers(x, "x", single=True))
 
     def logcdf(self, x: object) -> Values:
@@ -46,15 +68,48 @@ class Univariate(Distribution):
         return self._evaluate(LOGCDF, as_numbers(x, "x", single=True))
 
     def logsf(self, x: object) -> Values:
-        """log P(X > x), which stays finite where `sf` underflows."""
+        """log P(X > x), which stays finite where `sf` underflows.
+
+        Args:
+            x: Values, which broadcast with the parameters.
+
+        Returns:
+            The logs of the probabilities.
+
+        Examples:
+            >>> float(lk.Exponential(1).logsf(5000))
+            -5000.0
+        """
         return self._evaluate(LOGSF, as_numbers(x, "x", single=True))
 
     def ppf(self, q: object) -> Values:
-        """The quantile: the least x in the support with `cdf(x) >= q`."""
+        """The quantile: the least x in the support with `cdf(x) >= q`.
+
+        Args:
+            q: Probabilities, from 0 to 1.
+
+        Returns:
+            The quantiles.
+
+        Examples:
+            >>> lk.Poisson(3).ppf([0.5, 0.99])
+            array([3., 8.])
+        """
         return self._checked_quantile(q, upper=False)
 
     def isf(self, q: object) -> Values:
-        """The quantile from above: the least x in the support with `sf(x) <= q`."""
+        """The quantile from above: the least x in the support with `sf(x) <= q`.
+
+        Args:
+            q: Probabilities of being exceeded, from 0 to 1.
+
+        Returns:
+            The quantiles.
+
+        Examples:
+            >>> lk.Normal().isf([0.025, 1e-20]).round(2)
+            array([1.96, 9.26])
+        """
         return self._checked_quantile(q, upper=True)
 
     def median(self) -> Values:

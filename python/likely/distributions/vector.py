@@ -75,7 +75,18 @@ class Vector(Distribution):
         return self._marginals(slice(None)).median()
 
     def marginal(self, index: object) -> Values:
-        """The distribution of the coordinate at `index`."""
+        """The distribution of the coordinate at `index`.
+
+        Args:
+            index: A position, from 0.
+
+        Returns:
+            A distribution of one number.
+
+        Examples:
+            >>> lk.Dirichlet([1, 2, 3]).marginal(0)
+            Beta(a=1, b=5)
+        """
         chosen = as_indices(index, self.dim, "index")
         if chosen.ndim:
             raise InputError(f"index must be one coordinate, but it is {index!r}.")

@@ -15,7 +15,16 @@ from likely.randomness import Generator
 
 
 class Beta(Compiled, ExponentialFamily):
-    """The beta distribution, with density proportional to x^(a - 1) (1 - x)^(b - 1)."""
+    """The beta distribution, with density proportional to x^(a - 1) (1 - x)^(b - 1).
+
+    Args:
+        a: The first shape.
+        b: The second shape.
+
+    Examples:
+        >>> float(lk.Beta(2, 6).mean())
+        0.25
+    """
 
     _family = "beta"
     _domains: ClassVar = {"a": POSITIVE, "b": POSITIVE}

@@ -91,7 +91,17 @@ class _Proportions(ExponentialFamily):
 
 
 class Categorical(Finite, _Proportions):
-    """The category j, from 0 to k - 1, with probability `p[j]`."""
+    """The category j, from 0 to k - 1, with probability `p[j]`.
+
+    Args:
+        p: The probabilities, which sum to 1.
+        labels: A text for each category. `pdf`, `logpdf` and `loglik` then take those too. Draws
+            and quantiles are positions in it.
+
+    Examples:
+        >>> lk.Categorical.fit(["sun", "rain", "sun", "sun"]).dist.pdf(["rain", "sun"])
+        array([0.25, 0.75])
+    """
 
     _domains: ClassVar = {"p": PROBABILITY}
     _support_words = "category codes 0, 1, 2 and so on"
@@ -183,7 +193,17 @@ class Categorical(Finite, _Proportions):
 
 
 class Multinomial(Vector, _Proportions):
-    """The counts in each category of `n` draws with probabilities `p`."""
+    """The counts in each category of `n` draws with probabilities `p`.
+
+    Args:
+        n: The number of draws. A fit to rows with different totals gives the distribution of one
+            draw.
+        p: The probabilities, which sum to 1.
+
+    Examples:
+        >>> lk.Multinomial(10, [0.2, 0.8]).mean()
+        array([2., 8.])
+    """
 
     _domains: ClassVar = {"n": COUNT, "p": PROBABILITY}
     _known = ("n",)
@@ -195,7 +215,19 @@ class Multinomial(Vector, _Proportions):
 
     @classmethod
     def from_poisson(cls, rates: object, total: object) -> Self:
-        """Independent Poisson counts with these `rates`, given that they sum to `total`."""
+        """Independent Poisson counts with these `rates`, given that they sum to `total`.
+
+        Args:
+            rates: The mean of each count.
+            total: Their sum.
+
+        Returns:
+            The multinomial distribution of the counts.
+
+        Examples:
+            >>> lk.Multinomial.from_poisson([2, 3, 5], total=20)
+            Multinomial(n=20, p=[0.2, 0.3, 0.5])
+        """
         means = NON_NEGATIVE.check("rates", rates.rate if isinstance(rates, Poisson) else rates)
         if means.ndim == 0 or not (means.sum(axis=-1) > 0).all():
             raise InputError("rates must list the mean of each count, and one must be above 0.")

@@ -54,7 +54,15 @@ class _CountFamily(Counts, Compiled, ExponentialFamily):
 
 
 class Poisson(_CountFamily):
-    """The Poisson distribution with mean `rate`."""
+    """The Poisson distribution with mean `rate`.
+
+    Args:
+        rate: The mean, which is also the variance.
+
+    Examples:
+        >>> lk.Poisson(2).pdf([0, 1]).round(3)
+        array([0.135, 0.271])
+    """
 
     _family = "poisson"
     _domains: ClassVar = {"rate": NON_NEGATIVE}
@@ -145,7 +153,16 @@ class _Trials(_CountFamily):
 
 
 class Binomial(_Trials):
-    """The successes in `n` trials of probability `p`. A fit needs `fixed={"n": ...}`."""
+    """The successes in `n` trials of probability `p`. A fit needs `fixed={"n": ...}`.
+
+    Args:
+        n: The number of trials.
+        p: The probability of success in each.
+
+    Examples:
+        >>> lk.Binomial.fit([3, 5, 4], fixed={"n": 10}).dist
+        Binomial(n=10, p=0.4)
+    """
 
     _domains: ClassVar = {"n": COUNT, "p": PROBABILITY}
     _given = _known = ("n",)
@@ -162,7 +179,15 @@ class Binomial(_Trials):
 
 
 class Bernoulli(_Trials):
-    """1 with probability `p`, and otherwise 0."""
+    """1 with probability `p`, and otherwise 0.
+
+    Args:
+        p: The probability of 1.
+
+    Examples:
+        >>> lk.Bernoulli.fit([True, False, False, False]).dist
+        Bernoulli(p=0.25)
+    """
 
     _domains: ClassVar = {"p": PROBABILITY}
     _support_words = "values of 0 or 1"
@@ -207,6 +232,14 @@ class NegativeBinomial(_CountFamily):
     """Counts with mean `mu` and variance mu + mu^2 / theta. Infinite `theta` is the Poisson.
 
     It is an exponential family when `theta` is known.
+
+    Args:
+        mu: The mean.
+        theta: The smaller it is, the more the counts are overdispersed.
+
+    Examples:
+        >>> float(lk.NegativeBinomial(4, 2).var())
+        12.0
     """
 
     _family = "negative_binomial"

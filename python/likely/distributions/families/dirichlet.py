@@ -26,7 +26,15 @@ _SLACK = 1e-6
 
 
 class Dirichlet(Vector, ExponentialFamily):
-    """Proportions with density proportional to the product of x[j]^(alpha[j] - 1)."""
+    """Proportions with density proportional to the product of x[j]^(alpha[j] - 1).
+
+    Args:
+        alpha: A concentration for each proportion.
+
+    Examples:
+        >>> lk.Dirichlet([1, 1, 2]).mean()
+        array([0.25, 0.25, 0.5 ])
+    """
 
     _fit_kind = "dirichlet"
     _domains: ClassVar = {"alpha": POSITIVE}

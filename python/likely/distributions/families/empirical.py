@@ -25,7 +25,15 @@ _BATCH = 1 << 16
 
 
 class Empirical(Finite):
-    """Equal mass at each value of `x`."""
+    """Equal mass at each value of `x`.
+
+    Args:
+        x: The sample.
+
+    Examples:
+        >>> lk.Empirical([1, 2, 2, 9]).cdf([1, 2])
+        array([0.25, 0.75])
+    """
 
     _domains: ClassVar = {"x": REAL}
     x: Floats
@@ -55,7 +63,17 @@ class Empirical(Finite):
         Args:
             statistic: Takes an array of values and returns one number. If it has an `axis`
                 argument, as NumPy's have, it gets many resamples at once.
+            level: The confidence level.
+            resamples: How many samples the bootstrap draws.
             method: "bca", which corrects for bias and skew (Efron 1987), or "percentile".
+            rng: A seed or a generator.
+
+        Returns:
+            An `Estimate`.
+
+        Examples:
+            >>> round(lk.Empirical(np.arange(100)).estimate(np.mean, rng=0).se)
+            3
         """
         from scipy.special import ndtr, ndtri
 

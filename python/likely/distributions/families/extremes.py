@@ -14,11 +14,6 @@ from likely.distributions.parameters import NON_NEGATIVE, POSITIVE, REAL, Values
 from likely.distributions.shapes import symmetric
 from likely.randomness import Generator
 
-_BOUNDED = (
-    "It keeps rising as the shape falls to -1, where the distribution ends at the largest value, "
-    "or as the scale shrinks. That happens with few values, ties or a cap"
-)
-
 
 def _grown(y: Values, rate: Values) -> Values:
     """(exp(rate y) - 1) / rate, which is y at a rate of 0."""
@@ -143,7 +138,29 @@ class Pareto(MovingSupport):
         return stats.pareto(self.shape, scale=self.scale)
 
 
-class GeneralizedPareto(MovingSupport):
+class _Generalized(MovingSupport):
+    """A family whose shape of either sign gives a heavy tail or an upper end."""
+
+    _searched: ClassVar = {"shape": (-1.0, math.inf)}
+    _without_maximum = (
+        "It keeps rising as the shape falls to -1, where the distribution ends at the largest "
+        "value, or as the scale shrinks. That happens with few values, ties or a cap"
+    )
+
+    @classmethod
+    def _widest(cls, fixed: Mapping[str, float]) -> Self:
+        return cls(**fixed) if len(fixed) == len(cls._domains) else cls(0.0)
+
+    @classmethod
+    def _why_irregular(cls, params: Mapping[str, float]) -> str:
+        """Smith (1985)."""
+        why = (
+            "Below a shape of -0.5 the estimates are not near normal, so they have no Wald limits."
+        )
+        return why if params["shape"] <= -0.5 else ""
+
+
+class GeneralizedPareto(_Generalized):
     """Excesses over a high threshold, whose upper tail is (1 + shape x / scale)^(-1 / shape).
 
     Args:
@@ -159,18 +176,12 @@ class GeneralizedPareto(MovingSupport):
     _family = "generalized_pareto"
     _domains: ClassVar = {"shape": REAL, "scale": POSITIVE}
     _special_cases: ClassVar = {"Exponential": ({"shape": 0.0}, ("scale",))}
-    _searched: ClassVar = {"shape": (-1.0, math.inf)}
     _support_words = "values from 0 up to the end that a negative shape sets"
-    _without_maximum = _BOUNDED
     shape: Values
     scale: Values
 
     def __init__(self, shape: object, scale: object = 1.0) -> None:
         super().__init__(shape, scale)
-
-    @classmethod
-    def _widest(cls, fixed: Mapping[str, float]) -> Self:
-        return cls(**fixed) if len(fixed) == 2 else cls(0.0)
 
     def _quantile(self, q: Floats, upper: bool) -> Values:
         return self.scale * _grown(cumulative_hazard(q, upper), self.shape)
@@ -202,7 +213,7 @@ class GeneralizedPareto(MovingSupport):
         return stats.genpareto(self.shape, scale=self.scale)
 
 
-class GeneralizedExtremeValue(MovingSupport):
+class GeneralizedExtremeValue(_Generalized):
     """The distribution of maxima: its cdf is exp(-(1 + shape (x - loc) / scale)^(-1 / shape)).
 
     Args:
@@ -218,19 +229,13 @@ class GeneralizedExtremeValue(MovingSupport):
 
     _family = "generalized_extreme_value"
     _domains: ClassVar = {"shape": REAL, "loc": REAL, "scale": POSITIVE}
-    _searched: ClassVar = {"shape": (-1.0, math.inf)}
     _support_words = "finite values with 1 + shape (x - loc) / scale above 0"
-    _without_maximum = _BOUNDED
     shape: Values
     loc: Values
     scale: Values
 
     def __init__(self, shape: object, loc: object = 0.0, scale: object = 1.0) -> None:
         super().__init__(shape, loc, scale)
-
-    @classmethod
-    def _widest(cls, fixed: Mapping[str, float]) -> Self:
-        return cls(**fixed) if len(fixed) == 3 else cls(0.0)
 
     def _from_gumbel(self, y: Values) -> Values:
         return self.loc + self.scale * _grown(y, self.shape)

@@ -75,7 +75,16 @@ class _GammaLike(Positive):
 
 
 class Gamma(_GammaLike):
-    """The gamma distribution, with density proportional to x^(shape - 1) exp(-x / scale)."""
+    """The gamma distribution, with density proportional to x^(shape - 1) exp(-x / scale).
+
+    Args:
+        shape: The shape. At 1 it is the exponential.
+        scale: The scale, which is 1 over the rate.
+
+    Examples:
+        >>> float(lk.Gamma(2, 3).mean())
+        6.0
+    """
 
     _family = "gamma"
     _domains: ClassVar = {"shape": POSITIVE, "scale": POSITIVE}
@@ -87,7 +96,19 @@ class Gamma(_GammaLike):
 
     @classmethod
     def from_rate(cls, shape: object, rate: object) -> Self:
-        """The gamma with density proportional to x^(shape - 1) exp(-rate x)."""
+        """The gamma with density proportional to x^(shape - 1) exp(-rate x).
+
+        Args:
+            shape: The shape.
+            rate: 1 over the scale.
+
+        Returns:
+            The distribution.
+
+        Examples:
+            >>> lk.Gamma.from_rate(2, 4)
+            Gamma(shape=2, scale=0.25)
+        """
         return cls(shape, 1 / POSITIVE.check("rate", rate))
 
     @classmethod
@@ -112,7 +133,16 @@ class Gamma(_GammaLike):
 
 
 class ChiSquared(_GammaLike):
-    """`scale` times a chi-squared variable on `df` degrees of freedom."""
+    """`scale` times a chi-squared variable on `df` degrees of freedom.
+
+    Args:
+        df: The degrees of freedom, which need not be whole.
+        scale: The multiplier.
+
+    Examples:
+        >>> float(lk.ChiSquared(1).isf(0.05).round(2))
+        3.84
+    """
 
     _family = "chi_squared"
     _domains: ClassVar = {"df": POSITIVE, "scale": POSITIVE}
@@ -127,7 +157,16 @@ class ChiSquared(_GammaLike):
 
 
 class InverseGamma(Positive):
-    """The reciprocal of a gamma, with density proportional to x^(-shape - 1) exp(-scale / x)."""
+    """The reciprocal of a gamma, with density proportional to x^(-shape - 1) exp(-scale / x).
+
+    Args:
+        shape: The shape. Moments of a lower order exist.
+        scale: The scale.
+
+    Examples:
+        >>> float(lk.InverseGamma(3, 8).mean())
+        4.0
+    """
 
     _family = "inverse_gamma"
     _domains: ClassVar = {"shape": POSITIVE, "scale": POSITIVE}

@@ -42,7 +42,16 @@ class LocationScale(Compiled):
 
 
 class Normal(LocationScale, ExponentialFamily):
-    """The normal distribution with mean `loc` and standard deviation `scale`."""
+    """The normal distribution with mean `loc` and standard deviation `scale`.
+
+    Args:
+        loc: The mean.
+        scale: The standard deviation.
+
+    Examples:
+        >>> lk.Normal.fit([1, 3]).dist
+        Normal(loc=2, scale=1)
+    """
 
     _family = "normal"
 
@@ -91,7 +100,16 @@ class Normal(LocationScale, ExponentialFamily):
 
 
 class Logistic(LocationScale):
-    """The logistic distribution, whose cdf is 1 / (1 + exp(-(x - loc) / scale))."""
+    """The logistic distribution, whose cdf is 1 / (1 + exp(-(x - loc) / scale)).
+
+    Args:
+        loc: The mean.
+        scale: The standard deviation times sqrt(3) / pi.
+
+    Examples:
+        >>> lk.Logistic().cdf([0, 2]).round(3)
+        array([0.5  , 0.881])
+    """
 
     _family = "logistic"
 
@@ -117,7 +135,16 @@ class Logistic(LocationScale):
 
 
 class Cauchy(LocationScale):
-    """The Cauchy distribution with median `loc` and quartiles `scale` either side of it."""
+    """The Cauchy distribution with median `loc` and quartiles `scale` either side of it.
+
+    Args:
+        loc: The median.
+        scale: Half the interquartile range.
+
+    Examples:
+        >>> lk.Cauchy(0, 2).ppf([0.25, 0.75]).round(3)
+        array([-2.,  2.])
+    """
 
     _family = "cauchy"
 
@@ -154,7 +181,17 @@ class Cauchy(LocationScale):
 
 
 class StudentT(LocationScale):
-    """Student's t on `df` degrees of freedom, shifted and scaled. Infinite `df` is the normal."""
+    """Student's t on `df` degrees of freedom, shifted and scaled. Infinite `df` is the normal.
+
+    Args:
+        df: The degrees of freedom.
+        loc: The centre.
+        scale: The spread.
+
+    Examples:
+        >>> float(lk.StudentT(10).ppf(0.975).round(3))
+        2.228
+    """
 
     _family = "student_t"
     _orthogonal = ("loc",)

@@ -27,6 +27,15 @@ class MultivariateNormal(Vector, ExponentialFamily):
     """The normal distribution with mean `loc` and positive definite covariance `cov`.
 
     Its free parameters are `loc`, then the lower triangle of `cov` by rows.
+
+    Args:
+        loc: The mean of each coordinate.
+        cov: The covariance matrix.
+
+    Examples:
+        >>> joint = lk.MultivariateNormal([0, 0], [[1, 0.5], [0.5, 1]])
+        >>> float(joint.cdf([0, 0]).round(4))
+        0.3333
     """
 
     _fit_kind = "multivariate_normal"
@@ -75,7 +84,18 @@ class MultivariateNormal(Vector, ExponentialFamily):
         return type(self)(self.loc[..., chosen], self.cov[..., chosen[:, None], chosen])
 
     def conditional(self, given: Mapping[int, float]) -> Self:
-        """The distribution of the other coordinates, in their order, given `{position: value}`."""
+        """The distribution of the other coordinates, in their order, given `{position: value}`.
+
+        Args:
+            given: The known coordinates.
+
+        Returns:
+            A `MultivariateNormal`. With one coordinate it also has quantiles.
+
+        Examples:
+            >>> lk.MultivariateNormal([0, 0], [[1, 0.5], [0.5, 1]]).conditional({0: 1})
+            MultivariateNormal(loc=[0.5], cov=[[0.75]])
+        """
         self._require_single("conditional")
         if not isinstance(given, Mapping):
             raise InputError(

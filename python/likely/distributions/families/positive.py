@@ -30,7 +30,16 @@ class Positive(Compiled, ExponentialFamily):
 
 
 class LogNormal(Positive):
-    """The distribution whose log is normal with mean `loc` and standard deviation `scale`."""
+    """The distribution whose log is normal with mean `loc` and standard deviation `scale`.
+
+    Args:
+        loc: The mean of the log.
+        scale: The standard deviation of the log.
+
+    Examples:
+        >>> float(lk.LogNormal(0, 2).median())
+        1.0
+    """
 
     _family = "lognormal"
     _domains: ClassVar = {"loc": REAL, "scale": POSITIVE}
@@ -103,7 +112,15 @@ def cumulative_hazard(q: Floats, upper: bool) -> Values:
 
 
 class Exponential(Positive):
-    """The exponential distribution with mean `scale`."""
+    """The exponential distribution with mean `scale`.
+
+    Args:
+        scale: The mean, which is 1 over the rate.
+
+    Examples:
+        >>> float(lk.Exponential(2).sf(2).round(3))
+        0.368
+    """
 
     _family = "exponential"
     _domains: ClassVar = {"scale": POSITIVE}
@@ -165,6 +182,14 @@ class Weibull(Positive):
     """The Weibull distribution, whose upper tail is exp(-(x / scale)^shape).
 
     It is an exponential family when `shape` is known.
+
+    Args:
+        shape: Above 1 the hazard rises with time, and below 1 it falls.
+        scale: The value that 63% lie below.
+
+    Examples:
+        >>> float(lk.Weibull(2, 10).cdf(10).round(2))
+        0.63
     """
 
     _family = "weibull"

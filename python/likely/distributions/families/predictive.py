@@ -33,7 +33,17 @@ def _running(masses: Floats) -> Floats:
 
 
 class BetaBinomial(Finite, Compiled):
-    """The successes in `n` trials whose shared probability is drawn from Beta(a, b)."""
+    """The successes in `n` trials whose shared probability is drawn from Beta(a, b).
+
+    Args:
+        n: The number of trials. A fit needs `fixed={"n": ...}`.
+        a: The first shape of the beta.
+        b: Its second shape.
+
+    Examples:
+        >>> lk.BetaBinomial(3, 1, 1).pdf([0, 1, 2, 3]).round(3)
+        array([0.25, 0.25, 0.25, 0.25])
+    """
 
     _family = "beta_binomial"
     _domains: ClassVar = {"n": COUNT, "a": POSITIVE, "b": POSITIVE}
@@ -131,7 +141,16 @@ class BetaBinomial(Finite, Compiled):
 
 
 class DirichletMultinomial(Vector):
-    """The counts of `n` draws whose shared probabilities are drawn from Dirichlet(alpha)."""
+    """The counts of `n` draws whose shared probabilities are drawn from Dirichlet(alpha).
+
+    Args:
+        n: The number of draws.
+        alpha: A concentration for each category.
+
+    Examples:
+        >>> lk.DirichletMultinomial(8, [1, 3]).mean()
+        array([2., 6.])
+    """
 
     discrete = True
     _domains: ClassVar = {"n": COUNT, "alpha": POSITIVE}
@@ -189,6 +208,16 @@ class NormalInverseGamma(Vector):
 
     The variance is InverseGamma(shape, scale). Given it, the mean is normal about `loc` with that
     variance divided by `count`, as if `count` observations had been seen.
+
+    Args:
+        loc: The centre of the mean.
+        count: How many observations that centre is worth.
+        shape: The shape of the variance's distribution.
+        scale: Its scale.
+
+    Examples:
+        >>> lk.NormalInverseGamma(0, 1, 3, 8).marginal(1)
+        InverseGamma(shape=3, scale=8)
     """
 
     _domains: ClassVar = {"loc": REAL, "count": POSITIVE, "shape": POSITIVE, "scale": POSITIVE}

@@ -20,7 +20,7 @@ from likely.distributions.fitting.result import (
     saved_array,
 )
 from likely.distributions.parameters import POSITIVE
-from likely.errors import ConvergenceError, InputError, listing
+from likely.errors import ConvergenceError, InputError, listing, suggestion
 from likely.results.fit import Fit
 from likely.results.wald import Estimate
 
@@ -57,7 +57,7 @@ def mle(
         ...     return lk.Poisson(np.exp(p["beta"][0] + p["beta"][1] * x)).logpdf(y)
         >>> fit = lk.mle(loglik, start={"beta": [0, 0]})
         >>> fit.names, fit.coef.round(3)
-        (['beta[0]', 'beta[1]'], array([-0.495,  0.501]))
+        (['beta[0]', 'beta[1]'], array([-0.501,  0.503]))
     """
     if not (callable(loglik) and isinstance(start, Mapping) and start):
         raise InputError('mle needs a function and a start, as in mle(loglik, start={"a": 1}).')
@@ -66,6 +66,8 @@ def mle(
     )
     function = _Objective(loglik, arguments, low, high)
     terms = function.first_terms(first)
+    for name in arguments.shapes.keys() - start.keys():
+        function.require_used(name, first, terms)
     count = terms.size if terms.ndim else math.nan
     if nobs is not None:
         count = int_if_whole(POSITIVE.number("nobs", nobs))
@@ -109,6 +111,20 @@ class _Objective:
                 "observation is possible, and check the data for missing values."
             )
         return terms
+
+    def require_used(self, name: str, x: Floats, terms: Floats) -> None:
+        """A misspelt name in `fixed` would otherwise leave its parameter free."""
+        others = {key: value for key, value in self.arguments.of(x).items() if key != name}
+        try:
+            with np.errstate(all="ignore"):
+                unchanged = np.array_equal(self.loglik(others), terms)
+        except (LookupError, TypeError, ValueError):
+            return
+        if unchanged:
+            raise InputError(
+                f"fixed names {name!r}, which is not in start, and which loglik does not need. "
+                f"{suggestion(name, others)}"
+            )
 
     def __call__(self, x: Floats) -> float:
         value = self._total(x)

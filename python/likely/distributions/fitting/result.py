@@ -36,7 +36,13 @@ Dist = TypeVar("Dist", covariant=True)
 
 @pickling.stored
 class NoMaximumError(ConvergenceError, InputError):
-    """The fit found no single maximum, because with this model and data there is none."""
+    """The fit found no single maximum, because with this model and data there is none.
+
+    Examples:
+        >>> lk.Normal.fit([3, 3])  # doctest: +IGNORE_EXCEPTION_DETAIL
+        Traceback (most recent call last):
+        NoMaximumError: All the values of x are equal
+    """
 
 
 class LikelihoodFit(Fit):
@@ -97,9 +103,9 @@ class LikelihoodFit(Fit):
             The test, with its `statistic`, `df` and `p_value`.
 
         Examples:
-            >>> fit = lk.Weibull.fit(lk.Weibull(1.3, 10).sample(100, rng=0))
+            >>> fit = lk.Weibull.fit(lk.Weibull(1.2, 10).sample(100, rng=0))
             >>> round(fit.test("shape", 1, method="lrt").p_value, 4)
-            0.0
+            0.1016
         """
         check_choice("method", method, TEST_NAMES)
         rows, targets = hypotheses.combinations(hypothesis, value, self._places, len(self.coef))
@@ -182,6 +188,7 @@ class LikelihoodFit(Fit):
                 "no standard error. Wald limits that would not be valid there are NaN. "
                 'confint(method="profile") gives limits.'
             )
+        notes += filter(None, [self._caution()])
         errors = {"errors": self._errors} if self._errors else {}
         return Report(
             self._title(), {**facts, **self._more_facts(), **errors}, self._names, shown, notes
@@ -232,6 +239,9 @@ class LikelihoodFit(Fit):
         return np.clip(limits, low, high)
 
     def _limit_words(self) -> str:
+        return ""
+
+    def _caution(self) -> str:
         return ""
 
     def _statistics(self) -> Floats:
@@ -370,7 +380,13 @@ class RootedFit(LikelihoodFit):
 
 
 class DistributionFit(LikelihoodFit, Generic[Dist]):
-    """A distribution fitted by maximum likelihood. `nobs` is the sum of the weights."""
+    """A distribution fitted by maximum likelihood. `nobs` is the sum of the weights.
+
+    Examples:
+        >>> fit = lk.Poisson.fit([0, 1, 2], weights=[5, 3, 2])
+        >>> fit.dist, fit.nobs
+        (Poisson(rate=0.7), 10)
+    """
 
     _family: Family
     _fixed: Mapping[str, float]
@@ -403,6 +419,16 @@ class DistributionFit(LikelihoodFit, Generic[Dist]):
         """The distribution at other values of the free parameters.
 
         It suits `estimate`: `fit.estimate(lambda p: fit.at(p).ppf(0.99))`.
+
+        Args:
+            params: A value for each of `names`.
+
+        Returns:
+            A distribution of the fitted family, with the fit's fixed values.
+
+        Examples:
+            >>> lk.Gamma.fit([1, 2, 6], fixed={"shape": 2}).at({"scale": 5})
+            Gamma(shape=2, scale=5)
         """
         if not isinstance(params, Mapping) or set(params) != set(self._names):
             raise InputError(f"at takes a value for each of {listing(self._names)}, by name.")
@@ -461,7 +487,7 @@ class DistributionFit(LikelihoodFit, Generic[Dist]):
             >>> maxima = lk.GeneralizedExtremeValue(0.1, 30, 5).sample(60, rng=0)
             >>> flood = lk.GeneralizedExtremeValue.fit(maxima).return_level(100)
             >>> round(flood.value), round(flood.lower), round(flood.upper)
-            (0, 0, 0)
+            (66, 54, 101)
         """
         if self._family.discrete or self._family._event_ndim:
             raise InputError(

@@ -239,7 +239,10 @@ class ScalarFit(DistributionFit[Dist], RootedFit):
             or (self._family._support_ends and not self._summary["interval_weight"])
             else ()
         )
-        return super()._is_regular() | np.isin(self._names, orthogonal)
+        return (super()._is_regular() | np.isin(self._names, orthogonal)) & (not self._caution())
+
+    def _caution(self) -> str:
+        return str(self._family._why_irregular({**self._fixed, **self.params}))
 
     def _is_support_end(self) -> Flags:
         return np.isin(self._names, self._family._support_ends)
@@ -358,16 +361,15 @@ class ScalarFit(DistributionFit[Dist], RootedFit):
             coef[[name not in given for name in self._names]] = found["coef"]
         return (-math.inf if math.isnan(found["loglik"]) else found["loglik"]), coef
 
+    @property
+    def _mixes_measures(self) -> bool:
+        """Whether the likelihood has masses for some exact rows, and densities for others."""
+        member: Member = self.dist
+        return not self._is_mass and bool(member._has_mass_at(-self._summary["negated_lowest"]))
+
     def _check_comparable(self, other: Fit) -> None:
         super()._check_comparable(other)
-        member: Member = self.dist
-        lowest = -self._summary["negated_lowest"]
-        if (
-            isinstance(other, ScalarFit)
-            and not self._is_mass
-            and member._has_mass_at(lowest)
-            and other._family is not self._family
-        ):
+        if isinstance(other, ScalarFit) and self._mixes_measures and not other._mixes_measures:
             refuse_measures([self._family], [other._family])
 
     def _signature(self) -> Floats:

@@ -267,13 +267,13 @@ class Fit(Result):
         """A dearer check than `_check_comparable`, which only the largest fit of a table makes."""
 
     def _ratio_against(self, smaller: "Fit") -> float:
-        """The fall in deviance from a fit nested in this one, or NaN if it is not."""
+        """The decrease in deviance from a fit nested in this one, or NaN if it is not."""
         raise NotImplementedError
 
     def _test_ratio(
         self, ratio: float, df: float, fits: Sequence["Fit"], test: str | None
     ) -> tuple[float, float]:
-        """The statistic and the p-value of that fall, in a table of these fits."""
+        """The statistic and the p-value of that decrease, in a table of these fits."""
         if test == "f":
             raise InputError("test='f' needs regressions. Leave it out for a likelihood ratio.")
         return ratio, float(chi_squared_p(max(ratio, 0.0), df))

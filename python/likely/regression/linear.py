@@ -262,7 +262,7 @@ class LinearFits(Result):
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_refit": None}
 
-    def predict(self, data: Any = None, *, offset: Any = None) -> Any:
+    def predict(self, data: Any = None, *, offset: Any = None) -> Floats | Any:
         """The fitted means, with a column for each response."""
         predictor, coef = self._first._predictor(), self._centred
 

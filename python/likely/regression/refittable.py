@@ -3,6 +3,7 @@
 import math
 from typing import Any, Self
 
+from likely._types import Floats
 from likely.errors import InputError
 from likely.regression.inference import diagnostics, model_building
 from likely.regression.members import TermFit
@@ -12,7 +13,7 @@ from likely.regression.wald_fit import WaldFit
 class RefittableFit(TermFit):
     """A regression with residuals, which can be fitted again with changes."""
 
-    def residuals(self, kind: str = "deviance", *, rng: Any = None) -> Any:
+    def residuals(self, kind: str = "deviance", *, rng: Any = None) -> Floats | Any:
         """The residual of each row that the fit used.
 
         Args:

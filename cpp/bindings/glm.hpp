@@ -10,6 +10,8 @@ namespace likely {
 
 // Python has checked what users give, so a failure here is a fault or a damaged file.
 void require(bool condition);
+// That a family's parts, if it has any, are those of a design of this width.
+void require_fitting(const glm::Family& family, Index columns);
 
 // None gives an absent column, or an empty copy.
 Numbers numbers_of(py::handle array);

@@ -21,8 +21,9 @@ constexpr const char* kLinks[] = {"identity", "log",     "logit",           "pro
                                   "cauchit",  "inverse", "inverse_squared", "sqrt"};
 constexpr const char* kPredictors[] = {"absent", "basis", "compensated", "response"};
 constexpr const char* kWeightings[] = {"none", "observed", "expected", "unit", "hc0"};
-constexpr const char* kQuantities[] = {"link",     "mean",    "variance", "deviance",    "pearson",
-                                       "response", "working", "leverage", "information", "score"};
+constexpr const char* kQuantities[] = {"link",        "mean",     "variance", "deviance",
+                                       "pearson",     "response", "working",  "leverage",
+                                       "information", "score",    "weights"};
 
 template <class Plain>
 py::bytes bytes_of(const Plain& value) {
@@ -92,6 +93,26 @@ void bind_basis(py::module_& module) {
       .def("rows_from_design", &mapped<centre_functional, functional_from_centred>);
 }
 
+using PartList = std::vector<std::tuple<Index, Index, bool>>;
+
+// The parts must take up the columns from the first on, and no column twice.
+std::vector<Part> parts_from(const PartList& listed) {
+  std::vector<Part> parts;
+  for (const auto& [first, end, intercept] : listed) parts.push_back({first, end, intercept});
+  PartList sorted = listed;
+  std::ranges::sort(sorted);
+  for (Index next = 0; const auto& [first, end, intercept] : sorted) {
+    require(first == std::exchange(next, end) && end >= first + intercept);
+  }
+  return parts;
+}
+
+PartList list_of(const std::vector<Part>& parts) {
+  PartList listed;
+  for (const auto& [first, end, intercept] : parts) listed.emplace_back(first, end, intercept);
+  return listed;
+}
+
 Request request_of(const HeldFamily& family, const Basis& basis, std::string_view predictor,
                    py::handle coef, std::string_view weighting, py::handle separating,
                    py::handle inverse, bool measure, bool extras, py::handle effects,
@@ -125,10 +146,11 @@ void bind_family(py::module_& module) {
   const auto ends = [](auto range) { return std::pair(range.low, range.high); };
   py::class_<HeldFamily>(module, "Family", py::module_local())
       .def(py::init([](std::string name, std::string_view link, std::vector<double> parameters,
-                       Index classes) {
-             return HeldFamily{make_family({name, named<Link>(link, kLinks), parameters, classes})};
+                       Index classes, const PartList& parts) {
+             return HeldFamily{make_family(
+                 {name, named<Link>(link, kLinks), parameters, classes, false, parts_from(parts)})};
            }),
-           "name"_a, "link"_a, "parameters"_a, "classes"_a)
+           "name"_a, "link"_a, "parameters"_a, "classes"_a, "parts"_a = PartList{})
       .def_property_readonly("canonical", [](const HeldFamily& f) { return f->canonical(); })
       .def_property_readonly("saturated", [](const HeldFamily& f) { return f->traits.saturated; })
       .def_property_readonly("predictors", [](const HeldFamily& f) { return f->predictors(); })
@@ -149,7 +171,7 @@ void bind_family(py::module_& module) {
           "eta"_a, "order"_a = 0)
       .def("unit_deviance", [](const HeldFamily& f, const Values& responses, const Values& means) {
         const auto y = view_of<double>(responses), mean = view_of<double>(means);
-        require(mean.rows == y.rows && mean.cols == 1 && f->spec.classes == 0);
+        require(mean.rows == y.rows && mean.cols == 1 && f->spec.classes == 0 && f->width() == 1);
         return filled_like(y, [&](double* out) { unit_deviances(*f.pointer, y, mean, out); });
       });
 }
@@ -164,20 +186,23 @@ void bind_request(py::module_& module) {
       .def(py::pickle(
           [](const Request& r) {
             const Spec& spec = r.family->spec;
-            return py::dict("settings"_a = bytes_of<Settings>(r), "name"_a = spec.name,
-                            "link"_a = static_cast<int>(spec.link),
-                            "parameters"_a = spec.parameters, "classes"_a = spec.classes,
-                            "symmetric"_a = spec.symmetric, "basis"_a = parts_of(r.basis),
-                            "coef"_a = array_of(r.coef), "separating"_a = array_of(r.separating),
-                            "inverse"_a = array_of(r.inverse),
-                            "tables"_a = arrays_of(r.group_inverse.terms));
+            return py::dict(
+                "settings"_a = bytes_of<Settings>(r), "name"_a = spec.name,
+                "link"_a = static_cast<int>(spec.link), "parameters"_a = spec.parameters,
+                "classes"_a = spec.classes, "symmetric"_a = spec.symmetric,
+                "parts"_a = list_of(spec.parts), "basis"_a = parts_of(r.basis),
+                "coef"_a = array_of(r.coef), "separating"_a = array_of(r.separating),
+                "inverse"_a = array_of(r.inverse), "tables"_a = arrays_of(r.group_inverse.terms));
           },
           [](const py::dict& s) {
             const auto [centre, columns, table] =
                 s["basis"].cast<std::tuple<std::vector<double>, std::vector<Index>, py::object>>();
-            const Spec spec{s["name"].cast<std::string>(), Link{s["link"].cast<int>()},
-                            s["parameters"].cast<std::vector<double>>(), s["classes"].cast<Index>(),
-                            s["symmetric"].cast<bool>()};
+            const Spec spec{s["name"].cast<std::string>(),
+                            Link{s["link"].cast<int>()},
+                            s["parameters"].cast<std::vector<double>>(),
+                            s["classes"].cast<Index>(),
+                            s["symmetric"].cast<bool>(),
+                            parts_from(s["parts"].cast<PartList>())};
             return Request{from_bytes<Settings>(s["settings"]), make_family(spec),
                            basis_of(centre, columns, table),    vector_of(s["coef"]),
                            matrix_of(s["separating"]),          matrix_of(s["inverse"]),
@@ -191,6 +216,7 @@ void bind_request(py::module_& module) {
       .def_property_readonly("score", [](const Sums& s) { return array_of(s.score); })
       .def_property_readonly("information",
                              [](const Sums& s) { return array_of(s.bordered_information()); })
+      .def_property_readonly("border", [](const Sums& s) { return array_of(s.border); })
       .def_readonly("fingerprint", &Sums::fingerprint)
       .def("__add__",
            [](Sums total, const Sums& other) {
@@ -218,6 +244,7 @@ void bind_request(py::module_& module) {
 void check(const Rows& rows, const Request& request) {
   const Index p = rows.design.columns, size = p * request.family->predictors();
   const Predictor predictor = request.predictor;
+  require_fitting(*request.family, p);
   require(std::ssize(request.basis.centre) == p || !request.reads_design());
   require(predictor == Predictor::absent
               ? request.weighting == Weighting::none || request.weighting == Weighting::unit
@@ -265,13 +292,21 @@ py::array group_sums(const HeldRows& rows, const Request& request, const py::arr
   const Numbers codes = numbers_of(groups);
   const Index k = view.cols;
   require(view.rows == rows.design.rows && codes.rows() == view.rows);
-  py::array_t<double> out({count, k * rows.design.columns});
+  const bool folds = !request.family->spec.parts.empty();
+  require(!folds || k == request.family->width());
+  py::array_t<double> out({count, (folds ? 1 : k) * rows.design.columns});
   double* data = out.mutable_data();
   without_gil([&] { add_by_group(rows, request, view, codes, count, data); });
   return out;
 }
 
 }  // namespace
+
+void require_fitting(const Family& family, Index columns) {
+  Index taken = 0;
+  for (const Part& part : family.spec.parts) taken += part.end - part.first;
+  require(family.spec.parts.empty() || taken == columns);
+}
 
 void bind_passes(py::module_& module) {
   bind_basis(module);

@@ -141,12 +141,14 @@ py::dict solve_model(const Source& source, const HeldFamily& family, py::handle 
                         .complete = complete};
   const Index size = source.shape.columns * family->predictors();
   const Constraints& held = options.constraints;
+  require_fitting(*family.pointer, source.shape.columns);
   require(wanted.empty() || std::ssize(wanted) == size);
   const Index given = options.start.values.size();
   require(given == 0 || given == size || given == size + count_effects(source.shape.groups));
   require(source.shape.groups.empty() || options.penalty);
   require(source.shape.groups.size() < 2 || source.in_memory());
   require(!(firth && options.penalty));
+  require(family->spec.parts.empty() || !(firth || options.penalty));
   require(options.separating.size() == 0 || options.separating.rows() == size);
   require(held.rows.rows() == held.targets.size() && (held.empty() || held.rows.cols() == size));
   return fields_of(
@@ -160,7 +162,7 @@ py::tuple solve_penalised(const Source& source, const HeldFamily& family, py::ha
                           py::handle scales, bool relative, double tolerance) {
   const PathOptions options{vector_of(strengths), l1_ratio, vector_of(scales), relative,
                             estimate_extras,      tolerance};
-  require(source.shape.groups.empty());
+  require(source.shape.groups.empty() && family->spec.parts.empty());
   require(scales.is_none() || options.scales.size() == source.shape.columns);
   Path path = without_gil(
       [&] { return solve_path(WatchedSource(source, watcher), family.pointer, options); });
@@ -213,6 +215,13 @@ void bind(py::module_& module) {
              return new BatchSource(sample, rows, std::move(passes));
            }),
            py::keep_alive<1, 2>())
+      .def("sample", &Source::sample, py::keep_alive<0, 1>())
+      .def("products",
+           [](const Source& source) {
+             Request unit{{.weighting = Weighting::unit}};
+             unit.basis.centre = source.centre;
+             return array_of(without_gil([&] { return source.evaluate(unit).information; }));
+           })
       .def_readwrite("centre", &Source::centre);
   module.def("solve", &solve_model, "source"_a, "family"_a, py::kw_only(), "watcher"_a,
              "estimate_extras"_a, "firth"_a, "separation_ruled_out"_a, "complete"_a, "wanted"_a,

@@ -33,13 +33,20 @@ struct Range {
   }
 };
 
+// The columns of a design that one linear predictor has to itself. See pass/parts.hpp.
+struct Part {
+  Index first, end;
+  bool intercept;  // whether the first of them is a column of ones
+};
+
 // All that it takes to make a family again, in this process or another.
 struct Spec {
   std::string name = "gaussian";
   Link link = Link::identity;
   std::vector<double> parameters = {};  // such as theta or Tweedie's power
   Index classes = 0;
-  bool symmetric = false;  // with a predictor for every class, and so no reference
+  bool symmetric = false;        // with a predictor for every class, and so no reference
+  std::vector<Part> parts = {};  // none if every predictor has all the columns
 };
 
 // One tile of rows. Those left out have weight zero and the values of a row that is not.
@@ -88,12 +95,13 @@ class Terms {
 
   // Fills the columns below; the scores of the extra parameters only if asked. The rest follow it.
   virtual void evaluate(const Column* eta, bool extras) = 0;
-  // For a >= b. Null if it is zero in every row.
+  // For a >= b, from (0, 0) on. Null if it is zero in every row.
   virtual const double* information(Curvature kind, Index a, Index b, double* scratch) = 0;
   // The information between the predictors is diag(v) - v v' / sum(v), or for one predictor v.
-  virtual const double* convex_weight(Index a, double* scratch) const = 0;
+  // Only a family that takes a penalty needs it, and only one that takes Firth's the next.
+  virtual const double* convex_weight(Index, double*) const { return nullptr; }
   // Replaces the scores by the adjustment that takes out the bias (Kosmidis and Firth 2009).
-  virtual void adjust(const Covariance& covariance) = 0;
+  virtual void adjust(const Covariance&) {}
   virtual void residual(Index outcome, double* out) const = 0;
   // The square of the residual over its variance.
   virtual void pearson(Index outcome, double* out) const = 0;
@@ -126,7 +134,14 @@ struct Traits {
   bool saturated = true;
   // Whether the covariance comes from the observed information, and not the expected.
   bool reports_observed = false;
-  Index predictors = 1;
+  bool whole = false;  // whether a response must be a whole number
+  // Whether some rows lose as a predictor goes to infinity, but only so much. Then the signs of the
+  // responses do not tell if the maximum is finite, and the steps must go on until they gain
+  // nothing.
+  bool mixture = false;
+  Index predictors = 1;  // with a run of coefficients each; 1 for a family of parts
+  Index thresholds =
+      0;  // the last parts, which have only an intercept and are set against the first
 };
 
 class Family;
@@ -154,6 +169,8 @@ class Family {
   virtual bool can_separate() const { return towards_zero() != 0; }
 
   Index predictors() const { return traits.predictors; }
+  // The linear predictors of a row.
+  Index width() const { return spec.parts.empty() ? traits.predictors : std::ssize(spec.parts); }
   Index outcomes() const { return std::max<Index>(spec.classes, 1); }
   Index extra_count() const { return std::ssize(extras({})); }
   FamilyPointer at(std::span<const double> extras) const;

@@ -40,8 +40,9 @@ Plan::Plan(const Rows& data, const Request& asked)
       constant{data.design.rows, 1, true, {}, {}, {}},
       layout(reads_design ? data.design : constant, reads_design ? asked.basis : Basis{},
              use_of(data, asked)),
-      predictors(family.predictors()),
-      extras(asked.extras ? family.extra_count() : 0) {
+      predictors(family.width()),
+      extras(asked.extras ? family.extra_count() : 0),
+      varying(predictors - family.traits.thresholds) {
   const Index p = layout.design.columns;
   if (request.predictor != Predictor::absent && request.predictor != Predictor::response) {
     const bool centred = request.predictor == Predictor::compensated;
@@ -169,6 +170,10 @@ void Block::load_design() {
 
 void Block::predict() {
   for (Index k = 0; k < plan.predictors; ++k) {
+    if (k >= plan.varying && plan.coef.size() > 0) {
+      std::fill_n(eta[k].values, padded, plan.coef(0, k));
+      continue;
+    }
     if (k == 0) std::copy_n(offset.values, padded, eta[k].values);
     if (k > 0) std::fill_n(eta[k].values, padded, 0.0);
     if (groups) groups->add_product(plan.request.coef.data() + plan.layout.design.columns, eta[k]);

@@ -30,6 +30,7 @@ struct Plan {
   Design constant;  // stands in for a design that is not read
   Layout layout;
   Index predictors, extras;  // the second counts those that are differentiated
+  Index varying;             // the predictors that are not thresholds
   Index effects = 0;         // of the grouped terms, if the request has them
   GroupTables group_form;
   Matrix coef;        // by slot, one column a predictor

@@ -1,6 +1,7 @@
 #include "glm/pass/pass.hpp"
 
 #include "base/elementary.hpp"
+#include "glm/pass/parts.hpp"
 #include "glm/pass/summary.hpp"
 
 namespace likely::glm {
@@ -23,7 +24,8 @@ class Summer {
   explicit Summer(const Plan& plan)
       : plan_(plan),
         request_(plan.request),
-        k_(plan.predictors),
+        k_(plan.varying),
+        m_(plan.predictors - plan.varying + plan.extras),
         slots_(plan.layout.slots()),
         first_extra_(k_ * slots_ + plan.effects),
         block_(plan),
@@ -31,8 +33,8 @@ class Summer {
 
   Sums operator()(Index piece) {
     Sums sums;
-    if (request_.predictor != Predictor::absent) sums.score.setZero(first_extra_ + plan_.extras);
-    sums.border.setZero(first_extra_ + plan_.extras, plan_.extras);
+    if (request_.predictor != Predictor::absent) sums.score.setZero(first_extra_ + m_);
+    sums.border.setZero(first_extra_ + m_, m_);
     if (request_.summarise) sums.class_weights.setZero(plan_.family.spec.classes);
     if (request_.gauge) sums.magnitudes.setZero(slots_);
     if (request_.weighting != Weighting::none) {
@@ -160,8 +162,7 @@ class Summer {
       std::copy_n(terms_.convex_weight(a, b.scratch), b.rows.count,
                   request_.curvatures + a * plan_.rows.design.rows + b.rows.first);
     }
-    for (Index e = 0; e < plan_.extras; ++e)
-      sums.score[first_extra_ + e] += total(terms_.scores[k_ + e]);
+    for (Index e = 0; e < m_; ++e) sums.score[first_extra_ + e] += total(terms_.scores[k_ + e]);
   }
 
   // Replaces each score by half the variance of the predictor times the slope of the observed
@@ -263,10 +264,11 @@ class Summer {
     }
   }
 
-  // An extra parameter is like a predictor whose only column is the intercept.
+  // A threshold or an extra parameter is like a predictor whose only column is the intercept.
   void add_information(Sums& sums) {
     const bool formed = request_.weighting != Weighting::none;
-    for (Index a = formed ? 0 : k_; a < k_ + plan_.extras; ++a) {
+    if (!formed && !request_.extras) return;
+    for (Index a = formed ? 0 : k_; a < k_ + m_; ++a) {
       for (Index b = formed ? 0 : k_; b <= a; ++b) {
         const double* w = weights(a, b);
         if (!w) continue;
@@ -284,7 +286,7 @@ class Summer {
 
   const Plan& plan_;
   const Request& request_;
-  Index k_, slots_, first_extra_;
+  Index k_, m_, slots_, first_extra_;
   Block block_;
   Terms& terms_;
   std::vector<Column> slopes_;
@@ -307,9 +309,9 @@ void from_slots(const Layout& layout, Table& values, Index count) {
 }
 
 Matrix unpack(const Plan& plan, const Tile& tile, const Matrix& packed) {
-  const Index p = plan.layout.design.columns, size = p * plan.predictors;
+  const Index p = plan.layout.design.columns, size = p * plan.varying;
   Matrix out = zeros(size, size);
-  for (Index a = 0, pair = 0; a < plan.predictors && p > 0; ++a) {
+  for (Index a = 0, pair = 0; a < plan.varying && p > 0; ++a) {
     for (Index b = 0; b <= a; ++b) {
       tile.unpack_gram(packed.col(pair++).data(), &out(a * p, b * p), size);
       if (a != b) out.block(b * p, a * p, p, p) = out.block(a * p, b * p, p, p);
@@ -355,10 +357,10 @@ Matrix Sums::bordered_information() const {
   return whole;
 }
 
-Sums evaluate(const Rows& rows, const Request& request) {
+static Sums sum_rows(const Rows& rows, const Request& request) {
   Plan plan(rows, request);
   const Layout& layout = plan.layout;
-  const Index k = plan.predictors, m = plan.extras;
+  const Index k = plan.varying, m = plan.predictors - k + plan.extras;
   const Index grams = request.weighting == Weighting::none ? 0 : k * (k + 1) / 2;
   Index cells = grams * layout.gram_size + k * layout.slots() + plan.effects;
   double cost = k * layout.row_cost + (grams + std::ssize(plan.forms)) * layout.gram_cost;
@@ -382,6 +384,12 @@ Sums evaluate(const Rows& rows, const Request& request) {
   }
   if (grams > 0) sums.information = unpack(plan, summers(0, plan).tile(), sums.information);
   return sums;
+}
+
+Sums evaluate(const Rows& rows, const Request& request) {
+  if (request.family->spec.parts.empty()) return sum_rows(rows, request);
+  const Unfolded unfolded(rows, request);
+  return unfolded.fold(sum_rows(unfolded.rows, unfolded.request));
 }
 
 }  // namespace likely::glm

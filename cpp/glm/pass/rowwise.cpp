@@ -1,6 +1,7 @@
 #include "glm/pass/rowwise.hpp"
 
 #include "base/elementary.hpp"
+#include "glm/pass/parts.hpp"
 #include "glm/pass/summary.hpp"
 
 namespace likely::glm {
@@ -93,6 +94,13 @@ class Describer {
       case Quantity::information:
         fill([&](Index i) { return load(terms_.expected + i) / load(b.frequency + i); });
         break;
+      case Quantity::weights: {
+        const auto [a, other] = std::div(c, plan_.predictors);
+        const double* weight =
+            terms_.information(Curvature::expected, std::max(a, other), std::min(a, other), spare_);
+        fill([&](Index i) { return weight ? load(weight + i) / load(b.frequency + i) : Pack{}; });
+        break;
+      }
       default:
         return terms_.scores[c];
     }
@@ -139,10 +147,10 @@ void each_range(Index n, const std::function<void(RowRange)>& body) {
 
 Index width_of(Quantity quantity, const Request& request) {
   const Family& family = *request.family;
-  const Index k = family.predictors();
+  const Index k = family.width();
   if (quantity == Quantity::link) return k;
   if (quantity == Quantity::score) return k + (request.extras ? family.extra_count() : 0);
-  if (quantity == Quantity::variance) return k * k;
+  if (quantity == Quantity::variance || quantity == Quantity::weights) return k * k;
   const bool by_outcome =
       quantity == Quantity::mean || quantity == Quantity::pearson || quantity == Quantity::response;
   return by_outcome ? family.outcomes() : 1;
@@ -207,12 +215,18 @@ void unit_deviances(const Family& family, MatrixView<double> y, MatrixView<doubl
     dense::copy({mean}, range, nullptr, eta, 0);
     const auto terms = of_means->terms(rows);
     terms->evaluate(&eta, false);
-    std::copy_n(terms->deviance.values, range.count, out + range.first);
+    for (Index i = 0; i < range.count; ++i) {
+      out[range.first + i] = std::isnan(rows.y[i]) ? kNaN : terms->deviance[i];
+    }
   });
 }
 
 std::uint64_t describe(const Rows& rows, const Request& request, Quantity quantity, double* out) {
-  Plan plan(rows, request);
+  std::optional<Unfolded> unfolded;
+  if (!request.family->spec.parts.empty()) {
+    unfolded.emplace(rows, request, quantity == Quantity::link || quantity == Quantity::variance);
+  }
+  Plan plan(unfolded ? unfolded->rows : rows, unfolded ? unfolded->request : request);
   const Layout& layout = plan.layout;
   plan.cut(plan.predictors * layout.row_cost + std::ssize(plan.forms) * layout.gram_cost, 0);
   const int workers = workers_for(plan.pieces());
@@ -231,10 +245,12 @@ void add_by_group(const Rows& rows, const Request& request, MatrixView<double> s
                   const Numbers& groups, Index count, double* out) {
   Request copying = request;
   copying.measure = true;
-  Plan plan(rows, copying);
+  std::optional<Unfolded> unfolded;
+  if (!request.family->spec.parts.empty()) unfolded.emplace(rows, copying);
+  Plan plan(unfolded ? unfolded->rows : rows, unfolded ? unfolded->request : copying);
   plan.cut(plan.layout.row_cost, 0);
   const Index k = scores.cols, slots = round_up(plan.layout.slots(), kLanes);
-  const Index p = rows.design.columns;
+  const Index p = plan.rows.design.columns;
   // One table and one thread: the table may be as large as the design.
   std::vector<double> table(count * k * slots);
   const auto block = std::make_unique<Block>(plan);
@@ -253,7 +269,12 @@ void add_by_group(const Rows& rows, const Request& request, MatrixView<double> s
       }
     });
   });
-  for (Index g = 0; g < count * k; ++g) plan.layout.from_slots(&table[g * slots], out + g * p);
+  std::vector<double> runs(k * p);
+  for (Index g = 0; g < count; ++g) {
+    double* own = unfolded ? runs.data() : out + g * k * p;
+    for (Index c = 0; c < k; ++c) plan.layout.from_slots(&table[(g * k + c) * slots], own + c * p);
+    if (unfolded) unfolded->fold(own, out + g * rows.design.columns);
+  }
 }
 
 Matrix multiply(const Rows& rows, const Basis& basis, const Matrix& coef) {

@@ -16,7 +16,8 @@ enum class Quantity {
   working,
   leverage,
   information,  // the working weight of the first predictor
-  score         // of the whole row, with that of the extra parameters if the request has them
+  score,        // of the whole row, with that of the extra parameters if the request has them
+  weights       // the expected information between all the predictors
 };
 
 inline bool needs_variance(Quantity quantity) {
@@ -43,7 +44,7 @@ void unit_deviances(const Family& family, MatrixView<double> y, MatrixView<doubl
                     double* out);
 
 // Adds each row times each of its `scores` to the row of `out` that `groups`
-// names. Rows of a negative group are passed over.
+// names. Rows of a negative group are passed over. A family of parts has one sum for each column.
 void add_by_group(const Rows& rows, const Request& request, MatrixView<double> scores,
                   const Numbers& groups, Index count, double* out);
 

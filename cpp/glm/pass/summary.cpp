@@ -14,9 +14,11 @@ void mix_response(const Block& block, Word* hashes) {
 
 bool check_response(const Block& block) {
   const auto [low, high] = block.plan.family.traits.support;
+  const bool whole = block.plan.family.traits.whole;
   Mask good = ~Mask{};
   each_pack(block.padded, [&](Index i) {
     const Pack y = load(block.y + i);
+    if (whole) good &= (y + 0x1p52 - 0x1p52 == y) | (y > 0x1p52);
     good &= (y >= low) & (y <= high) & (load(block.w + i) <= kLargestValue) &
             (abs(load(block.offset + i)) <= kLargestValue);
   });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "glm/pass/parts.hpp"
 #include "glm/solver/rank.hpp"
 #include "glm/solver/start.hpp"
 
@@ -267,7 +268,7 @@ Solution solve_firth(const Source& source, const FamilyPointer& family, Options 
 }
 
 // With extra parameters of its own, for a family whose deviance depends on them.
-double null_deviance_of(const Source& source, const FamilyPointer& family, Options options) {
+double null_deviance_of(const Source& source, FamilyPointer family, Options options) {
   const Index p = source.shape.columns;
   Flags wanted;
   std::optional<Rows> rows;
@@ -276,13 +277,20 @@ double null_deviance_of(const Source& source, const FamilyPointer& family, Optio
     wanted.push_back(j % p == 0 && source.shape.intercept &&
                      (options.wanted.empty() || options.wanted[j]));
   }
+  if (rows && !family->spec.parts.empty()) {
+    family = keep_intercepts(*family, *rows);
+    wanted.assign(rows->design.columns, true);
+  } else if (rows) {
+    rows->design = {rows->design.rows, 1, true, {}, {}, {}};
+  }
+  for (const Part& part : family->spec.parts) {
+    if (part.intercept) wanted[part.first] = true;
+  }
   options = {.wanted = wanted, .estimate_extras = options.estimate_extras, .complete = false};
   if (!rows && !source.shape.groups.empty()) return kNaN;
-  if (rows) {
-    rows->design = {rows->design.rows, 1, true, {}, {}, {}};
-    rows->groups.clear();
-  }
-  const Solution null = rows ? refereed(MemorySource(*rows, {0.0}), family, options)
+  if (rows) rows->groups.clear();
+  const std::vector<double> centre(rows ? rows->design.columns : 0);
+  const Solution null = rows ? refereed(MemorySource(*rows, centre), family, options)
                              : refereed(source, family, options);
   return null.status <= Status::diverging ? null.fit.deviance : kNaN;
 }

@@ -61,7 +61,7 @@ bool is_diverging(Objective& objective, const Point& point, const Step& step, in
   const double small = std::max(1e-3 * point.sums.fit.size, 1e-2 * summary.weight / summary.rows);
   // A fading barrier also gives a few long steps that gain little.
   const int enough = objective.passes.request.barrier > 0 ? 10 : 3;
-  return (long_steps >= enough && step.decrement < small) ||
+  return (long_steps >= enough && !point.family->traits.mixture && step.decrement < small) ||
          (step.length > 0.01 && step.decrement < 1e-8 * small);
 }
 

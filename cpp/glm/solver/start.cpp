@@ -74,7 +74,7 @@ Point null_start(Objective& objective, bool estimate_extras, Weighting weighting
   const FamilyPointer family = objective.passes.request.family;
   const Shape& shape = objective.shape();
   const std::vector<double> intercepts = family->intercepts(objective.summary());
-  const bool single = family->predictors() == 1, bounded = family->domain().bounded();
+  const bool single = family->width() == 1, bounded = family->domain().bounded();
   const bool intercept = shape.intercept && objective.coordinates.active[0];
   const bool regresses =
       single && !intercept && !family->linear() && weighting == Weighting::observed;
@@ -88,6 +88,11 @@ Point null_start(Objective& objective, bool estimate_extras, Weighting weighting
   for (Index a = 0; !single && shape.intercept && a < family->predictors(); ++a) {
     const Index j = a * shape.columns;
     if (objective.coordinates.active[j]) coef[j] = intercepts[a];
+  }
+  for (Index a = 0; const Part& part : family->spec.parts) {
+    if (part.intercept && objective.coordinates.active[part.first])
+      coef[part.first] = intercepts[a];
+    ++a;
   }
   Point point = objective.at(coef, weighting);
   if (bounded && !point.valid()) {

@@ -1,11 +1,28 @@
+// The Poisson and negative binomial families, on which the models of many zeros build.
+#pragma once
+
 #include "base/counts.hpp"
 #include "glm/families/univariate.hpp"
 
 namespace likely::glm {
-namespace {
+
+struct Poisson final : Univariate<Poisson, MeanRange::positive> {
+  explicit Poisson(const Spec& given)
+      : Univariate(given, {.canonical = Link::log, .fits_zeros = true}) {}
+
+  LIKELY_INLINE Row row(Pack y, const Means& m, Index i) const {
+    const Pack mean = load(m.mean + i), slope = load(m.slope + i);
+    return {half_deviance(y, mean, mean - y, load(m.log_mean + i)), (y - mean) * slope,
+            slope * slope * mean, slope, squared_over(y - mean, mean)};
+  }
+
+  Pack constant(const Responses& rows, Index i) const {
+    return -load(rows.w + i) * factorial_rest(load(rows.y + i));
+  }
+};
 
 // Here the family is the Poisson to the last digit.
-constexpr double kLargestLogTheta = 45;
+inline constexpr double kLargestLogTheta = 45;
 
 struct NegativeBinomial final : Univariate<NegativeBinomial, MeanRange::positive, 1> {
   explicit NegativeBinomial(const Spec& given) : Univariate(given, {.fits_zeros = true}) {
@@ -61,7 +78,4 @@ struct NegativeBinomial final : Univariate<NegativeBinomial, MeanRange::positive
   Column tables[3];
 };
 
-const Registered registered("negative_binomial", std::type_identity<NegativeBinomial>{});
-
-}  // namespace
 }  // namespace likely::glm

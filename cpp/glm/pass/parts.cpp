@@ -1,0 +1,134 @@
+#include "glm/pass/parts.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "linalg/basis.hpp"
+#include "linalg/scattered.hpp"
+
+namespace likely::glm {
+
+Unfolded::Unfolded(const Rows& data, const Request& asked, bool exact)
+    : rows(data),
+      request(asked),
+      size_(data.design.columns),
+      varying_(asked.family->width() - asked.family->traits.thresholds),
+      centred_(size_) {
+  strip_design();
+  if (!asked.reads_design()) return;
+  translate_basis(asked.basis, !exact && asked.family->traits.thresholds > 0);
+  const bool centred = asked.predictor == Predictor::compensated;
+  if (asked.coef.size() > 0) request.coef = unfold(asked.coef, centred ? centred_ : in_basis_);
+  if (asked.separating.size() > 0) request.separating = unfold(asked.separating, centred_);
+  if (asked.inverse.size() > 0) {
+    request.inverse = unfold(unfold(asked.inverse, in_basis_).transpose(), in_basis_);
+  }
+}
+
+void Unfolded::strip_design() {
+  const std::vector<Part>& parts = request.family->spec.parts;
+  for (Index a = 0; a < std::ssize(parts); ++a) {
+    const auto [first, end, intercept] = parts[a];
+    for (Index j = first; j < end; ++j) centred_[j] = {j, a, !(intercept && j == first), 1};
+  }
+  Design& design = rows.design;
+  design.intercept = true;
+  design.columns = 1;
+  for (Entry& entry : centred_) entry.column = entry.column ? design.columns++ : 0;
+  const auto move = [&](Index& position) { position = centred_[position].column; };
+  std::erase_if(design.panels, [&](const Panel& each) {
+    return each.values.cols() == 0 || centred_[each.position].column == 0;
+  });
+  for (Panel& panel : design.panels) move(panel.position);
+  for (CodedTerm& term : design.terms) std::ranges::for_each(term.positions, move);
+  if (design.sparse) move(design.sparse->position);
+}
+
+// The tiles replace a column by its combination with the others of its own predictor, which is
+// where the digits are at stake. What is left of the combination becomes further entries.
+void Unfolded::translate_basis(const Basis& basis, bool shifts) {
+  const Index p = rows.design.columns, k = request.family->width();
+  request.basis = {std::vector<double>(p), {}};
+  in_basis_ = centred_;
+  for (const auto& [j, combination] : basis.replacements) {
+    Matrix runs = unfold(Vector::Map(combination.data(), size_), centred_).reshaped(p, k);
+    const Entry own = centred_[j];
+    if (own.column > 0) {
+      if (shifts) runs.row(0).array() -= double{runs(0, varying_)};
+      const double* first = runs.col(own.predictor).data();
+      request.basis.replacements.push_back({own.column, {first, first + p}});
+    }
+    for (Index a = 0; a < k; ++a) {
+      from_centred(request.basis, runs.col(a).data());
+      for (Index c = 0; c < p; ++c) {
+        const bool is_own = a == own.predictor && c == own.column;
+        if (!is_own && runs(c, a) != 0) in_basis_.push_back({j, a, c, runs(c, a)});
+      }
+    }
+  }
+}
+
+Matrix Unfolded::unfold(const Matrix& coef, const std::vector<Entry>& entries) const {
+  const Index p = rows.design.columns;
+  Matrix runs = Matrix::Zero(p * request.family->width(), coef.cols());
+  for (Index c = 0; c < coef.cols(); ++c) {
+    for (const Entry& e : entries) {
+      runs(e.predictor * p + e.column, c) += e.value * coef(e.coefficient, c);
+    }
+  }
+  return runs;
+}
+
+void Unfolded::fold(const double* sums, double* out) const {
+  std::fill_n(out, size_, 0.0);
+  for (const Entry& e : in_basis_) {
+    out[e.coefficient] += e.value * sums[e.predictor * rows.design.columns + e.column];
+  }
+}
+
+// In the sums of a pass, a threshold has one row and not a run. Any extra parameters come last.
+Matrix Unfolded::fold_rows(const Matrix& sums) const {
+  const Index p = rows.design.columns, thresholds = request.family->traits.thresholds;
+  const Index extras = sums.rows() - varying_ * p - thresholds;
+  Matrix out = Matrix::Zero(size_ + extras, sums.cols());
+  out.bottomRows(extras) = sums.bottomRows(extras);
+  for (Index c = 0; c < sums.cols(); ++c) {
+    for (const Entry& e : in_basis_) {
+      const Index run = std::min(e.predictor, varying_);
+      out(e.coefficient, c) += e.value * sums(run * p + e.predictor - run + e.column, c);
+    }
+  }
+  return out;
+}
+
+Sums Unfolded::fold(Sums sums) const {
+  const Index extras = sums.border.cols() - request.family->traits.thresholds;
+  if (sums.score.size() > 0) sums.score = fold_rows(sums.score);
+  if (sums.information.size() > 0) {
+    const Matrix whole = fold_rows(fold_rows(sums.bordered_information()).transpose());
+    sums.information = whole.topLeftCorner(size_, size_);
+  }
+  sums.border = fold_rows(sums.border.rightCols(extras));
+  if (sums.magnitudes.size() > 0) {
+    const Vector own = std::exchange(sums.magnitudes, Vector::Zero(size_));
+    for (const Entry& e : in_basis_) {
+      raise_magnitude(sums.magnitudes[e.coefficient], std::abs(e.value) * own[e.column]);
+    }
+  }
+  return sums;
+}
+
+FamilyPointer keep_intercepts(const Family& family, Rows& rows) {
+  static constexpr double kOne = 1;
+  Spec spec = family.spec;
+  Index count = 0;
+  for (Part& part : spec.parts) {
+    part.first = count;
+    part.end = count += part.intercept;
+  }
+  const Panel ones{{MatrixView<double>{&kOne, rows.design.rows, count, 0, 0}}};
+  rows.design = {rows.design.rows, count, false, {ones}, {}, {}};
+  return make_family(spec);
+}
+
+}  // namespace likely::glm

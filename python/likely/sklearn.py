@@ -165,8 +165,8 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
                     f"{role}= is an array, which scikit-learn will not pass to the scorer, so "
                     f"every score would be NaN. {_ARRAY_ADVICE.format(role=role)}"
                 )
-        if self.family == "multinomial":
-            raise InputError("family='multinomial' predicts classes. Use GLMClassifier.")
+        if self.family in ("multinomial", "ordinal"):
+            raise InputError(f"family={self.family!r} predicts classes. Use GLMClassifier.")
         X = self._features(X, reset=True)
         self.model_ = self._glm(
             X,

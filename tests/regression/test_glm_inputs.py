@@ -63,7 +63,7 @@ GAP = np.where(X == 25, np.nan, X)
         ((X, list("abcabc"), "binomial"), {}, "two classes.*multinomial"),
         ((X, list("ababab"), "poisson"), {}, "must hold numbers"),
         ((X, Y, "poison"), {}, "Did you mean 'poisson'"),
-        ((X, Y, "tweedie"), {}, "needs power"),
+        ((X, Y, "tweedie"), {"power": "1.5"}, "needs power"),
         ((X, Y, "poisson"), {"theta": 2}, "theta= belongs"),
         ((X, Y, "binomial"), {"exposure": Y + 1}, "needs the log link"),
         ((X, Y), {"weights": "w"}, "X has no names"),

@@ -68,12 +68,16 @@ struct Beta final : Univariate<Beta, MeanRange::unit, 1> {
   std::vector<Extra> extras(const Summary&) const override {
     return {{std::log(precision), {-kInfinity, kLargestLogPrecision}, {-kInfinity, 50}}};
   }
+  // Only a perfect fit reaches the bound.
+  std::vector<double> parameters(std::span<const double> logs) const override {
+    return {logs[0] < kLargestLogPrecision ? std::exp(logs[0]) : kInfinity};
+  }
   std::vector<double> guess_extras(const Summary& summary, double pearson) const override {
     return {std::log(std::clamp((1 + precision) * summary.weight / pearson - 1, 0.01, 1e12))};
   }
   bool is_coarse(const Summary&) const override { return true; }
 
-  const double precision = spec.parameters.at(0);
+  const double precision = std::min(spec.parameters.at(0), std::exp(kLargestLogPrecision));
   const Stirling whole = stirling(splat(precision));
 };
 

@@ -371,6 +371,8 @@ class MatrixEncoder:
 
     columns: tuple[str, ...] = ()
     formula = None
+    names: tuple[str, ...]
+    parametric: int
 
     def __init__(self, width: int, intercept: bool, most: int) -> None:
         refuse_if_wide(width + intercept, most, lambda: "Is X transposed? It needs one row a case.")

@@ -100,7 +100,7 @@ def _counted(rows: set[int]) -> str:
 def _firths_fit(fit: GLMFit) -> GLMFit | None:
     """From the fit's own rows, since a learner that is a function takes no `firth`."""
     family = replace(fit._family, name=fit._family.distribution, estimates_extras=False)
-    if not family.fixed_dispersion or fit._rows is None:
+    if not family.fixed_dispersion or family.parts or fit._rows is None:
         return None
     maximum = require_found(maximise(Problem(fit._rows, family, True)), family)
     return GLMFit(family, fit._model, maximum, fit._rows, fit.n_dropped, firth=True)

@@ -77,6 +77,10 @@ class Loss(Result):
             chosen = choose_family(family, None, power, theta)
             if chosen.estimates_theta:
                 raise InputError("The negative binomial deviance needs its theta. Pass theta=.")
+            if chosen.estimates_power:
+                raise InputError("The Tweedie deviance needs its power. Pass power=.")
+            if chosen.name == "ordinal":
+                chosen = choose_family("multinomial", None, None, None)
             if chosen.estimates_extras:
                 raise InputError(
                     f"The {family} deviance depends on the fitted {chosen.kind.extra}, so it does "

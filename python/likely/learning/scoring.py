@@ -105,7 +105,7 @@ class Scorer:
             )
         if (
             isinstance(model, RegressionFit)
-            and not model._family.classes
+            and not model._family.is_multivariate
             and np.isnan(losses).any()
         ):
             # Under some links a linear predictor outside its range has no mean at all.
@@ -275,8 +275,13 @@ def classes_of(model: Any) -> Any:
 
 def _own_loss(model: RegressionFit, as_deviance: bool) -> Loss:
     family = model._family
-    if not as_deviance and family.distribution in ("gaussian", "binomial", "multinomial"):
+    if not as_deviance and (family.classes or family.distribution in ("gaussian", "binomial")):
         return Loss("squared" if family.distribution == "gaussian" else "log")
+    if family.classes:
+        return Loss("deviance", family="multinomial")
+    if family.estimates_power:
+        # Each fold has its own power too, so the middle of the range judges them all.
+        return Loss("deviance", family="tweedie", power=1.5)
     if family.estimates_theta:
         # Each fold has its own theta, and deviances at different thetas do not compare.
         return Loss("deviance", family="poisson")

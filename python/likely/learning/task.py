@@ -13,6 +13,7 @@ from likely.data.arrays import as_numbers, check_weights, require_finite, to_num
 from likely.data.bases import Columns
 from likely.data.columns import read_column
 from likely.data.design.model import OFFSETS, WEIGHTS, Roles
+from likely.data.design.parts import together
 from likely.data.design.states import learn_states
 from likely.data.encoding import value_of
 from likely.data.factors import Factor
@@ -141,6 +142,12 @@ class Task:
             n for n in data_columns(frame) if n not in self._columns and n not in reserved
         )
         self._formulas = {t: read_formula(t, frame.names, others) for t in texts}
+        if isinstance(zeros := self._options.get("zero") or self._options.get("hurdle"), str):
+            # The columns of the second part are read, and must be complete, like the first's.
+            for text, first in self._formulas.items():
+                unused = [n for n in others if first.response and n not in first.response.columns]
+                second = read_formula(f"`(zeros)` {zeros.strip()}", frame.names, tuple(unused))
+                self._formulas[text] = together([first, second])
         response, *rest = {formula.response for formula in self._formulas.values()}
         assert response is not None
         if rest or (isinstance(y, str) and y != response.text):

@@ -79,8 +79,7 @@ def effect(
         for part in _band(fit, batch, scale, level)
     )
     names = [f"{layout.by} = {_brief(v)}" for own in groups.values() for v in own] or [""]
-    if fit._family.classes:
-        classes = (fit.classes or [])[scale == "link" :]
+    if classes := fit._family.labels(scale, fit.classes):
         names = [f"{each}, {name}" if name else str(each) for name in names for each in classes]
     ax, legend = axes(ax), []
     shown = np.sort(np.argsort(-means.mean(axis=1))[:_MOST_CURVES])
@@ -92,7 +91,7 @@ def effect(
         else:
             steps = inputs.bands(column) is not None
             mark = canvas.curve(ax, grid, means[k], lower[k], upper[k], steps)
-        if groups or fit._family.classes:
+        if groups or classes:
             legend.append((mark, names[k]))
     if named:
         canvas.name_ticks(ax.xaxis, list(grid))

@@ -25,6 +25,8 @@ class FittedRows:
         self.fit, self._classes = fit, fit._family.classes
         self.spread = np.sqrt(fit.dispersion) if fit.dispersion > 0 else 1.0
         self.fitted_name = "Fitted value" if fit.link == "identity" else "Linear predictor"
+        if fit._family.zeros:
+            self.fitted_name = "Log of the fitted mean"
         if self._classes:
             self.fitted_name = "Probability of the likeliest class"
         self.mean_name = (
@@ -33,6 +35,9 @@ class FittedRows:
 
     @cached_property
     def fitted(self) -> Floats:
+        if self.fit._family.zeros:
+            with np.errstate(divide="ignore"):
+                return np.log(gathered(self.fit.predict()))
         return self._likeliest[0] if self._classes else gathered(self.fit.predict(scale="link"))
 
     @cached_property
@@ -43,7 +48,7 @@ class FittedRows:
     @cached_property
     def leverage(self) -> Floats:
         hat = gathered(self.fit.leverage())
-        return np.asarray(np.divide(hat, self.fit._family.predictors, out=hat))
+        return np.asarray(np.divide(hat, self.fit._family.links, out=hat))
 
     @cached_property
     def standardised(self) -> Floats:
@@ -102,7 +107,9 @@ class FittedRows:
             return np.asarray(
                 Normal(0, 1).ppf(mean.cumsum(axis=1)[own] - chance().random(len(rows)) * mean[own])
             )
-        if self.fit.status == "converged":
+        if family.zeros:
+            mean = gathered(self.fit.predict(scale="link"))[rows]
+        elif self.fit.status == "converged":
             mean = family.native.inverse_link(self.fitted[rows])
         else:
             mean = gathered(self.fit.predict())[rows]

@@ -11,7 +11,7 @@ import numpy as np
 from likely.data.containers import list_labels
 from likely.distributions.families.location import Normal
 from likely.errors import AliasWarning, InputError, SeparationWarning, check_choice, warn
-from likely.regression.families import choose_family
+from likely.regression.families import choose_family, refuse_with, with_zeros
 from likely.regression.fit import GLMFit
 from likely.regression.integrated import METHODS, fit_integrated, penalised_part, refuse_pair
 from likely.regression.linear import LinearFit, LinearFits
@@ -20,6 +20,7 @@ from likely.regression.penalised import PenalisedFit, check_l1_ratio, solve_path
 from likely.regression.preparation import Prepared, given_roles, prepare
 from likely.regression.separation import maximise
 from likely.regression.summary import alias_note, separation_note
+from likely.regression.tweedie import estimate_power
 
 F = TypeVar("F", bound=GLMFit)
 
@@ -38,6 +39,8 @@ def glm(
     intercept: bool = True,
     power: float | None = None,
     theta: float | None = None,
+    zero: str | None = None,
+    hurdle: str | None = None,
     missing: str = "raise",
     firth: bool = False,
     penalty: float = 0.0,
@@ -52,7 +55,7 @@ def glm(
         formula: A formula, or the predictors as a matrix or a frame.
         data: The formula's data, in memory, on disk or on Dask; or else the response.
         family: "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "quasibinomial",
-            "quasipoisson", "tweedie", "negative_binomial", "multinomial" or "beta".
+            "quasipoisson", "tweedie", "negative_binomial", "multinomial", "ordinal" or "beta".
         link: "identity", "log", "logit", "probit", "cloglog", "cauchit", "inverse",
             "inverse_squared" or "sqrt". The default is R's.
         weights: R's prior weights. Like the next four, a column's name or an array.
@@ -61,8 +64,10 @@ def glm(
         offset: Added to the linear predictor.
         exposure: Added as its log, for the log link.
         intercept: Whether a matrix or frame of predictors gets an intercept.
-        power: Of the mean in Tweedie's variance.
+        power: Of the mean in Tweedie's variance. By default it is estimated, between 1 and 2.
         theta: Of the negative binomial family. By default it is estimated.
+        zero: For a zero-inflated count, a formula such as "~ x" for the log odds of an extra zero.
+        hurdle: For a hurdle model of a count, a formula for the log odds that it is above zero.
         missing: "raise", or "drop" to leave out rows with a gap.
         firth: Reduce the bias of the estimates, which also keeps them finite.
         penalty: The strength of an elastic-net penalty.
@@ -78,12 +83,16 @@ def glm(
     """
     call = partial(glm, **locals())
     chosen = choose_family(family, link, power, theta)
+    if zero is not None or hurdle is not None:
+        chosen = with_zeros(chosen, zero, hurdle)
     check_l1_ratio(l1_ratio)
     check_choice("method", method, METHODS)
     if not (isinstance(penalty, (float, Real)) and 0 <= penalty < math.inf):
         raise InputError(
             f"penalty must be one number >= 0, but it is {penalty!r:.60}. See glm_path for many."
         )
+    if firth:
+        refuse_with(chosen, "firth=True")
     if firth and (penalty or not chosen.fixed_dispersion or chosen.kind.extra == "precision"):
         raise InputError(
             "firth=True needs the binomial, Poisson, negative binomial or multinomial family, "
@@ -93,9 +102,18 @@ def glm(
         weights=weights, frequencies=frequencies, offset=offset, trials=trials, exposure=exposure
     )
     with prepare(
-        formula, data, chosen, given, intercept, missing, progress, penalty > 0
+        formula,
+        data,
+        chosen,
+        given,
+        intercept,
+        missing,
+        progress,
+        penalty > 0,
+        zeros=hurdle if zero is None else zero,
     ) as prepared:
         if part := penalised_part(prepared.model, prior):
+            refuse_with(chosen, "A smooth" if prior is None else "prior=")
             if firth or penalty:
                 other = "firth=True" if firth else "penalty="
                 raise refuse_pair(other, part, "Shrink coefficients with prior= alone.")
@@ -145,12 +163,14 @@ def lm(
 
 def _fit(result: type[F], prepared: Prepared, firth: bool = False, response: int = 0) -> F:
     rows, family = prepared.rows(response), prepared.family
-    maximum = require_found(maximise(Problem(rows, family, bool(firth))), family)
+    settings: dict[str, Any] = {"firth": True} if firth else {}
+    if family.estimates_power:
+        family, maximum, settings = estimate_power(rows, family)
+    else:
+        maximum = require_found(maximise(Problem(rows, family, bool(firth))), family)
     rows.watcher = None
     family = family.at(maximum.parameters)
-    return result(
-        family, rows.model, maximum, rows, prepared.dropped, **({"firth": True} if firth else {})
-    )
+    return result(family, rows.model, maximum, rows, prepared.dropped, **settings)
 
 
 def _announce(fit: F, call: partial[Any]) -> F:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import astuple, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypedDict, Unpack, overload
@@ -14,7 +15,7 @@ from likely.data.design.model import Batch, Model, Roles
 from likely.data.design.naming import terms_named
 from likely.data.factors import Level
 from likely.errors import InputError, check_choice
-from likely.regression import design_tables, storage
+from likely.regression import design_tables, storage, tweedie
 from likely.regression.families import Family
 from likely.regression.maximum import Maximum
 from likely.regression.new_rows import over_new_rows
@@ -68,7 +69,7 @@ class RegressionFit(Fit):
         **settings: Any,
     ) -> None:
         names = model.encoder.names
-        if family.classes:
+        if family.classes and not family.parts:
             assert model.classes
             names = _by_class(names, tuple(map(str, model.classes[1:])))
         self.__dict__.update(
@@ -82,7 +83,6 @@ class RegressionFit(Fit):
             deviance=maximum.deviance,
             null_deviance=maximum.null_deviance,
             nobs=int(maximum.nobs) if maximum.nobs.is_integer() else maximum.nobs,
-            loglik=family.loglik(maximum.deviance, maximum.constant, maximum.nobs, maximum.weight),
             n_dropped=n_dropped,
         )
         self._derive(family, maximum, settings)
@@ -90,6 +90,18 @@ class RegressionFit(Fit):
     def _derive(self, family: Family, maximum: Maximum, settings: dict[str, Any]) -> None:
         """Sets the coefficients, their errors and whatever else this kind of fit has."""
         raise NotImplementedError
+
+    @functools.cached_property
+    def loglik(self) -> float:  # type: ignore[override]
+        """The log-likelihood at the estimates. Tweedie's reads the rows when it is first used."""
+        return float(self._settings.get("loglik") or self._loglik_at(self.deviance))
+
+    def _loglik_at(self, deviance: float) -> float:
+        """The log-likelihood of any model of these rows and this family."""
+        family, maximum = self._family, self._maximum
+        if family.is_compound and self._rows is not None:
+            return tweedie.Likelihood(self._rows, family, maximum).best(deviance - self.deviance)
+        return family.loglik(deviance, maximum.constant, maximum.nobs, maximum.weight)
 
     @property
     def family(self) -> str:
@@ -107,13 +119,18 @@ class RegressionFit(Fit):
         return self._family.shape if self.family == "negative_binomial" else None
 
     @property
+    def power(self) -> float | None:
+        """Of the Tweedie family, whose variance is the dispersion times mu to this power."""
+        return self._family.shape if self.family == "tweedie" else None
+
+    @property
     def precision(self) -> float | None:
         """Of the beta family, whose variance is mu (1 - mu) / (1 + precision)."""
         return self._family.shape if self._family.kind.extra == "precision" else None
 
     @property
     def classes(self) -> list[Level] | None:
-        """The reference class or failure first. None unless the response is categorical."""
+        """The reference, lowest or failing class first. None unless the response is categorical."""
         if self._model.classes is not None:
             return list(self._model.classes)
         return [0, 1] if self._family.distribution == "binomial" else None
@@ -178,9 +195,10 @@ class RegressionFit(Fit):
 
         Returns:
             An array with NaN where a predictor is missing, and a column for each class of a
-            multinomial fit. With `scale="terms"`, a DataFrame with a column for each term and the
-            rest, less any offset, in `attrs["constant"]`. Data read in batches give an iterator of
-            these, and Dask data a Dask collection.
+            multinomial or ordinal fit. With `zero=` or `hurdle=`, the link scale has a column for
+            the count and one for that part. With `scale="terms"`, a DataFrame with a column for
+            each term and the rest, less any offset, in `attrs["constant"]`. Data read in batches
+            give an iterator of these, and Dask data a Dask collection.
 
         Examples:
             >>> data = {"area": ["town", "town", "farm", "farm"], "claims": [3, 5, 1, 2]}
@@ -191,7 +209,7 @@ class RegressionFit(Fit):
             array([1.5, nan])
         """
         check_choice("scale", scale, ("response", "link", "terms"))
-        predictor, classes = self._predictor(), self._family.classes
+        predictor = self._predictor()
         if scale == "terms":
             parts = design_tables.TermParts.of(predictor, self._data, self.classes)
             return self._over(
@@ -202,7 +220,7 @@ class RegressionFit(Fit):
             values = predictor.predict(batch, scale, own)
             return batch.only_used(values) if own else values
 
-        like = np.empty((0, classes - (scale == "link")) if classes else 0)
+        like = np.empty(self._family.shape_of(scale))
         return self._over(data, offset, exposure, work, like, (), unseen, exclude)
 
     def model_matrix(self, data: Any = None) -> "pd.DataFrame":
@@ -265,7 +283,7 @@ class RegressionFit(Fit):
 
     def _offsets(self, data: Any, offset: Any, exposure: Any) -> dict[str, Any]:
         """Those that replace the fit's own, by role."""
-        if offset is not None and self._family.classes:
+        if offset is not None and self.family == "multinomial":
             raise InputError("The multinomial family takes no offset.")
         if exposure is not None and self.link != "log":
             raise InputError(f"exposure= needs the log link, but the link is {self.link!r}.")
@@ -307,12 +325,17 @@ class RegressionFit(Fit):
             )
 
     def _state(self) -> dict[str, Any]:
+        settings = self._settings
+        if self._family.is_compound:
+            # The fit is still worth saving if its rows have gone or changed.
+            with suppress(InputError, OSError):
+                settings = settings | {"loglik": self.loglik}
         return {
             "family": dict(zip(Family.__dataclass_fields__, astuple(self._family), strict=True)),
             "model": storage.model_state(self._model),
             "maximum": storage.maximum_state(self._maximum),
             "n_dropped": self.n_dropped,
-            "settings": self._settings,
+            "settings": settings,
         }
 
     @classmethod

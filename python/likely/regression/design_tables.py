@@ -8,6 +8,7 @@ import numpy as np
 
 from likely._types import Floats
 from likely.data.design.model import Batch
+from likely.data.design.parts import parts_of
 from likely.data.encoding import FormulaEncoder
 from likely.errors import InputError
 from likely.regression.predictor import Design, Predictor, used_flags
@@ -70,18 +71,22 @@ class TermParts:
 
         # As in R, a model with no intercept is not centred.
         means = np.zeros(len(coef))
-        if encoder.intercept:
+        if ones := [part.first for part in parts_of(encoder) if part.constants]:
             means = rows.reduce(sums)
-            means = means / means[0]
+            means = means / means[ones[0]]
         parts = means[:, None] * coef
         if predictor.cone is not None:
             parts[predictor.by_predictor(predictor.cone.coefficients) != 0] = np.nan
+        constant = parts.sum(axis=0)
         spans = [(k, span) for k in range(coef.shape[1]) for span in encoder.terms.values()]
         names = list(encoder.terms)
+        if predictor.family.parts:
+            centres = np.array([parts[span].sum() for span in encoder.terms.values()])
+            return cls(predictor, names, centres, constant[: predictor.family.links])
         if predictor.family.classes and classes:
             names = [f"{level}:{name}" for level in classes[1:] for name in names]
         centres = np.array([parts[span, k].sum() for k, span in spans])
-        return cls(predictor, names, centres, parts.sum(axis=0))
+        return cls(predictor, names, centres, constant)
 
     def empty(self) -> "pd.DataFrame":
         return empty_table(self.names)
@@ -91,6 +96,8 @@ class TermParts:
         # The whole prediction brings the checks of the rows.
         predictor.columns(batch, "link", own)
         coef, whole = predictor.by_predictor(predictor.coef), Design.of(batch, predictor.basis[0])
+        if predictor.family.parts:
+            coef = predictor.coef[:, None]
         values = np.empty((batch.count, len(self.names)), order="F")
         known = batch.keep
         if isinstance(encoder, FormulaEncoder):
@@ -102,7 +109,6 @@ class TermParts:
         if batch.keep is not None:
             values[~batch.keep] = np.nan
         table = _table(values, self.names, batch, own)
-        table.attrs["constant"] = (
-            self.constant.tolist() if predictor.family.classes else float(self.constant[0])
-        )
+        several = len(predictor.family.shape_of("link")) == 2
+        table.attrs["constant"] = self.constant.tolist() if several else float(self.constant[0])
         return table

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from likely._types import Floats
-from likely.errors import check_choice
-from likely.regression import summary
+from likely.errors import InputError, check_choice
+from likely.regression import summary, tweedie
 from likely.regression.inference import (
     collinearity,
     comparison,
@@ -17,6 +17,7 @@ from likely.regression.inference import (
     intervals,
     model_building,
     profiles,
+    proportional_odds,
     same_rows,
     sandwich,
 )
@@ -26,7 +27,7 @@ from likely.regression.wald_fit import WaldFit
 from likely.results.figures import PRICING, plotted_by
 from likely.results.fit import Fit
 from likely.results.report import Report
-from likely.results.wald import Estimate, chi_squared_p
+from likely.results.wald import Estimate, chi_squared_p, critical_value
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -295,6 +296,42 @@ class GLMFit(WaldFit, RefittableFit, EffectsFit):
             0.67
         """
         return hypotheses.test(self, hypothesis, value, method)
+
+    def test_proportional_odds(self) -> "pd.DataFrame":
+        """The score test that an ordinal fit's slopes are the same at every threshold.
+
+        Returns:
+            A DataFrame of `df`, `statistic` and `p_value`: first for "all" terms together, and
+            then for each term by itself.
+
+        Examples:
+            >>> data = {"x": range(12), "y": [1, 1, 2, 1, 3, 2, 1, 3, 2, 3, 2, 3]}
+            >>> table = lk.glm("y ~ x", data, family="ordinal").test_proportional_odds()
+            >>> table["df"].to_dict()
+            {'all': 1, 'x': 1}
+        """
+        return proportional_odds.test(self)
+
+    def power_interval(self, level: float = 0.95) -> Floats:
+        """Profile-likelihood limits of an estimated Tweedie power.
+
+        Args:
+            level: The confidence level.
+
+        Returns:
+            The lower and the upper limit. One that the data do not rule out is 1 or 2.
+
+        Examples:
+            >>> claims = lk.glm("y ~ 1", {"y": [0, 0, 0, 0.3, 1.1, 2.6, 0, 7.9, 0.7]}, "tweedie")
+            >>> lower, upper = claims.power_interval()
+            >>> bool(lower < claims.power < upper)
+            True
+        """
+        if self.power_se is None:
+            raise InputError("power_interval needs family='tweedie' with no power= given.")
+        self._require_likelihood("A profile interval")
+        own = tweedie.Likelihood(self._data, self._family, self._maximum)
+        return tweedie.power_limits(own, self.loglik, self.power_se, critical_value(level))
 
     def score(self, coef: Any = None) -> Floats:
         """The gradient of the log-likelihood.

@@ -104,6 +104,19 @@ class Problem(NamedTuple):
     targets: Floats | None = None
     penalty: Quadratic | None = None
 
+    def at(self, last: Maximum) -> "Problem":
+        """The same problem, which starts any extra parameter near where `last` left it."""
+        if not (self.family.parts and last.parameters):
+            return self
+        return self._replace(family=self.family.at(last.parameters).restarted())
+
+    def resumed(
+        self, last: Maximum, separating: Floats | None = None, separation_ruled_out: bool = False
+    ) -> Maximum:
+        """A solution that starts from `last`, if that got anywhere."""
+        start = last.coef if len(last.coef) else None
+        return self.at(last).solve(start, separating, separation_ruled_out)
+
     def solve(
         self,
         start: Floats | None = None,

@@ -120,7 +120,69 @@ class OneMean(Means):
         return y[:, None]
 
     def deviance(self, y: Floats, mean: Floats, weights: Floats) -> float:
-        return float(weights @ self.family.native.unit_deviance(y[:, 0], mean[:, 0]))
+        native = self.family.of_the_mean.native
+        return float(weights @ native.unit_deviance(y[:, 0], mean[:, 0]))
+
+
+class TwoPartMean(OneMean):
+    """The overall mean of a zero-inflated or hurdle model. Its log is a sum of one function of
+    each predictor, and its limits are symmetric on the log scale."""
+
+    @np.errstate(all="ignore")
+    def _logs(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        """The two functions and their first and second derivatives, each shaped like `eta`."""
+        from scipy.special import expit, log_expit
+
+        sign = 1 if self.family.zeros == "hurdle" else -1
+        count, odds = eta[:, 0], sign * eta[:, 1]
+        own = count, np.ones_like(count), np.zeros_like(count)
+        if sign > 0:
+            # Beyond these the mean of the positive counts is 1, or that of all.
+            held, theta = np.clip(count, -100, 300), self.family.shape or np.inf
+            mean = np.exp(held)
+            loss = mean if theta == np.inf else theta * np.log1p(mean / theta)
+            slope, ratio = mean / (1 + mean / theta), 1 / np.expm1(loss)
+            curvature = ratio * slope * ((1 + ratio) * slope - 1 / (1 + mean / theta))
+            own = np.maximum(count, -100) - np.log(-np.expm1(-loss)), 1 - ratio * slope, curvature
+        other = log_expit(odds), sign * expit(-odds), -expit(odds) * expit(-odds)
+        value, first, second = map(np.column_stack, zip(own, other, strict=True))
+        return value, first, second
+
+    @np.errstate(all="ignore")
+    def of(self, eta: Floats) -> Floats:
+        logs = self._logs(eta)[0]
+        # A factor that is 0 decides, whatever becomes of the other.
+        return np.where((logs == -np.inf).any(axis=1), 0, np.exp(logs.sum(axis=1)))[:, None]
+
+    def slopes(self, eta: Floats, mean: Floats) -> Floats:
+        return np.where(mean == 0, 0, mean * self._logs(eta)[1])[:, None]
+
+    def curvatures(self, eta: Floats, mean: Floats, move: Floats) -> Floats:
+        _, first, second = self._logs(eta)
+        own = first * (first * move).sum(axis=1, keepdims=True) + second * move
+        return np.where(mean == 0, 0, mean * own)[:, None]
+
+    def in_the_limit(self, eta: Floats, limits: Limits) -> Floats:
+        return self.of(eta + limits([(1, 0), (2, 0)]))
+
+    def intervals(
+        self, eta: Floats, mean: Floats, covariance: Floats, critical: float
+    ) -> Intervals:
+        centre, slopes = self.link(eta, mean)
+        se = _errors(slopes, covariance)
+        return Intervals(mean, mean * se, *self.limits(centre, critical * se))
+
+    @np.errstate(all="ignore")
+    def link(self, eta: Floats, mean: Floats) -> tuple[Floats, Floats]:
+        return np.log(mean), self.slopes(eta, mean) / mean[:, :, None]
+
+    def limits(self, centre: Floats, margin: Floats) -> tuple[Floats, Floats]:
+        return np.exp(centre - margin), np.exp(centre + margin)
+
+
+def _errors(slopes: Floats, covariance: Floats) -> Floats:
+    """The standard errors of functions of each row's predictors, which have these slopes."""
+    return np.sqrt(np.maximum(np.einsum("nca,nca->nc", slopes @ covariance, slopes), 0))
 
 
 class ClassMeans(Means):
@@ -160,7 +222,7 @@ class ClassMeans(Means):
         self, eta: Floats, mean: Floats, covariance: Floats, critical: float
     ) -> Intervals:
         centre, slopes = self.link(eta, mean)
-        se = np.sqrt(np.maximum(np.einsum("nca,nca->nc", slopes @ covariance, slopes), 0))
+        se = _errors(slopes, covariance)
         return Intervals(mean, mean * (1 - mean) * se, *self.limits(centre, critical * se))
 
     def link(self, eta: Floats, mean: Floats) -> tuple[Floats, Floats]:
@@ -181,5 +243,69 @@ class ClassMeans(Means):
             return float(-2 * weights @ np.log(np.where(y > 0, mean, 1)).sum(axis=1))
 
 
+class RankMeans(ClassMeans):
+    """The probability of each ordered class. The predictors are x'b and then the thresholds."""
+
+    def _cumulative(self, cuts: Floats, order: int) -> Floats:
+        """The inverse link or a derivative, with a column before and after for the two ends."""
+        values = self.family.native.inverse_link(cuts.ravel(), order).reshape(cuts.shape)
+        values = np.where(np.isinf(cuts), (order == 0) & (cuts > 0), values)
+        return np.pad(values, [(0, 0), (1, 1)], constant_values=[(0, 0), (0, order == 0)])
+
+    @np.errstate(all="ignore")
+    def _between(self, cuts: Floats) -> Floats:
+        # A difference within the upper tail needs that tail itself.
+        if self.family.link == "cloglog":
+            above = np.pad(
+                np.exp(-np.exp(cuts)), [(0, 0), (1, 1)], constant_values=[(0, 0), (1, 0)]
+            )
+        else:
+            above = self._cumulative(-cuts[:, ::-1], 0)[:, ::-1]
+        below = self._cumulative(cuts, 0)
+        return np.abs(np.where(below[:, 1:] < above[:, :-1], np.diff(below), np.diff(above)))
+
+    @staticmethod
+    def _cuts(eta: Floats) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return eta[:, 1:] - eta[:, :1]
+
+    def _chained(self, by_cut: Floats) -> Floats:
+        """From the derivative of each cumulative probability in its own cut."""
+        unit = np.eye(self.count, self.count - 1)
+        own = (unit - np.roll(unit, 1, axis=0)) * by_cut[:, None, 1:-1]
+        return np.concatenate([-own.sum(axis=2, keepdims=True), own], axis=2)
+
+    def _finite_cuts(self, eta: Floats, mean: Floats) -> Floats:
+        """Under separation the predictors may be infinite, but the means still tell the cuts."""
+        cuts = self._cuts(eta)
+        if np.isfinite(eta).all():
+            return cuts
+        below = mean.cumsum(axis=1)[:, :-1]
+        known, places = np.unique(below, return_inverse=True)
+        link = self.family.native.link
+        found = [link(p) if 0 < p < 1 - 1e-15 else np.inf * (p - 0.5) for p in known.tolist()]
+        return np.where(np.isfinite(cuts), cuts, np.array(found)[places].reshape(cuts.shape))
+
+    def of(self, eta: Floats) -> Floats:
+        return self._between(self._cuts(eta))
+
+    def slopes(self, eta: Floats, mean: Floats) -> Floats:
+        return self._chained(self._cumulative(self._finite_cuts(eta, mean), 1))
+
+    def curvatures(self, eta: Floats, mean: Floats, move: Floats) -> Floats:
+        second = self._cumulative(self._finite_cuts(eta, mean), 2)
+        return self._chained(second * np.pad(self._cuts(move), [(0, 0), (1, 1)]))
+
+    def in_the_limit(self, eta: Floats, limits: Limits) -> Floats:
+        return self._between(self._cuts(eta) + limits([(t + 2, 1) for t in range(self.count - 1)]))
+
+    @np.errstate(all="ignore")
+    def link(self, eta: Floats, mean: Floats) -> tuple[Floats, Floats]:
+        rest = np.where((mean == 0) | (mean == 1), np.nan, 1 - mean)
+        return np.log(mean / rest), self.slopes(eta, mean) / (mean * rest)[:, :, None]
+
+
 def means_of(family: Family) -> Means:
+    if family.parts:
+        return TwoPartMean(family) if family.zeros else RankMeans(family)
     return ClassMeans(family) if family.classes else OneMean(family)

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 def ratio_name(family: Family) -> str:
     """What the exponential of a coefficient means."""
+    if family.zeros or (family.thresholds and family.link == "cloglog"):
+        # Rates in one part and odds in the other; or the inverse of a hazard ratio.
+        return "ratio"
     if family.link == "logit":
         return "odds_ratio"
     if family.link == "cloglog":

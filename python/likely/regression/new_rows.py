@@ -116,7 +116,11 @@ def _as_table(model: Model, data: Any, given: dict[str, Any]) -> tuple[Any, dict
         return {k: _repeated(v, rows) if _is_single(v) else v for k, v in data.items()}, given
     if is_streamed(data) or is_frame(data) or getattr(getattr(data, "dtype", None), "names", None):
         return data, given
-    if formula.response is None and np.ndim(data) == 2 and np.shape(data)[1] == len(formula.terms):
+    if (
+        formula.response is None
+        and np.ndim(data) == 2
+        and np.shape(data)[1] == len(formula.predictors)
+    ):
         return dict(zip(formula.predictors, np.asarray(data).T, strict=True)), given
     raise InputError(f"Prediction needs a frame with the columns {list(formula.predictors)}.")
 

@@ -9,7 +9,7 @@ import numpy as np
 from likely._native import core
 from likely._types import Floats
 from likely.errors import ConvergenceError, InputError
-from likely.regression.families import Family
+from likely.regression.families import Family, refuse_with
 from likely.regression.inference.effects import EffectsFit
 from likely.regression.maximum import Maximum, require_found
 from likely.regression.refittable import RefittableFit
@@ -115,6 +115,7 @@ def solve_path(
 
     The penalty is on each coefficient times its column's entry in `scales`.
     """
+    refuse_with(family, "A penalty")
     try:
         shared, fits = core.glm.solve_path(
             rows.source,

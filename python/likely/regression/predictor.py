@@ -21,7 +21,7 @@ from likely.regression.bad_values import check_prediction
 from likely.regression.cone import Cone
 from likely.regression.families import Family
 from likely.regression.means import Intervals, Means, means_of
-from likely.regression.separation import along
+from likely.regression.separation import along, by_predictor, owners
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -139,7 +139,14 @@ class Predictor:
 
     def by_predictor(self, coef: Floats) -> Floats:
         """A vector like the coefficients, with a column for each linear predictor."""
-        return coef.reshape(self.family.predictors, -1).T
+        return by_predictor(self.family, coef)
+
+    def gathered(self, gradients: Floats) -> Floats:
+        """Gradients in the coefficients, from a last axis with every column for each predictor."""
+        if not self.family.parts:
+            return gradients
+        columns = np.arange(len(self.coef))
+        return gradients[..., owners(self.family) * len(columns) + columns]
 
     def free_directions(self) -> list[Floats | None]:
         """A blend of the aliased directions and one of the separating ones, `by_predictor`.
@@ -171,7 +178,12 @@ class Predictor:
         return Combinations(centred @ self.coef, limit, aliased, self.in_basis(centred))
 
     def describe(
-        self, batch: Batch, quantity: str, separating: Floats | None = None, own: bool = True
+        self,
+        batch: Batch,
+        quantity: str,
+        separating: Floats | None = None,
+        own: bool = True,
+        extras: bool = False,
     ) -> Floats:
         """One of the core's quantities for each row. The fit's `own` rows are fingerprinted."""
         basis = core.glm.Basis(*self.basis)
@@ -185,15 +197,18 @@ class Predictor:
             separating=separating,
             inverse=inverse,
             measure=own,
+            extras=extras,
             effects=self.effects,
             tables=[] if inverse is None else list(self.tables),
         )
         return batch.describe(request, quantity)
 
     def predict(self, batch: Batch, scale: str, own: bool, check: bool = True) -> Floats:
-        """One value a row, or for a family of classes one a class."""
-        values = self.columns(batch, scale, own, check)
-        return values if self.family.classes else values[:, 0]
+        """One value a row, or one for each of the family's `labels`."""
+        return self._shown(self.columns(batch, scale, own, check), scale)
+
+    def _shown(self, values: Floats, scale: str) -> Floats:
+        return values if len(self.family.shape_of(scale)) == 2 else values[:, 0]
 
     def columns(self, batch: Batch, scale: str, own: bool, check: bool = True) -> Floats:
         """A column for each mean, or on the link scale for each linear predictor."""
@@ -204,7 +219,7 @@ class Predictor:
         if self.cone is not None:
             limits = functools.partial(self._limits, batch, values)
             if scale == "link":
-                return values + limits([(k + 1, 0) for k in range(self.family.predictors)])
+                return values + limits([(k + 1, 0) for k in range(self.family.width)])
             values = self.means.in_the_limit(values, limits)
         if own and scale == "response" and self.family.distribution == "binomial":
             np.minimum(values, 1, out=values)
@@ -230,12 +245,12 @@ class Predictor:
     ) -> Iterator[tuple[Indices, Floats]]:
         """Runs of the rows that some direction moves by more than its floor, with their moves."""
         centre, blend = self.basis[0], _blend(directions / floors)
-        moved = (np.abs(along(batch, centre, blend[:, None])) > 0.1).any(axis=(1, 2))
+        moved = (np.abs(along(batch, self.family, centre, blend[:, None])) > 0.1).any(axis=(1, 2))
         moving = np.flatnonzero(moved & ~np.isnan(values[:, 0]))
-        run = _RUN_CELLS // (directions.size // len(centre)) + 1
+        run = _RUN_CELLS // (directions.shape[1] * self.family.width) + 1
         for first in range(0, len(moving), run):
             part = moving[first : first + run]
-            yield part, along(batch.take(part), centre, directions)
+            yield part, along(batch.take(part), self.family, centre, directions)
 
     def _limits(self, batch: Batch, values: Floats, pairs: list[tuple[int, int]]) -> Floats:
         """Where each row's predictor for one class less another's goes, a column for each pair."""
@@ -270,11 +285,10 @@ class Predictor:
             else:
                 part = self.means.intervals(eta[run], fit[run], covariance, critical)
             found.se[run], found.lower[run], found.upper[run] = part[1:]
-        if not self.family.classes:
-            found = Intervals(*(values[:, 0] for values in found))
+        found = Intervals(*(self._shown(values, scale) for values in found))
         if noise is not None:
             found = Intervals.symmetric(found.fit, np.sqrt(found.se**2 + noise), critical)
-        elif np.isnan(found.lower.min(initial=0)) and not self.family.classes:
+        elif np.isnan(found.lower.min(initial=0)) and not self.family.is_multivariate:
             variance = self.describe(batch, "variance", own=False)[:, 0]
             outside = np.isnan(found.lower) & np.isfinite(eta[:, 0] + variance * critical)
             if outside.any():
@@ -289,7 +303,7 @@ class Predictor:
 
     def _covariances(self, batch: Batch, fit: Floats) -> Iterator[tuple[Any, Floats]]:
         """Those of the predictors, for rows that include all that have a `fit`."""
-        if self.family.predictors == 1:
+        if self.family.width == 1:
             yield slice(None), self.describe(batch, "variance", own=False)[:, :, None]
             return
         rows = np.flatnonzero(~np.isnan(fit).all(axis=1))
@@ -298,7 +312,7 @@ class Predictor:
 
     def class_covariances(self, batch: Batch, rows: Indices) -> Iterator[tuple[slice, Floats]]:
         """The covariance of the predictors of each of `rows`, a run of them at a time."""
-        k = self.family.predictors
+        k = self.family.width
         length = _RUN_CELLS // (k * k) + 1
         for first in range(0, len(rows), length):
             run = slice(first, first + length)

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from likely.data.design.learn import Response, learn_model
+from likely.data.design.learn import Response, Second, learn_model
 from likely.data.design.model import NO_ROWS, Model, Roles
+from likely.data.design.parts import parts_of
 from likely.data.encoding import MatrixEncoder
 from likely.data.formula import (
     MOST_COEFFICIENTS,
@@ -21,7 +22,7 @@ from likely.data.progress import Progress
 from likely.data.sources import is_streamed, open_table
 from likely.data.streams import Sample, Stream
 from likely.errors import InputError, check_choice
-from likely.regression.families import Family
+from likely.regression.families import Family, refuse_with
 from likely.regression.rows import MemoryRows, Rows, StreamedRows
 
 # Fits of fewer rows end before a progress bar would appear.
@@ -106,9 +107,50 @@ def _has_columns(design: Any) -> bool:
 
 def _response_of(family: Family) -> Response:
     kind = family.distribution
-    return Response(
-        family.name, kind == "binomial", kind == "multinomial", several=family.is_linear
-    )
+    classes = kind in ("multinomial", "ordinal")
+    return Response(family.name, kind == "binomial", classes, kind == "ordinal", family.is_linear)
+
+
+def _second(
+    label: str, text: Any, first: Formula | None, table: Frame | Stream, taken: Collection[str]
+) -> Second:
+    """The formula of `zero=` or `hurdle=`. The columns `taken` are not among those of a dot."""
+    if not (isinstance(text, str) and text.lstrip().startswith("~")):
+        raise InputError(
+            f"{label}= takes a formula with no response, such as '~ x' or '~ 1', "
+            f"but it is {text!r:.60}."
+        )
+    response = first.response.columns if first and first.response else ()
+    names = table.names if first else ()
+    others = [n for n in data_columns(table) if n not in (*taken, *response)] if first else ["(X)"]
+    formula = read_formula(f"`({label})` {text.strip()}", names, tuple(others))
+    if formula.offsets:
+        raise InputError(
+            f"{label}= takes no offset(), which enters only the count. Make it a term."
+        )
+    if formula.groups:
+        raise InputError(f"A random or absorbed term does not go with {label}=. Leave it out.")
+    if not (formula.terms or formula.intercept):
+        raise InputError(f"{label}= needs an intercept or a term, such as '~ 1'.")
+    if first is None and formula.predictors not in ((), ("(X)",)):
+        raise InputError(
+            f"X has no names, so {label}= must be '~ 1', or '~ .' for all its columns."
+        )
+    if first:
+        require_columns(list(formula.predictors), names)
+    return Second(label, formula)
+
+
+def _with_parts(family: Family, model: Model) -> Family:
+    """The family, with the columns of each of its linear predictors."""
+    parts = parts_of(model.encoder)
+    if family.zeros:
+        return replace(family, parts=tuple((p.first, p.end, bool(p.constants)) for p in parts))
+    family = replace(family, classes=len(model.classes or ()))
+    if not (cuts := family.thresholds):
+        return family
+    thresholds = ((t, t + 1, True) for t in range(cuts))
+    return replace(family, parts=((cuts, parts[0].end, False), *thresholds))
 
 
 def prepare(
@@ -121,10 +163,12 @@ def prepare(
     progress: bool | None,
     penalised: bool = False,
     reserved: Collection[str] = (),
+    zeros: str | None = None,
 ) -> Prepared:
     """`design` is a formula with its data, or a matrix or frame of predictors with the response.
 
-    The `reserved` columns are predictors only if a formula names them.
+    The `reserved` columns are predictors only if a formula names them. `zeros` is the formula of
+    the family's second part.
     """
     check_choice("missing", missing, ("raise", "drop"))
     table, places = _open(design, data, roles)
@@ -150,6 +194,19 @@ def prepare(
         )
         require_columns(named, table.names)
     _check_roles(family, roles, formula)
+    if family.name == "ordinal" and not (formula.intercept if formula else intercept):
+        raise InputError(
+            "family='ordinal' does not go with leaving out the intercept, whose place the "
+            "thresholds take. Leave it in."
+        )
+    if formula and (formula.random or (formula.groups and not family.estimates_power)):
+        refuse_with(family, "A random or absorbed term")
+    second = None
+    if family.zeros:
+        taken = {*filter(None, places.values()), *reserved}
+        second = _second(family.zeros, zeros, formula, table, taken)
+        named = list(dict.fromkeys([*named, *(second.formula.predictors if formula else ())]))
+    response = _response_of(family)
     own = Roles(places, named, missing == "drop")
     most = MOST_PENALISED if penalised and isinstance(table, Frame) else MOST_COEFFICIENTS
 
@@ -162,7 +219,7 @@ def prepare(
         formula is None
         and not own.drop
         and "trials" not in places
-        and family.distribution != "multinomial"
+        and not (response.classes or second)
         and getattr(table.given["y"], "ndim", 0) == 1
     ):
         # A matrix and a numeric response leave nothing to learn.
@@ -171,11 +228,11 @@ def prepare(
         encoder = MatrixEncoder(table.given["X"].shape[1], bool(intercept), most)
         return Prepared(family, Model(encoder, own), table, 0, None, watcher)
     try:
-        model, scan = learn_model(formula, bool(intercept), _response_of(family), own, table, most)
+        model, scan = learn_model(formula, bool(intercept), response, own, table, most, second)
     except BaseException:
         if watcher is not None:
             watcher.close()
         raise
-    if family.distribution == "multinomial":
-        family = replace(family, classes=len(model.classes or ()))
+    if response.classes or second:
+        family = _with_parts(family, model)
     return Prepared(family, model, table, scan.dropped, scan.sample, watcher)

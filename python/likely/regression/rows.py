@@ -100,6 +100,23 @@ class MemoryRows(Rows):
         return sums
 
 
+class SampledRows(Rows):
+    """A share of a fit's rows, on which the solver tries a start."""
+
+    def __init__(self, source: "core.glm.Source") -> None:
+        self._source = source
+
+    @property
+    def source(self) -> "core.glm.Source":
+        return self._source
+
+    def verify(self, fingerprint: int | None) -> None:
+        pass
+
+    def refusal(self, family: Family) -> InputError:
+        return InputError(NO_ROWS)
+
+
 class StreamedRows(Rows):
     """Every pass over the stream checks for itself that the rows are the same."""
 

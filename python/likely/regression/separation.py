@@ -6,25 +6,51 @@ must leave those rows alone, so it lies in their null space. There the candidate
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from likely._native import core
-from likely._types import Floats
+from likely._types import Floats, Indices
 from likely.data.blocks import Coded
 from likely.data.design.model import Batch
 from likely.regression.cone import Cone, distinct_rows, lean, unit_rows, widest_direction
 from likely.regression.families import Family
 from likely.regression.maximum import Maximum, Problem
+from likely.regression.restarts import rivals
 from likely.regression.rows import MemoryRows
 
 # Below this many rows, finding an empty level by fitting costs next to nothing.
 _MANY_ROWS = 20_000
 _PROJECTED_CELLS = 4_000_000
+_FOUND = ("converged", "boundary", "separated")
 
 
 def maximise(problem: Problem, start: Floats | None = None) -> Maximum:
+    best = _maximise_from(problem, start)
+    if problem.family.zeros != "zero" or problem.constraints is not None:
+        return best
+    for rival in rivals(problem, best):
+        found = _maximise_from(problem.at(rival), rival.coef)
+        if found.status in _FOUND and (best.status not in _FOUND or found.deviance < best.deviance):
+            best = found
+    return best._replace(status="boundary") if _has_no_extra_zeros(problem, best) else best
+
+
+def _has_no_extra_zeros(problem: Problem, maximum: Maximum) -> bool:
+    """Whether all that is infinite is the log odds of an extra zero, which falls in every row."""
+    family, separating, cone = problem.family, maximum.separating, maximum.cone
+    if cone is None or separating is None or cone.coefficients[: family.parts[1][0]].any():
+        return False
+
+    def any_remains(batch: Batch) -> bool:
+        moves = along(batch, family, [0.0] * len(separating), separating)[:, 2]
+        return bool((batch.only_used(moves) > -0.5).any())
+
+    return not problem.rows.reduce(any_remains)
+
+
+def _maximise_from(problem: Problem, start: Floats | None) -> Maximum:
     maximum, separating = _set_aside(problem, start)
     if separating is None:
         return maximum
@@ -51,7 +77,7 @@ def _set_aside(problem: Problem, start: Floats | None) -> tuple[Maximum, Floats 
         else:
             new = [maximum.divergence]
         separating = np.column_stack(new if separating is None else [separating, *new])
-        maximum, masked = problem.solve(maximum.coef, separating), maximum.masked
+        maximum, masked = problem.resumed(maximum, separating), maximum.masked
     return maximum, separating
 
 
@@ -86,8 +112,7 @@ def _settle(problem: Problem, maximum: Maximum, separating: Floats) -> Maximum:
 
 def _refit(problem: Problem, last: Maximum, separator: Floats | None) -> Maximum:
     """A fit that is known to be finite."""
-    start = last.coef if len(last.coef) else None
-    return problem.solve(start, separator, separation_ruled_out=True)
+    return problem.resumed(last, separator, separation_ruled_out=True)
 
 
 def _empty_levels(problem: Problem) -> Floats | None:
@@ -229,15 +254,63 @@ def _kernel(rows: Floats) -> tuple[list[int], list[int], Floats]:
     return kept, others, kernel
 
 
-def along(batch: Batch, centre: list[float], directions: Floats) -> Floats:
-    """How far each direction moves each class's predictor, shape (rows, classes, directions).
-    A single predictor counts as the second of two classes."""
-    basis, width = core.glm.Basis(centre, (), None), len(centre)
-    moves = [
-        core.glm.multiply(batch.rows, basis, directions[j : j + width])
-        for j in range(0, len(directions), width)
-    ]
+def owners(family: Family) -> Indices:
+    """The linear predictor of each coefficient, in a family of parts."""
+    own = np.empty(family.columns, dtype=np.intp)
+    for k, (first, end, _) in enumerate(family.parts):
+        own[first:end] = k
+    return own
+
+
+def by_predictor(family: Family, coef: Floats) -> Floats:
+    """Values for the coefficients, with a row for each column and then an axis of predictors."""
+    if not family.parts:
+        runs = family.predictors
+        return coef.reshape(runs, len(coef) // runs, *coef.shape[1:]).swapaxes(0, 1)
+    spread = np.zeros((len(coef), family.width, *coef.shape[1:]))
+    spread[np.arange(len(coef)), owners(family)] = coef
+    return spread
+
+
+def along(batch: Batch, family: Family, centre: list[float], directions: Floats) -> Floats:
+    """How far each direction moves each predictor, shape (rows, 1 + predictors, directions).
+    A constant 0 comes first, as the predictor of a reference class."""
+    basis, each = core.glm.Basis(centre, (), None), by_predictor(family, directions)
+    moves = [core.glm.multiply(batch.rows, basis, each[:, k]) for k in range(family.width)]
     return np.stack([np.zeros_like(moves[0]), *moves], axis=1)
+
+
+def _sides(family: Family, y: Floats) -> list[tuple[Any, Any, Any]]:
+    """The ways in which a row of a family of parts can run to a limit, as the core has them: the
+    predictor that rises, the one that falls behind it, and the rows that allow it."""
+    if cuts := family.thresholds:
+        rank = y.astype(np.intp)
+        return [(np.minimum(rank + 2, cuts + 1), 1, rank < cuts), (1, rank + 1, rank > 0)]
+    if family.zeros == "hurdle":
+        return [(2, 0, y > 0), (0, 2, y == 0), (0, 1, y == 1)]
+    return [(2, 0, y == 0), (0, 1, y == 0), (0, 2, True)]
+
+
+def _masked_sides(
+    batch: Batch, family: Family, centre: list[float], separating: Floats
+) -> tuple[Indices, Indices, Indices]:
+    """The rows that the directions take to a limit, each with the two predictors that part."""
+    moves, at = along(batch, family, centre, separating), np.arange(batch.count)
+    used = batch.model.roles.used(batch.frame)
+    open_rows = np.ones(batch.count, dtype=bool) if used is None else used.copy()
+    found: list[list[Indices]] = []
+    for k, (up, down, allowed) in enumerate(
+        _sides(family, np.where(open_rows, batch.columns["y"], 0))
+    ):
+        if k == 2 and family.zeros == "zero":
+            # A zero that is fitted exactly does not care whether extra zeros vanish.
+            open_rows[np.concatenate([each[0] for each in found])] = False
+        rows = np.flatnonzero(
+            (moves[at, up] - moves[at, down] > 0.5).any(axis=1) & allowed & open_rows
+        )
+        found.append([rows, *(np.broadcast_to(each, len(at))[rows] for each in (up, down))])
+    rows, own, others = map(np.concatenate, zip(*found, strict=True))
+    return rows, own, others
 
 
 def _project(
@@ -249,7 +322,9 @@ def _project(
         family.native, basis, "basis", np.zeros(len(separating)), separating=separating
     )
     y, used = batch.columns["y"], batch.model.roles.used(batch.frame)
-    if family.classes:
+    if family.parts:
+        rows, own, others = _masked_sides(batch, family, centre, separating)
+    elif family.classes:
         rows, others = np.nonzero(batch.describe(request, "mean") == 0)
         own = y[rows].astype(np.intp)
     else:
@@ -260,10 +335,10 @@ def _project(
         own = np.where(y[rows] == 0, family.native.towards_zero > 0, 1).astype(np.intp)
         others = 1 - own
     found, shortest = [np.zeros((0, free.shape[1]))], np.inf
-    run = _PROJECTED_CELLS // (free.size // len(centre) + 1) + 1
+    run = _PROJECTED_CELLS // (free.shape[1] * family.width + 1) + 1
     for first in range(0, len(rows), run):
         part = slice(first, first + run)
-        moves = along(batch.take(rows[part]), centre, free)
+        moves = along(batch.take(rows[part]), family, centre, free)
         at = np.arange(len(moves))
         margins = moves[at, own[part]] - moves[at, others[part]]
         margins[np.abs(margins) <= _NOISE] = 0

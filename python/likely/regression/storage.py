@@ -8,6 +8,7 @@ import numpy as np
 from likely._native import core
 from likely.data.design.groups import Grouping, Levels, group_codings
 from likely.data.design.model import Model, Roles
+from likely.data.design.parts import Encoder, parts_of, with_second, with_thresholds
 from likely.data.encoding import Coding, FormulaEncoder, MatrixEncoder
 from likely.data.formula import MOST_PENALISED, Formula, formula_of_columns, parse_formula
 from likely.regression.cone import Cone, Part
@@ -28,20 +29,28 @@ _NUMBERS = (
 
 
 def model_state(model: Model) -> dict[str, Any]:
-    encoder = model.encoder
+    first, *others = parts_of(model.encoder)
     state: dict[str, Any] = {
-        "intercept": encoder.intercept,
         "roles": dict(model.roles.places),
         "classes": model.classes,
         "counts_failures": model.counts_failures,
         "responses": model.responses,
         "chosen": model.chosen,
     }
+    if model.groups:
+        state["groups"] = _groups_state(model)
+    if others:
+        state["second"] = {"label": others[0].prefix[:-1], **_encoder_state(others[0].encoder)}
+    elif first.encoder is not model.encoder:
+        state["thresholds"] = True
+    return state | _encoder_state(first.encoder)
+
+
+def _encoder_state(encoder: Encoder) -> dict[str, Any]:
+    state = {"intercept": encoder.intercept}
     if isinstance(encoder, MatrixEncoder):
         return state | {"width": encoder.width}
     formula = encoder.formula
-    if model.groups:
-        state["groups"] = _groups_state(model)
     return state | {
         "formula": formula.text if formula.response else None,
         "columns": formula.others if formula.response else formula.predictors,
@@ -75,8 +84,8 @@ def _groupings_from(state: dict[str, Any], formula: Formula) -> list[Grouping]:
     ]
 
 
-def model_from(state: dict[str, Any]) -> Model:
-    encoder: FormulaEncoder | MatrixEncoder
+def _encoder_from(state: dict[str, Any]) -> Encoder:
+    encoder: Encoder
     if "width" in state:
         encoder = MatrixEncoder(int(state["width"]), bool(state["intercept"]), MOST_PENALISED)
     else:
@@ -90,6 +99,15 @@ def model_from(state: dict[str, Any]) -> Model:
         states = {each["call"]: each["learnt"] for each in state["bases"]}
         codings = {v.key: Coding(**coding) for v, coding in pairs}
         encoder = FormulaEncoder(formula, states, codings, MOST_PENALISED)
+    return encoder
+
+
+def model_from(state: dict[str, Any]) -> Model:
+    encoder = _encoder_from(state)
+    if second := state.get("second"):
+        encoder = with_second(encoder, _encoder_from(second), second["label"])
+    elif state.get("thresholds"):
+        encoder = with_thresholds(encoder, state["classes"])
     roles = Roles(dict(state["roles"]), (), False)
     groups = []
     if isinstance(encoder, FormulaEncoder) and encoder.formula.groups:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from likely.data.design.parts import parts_of
 from likely.errors import InputError, listing
 from likely.regression.base import RegressionFit
 from likely.regression.inference.sandwich import lost_errors_note
@@ -22,10 +23,17 @@ def model_facts(fit: RegressionFit) -> dict[str, object]:
     facts: dict[str, object] = {}
     if model.encoder.formula and model.encoder.formula.response:
         facts["Formula"] = " ".join(model.encoder.formula.text.split())
+    for part in parts_of(model.encoder)[1:]:
+        own = part.encoder.formula
+        text = own.text.partition("~")[2] if own else "." if part.encoder.terms else "1"
+        facts[f"{part.prefix[:-1].capitalize()} part"] = " ".join(["~", *text.split()])
     for role, place in model.roles.places.items():
         if role != "y":
             facts[role.capitalize()] = place or "given as an array"
-    if fit._family.classes and classes:
+    if fit._family.thresholds and classes:
+        shown = classes if len(classes) < 9 else [*classes[:3], "...", classes[-1]]
+        facts["Classes"] = " < ".join(map(str, shown))
+    elif fit._family.classes and classes:
         facts["Reference class"] = classes[0]
     elif classes:
         counted = model.counts_failures or "trials" in model.roles.places
@@ -44,10 +52,15 @@ def report(fit: WaldFit, level: float, max_rows: int | None) -> Report:
     facts = model_facts(fit)
     facts["Deviance"] = f"{show(fit.deviance)} on {show(fit.df_resid)} degrees of freedom"
     facts["Null deviance"] = fit.null_deviance
-    facts["Dispersion"] = "1 (fixed)" if family.fixed_dispersion else fit.dispersion
+    if family.native.saturated:
+        facts["Dispersion"] = "1 (fixed)" if family.fixed_dispersion else fit.dispersion
     if fit.theta is not None:
         error = "fixed" if fit.theta_se is None else f"se {show(fit.theta_se)}"
         facts["Theta"] = f"{show(fit.theta)} ({error})"
+    if fit.precision is not None:
+        facts["Precision"] = f"{show(fit.precision)} (se {show(fit.precision_se)})"
+    if fit.power_se is not None:
+        facts["Power"] = f"{show(fit.power)} (se {show(fit.power_se)})"
     if not math.isnan(fit.loglik):
         facts |= {"Log-likelihood": fit.loglik, "AIC": fit.aic, "BIC": fit.bic}
     if "errors" in fit._settings:
@@ -104,9 +117,11 @@ def alias_note(fit: WaldFit) -> str:
 
 
 def separation_note(fit: WaldFit) -> str:
-    remedy = " Use firth=True for finite estimates, or" if fit._family.fixed_dispersion else " Use"
+    has_firth = fit._family.fixed_dispersion and not fit._family.parts
+    remedy = " Use firth=True for finite estimates, or" if has_firth else " Use"
+    vanish = ", or have no extra zeros" * (fit._family.zeros == "zero")
     return (
-        f"Separation: some rows can be fitted exactly, so there is no finite estimate of "
+        f"Separation: some rows can be fitted exactly{vanish}, so there is no finite estimate of "
         f"{listing(fit.infinite)}. The other figures are their limits, and a NaN may go to either "
         f"infinity.{remedy} confint(method='profile') for one-sided intervals."
     )
@@ -116,6 +131,21 @@ def _notes(fit: WaldFit) -> list[str]:
     notes = [alias_note(fit)] if fit.aliased else []
     if fit.status == "separated":
         notes.append(separation_note(fit))
+    if fit.status == "boundary" and fit.infinite:
+        notes.append(
+            "There are no excess zeros: the most likely probability of an extra zero is 0 in "
+            "every row, so this is the fit without zero=."
+        )
+    if fit._family.zeros == "hurdle" and fit.theta_se is not None and (fit.theta or 1) < 2e-8:
+        notes.append(
+            "Theta is at its lower limit: the positive counts follow a logarithmic series, and the "
+            "count's intercept falls without end as theta does. The other figures are their limits."
+        )
+    if fit.power_se is not None and math.isnan(fit.power_se):
+        near = "family='gamma'" if (fit.power or 0) > 1.5 else "family='quasipoisson'"
+        notes.append(
+            f"The power is at the edge of its range, so it has no standard error. Try {near}."
+        )
     if fit.theta == math.inf:
         notes.append(
             "Theta is infinite: the counts vary no more than Poisson counts, "

@@ -117,11 +117,32 @@ class WaldFit(TermFit):
 
     @property
     def theta_se(self) -> float | None:
-        """The standard error of an estimated `theta`, with the means held, as in R."""
+        """The standard error of an estimated `theta`, as in R.
+
+        With `zero=` or `hurdle=` nothing is held, and otherwise the means are.
+        """
         if not self._family.estimates_theta:
             return None
+        if self._family.zeros:
+            return self._extra_se
         [information] = self._maximum.extra_information
         return self._family.shape / math.sqrt(information) if information > 0 else math.nan
+
+    @property
+    def precision_se(self) -> float | None:
+        """The standard error of the beta family's `precision`."""
+        return None if self.precision is None else self._extra_se
+
+    @property
+    def power_se(self) -> float | None:
+        """The standard error of an estimated Tweedie `power`; NaN at the edge of its range."""
+        return self._settings.get("power_se")
+
+    @property
+    def _extra_se(self) -> float:
+        if not self._has_joint_extra:
+            return math.nan
+        return self._family.shape * math.sqrt(self._maximum.inverse_border[-1, 0])
 
     @property
     def _pearson(self) -> float:
@@ -134,12 +155,15 @@ class WaldFit(TermFit):
     @property
     def _has_joint_extra(self) -> bool:
         """Whether an extra parameter is estimated with the coefficients and enters `cov`."""
-        return self._family.holding_theta().estimates_extras
+        is_joint = self._family.holding_theta().estimates_extras
+        return is_joint and bool(self._maximum.inverse_border[-1, 0] > 0)
 
     @property
     def _on_boundary(self) -> bool:
-        """Of the means. At an infinite theta the coefficients are an ordinary Poisson fit's."""
-        return self.status == "boundary" and self.theta != math.inf
+        """Of the means. At the limit of another parameter the fit is an ordinary simpler one."""
+        if self.status != "boundary" or self.theta == math.inf:
+            return False
+        return self._family.native.domain != (-math.inf, math.inf)
 
     @cached_property
     def _pearson_floor(self) -> float:
@@ -162,6 +186,8 @@ class WaldFit(TermFit):
     @property
     def _is_perfect(self) -> bool:
         """Whether the estimated dispersion is only rounding error."""
+        if self.precision is not None:
+            return self.precision == math.inf
         return not self._family.fixed_dispersion and self._pearson <= self._pearson_floor
 
     @property
@@ -279,11 +305,6 @@ class WaldFit(TermFit):
         se = np.sqrt(np.maximum(self._covariance_of(row)[0, 0], 0))
         margin = critical_value(level, self._joint_df(row)) * se
         return Estimate(value, se, value - margin, value + margin, level, self._error_note(row))
-
-    def _loglik_at(self, deviance: float) -> float:
-        """The log-likelihood of another model of these rows and this family."""
-        maximum = self._maximum
-        return self._family.loglik(deviance, maximum.constant, maximum.nobs, maximum.weight)
 
     def _statistics(self) -> Floats:
         return super()._statistics() * (math.nan if self._is_perfect else 1)

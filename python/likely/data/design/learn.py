@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from likely._types import Flags
 from likely.data.bases import Columns
 from likely.data.design.groups import group_codings, learn_groupings
 from likely.data.design.model import NO_ROWS, Model, Roles
+from likely.data.design.parts import Encoder, together, with_second, with_thresholds
 from likely.data.design.states import learn_states
 from likely.data.encoding import (
     PLAIN,
@@ -31,6 +32,8 @@ from likely.errors import DataWarning, InputError, listing, warn
 # The values that a starting sample may hold.
 _SAMPLE_CELLS = 10_000_000
 _LEAST_SAMPLE = 30_000
+# The covariance of a row's thresholds takes time as the square of their number.
+_MOST_RANKS = 200
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,13 @@ class Response:
     classes: bool = False
     ordered: bool = False
     several: bool = False
+
+
+class Second(NamedTuple):
+    """The formula of a second linear predictor, with the keyword that gave it."""
+
+    label: str
+    formula: Formula
 
 
 @dataclass
@@ -158,6 +168,13 @@ def _classes(kind: Any, response: Response, name: str) -> list[Level] | None:
             f"family={response.family!r} needs classes in order, but {name!r} declares none. "
             "Make it an ordered category, or write it as factor(..., levels=[...])."
         )
+    if response.ordered and (empty := [x for x, count in kind.occurs.items() if not count]):
+        warn(
+            DataWarning(
+                f"No row has {name} = {listing(empty)}, so the model leaves that out: an empty "
+                "class has no threshold and no predicted probability."
+            )
+        )
     return levels
 
 
@@ -168,9 +185,13 @@ def learn_model(
     roles: Roles,
     table: Frame | Stream,
     most: int,
+    second: Second | None = None,
 ) -> tuple[Model, Scan]:
-    """`most` is the limit on its coefficients. Any variables that `roles` already has, such as
-    those of a second formula, are learnt too, and share in deciding which rows are dropped."""
+    """`most` is the limit on its coefficients. The variables of a second formula share in deciding
+    which rows are dropped. Beside a matrix, it has all the columns if it has any term."""
+    first = formula
+    if formula and second:
+        formula = together([formula, second.formula])
     may_pair = response.binary and "trials" not in roles.places
     y = formula.response if formula else None
     roles = replace(
@@ -183,13 +204,23 @@ def learn_model(
     scan = table.reduce(roles.columns, _scanner(formula, response, roles, table))
     if scan.rows == 0:
         raise InputError(NO_ROWS)
-    encoder: FormulaEncoder | MatrixEncoder
-    if formula is None:
-        encoder = MatrixEncoder(scan.kinds["X"], intercept, most)
-    else:
-        formula = formula.merging({k for k, v in scan.kinds.items() if type(v) is LevelScan})
-        codings = {v.key: _coding(v, scan.kinds[v.key], scan.rows, most) for v in formula.variables}
-        encoder = FormulaEncoder(formula, roles.states, codings, most)
+    codings: dict[str, Coding] = {}
+
+    def encoder_of(own: Formula) -> FormulaEncoder:
+        own = own.merging({k for k, v in scan.kinds.items() if type(v) is LevelScan})
+        for v in own.variables:
+            if v.key not in codings:
+                codings[v.key] = _coding(v, scan.kinds[v.key], scan.rows, most)
+        return FormulaEncoder(own, roles.states, codings, most)
+
+    encoder: Encoder = (
+        encoder_of(first) if first else MatrixEncoder(scan.kinds["X"], intercept, most)
+    )
+    if second:
+        label, own = second
+        width = scan.kinds.get("X", 0) * bool(own.terms)
+        other = encoder_of(own) if first else MatrixEncoder(width, own.intercept, most)
+        encoder = with_second(encoder, other, label)
     model = Model(encoder, roles, in_memory=isinstance(table, Frame))
     if isinstance(encoder, FormulaEncoder) and encoder.formula.groups:
 
@@ -209,11 +240,17 @@ def learn_model(
     model.classes = _classes(kind, response, model.response_label)
     if isinstance(kind, int):
         _take_matrix_response(model, response, kind)
-    if response.classes and not response.ordered:
-        count = len(model.classes or ())
-        refuse_if_wide(
-            (count - 1) * len(encoder.names), most, lambda: f"The response has {count:,} classes."
-        )
+    if response.classes:
+        count, width = len(model.classes or ()), len(encoder.names)
+        size = count + width - 2 if response.ordered else (count - 1) * width
+        refuse_if_wide(size, most, lambda: f"The response has {count:,} classes.")
+    if response.ordered:
+        if count > _MOST_RANKS:
+            raise InputError(
+                f"family={response.family!r} takes up to {_MOST_RANKS} classes, but "
+                f"{model.response_label} has {count:,}. Group its values, as with cut()."
+            )
+        model.encoder = with_thresholds(encoder, model.classes or ())
     return model, scan
 
 

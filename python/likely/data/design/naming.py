@@ -21,7 +21,8 @@ def term_labels(encoder: FormulaEncoder | MatrixEncoder, name: Any) -> list[str]
     formula, written = encoder.formula, _read(name)
     if formula is None or written is None or written.groups:
         return []
-    labels = dict(zip(map(frozenset, formula.terms), encoder.terms, strict=True))
+    # Of two parts that have a term, the first keeps its plain name.
+    labels = dict([*zip(map(frozenset, formula.terms), encoder.terms, strict=True)][::-1])
     found = [labels.get(formula.as_merged(term), "") for term in written.terms]
     return found if all(found) else []
 

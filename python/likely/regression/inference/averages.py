@@ -80,7 +80,7 @@ class _Request:
         averager = Averager(
             predictor, self.inputs, scenarios, self._by, self._weights, source.own, self.drop, size
         )
-        width = predictor.means.count * predictor.family.predictors * 24
+        width = predictor.means.count * predictor.family.width * 24
         unread = [name for name in scenarios[0].values if name not in self._by]
         totals = source.reduce(averager, self._extra, unread, width)
         groups, table = totals.in_order(self._by, self.inputs)

@@ -40,8 +40,8 @@ class BiasReduced:
 
         if len(ways) > 1:
             raise InputError("kind='cr2' takes one cluster column. With several, use 'hc1'.")
-        if fit._family.predictors > 1:
-            raise InputError(f"kind='cr2' does not cover the {fit.family} family. Use 'hc1'.")
+        if fit._family.width > 1:
+            raise InputError(f"kind='cr2' does not cover {fit._family.label}. Use 'hc1'.")
         if fit._maximum.rows * fit._rank > MOST_CELLS:
             raise InputError(
                 f"kind='cr2' holds the design in memory, up to {MOST_CELLS:,} rows times "

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,9 +11,11 @@ import numpy as np
 from likely._native import core
 from likely._types import Floats
 from likely.data.design.model import OFFSETS, Batch, Model
+from likely.data.design.parts import parts_of
 from likely.regression.inference.same_rows import agree, in_same_order
 from likely.regression.inference.scores import LEAST_SQUARES
 from likely.regression.predictor import Predictor, used_flags
+from likely.regression.rows import MemoryRows
 from likely.regression.wald_fit import WaldFit
 
 
@@ -21,13 +24,16 @@ def ratio(fit: WaldFit, smaller: WaldFit) -> float:
     own, other = fit._family, smaller._family
     limit = "poisson" if own.estimates_theta else own.name
     with_extra = own.estimates_extras and other.name in (own.name, limit)
-    same_family = with_extra or (own.name, own.shape, False) == (
+    with_extra |= own.estimates_power and other.is_compound
+    same_family = with_extra or (own.name, own.shape, False, False) == (
         other.name,
         other.shape,
         other.estimates_extras,
+        other.estimates_power,
     )
     firth = fit._settings.get("firth") or smaller._settings.get("firth")
-    if firth or not (same_family and own.link == other.link and _spans(fit, smaller)):
+    same_family &= (own.link, own.zeros) == (other.link, other.zeros)
+    if firth or not (same_family and (_parts_span if own.zeros else _spans)(fit, smaller)):
         return math.nan
     if with_extra:
         return 2 * (fit.loglik - smaller.loglik)
@@ -36,6 +42,8 @@ def ratio(fit: WaldFit, smaller: WaldFit) -> float:
 
 def scale_among(fit: WaldFit, fits: Iterable[Any], fall: float) -> tuple[float, float]:
     """A fall in deviance over the dispersion of the family's largest fit, and that fit's df."""
+    if fit._family.estimates_power:
+        return fall, math.inf
     kin = (each for each in fits if getattr(each, "family", None) == fit.family)
     largest = min(
         (each for each in kin if each._family.shape == fit._family.shape),
@@ -54,7 +62,11 @@ def _spans(fit: WaldFit, smaller: WaldFit) -> bool:
     arbitrary = Predictor(LEAST_SQUARES, smaller._maximum.basis.parts(), coef)
     # Only rows that stand in the same order can be set against each other.
     if other is not None and in_same_order(fit, smaller):
-        y = other.map(lambda batch: batch.only_used(arbitrary.predict(batch, "link", True)), None)
+        # Only the fit's own family gives the fingerprint of a design of parts.
+        if smaller._family.parts:
+            smaller.predict(scale="link")
+        is_own = not smaller._family.parts
+        y = other.map(lambda b: b.only_used(arbitrary.predict(b, "link", is_own, False)), None)
         if _reproduces(fit, lambda _: y, ()):
             return True
     if _by_formulas(fit._model, model):
@@ -72,6 +84,31 @@ def _spans(fit: WaldFit, smaller: WaldFit) -> bool:
         return arbitrary.predict(own, "link", False, check=False)
 
     return bool(agree(fit, smaller)) and _reproduces(fit, on_batch, columns)
+
+
+def _parts_span(fit: WaldFit, smaller: WaldFit) -> bool:
+    """The same for two parts, each of which must hold its counterpart."""
+    for larger, part in zip(
+        *(parts_of(each._model.encoder) for each in (fit, smaller)), strict=True
+    ):
+        a, b = (
+            replace(fit._model, encoder=larger.encoder),
+            replace(smaller._model, encoder=part.encoder),
+        )
+        if a.encoder.formula is None and b.encoder.formula is None:
+            # Of two matrices, only an intercept alone is known to lie within the other.
+            if b.encoder.terms and not _same_matrix(fit, smaller):
+                return False
+            if not set(b.encoder.names) <= set(a.encoder.names):
+                return False
+        elif not _by_formulas(a, b):
+            return False
+    return agree(fit, smaller) is not False
+
+
+def _same_matrix(*fits: WaldFit) -> bool:
+    found = [fit._rows.batch.frame.given["X"] for fit in fits if isinstance(fit._rows, MemoryRows)]
+    return len(found) == 2 and (found[0] is found[1] or np.array_equal(*found))
 
 
 def _by_formulas(a: Model, b: Model) -> bool:

@@ -124,9 +124,8 @@ def exponentiated(members: dict[str, Any]) -> Estimates:
 
 def class_labels(fit: RegressionFit, scale: str = "response") -> Labels:
     """Those of the means, or of the linear predictors, if a row has several."""
-    if not fit._family.classes:
-        return {}
-    return {"class": (fit.classes or [])[scale == "link" :]}
+    labels = fit._family.labels(scale, fit.classes)
+    return {"part" if fit._family.zeros else "class": labels} if labels else {}
 
 
 def response_name(fit: RegressionFit, scale: str = "response") -> str:

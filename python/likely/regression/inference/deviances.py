@@ -23,8 +23,8 @@ def choose_test(fit: WaldFit, test: str | None, what: str) -> tuple[str, bool]:
     """The test, and whether it is of Wald's kind, which needs no smaller fits."""
     test = test or ("wald" if fit._is_robust else "lrt")
     check_choice("test", test, ("lrt", "f", "wald"))
-    if test == "f" and fit._has_joint_extra and not fit._is_robust:
-        raise InputError(f"test='f' needs a dispersion, which family={fit.family!r} lacks.")
+    if test == "f" and not fit._family.native.saturated and not fit._is_robust:
+        raise InputError(f"test='f' needs a dispersion, which {fit._family.label} lacks.")
     by_wald = test == "wald" or (test == "f" and fit._is_robust)
     if not by_wald:
         fit._require_likelihood(f"{what} with test={test!r}")

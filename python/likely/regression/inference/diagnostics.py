@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ _KINDS = ("deviance", "pearson", "response", "working", "quantile", "studentized
 def residuals(fit: RegressionFit, kind: str, rng: Any, dispersion: float) -> Any:
     family, predictor, separating = fit._family, fit._predictor(), fit._maximum.separating
     check_choice("kind", kind, _KINDS)
-    if kind in _KINDS[3:]:
+    if kind in _KINDS[3:] and not (kind == "quantile" and family.parts):
         _require_one_predictor(fit, f"kind={kind!r}")
     if kind == "studentized":
         if not isinstance(fit, WaldFit):
@@ -31,11 +32,13 @@ def residuals(fit: RegressionFit, kind: str, rng: Any, dispersion: float) -> Any
     seed = int(generator(rng).integers(2**63))
 
     def work(batch: Batch) -> Floats:
-        if family.classes:
+        if family.classes and kind != "quantile":
             by_class: Floats = batch.only_used(predictor.describe(batch, kind, separating))
             return by_class[:, 0] if kind == "deviance" else by_class
         if kind == "quantile":
-            mean = batch.only_used(predictor.predict(batch, "response", True))
+            mean = batch.only_used(
+                predictor.predict(batch, "link" if family.zeros else "response", True)
+            )
             columns = {role: batch.only_used(values) for role, values in batch.columns.items()}
             # Each batch draws its own numbers, on whichever worker it runs.
             own = np.random.default_rng([seed, batch.fingerprint or 0])
@@ -49,13 +52,13 @@ def residuals(fit: RegressionFit, kind: str, rng: Any, dispersion: float) -> Any
         )
 
     return fit._data.map(
-        work, np.empty((0, family.classes) if family.classes and kind != "deviance" else 0)
+        work, np.empty((0, family.classes) if family.classes and kind in _KINDS[1:3] else 0)
     )
 
 
 def _require_one_predictor(fit: RegressionFit, what: str) -> None:
-    if fit._family.classes:
-        raise InputError(f"{what} is not defined for the {fit.family} family.")
+    if fit._family.is_multivariate:
+        raise InputError(f"{what} is not defined for {fit._family.label}.")
 
 
 def _over_rows(fit: WaldFit, work: Callable[[Batch], Floats], *shape: int) -> Any:
@@ -74,7 +77,7 @@ def cooks_distance(fit: WaldFit) -> Any:
     source, divisor = RowScores.of(fit), fit._scale * fit._rank
 
     def work(batch: Batch) -> Floats:
-        if not source.predictor.family.classes:
+        if not source.predictor.family.is_multivariate:
             hat, distances = source.leverage(batch), source.describe(batch, "pearson")[:, 0]
             hat[hat == 1] = np.nan
             distances /= 1 - hat
@@ -99,7 +102,7 @@ class _Deletion:
         self.source = RowScores.of(fit)
         self.deviance = math.nan if fit._is_perfect else fit.deviance
         # The deviance of a family with a precision is no sum of squares, and there is no scale.
-        self.scaled = not fit._has_joint_extra
+        self.scaled = fit._family.native.saturated
         self.df = fit.df_resid - 1 if fit.df_resid > 1 else math.nan
 
     def __call__(self, batch: Batch) -> tuple[Floats, Floats, Floats]:
@@ -133,13 +136,18 @@ def _studentized(fit: WaldFit) -> Any:
 
 
 def dfbetas(fit: WaldFit) -> Any:
-    _require_one_predictor(fit, "dfbetas")
+    if not fit._family.parts:
+        _require_one_predictor(fit, "dfbetas")
     deletion, maximum = _Deletion(fit), fit._maximum
     with np.errstate(all="ignore"):
         scales = np.where(np.isfinite(fit.coef), maximum.unscaled.diagonal() ** -0.5, np.nan)
     moves = deletion.source.bread @ fit._in_basis(np.eye(len(scales))).T
 
     def work(batch: Batch) -> Floats:
+        if fit._family.parts:
+            source, count = replace(deletion.source, extra=None), batch.count
+            scores = source.corrected(batch, 1) / units_of(batch)[:, None]
+            return source.group_sums(batch, scores, np.arange(count), count) @ moves * scales
         residuals, free, sigma = deletion(batch)
         # A row of zeros moves nothing.
         weights = np.sqrt(np.nan_to_num(deletion.source.information(batch)))

@@ -36,7 +36,7 @@ def predict_interval(
     ):
         raise InputError("kind='observation' needs the Gaussian family and the response scale.")
     predictor = replace(fit._predictor(), covariance=fit._covariance)
-    critical, classes = critical_value(level, fit._df), fit.classes
+    critical, classes = critical_value(level, fit._df), fit._family.labels(scale, fit.classes)
     dispersion = fit.dispersion if kind == "observation" else None
     # An error no larger than rounding gives is none. A new observation has its own on top.
     rounding = None

@@ -10,20 +10,24 @@ import math
 import numpy as np
 
 from likely._types import Floats
+from likely.data.design.parts import parts_of
 from likely.data.encoding import Coding, FormulaEncoder
 from likely.data.formula import Term
 from likely.regression.members import TermFit, unit_rows
 
 
 def type_3_rows(fit: TermFit, name: str) -> Floats:
-    encoder, size = fit._model.encoder, len(fit.coef)
+    size = len(fit.coef)
+    first = fit._model.encoder.terms[name].start
+    part = next(each for each in parts_of(fit._model.encoder)[::-1] if each.first <= first)
+    encoder, label = part.encoder, name.removeprefix(part.prefix)
     if not isinstance(encoder, FormulaEncoder):
         return unit_rows(fit._term_places(name), size)
     terms = dict(zip(encoder.terms, encoder.formula.terms, strict=True))
-    rows = np.zeros((len(encoder.terms[name]), len(encoder.names)))
+    rows = np.zeros((len(encoder.terms[label]), len(fit._model.encoder.names)))
     for other, columns in encoder.terms.items():
-        if (block := _share(encoder, terms[name], terms[other])) is not None:
-            rows[:, columns.start : columns.stop] = block
+        if (block := _share(encoder, terms[label], terms[other])) is not None:
+            rows[:, columns.start + part.shift : columns.stop + part.shift] = block
     return np.asarray(np.kron(np.eye(fit._family.predictors), rows))
 
 

@@ -15,6 +15,7 @@ from likely.regression.inference.grid import Grid
 from likely.regression.inference.inputs import Inputs
 from likely.regression.inference.row_sums import refuse_if_large
 from likely.regression.members import TermFit
+from likely.regression.predictor import Predictor
 from likely.results.estimates import Estimates, Labels, crossed
 from likely.results.report import show
 from likely.results.wald import check_level, critical_value
@@ -24,17 +25,24 @@ _NO_ROW = "the model has no prediction at that point of the grid"
 
 def linear_predictors(fit: RegressionFit, rows: Floats, offsets: Floats) -> Linearised:
     """Each linear predictor at each of these rows of the design."""
-    count, blank = fit._family.predictors, ~np.isfinite(rows.sum(axis=1) + offsets)
+    predictor, width = fit._predictor(), fit._family.width
+    count, blank = fit._family.links, ~np.isfinite(rows.sum(axis=1) + offsets)
     refuse_if_large(len(rows) * count, len(fit.coef))
-    spread = _spread(np.where(blank[:, None], 0, rows), np.eye(count))
-    found = Linearised.of(fit._predictor().combine(spread), offsets.repeat(count))
+    spread = _spread(np.where(blank[:, None], 0, rows), np.eye(count, width), predictor)
+    found = Linearised.of(predictor.combine(spread), _on_the_first(offsets, count).ravel())
     found.undefined(blank.repeat(count), _NO_ROW)
     return found
 
 
-def _spread(rows: Floats, weights: Floats) -> Floats:
+def _on_the_first(offsets: Floats, count: int) -> Floats:
+    """Only the first of a row's linear predictors has an offset."""
+    return np.pad(offsets[:, None], [(0, 0), (0, count - 1)])
+
+
+def _spread(rows: Floats, weights: Floats, predictor: Predictor) -> Floats:
     """For each row of the design, and each row of `weights` on the predictors, the combination."""
-    return np.asarray(np.einsum("ck,nj->nckj", weights, rows)).reshape(len(rows) * len(weights), -1)
+    spread = np.einsum("ck,nj->nckj", weights, rows)
+    return predictor.gathered(spread.reshape(len(rows) * len(weights), -1))
 
 
 def difference(first: Floats, second: Floats) -> Floats:
@@ -168,16 +176,16 @@ def _through_the_link(
 ) -> dict[str, Any]:
     """Means, whose tests and limits are those of the link scale."""
     predictor, count = fit._predictor(), len(rows)
-    means, unit = predictor.means, np.eye(fit._family.predictors + 1)[:, 1:]
+    means, unit = predictor.means, np.eye(fit._family.width + 1)[:, 1:]
     blank = ~np.isfinite(rows.sum(axis=1) + offsets)
     rows = np.where(blank[:, None], 0, rows)
-    own = predictor.combine(_spread(rows, unit[1:]))
-    eta = own.finite.reshape(count, -1) + offsets[:, None]
+    own = predictor.combine(_spread(rows, unit[1:], predictor))
+    eta = own.finite.reshape(count, -1) + _on_the_first(offsets, len(unit) - 1)
     gradient = own.gradient.reshape(*eta.shape, -1)
 
     def limits(pairs: list[tuple[int, int]]) -> Floats:
         weights = np.array([unit[a] - unit[b] for a, b in pairs])
-        return predictor.combine(_spread(rows, weights)).limit.reshape(count, -1)
+        return predictor.combine(_spread(rows, weights, predictor)).limit.reshape(count, -1)
 
     mean = means.of(eta) if predictor.cone is None else means.in_the_limit(eta, limits)
     slopes = means.slopes(eta + own.limit.reshape(eta.shape), mean)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from likely.data.design.parts import parts_of
 from likely.data.expressions import TOKEN
 from likely.data.formula import Formula, Term, read_formula, spelt, term_text
 from likely.errors import (
@@ -39,7 +40,7 @@ def _right_side(formula: Formula) -> str:
 
 
 def _formula_of(fit: TermFit, what: str) -> Formula:
-    formula = fit._model.encoder.formula
+    formula = parts_of(fit._model.encoder)[0].encoder.formula
     if not (formula and formula.response):
         raise InputError(f"{what} needs a formula, but the fit was given its predictors directly.")
     return formula
@@ -79,9 +80,11 @@ def update(fit: TermFit, formula: str | None, changes: dict[str, Any]) -> Any:
         # A dot stands for the columns that it stood for, whatever the data have gained.
         changes = {"formula": _updated(_formula_of(fit, "update"), ". ~ .").text, **changes}
     if changes.get("family", fit.family) != fit.family:
-        changes = {
-            key: None for key in ("link", "power", "theta") if key in call.keywords
-        } | changes
+        keeps_zeros = changes["family"] in ("poisson", "negative_binomial")
+        own = ("link", "power", "theta", *(() if keeps_zeros else ("zero", "hurdle")))
+        changes = {key: None for key in own if key in call.keywords} | changes
+    if changes.get("zero") or changes.get("hurdle"):
+        changes = {"zero": None, "hurdle": None} | changes
     new = call(**changes)
     again = fit._robust_again if isinstance(fit, WaldFit) else None
     return again(new) if again and isinstance(new, WaldFit) else new
@@ -98,7 +101,8 @@ def _quietly() -> Iterator[None]:
 
 def _with(fit: F, terms: Iterable[Term]) -> F:
     """The fit with more terms. As in R's `add1`, theta stays where it was."""
-    held = {"theta": fit.theta} if fit._family.estimates_theta else {}
+    held = {"theta": fit.theta} if fit._family.holds_theta else {}
+    held |= {"power": fit.power} if fit._family.estimates_power else {}
     with _quietly():
         added = " + ".join(map(term_text, terms))
         larger: F = update(fit, f". ~ . + {added}", held)
@@ -107,7 +111,9 @@ def _with(fit: F, terms: Iterable[Term]) -> F:
 
 def _name_in(fit: WaldFit, term: Term) -> str:
     formula = _formula_of(fit, "add1")
-    return dict(zip(map(frozenset, formula.terms), fit.terms, strict=True))[formula.as_merged(term)]
+    return dict(zip(map(frozenset, formula.terms), fit.terms, strict=False))[
+        formula.as_merged(term)
+    ]
 
 
 def _candidates(current: Formula, scope: Sequence[Term], hierarchy: bool = True) -> list[Term]:
@@ -217,7 +223,7 @@ def step(fit: F, scope: str | None, k: float) -> F:
         _require_same_rows(fit, new)
         if _aic(new, unchanged, k) > _aic(fit, unchanged, k) + 1e-7:
             break
-        if move.startswith("+") or new.theta != fit.theta:
+        if move.startswith("+") or (new.theta, new.power) != (fit.theta, fit.power):
             floors.clear()
         fit = new
     # The last fit is made again only to say what is wrong with it.
@@ -241,14 +247,15 @@ def _best_move(fit: WaldFit, upper: Sequence[Term], k: float, floors: dict[Any, 
     better, which rules out most terms with no fit.
     """
     formula = _formula_of(fit, "step")
-    terms = dict(zip(fit.terms, formula.terms, strict=True))
+    # Any terms of a second part come last, and stay.
+    terms = dict(zip(fit.terms, formula.terms, strict=False))
 
     def bound(name: str) -> float:
         floor = max(floors.get(frozenset(terms[name]), -math.inf) - fit.deviance, 0.0)
         return _aic(fit, Loss(len(fit._term_places(name)), floor), k)
 
     best, move = _aic(fit, Loss(0, 0.0), k) - 1e-7, ""
-    droppable = [name for name, higher in containers(fit).items() if not higher]
+    droppable = [name for name, higher in containers(fit).items() if not higher and name in terms]
     # As in R, a term that adds nothing to the rank goes first.
     for name in droppable[::-1] if fit.aliased else ():
         if not without(fit, [name]).df:

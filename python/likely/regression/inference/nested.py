@@ -21,7 +21,7 @@ def objective(fit: WaldFit, maximum: Maximum) -> float:
 
 
 def is_interior(fit: WaldFit) -> bool:
-    return fit.status == "converged" or fit.theta == math.inf
+    return fit._maximum.cone is None and not fit._on_boundary
 
 
 def constrained(fit: WaldFit, rows: Floats, targets: Floats, near: Floats | None = None) -> Maximum:
@@ -33,8 +33,9 @@ def constrained(fit: WaldFit, rows: Floats, targets: Floats, near: Floats | None
     problem = problem_of(fit)._replace(wanted=wanted, constraints=constraints, targets=targets)
     if near is None and (is_interior(fit) or fit._family.native.domain == (-math.inf, math.inf)):
         near = maximum.coef
-    # Holding finite coefficients leaves the same rows separated, and adds none.
-    if np.isfinite(fit.coef[rows.any(axis=0)]).all():
+    # Holding finite coefficients leaves the same rows separated, and adds none. But extra zeros
+    # that had vanished may return.
+    if fit._family.zeros != "zero" and np.isfinite(fit.coef[rows.any(axis=0)]).all():
         found = problem.solve(near, maximum.separating, separation_ruled_out=True)
         if found.status != "failed":
             return found

@@ -18,6 +18,8 @@ def quantile_residuals(
     dispersion: float,
     rng: np.random.Generator,
 ) -> Floats:
+    """`mean` has a column for each class of an ordinal fit. For a fit of two parts it has their
+    linear predictors instead."""
     from scipy import special, stats
 
     y, weights = columns["y"].astype(float), columns.get("weights", 1.0)
@@ -28,7 +30,15 @@ def quantile_residuals(
     if family.distribution == "gaussian":
         return np.asarray((y - mean) * np.sqrt(weights / dispersion))
     spread, share = dispersion / weights, rng.random(len(y))
-    if family.distribution == "tweedie" and family.shape < 2:
+    if family.zeros:
+        below, above = _two_part_tails(family, y, mean, share)
+    elif family.classes:
+        lower, own = (
+            relation(np.arange(family.classes), y[:, None]) for relation in (np.less, np.equal)
+        )
+        below = (mean * (lower + own * share[:, None])).sum(axis=1)
+        above = (mean * (~lower - own * share[:, None])).sum(axis=1)
+    elif family.distribution == "tweedie" and family.shape < 2:
         below, above = _compound_poisson_tails(y, mean, spread, family.shape, share)
     elif tails := FAMILIES[family.distribution].tails:
         each = tails(stats, mean, spread, family.shape)
@@ -65,6 +75,25 @@ def _counts(
     if family.distribution == "poisson":
         return stats.poisson(mean * size), counts
     return stats.nbinom(family.shape * size, family.shape / (family.shape + mean)), counts
+
+
+def _two_part_tails(family: Family, y: Floats, eta: Floats, share: Floats) -> tuple[Floats, Floats]:
+    """Either model is a point mass at 0 and a multiple of the count's probabilities above it."""
+    from scipy.special import expit
+
+    is_hurdle = family.zeros == "hurdle"
+    # At this mean a positive count is 1 to the last digit.
+    least = 1e-15 * (family.shape if family.distribution != "poisson" else 1) * is_hurdle
+    each, _ = _counts(family, {}, y, np.maximum(np.exp(eta[:, 0]), least))
+    yes, no, none, some = expit(eta[:, 1]), expit(-eta[:, 1]), each.pmf(0), each.sf(0)
+    zero, scale = (no, yes / some) if is_hurdle else (yes + no * none, no)
+    mass = np.where(y == 0, zero, scale * each.pmf(y))
+    between = np.where(none < 0.5, each.cdf(y - 1) - none, some - each.sf(y - 1))
+    below = np.where(y == 0, 0, zero + scale * between) + share * mass
+    above = scale * each.sf(y) + (1 - share) * mass
+    # A zero that is certain may leave the other part undetermined.
+    certain = (y == 0) & np.isnan(below)
+    return np.where(certain, share, below), np.where(certain, 1 - share, above)
 
 
 def _compound_poisson_tails(

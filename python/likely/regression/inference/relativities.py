@@ -73,7 +73,7 @@ def relativities(
     found = linear_predictors(fit, difference(rows, rows[place]), np.zeros(len(rows)))
     labels = crossed({shown: levels}, delta.class_labels(fit, "link"))
     ratios = delta.exponentiated(delta.wald(fit, found, level, "", labels, ""))
-    count = fit._family.predictors
+    count = fit._family.links
     table = pd.DataFrame(
         {
             "weight": np.nan if weights is None else weights.repeat(count),

@@ -14,6 +14,7 @@ from likely._types import Array
 from likely.data.design.model import OFFSETS, Batch, Model, Roles
 from likely.data.factors import Factor
 from likely.errors import InputError
+from likely.regression.inference.scores import LEAST_SQUARES
 from likely.regression.predictor import used_flags
 from likely.regression.rows import MemoryRows, Rows, StreamedRows
 from likely.regression.wald_fit import WaldFit
@@ -71,9 +72,8 @@ def agree(fit: WaldFit, other: WaldFit) -> bool | None:
 def _deviance(fit: WaldFit, rows: Rows, offsets: dict[str, str], columns: list[str]) -> float:
     """Of the fit's coefficients on these rows, with those offsets alone."""
     model, predictor, separating = fit._model, fit._predictor(), fit._maximum.separating
-    if separating is None and fit.status == "separated":
+    if separating is None and predictor.cone is not None:
         # A loaded fit knows the direction, though not how far along it the rows were set aside.
-        assert predictor.cone
         separating = 1e9 * (predictor.cone.directions @ predictor.cone.inside)[:, None]
 
     model = replace(model, roles=Roles(offsets, columns, False))
@@ -112,10 +112,10 @@ def _matrices_agree(fit: WaldFit, other: WaldFit) -> bool | None:
     for each, batch in zip((fit, other), batches, strict=True):
         y = np.where(used_flags(batch), batch.columns["y"], 0.0)
         plain = core.glm.Basis([0.0] * len(each._maximum.magnitudes), (), None)
-        request = core.glm.Request(each._family.native, plain, measure=True)
-        scores = np.repeat(np.sin(y + 1)[:, None], each._family.predictors, axis=1)
+        request = core.glm.Request(LEAST_SQUARES.native, plain, measure=True)
+        scores = np.sin(y + 1)[:, None]
         totals = core.glm.group_sums(batch.rows, request, scores, np.zeros(batch.count, int), 1)
-        sums.append(totals[0, each._model.encoder.intercept : len(each._maximum.magnitudes)])
+        sums.append(totals[0, [j for span in each._model.encoder.terms.values() for j in span]])
     if not all(map(len, sums)):
         return None
     return bool(np.isclose(sums[0][:, None], sums[1], rtol=1e-7, atol=0).any())

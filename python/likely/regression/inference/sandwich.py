@@ -102,7 +102,7 @@ def _row_meat(fit: WaldFit, kind: str) -> Floats:
     source, power = replace(RowScores.of(fit), by_unit=True), _POWERS.get(kind, 0)
 
     def work(batch: Batch) -> tuple[Floats, int]:
-        if not source.predictor.family.classes and source.extra is None:
+        if not source.predictor.family.is_multivariate and source.extra is None:
             # A row that has no part in the fit has a leverage of NaN.
             free = np.fmin(1 - source.leverage(batch), 1)
             _require_defined(kind, free.all())

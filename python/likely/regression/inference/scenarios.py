@@ -303,9 +303,9 @@ class Averager:
         design = rows.whole.narrow(found.blocks, found.columns, centred=False)
         move = design.times(self._coef)
         if found.offset is not None and inputs.model.formula_offsets:
-            move += found.offset[:, None]
+            move[:, 0] += found.offset
         if role := inputs.roles.get(name):
-            move += 1.0 if role == "offset" else 1 / self._numbers(frame, name)[:, None]
+            move[:, 0] += 1.0 if role == "offset" else 1 / self._numbers(frame, name)
         return design, move
 
     def _add_values(self, sums: Sums, run: _Run, rows: _Rows, slope: str | None) -> _Parts:
@@ -338,7 +338,7 @@ class Averager:
         gradients = np.zeros((*found.shape[:2], len(self._coef)))
         gradients[..., design.places] = found
         for (sums, _), own in zip(each, np.split(gradients, len(each), axis=1), strict=True):
-            sums.gradient[:] += own.reshape(sums.gradient.shape)
+            sums.gradient[:] += self.predictor.gathered(own.reshape(*sums.value.shape, -1))
 
     def _add_moves(
         self, sums: Sums, run: _Run, rows: _Rows, parts: _Parts, slope: str | None

@@ -1,12 +1,13 @@
 """What sandwiches and influence measures need of each row: its score, information and leverage."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from likely._native import core
-from likely._types import Array, Floats
+from likely._types import Array, Floats, Indices
 from likely.data.design.model import Batch
 from likely.regression.families import choose_family
 from likely.regression.predictor import Predictor, used_flags
@@ -60,7 +61,7 @@ class RowScores:
     def leverage(self, batch: Batch) -> Floats:
         """Of one unit. With several predictors, the trace of its block of the hat matrix."""
         values = self.describe(batch, "leverage")[:, 0]
-        if not self.predictor.family.classes:
+        if not self.predictor.family.is_multivariate:
             values[values > 1 - LEAST_FREEDOM] = 1
         return values
 
@@ -69,7 +70,7 @@ class RowScores:
         return self.describe(batch, "information")[:, 0]
 
     def corrected(self, batch: Batch, power: float) -> Floats:
-        """The scores times (I - H)^-power, for each unit's block H of a multinomial hat matrix.
+        """The scores times (I - H)^-power, for each unit's own block H of the hat matrix.
 
         They are NaN where that has an eigenvalue of 1, and 0 in rows that have no part in the fit.
         """
@@ -77,20 +78,39 @@ class RowScores:
         scores = np.where(used[:, None], self.scores(batch), 0)
         if not power:
             return scores
-        rows, weights = np.flatnonzero(used), batch.columns.get("weights", np.ones(batch.count))
-        means = self.describe(batch, "mean")[:, 1:]
+        rows, root_at = np.flatnonzero(used), self._roots(batch)
         for run, covariance in self.predictor.class_covariances(batch, rows):
+            # With a root R of the information, H is similar to R' C R.
             at = rows[run]
-            # A root R of the information w (diag(p) - p p'), so that H is similar to R' C R.
-            mean, rest = means[at], np.sqrt(np.maximum(1 - means[at].sum(axis=1), 0))
-            root = np.eye(mean.shape[1]) - (mean / (1 + rest[:, None]))[:, :, None]
-            root *= np.sqrt(weights[at, None] * mean)[:, None, :]
+            root = root_at(at)
             values, vectors = np.linalg.eigh(root.mT @ covariance @ root)
             values = np.where(values > 1 - LEAST_FREEDOM, np.nan, np.maximum(values, 1e-100))
             gains, root = np.expm1(-power * np.log1p(-values)) / values, root @ vectors
             moves = root.mT @ covariance @ scores[at, :, None]
             scores[at] += (root @ (gains[:, :, None] * moves))[..., 0]
         return scores
+
+    def _roots(self, batch: Batch) -> Callable[[Indices], Floats]:
+        """For some rows, R such that R R' is the information between one unit's predictors."""
+        family = self.predictor.family
+        if family.parts:
+            blocks = np.nan_to_num(self.describe(batch, "weights"), copy=False)
+
+            def of_parts(at: Indices) -> Floats:
+                values, vectors = np.linalg.eigh(blocks[at].reshape(len(at), family.width, -1))
+                return np.asarray(vectors * np.sqrt(np.maximum(values, 0))[:, None, :])
+
+            return of_parts
+        means = self.describe(batch, "mean")[:, 1:]
+        weights = batch.columns.get("weights", np.ones(batch.count))
+
+        def of_classes(at: Indices) -> Floats:
+            """The information is w (diag(p) - p p')."""
+            mean, rest = means[at], np.sqrt(np.maximum(1 - means[at].sum(axis=1), 0))
+            root = np.eye(mean.shape[1]) - (mean / (1 + rest[:, None]))[:, :, None]
+            return np.asarray(root * np.sqrt(weights[at, None] * mean)[:, None, :])
+
+        return of_classes
 
     def design(self, batch: Batch, combinations: Floats) -> Floats:
         """The design in the basis, times a matrix."""
@@ -109,19 +129,11 @@ class RowScores:
         return sums
 
     def _extra_scores(self, batch: Batch) -> Floats:
-        """By the log of the extra parameter, from differences of the log-density."""
-        from scipy import stats
-
-        family, mean, step = self.predictor.family, self.describe(batch, "mean")[:, 0], 1e-3
-        assert family.kind.tails
-        logs = [
-            family.kind.tails(stats, mean, 1.0, family.shape * np.exp(k * step)).logpdf(
-                batch.columns["y"]
-            )
-            for k in (-2, -1, 1, 2)
-        ]
-        slopes = np.array([1, -8, 8, -1]) / (12 * step) @ logs * batch.columns.get("weights", 1)
-        return np.asarray(slopes * (np.sqrt(units_of(batch)) if self.by_unit else units_of(batch)))
+        """By the log of the extra parameter."""
+        scores = np.nan_to_num(
+            self.predictor.describe(batch, "score", self.separating, extras=True)
+        )
+        return np.asarray(scores[:, -1] / (np.sqrt(units_of(batch)) if self.by_unit else 1))
 
     def squares(self, batch: Batch, factors: Floats) -> Floats:
         """The sum over units of the outer products of their scores, each times its row's factor."""

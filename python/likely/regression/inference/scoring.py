@@ -259,14 +259,16 @@ def evaluate(fit: RegressionFit, source: RowSource) -> Evaluation:
 def _null_deviance(fit: RegressionFit, scored: Scored) -> float:
     """Of an intercept beside the offsets, with any other parameter held."""
     # The mean of classes is their shares. A single response's need not be its average.
-    if scored.y.shape[1] > 1:
+    if scored.y.shape[1] > 1 and np.ptp(scored.offset) == 0:
         mean = np.broadcast_to(np.average(scored.y, axis=0, weights=scored.prior), scored.y.shape)
         return fit._predictor().means.deviance(scored.y, mean, scored.prior)
-    family = replace(fit._family, estimates_extras=False)
+    family, y = replace(fit._family.of_the_mean, estimates_extras=False), scored.y[:, 0]
+    if family.classes:
+        y = scored.y.argmax(axis=1).astype(float)
     roles = {"weights": scored.prior, "offset": scored.offset}
     nothing: Array = np.empty((len(scored.y), 0))
-    with prepare(nothing, scored.y[:, 0], family, roles, True, "raise", False) as prepared:
-        return require_found(maximise(Problem(prepared.rows(), family)), family).deviance
+    with prepare(nothing, y, family, roles, True, "raise", False) as prepared:
+        return require_found(maximise(Problem(prepared.rows(), prepared.family)), family).deviance
 
 
 def calibration(

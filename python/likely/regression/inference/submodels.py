@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from likely._types import Floats
+from likely.data.design.parts import parts_of
 from likely.errors import ConvergenceError
 from likely.regression.inference.hypotheses import whitened
 from likely.regression.inference.nested import constrained, is_interior, objective, problem_of
@@ -140,11 +141,12 @@ def difference(smaller: Loss, larger: Loss) -> Loss:
 
 def containers(fit: WaldFit) -> dict[str, list[str]]:
     """For each term, the higher interactions that hold it."""
-    formula, names = fit._model.encoder.formula, fit.terms
-    if formula is None:
-        return {name: [] for name in names}
-    parts = dict(zip(names, map(frozenset, formula.terms), strict=True))
-    higher = {name: part for name, part in parts.items() if len(part) > 1}
-    return {
-        name: [k for k, other in higher.items() if part < other] for name, part in parts.items()
-    }
+    found: dict[str, list[str]] = {name: [] for name in fit.terms}
+    for encoder, prefix, *_ in parts_of(fit._model.encoder):
+        if encoder.formula is None:
+            continue
+        names = [prefix + label for label in encoder.terms]
+        terms = dict(zip(names, map(frozenset, encoder.formula.terms), strict=True))
+        higher = {name: term for name, term in terms.items() if len(term) > 1}
+        found |= {name: [k for k, other in higher.items() if terms[name] < other] for name in names}
+    return found

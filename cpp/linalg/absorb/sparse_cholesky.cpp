@@ -1,0 +1,142 @@
+#include "linalg/absorb/sparse_cholesky.hpp"
+
+#include <Eigen/OrderingMethods>
+#include <algorithm>
+#include <numeric>
+
+#include "base/parallel.hpp"
+
+namespace likely {
+
+SparseSymmetric::SparseSymmetric(const Vector& diagonal, std::span<const Triplet> off_diagonal) {
+  const Index size = diagonal.size();
+  std::vector<std::int32_t> ends(size + 1), latest(size, -1);
+  for (const Triplet& each : off_diagonal) ++ends[each.row + 1], ++ends[each.column + 1];
+  std::partial_sum(ends.begin(), ends.end(), ends.begin());
+  std::vector<std::pair<std::int32_t, double>> sorted(ends.back());
+  for (const auto [row, column, value] : off_diagonal) {
+    sorted[ends[row]++] = {column, value};
+    sorted[ends[column]++] = {row, value};
+  }
+  for (Index j = 0, k = 0; j < size; ++j) {
+    if (j % 1024 == 1023) check_interrupt();
+    starts.push_back(std::ssize(rows));
+    rows.push_back(j);
+    values.push_back(diagonal[j]);
+    for (; k < ends[j]; ++k) {
+      const auto [row, value] = sorted[k];
+      if (latest[row] < starts[j]) {
+        latest[row] = std::ssize(rows);
+        rows.push_back(row);
+        values.push_back(0);
+      }
+      values[latest[row]] += value;
+    }
+  }
+  starts.push_back(std::ssize(rows));
+}
+
+Quads SparseSymmetric::times(const Quads& x) const {
+  Quads out(4, size());
+  const Index pieces = std::min<Index>(std::ssize(rows) / 50'000 + 1, 64);
+  parallel_for(pieces, [&](Index piece) {
+    for (Index j = piece * size() / pieces; j < (piece + 1) * size() / pieces; ++j) {
+      Quad total = Quad::Zero();
+      for (Index k = starts[j]; k < starts[j + 1]; ++k) total += values[k] * x.col(rows[k]);
+      out.col(j) = total;
+    }
+  });
+  return out;
+}
+
+Matrix SparseSymmetric::dense() const {
+  Matrix out = zeros(size(), size());
+  for (Index j = 0; j < size(); ++j) {
+    for (Index k = starts[j]; k < starts[j + 1]; ++k) out(rows[k], j) = values[k];
+  }
+  return out;
+}
+
+// Row k of L has an entry wherever the elimination tree leads from the entries of that row of the
+// matrix (Liu 1990).
+SparseCholesky::SparseCholesky(const SparseSymmetric& pattern)
+    : places_(pattern.size()), parents_(pattern.size(), -1), starts_(pattern.size() + 1) {
+  constexpr Index kMostEntries = 300'000'000;
+  const Index size = pattern.size();
+  Eigen::SparseMatrix<float> graph(size, size);
+  graph.resizeNonZeros(std::ssize(pattern.rows));
+  std::ranges::copy(pattern.starts, graph.outerIndexPtr());
+  std::ranges::copy(pattern.rows, graph.innerIndexPtr());
+  std::fill_n(graph.valuePtr(), pattern.rows.size(), 1.0f);
+  Eigen::AMDOrdering<int>::PermutationType permutation;
+  Eigen::AMDOrdering<int>()(graph.selfadjointView<Eigen::Lower>(), permutation);
+  order_.assign(permutation.indices().begin(), permutation.indices().end());
+  for (Index k = 0; k < size; ++k) places_[order_[k]] = k;
+
+  std::vector<std::int32_t> visited(size, -1);
+  for (Index k = 0, entries = 0; k < size && operations < kInfinity; ++k) {
+    if (k % 256 == 255) check_interrupt();
+    for (Index e = pattern.starts[order_[k]]; e < pattern.starts[order_[k] + 1]; ++e) {
+      for (Index j = places_[pattern.rows[e]]; j < k && visited[j] != k; j = parents_[j]) {
+        if (parents_[j] < 0) parents_[j] = k;
+        visited[j] = k;
+        operations += static_cast<double>(++starts_[j + 1]);
+        ++entries;
+      }
+    }
+    if (entries > kMostEntries) operations = kInfinity;
+  }
+  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+}
+
+// Each row of L comes from a sparse triangular solve with the rows above it.
+std::vector<Index> SparseCholesky::factor(const SparseSymmetric& a, const Flags& held,
+                                          const Vector& floors) {
+  const Index size = a.size();
+  rows_.resize(starts_.back());
+  values_.resize(starts_.back());
+  inverses_.resize(size);
+  std::vector<Index> ends = starts_, weak;
+  std::vector<std::int32_t> visited(size, -1), stack(size);
+  std::vector<double> row(size);
+  for (Index k = 0; k < size; ++k) {
+    if (k % 64 == 63) check_interrupt();
+    const Index own = order_[k];
+    Index top = size;
+    for (Index e = a.starts[own]; e < a.starts[own + 1]; ++e) {
+      Index j = places_[a.rows[e]], length = 0;
+      if (j < k) row[j] = a.values[e];
+      for (; j < k && visited[j] != k; j = parents_[j]) visited[stack[length++] = j] = k;
+      while (length > 0) stack[--top] = stack[--length];
+    }
+    double pivot = a.diagonal(own);
+    for (const Index j : std::span(stack).subspan(top)) {
+      const double value = std::exchange(row[j], 0.0);
+      for (Index e = starts_[j]; e < ends[j]; ++e) row[rows_[e]] -= values_[e] * value;
+      rows_[ends[j]] = k;
+      pivot -= value * (values_[ends[j]++] = value * inverses_[j]);
+    }
+    const bool kept = !held[own] && pivot > floors[own];
+    inverses_[k] = kept ? 1 / pivot : 0;
+    if (!kept && !held[own]) weak.push_back(own);
+  }
+  return weak;
+}
+
+Quads SparseCholesky::solve(const Quads& b) const {
+  const Index size = b.cols();
+  Quads x(4, size), out(4, size);
+  for (Index j = 0; j < size; ++j) x.col(j) = b.col(order_[j]);
+  for (Index j = 0; j < size; ++j) {
+    const Quad own = x.col(j);
+    for (Index e = starts_[j]; e < starts_[j + 1]; ++e) x.col(rows_[e]) -= values_[e] * own;
+  }
+  for (Index j = size - 1; j >= 0; --j) {
+    Quad own = inverses_[j] * x.col(j);
+    for (Index e = starts_[j]; e < starts_[j + 1]; ++e) own -= values_[e] * x.col(rows_[e]);
+    out.col(order_[j]) = x.col(j) = own;
+  }
+  return out;
+}
+
+}  // namespace likely

@@ -41,6 +41,7 @@ LEARNT = [
     "ns(tied, 3) + bs(z, knots=quantile(z, c(0.3, 0.6))) + cc(x, df=3, constraints='center')",
     "as.numeric(factor(g)) + as.integer(o) + I(o > 'low'):x",
     "factor(k, labels=c('p', 'q', 'p')) + interaction(g, relevel(h, 2)) + addNA(o)",
+    "paste(g, k) + I(x / mad(x) + z / diff(range(z))) + I(x * (z - weighted.mean(z, x)))",
     "C(g, Sum) * C(h, contr.helmert) * x + ordered(k) + ifelse(i > 3, g, 'other')",
 ]
 
@@ -72,6 +73,8 @@ SMOOTH = [
     *("ifelse(z > 0, x * sqrt(z), x^2)", "coalesce(x * log(z), x)", "x.astype(float)"),
     *("scale(x^2)", "standardize(x)", "poly(x, 3)", "poly(x, z * x, degree=2)"),
     *("poly(x, z, degree=3, raw=TRUE)", "bs(x, df=5)", "ns(x, 3, Boundary.knots=c(2, 4))"),
+    *("atan2(x, z * x + 1)", "np.hypot(x, z * x)", "signif(x * 1.111, 2)", "factorial(x)"),
+    *("sinpi(x)", "np.exp2(x)", "x.replace({99: 1})", "findInterval(x, 2.001)"),
     *("cr(x, df=4)", "cc(x, df=4, constraints='center')", "I(x - mean(x))"),
     *("cut(x, c(0, 2.001, 9), labels=FALSE)", "pd.cut(x, [0, 2.001, 9], labels=False)"),
 ]

@@ -38,6 +38,8 @@ _LEVELS = (
 _BINDING = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols}
 _PREFIX_BINDING = {"!": 2, "not": 2, "-": 8, "+": 8, "~": 8}
 _PACKAGES = re.compile(r"^(base|stats|splines|MASS|dplyr)::")
+_MODULES = {"numpy.": "np.", "pandas.": "pd."}
+_METHOD = re.compile(r"(.*?)((?:\.str)?\.\w+)?")
 _CONTRASTS = {name: name for name in ("Treatment", "Sum", "Helmert", "Diff", "Poly")}
 _CONTRASTS |= {
     spelling: f"contr.{name}"
@@ -113,15 +115,23 @@ def with_backticks(text: str, names: Collection[str]) -> str:
 
 
 def _refuse_unknown(name: str) -> NoReturn:
-    folded = {known.casefold(): known for known in ENTRIES}
+    folded = {known.casefold(): known for known in ENTRIES if known not in _CONTRASTS}
     # Another package's spelling of a known function, or a slip of one letter in a long name.
-    near = [each for each in [re.split(r"\.|::", name)[-1].casefold()] if each in folded]
-    near = difflib.get_close_matches(name.casefold(), folded, 1, 0.85) or near
+    bare = re.sub(r"^(.*::|(np|pd|math|scipy|special|stats|patsy)\.)+", "", name).casefold()
+    near = [bare] if bare in folded else []
+    close = difflib.get_close_matches(name.casefold(), folded, 1, 0.85)
+    # A letter or digit more at either end makes another function, as with gamma and digamma.
+    near = [k for k in close if k == name.casefold() or not _extends(k, name.casefold())] or near
     hint = f" Did you mean {folded[near[0]]!r}?" if near else ""
     raise InputError(
         f"A formula cannot call {name!r:.80}, which is not in the manual's table of functions."
         f"{hint} Compute anything else as a column of the data."
     )
+
+
+def _extends(one: str, other: str) -> bool:
+    short, long = sorted((one, other), key=len)
+    return long.endswith(short) or long.rstrip("0123456789") == short
 
 
 def _check_arguments(
@@ -152,6 +162,12 @@ def _call(name: str, arguments: list[Node], written: Mapping[str, Node] = {}) ->
         if parameter not in keywords:
             break
         arguments = [*arguments, keywords.pop(parameter)]
+    if function.stands_for:
+        # Summaries leave out missing values anyway.
+        if keywords.keys() - {"na_rm"} or len(arguments) != len(function.named):
+            raise InputError(f"Write {name}({ENTRIES[name].arguments}) in the formula.")
+        bound = dict(zip(function.named, arguments, strict=True))
+        return _Parser(function.stands_for, bound).whole()
     if name in _BINDING or name in _PREFIX_BINDING:
         *left, right = (f"({x.text})" if _is_operator(x) else x.text for x in arguments)
         text = (" " if left else "").join([*left, head, right])
@@ -159,7 +175,9 @@ def _call(name: str, arguments: list[Node], written: Mapping[str, Node] = {}) ->
             raise InputError(f"{name} in {text:.200} needs constants. Put text in quotes.")
     else:
         parts = [x.text for x in arguments] + [f"{k}={x.text}" for k, x in keywords.items()]
-        text = f"{name.removeprefix('np.').removeprefix('.')}({', '.join(parts)})"
+        owner = parts.pop(0) if name.startswith(".") else ""
+        owner = f"({owner})" if owner and _is_operator(arguments[0]) else owner
+        text = f"{owner}{name.removeprefix('np.')}({', '.join(parts)})"
         _check_arguments(text, name, arguments, keywords)
     parts = [x.key for x in arguments] + [f"{k}={x.key}" for k, x in keywords.items()]
     key = f"{head}({', '.join(parts)})"
@@ -178,10 +196,10 @@ def _is_operator(node: Node) -> bool:
 
 
 class _Parser:
-    """Precedence climbing."""
+    """Precedence climbing. The names that are `bound` stand for those nodes."""
 
-    def __init__(self, text: str) -> None:
-        self.text, self.at = text, 0
+    def __init__(self, text: str, bound: Mapping[str, Node] = {}) -> None:
+        self.text, self.at, self.bound = text, 0, bound
         self.tokens = [(token[0], token.lastgroup) for token in TOKEN.finditer(text)]
 
     def whole(self) -> Node:
@@ -236,6 +254,9 @@ class _Parser:
 
     def operand(self) -> Node:
         node = self.atom()
+        if node.kind == "call" and node.head == "scale" and self.take("["):
+            # R's scale gives a matrix of one column.
+            node = node if all(map(self.take, ",1]")) else self.fail()
         while self.peek().startswith(".") and self.peek(1) == "(":
             node = self.call(self.next()[0], node)
         return node
@@ -260,10 +281,14 @@ class _Parser:
         if kind != "name" or word in _BINDING:
             self.fail()
         if self.peek() == "(":
-            return self.call(_PACKAGES.sub("", word))
+            package, dot, name = _PACKAGES.sub("", word).partition(".")
+            return self.call(_MODULES.get(package + dot, package + dot) + name)
         if word in KEYWORDS or word in CONSTANTS:
             return _literal(KEYWORDS.get(word, CONSTANTS.get(word)))
-        return _column(word)
+        return self.named(word)
+
+    def named(self, name: str) -> Node:
+        return self.bound.get(name) or _column(name)
 
     def call(self, name: str, owner: Node | None = None) -> Node:
         """The call that starts at this bracket. A method has an `owner`."""
@@ -271,17 +296,33 @@ class _Parser:
         if name == "Q" and owner is None:
             word, kind = self.next()
             return _column(word[1:-1]) if kind == "text" and self.take(")") else self.fail()
-        column, dot, method = name.rpartition(".")
-        if name not in ENTRIES and column not in ("", "np", "pd") and dot + method in ENTRIES:
-            name, owner = dot + method, _column(column)
+        column, method = _METHOD.fullmatch(name).groups("")  # type: ignore[union-attr]
+        if name not in ENTRIES and column not in ("", "np", "pd") and method in ENTRIES:
+            name, owner = method, self.named(column)
         if name not in ENTRIES or name.startswith(".") != (owner is not None):
             _refuse_unknown(name)
         if name == ".astype":
             word, kind = self.next()
             dtype = _literal(word[1:-1] if kind == "text" else word)
             return _call(name, [owner, dtype]) if owner and self.take(")") else self.fail()
+        if name in (".map", ".replace") and owner:
+            lists = self.pairs()
+            return _call(name, [owner, *lists]) if self.take(")") else self.fail()
         arguments, keywords = self.arguments(")", name == "C")
         return _call(name, [owner, *arguments] if owner else arguments, keywords)
+
+    def pairs(self) -> list[Node]:
+        """A dict in braces, as the list of its keys and that of its values."""
+        keys: list[Node] = []
+        values: list[Node] = []
+        if not self.take("{"):
+            self.fail()
+        while not (keys and self.take("}")):
+            keys.append(self.expression(_BINDING[":"] + 1))
+            values.append(self.expression() if self.take(":") else self.fail())
+            if not self.take(",") and self.peek() != "}":
+                self.fail()
+        return [_call("c", keys), _call("c", values)]
 
     def arguments(self, end: str, contrasts: bool = False) -> tuple[list[Node], dict[str, Node]]:
         """With `contrasts`, an argument after the first may be the bare name of some."""

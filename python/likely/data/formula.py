@@ -211,7 +211,7 @@ class _Parser:
         self.at = words.index("~", 1) + 1
         response = self.variable(self.text[: self.tokens[self.at - 1].start()].strip())
         self.others = tuple(name for name in self.others if name not in response.columns)
-        found = self.sum()
+        found = self.comparison() or self.sum()
         absorbed = self.absorbed() if self.take("|") else []
         if self.peek():
             self.fail("an operator such as + or :")
@@ -275,6 +275,18 @@ class _Parser:
         ]
         return [frozenset([self.random.setdefault(g, -1 - len(self.random))]) for g in groups]
 
+    def comparison(self) -> _Terms:
+        """A whole right side such as `x > 3`. Beside other terms, R would compare their sum."""
+        depth, words = 0, list[str]()
+        for token in self.tokens[self.at :]:
+            depth += (token[0] == "(") - (token[0] == ")")
+            is_sign = token[0] == "-" and bool(words) and words[-1] in COMPARISONS
+            words += [token[0]] * (depth == 0 and not is_sign)
+        if set(words).isdisjoint(COMPARISONS) or not set(words).isdisjoint("+-*/:|"):
+            return []
+        text, self.at = self.text[self.tokens[self.at].start() :], len(self.tokens)
+        return [self.term_of(self.variable(f"({text.strip()})"))]
+
     def absorbed(self) -> list[GroupTerm]:
         """The factors after the bar, where `a^b` has a level for each combination."""
         groups: dict[GroupTerm, None] = {}
@@ -305,7 +317,7 @@ class _Parser:
         found = repr(self.peek()) if self.peek() else "its end"
         raise InputError(
             f"The formula {self.text!r:.200} has {found} where it needs {wanted}. Put arithmetic "
-            "inside I(), and names with spaces or symbols inside backticks."
+            "and comparisons inside I(), and names with spaces or symbols inside backticks."
         )
 
     def sum(self) -> _Terms:
@@ -374,6 +386,10 @@ class _Parser:
             self.at += 1
         while self.peek() == "(" or self.is_method(self.at):
             self.at = self.closing(self.at + self.is_method(self.at))[0]
+        if self.at > first + 1 and self.take("["):
+            # As in scale(x)[, 1].
+            while self.take(",", "1", "]") not in ("]", ""):
+                pass
         if negated and self.peek() not in ("", ")"):
             # In R the ! would reach over all the terms that follow.
             self.fail("brackets around the term that starts with !")

@@ -71,15 +71,21 @@ class Report:
         return text in repr(self)
 
     def _repr_html_(self) -> str:
-        def tag(name: str, value: object) -> str:
-            return f"<{name}>{html.escape(show(value))}</{name}>"
+        def tag(name: str, value: object, align: str = "") -> str:
+            # A page or an email has no notebook's style sheet.
+            style = align and f' style="padding: 0.2em 0.6em; text-align: {align}"'
+            return f"<{name}{style}>{html.escape(show(value))}</{name}>"
 
-        def row(label: object, cells: Sequence[object], kind: str = "td") -> str:
-            return f"<tr>{tag('th', label)}{''.join(tag(kind, cell) for cell in cells)}</tr>"
+        def row(
+            label: object, cells: Sequence[object], kind: str = "td", align: str = "right"
+        ) -> str:
+            others = "".join(tag(kind, cell, align) for cell in cells)
+            return f"<tr>{tag('th', label, 'left')}{others}</tr>"
 
         parts = [f"<p>{tag('strong', self.title)}</p>"]
         if self.facts:
-            parts.append(f"<table>{''.join(row(k, [v]) for k, v in self.facts.items())}</table>")
+            lines = "".join(row(k, [v], align="left") for k, v in self.facts.items())
+            parts.append(f"<table>{lines}</table>")
         if len(self.rows):
             head, *body = self._cells()
             lines = "".join(row(cells[0], cells[1:]) for cells in body)

@@ -74,6 +74,7 @@ class Function:
         missing: When the result is missing: if "any" argument is, or only if "all" are, or "never",
             or if the test or the "chosen" branch is. It "may" also be so for reasons of its own.
         compares: Whether float32 columns keep their precision, as in pandas.
+        stands_for: An expression in the `named` arguments that takes the place of the call.
     """
 
     apply: Callable[..., Any] | None
@@ -86,6 +87,7 @@ class Function:
     learns_if: Callable[[Sequence[Node], Mapping[str, Node]], bool] = lambda *_: True
     missing: Literal["any", "all", "never", "chosen", "may"] = "any"
     compares: bool = False
+    stands_for: str | None = None
 
 
 #: For `Function.columns`.

@@ -133,27 +133,42 @@ def with_missing_level(call: Call, /, x: Any) -> Recoded:
     return _merging(codes, [*known, "NA"], ordered=True)
 
 
-def _text(level: Level) -> str:
+def spelling(level: Level) -> str:
     return f"{level:.15g}" if isinstance(level, float) else str(level)
+
+
+def text_of(codes: Array, labels: Sequence[str]) -> Text:
+    merged = _merging(codes, labels)
+    return Text(merged.codes, merged.levels, declared=True)
 
 
 def as_text(call: Call, /, x: Any) -> Factor:
     own = as_factor(x)
-    merged = _merging(own.codes, list(map(_text, own.levels)))
-    return Text(merged.codes, merged.levels, declared=True)
+    return text_of(own.codes, list(map(spelling, own.levels)))
 
 
-def interaction(call: Call, /, *columns: Any, sep: str = ".", drop: bool = False) -> Recoded:
-    """The first factor varies fastest. Combinations without rows never get a coefficient."""
+def pandas_categorical(
+    call: Call, /, x: Any, categories: Any = None, ordered: Any = None
+) -> Recoded:
+    own = recoded(x) if categories is None else _with_levels(recoded(x), categories, None)
+    return own if ordered is None else replace(own, ordinal=bool(ordered))
+
+
+def interaction(
+    call: Call, /, *columns: Any, sep: str = ".", drop: bool = False, lex_order: bool = False
+) -> Recoded:
+    """The first factor varies fastest, or with `lex_order` slowest. Combinations without rows
+    never get a coefficient."""
     orders = [known or [] for known in call.state["levels"]]
     if math.prod(map(len, orders)) > _MOST_LEVELS:
         raise ValueError(f"it would have more than {_MOST_LEVELS:,} levels")
     codes, stride = np.zeros(len(columns[0]), np.int32), 1
-    for column, known in zip(columns, orders, strict=True):
+    way = 1 if lex_order else -1
+    for column, known in zip(columns[::-way], orders[::-way], strict=True):
         own = learnt_codes(column, known)
         codes = np.where((own < 0) | (codes < 0), -1, codes + stride * own)
         stride *= len(known)
-    labels = [sep.join(map(_text, each[::-1])) for each in itertools.product(*orders[::-1])]
+    labels = [sep.join(map(spelling, each[::way])) for each in itertools.product(*orders[::way])]
     if len(set(labels)) < len(labels):
         raise ValueError("two combinations would have one name, so choose another sep=")
     return Recoded(codes, labels, ordered=True, declared=True, moves=(None,) * bool(drop))
@@ -281,6 +296,16 @@ def cut(
     bands = _bands(call, x, breaks, labels, right, include_lowest, 1)
     ordered = ordered_result and isinstance(bands, Recoded)
     return replace(bands, contrast=Contrast("poly")) if ordered else bands
+
+
+def interval_number(call: Call, /, x: Any, breaks: Any, *, right: bool = False) -> Any:
+    """How many of the breaks lie at or below each value, or with `right` strictly below."""
+    edges = np.array(listed(breaks), dtype=float)
+    if not (edges[1:] >= edges[:-1]).all():
+        raise ValueError("its breaks must rise")
+    single = isinstance(x, np.ndarray) and x.dtype == np.float32
+    x, edges = (x, edges.astype(np.float32)) if single else (doubles(x, call.names[0]), edges)
+    return np.where(np.isnan(x), np.nan, np.searchsorted(edges, x, "left" if right else "right"))
 
 
 def pandas_cut(

@@ -306,5 +306,27 @@ def _between(call: Call, /, x: Any, left: Any, right: Any) -> Any:
     return both(call, above, below)
 
 
+def _mapped(call: Call, x: Any, keys: list[Any], values: list[Any], others: Any) -> Any:
+    for value in dict.fromkeys(values):
+        own = [
+            key for key, each in zip(keys, values, strict=True) if each is value or each == value
+        ]
+        found = _truth(_is_in(Call(call.names[:2], {}), x, own), call.names[0])
+        others = _choose(*found, (np.nan if value is None else value, others), call.names[::-2])
+    return others
+
+
+def mapped(call: Call, /, x: Any, keys: list[Any], values: list[Any]) -> Any:
+    return _mapped(call, x, keys, values, np.nan)
+
+
+def replaced(call: Call, /, x: Any, keys: list[Any], values: list[Any]) -> Any:
+    return _mapped(call, x, keys, values, x)
+
+
+def replaced_partials(call: Call, /, x: Any, keys: list[Any], values: list[Any]) -> tuple[Any]:
+    return (np.isin(doubles(x, call.names[0]), keys, invert=True),)
+
+
 IS_IN = _comparing(_is_in, False, missing="never")
 BETWEEN = _comparing(_between, True, columns=3, named=("x", "left", "right"))

@@ -59,6 +59,14 @@ def round_to_nearest(x: Floats, digits: float = 0) -> Floats:
     return np.where(np.abs(x * scale) < 2.0**52, np.where(down, low, high), x)
 
 
+def significant(x: Floats, digits: float = 6) -> Floats:
+    after = max(whole(digits, "digits"), 1) - 1 - np.floor(np.log10(np.abs(x)))
+    # Positive powers of ten are exact, and negative ones are not.
+    scale = 10.0 ** np.abs(after)
+    rounded = np.where(after > 0, np.rint(x * scale) / scale, np.rint(x / scale) * scale)
+    return np.where(np.isfinite(rounded), rounded, x)
+
+
 def extreme(strict: np.ufunc, lenient: np.ufunc) -> Function:
     """The least or greatest in each row. The `lenient` one passes over missing values."""
 

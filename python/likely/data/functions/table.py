@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from likely.data import bases
-from likely.data.functions import categories, logic, numbers
+from likely.data.functions import categories, logic, numbers, text
 from likely.data.functions.base import ANY_NUMBER, Function, listed, step, whole
 from likely.data.functions.levels import Choice, Contrast, r_contrast, recoded, scores_of
 from likely.data.functions.numbers import binary, special, spline, summary, unary
@@ -30,6 +30,10 @@ def _general(apply: Callable[..., Any], partials: Any = None, **others: Any) -> 
 
 def _constant(apply: Callable[..., Any]) -> Function:
     return Function(apply, columns=0, named=())
+
+
+def _short_for(expression: str, *named: str) -> Function:
+    return Function(None, named=named, stands_for=expression)
 
 
 def _by_levels(apply: Callable[..., Any], partials: Any = None, **others: Any) -> Function:
@@ -72,7 +76,7 @@ def _poly_partials(*columns: Any, **state: Any) -> list[Any]:
     return [bases.poly(*columns, **state, along=j).values for j in range(len(columns))]
 
 
-_ndtri, _expit = special("ndtri"), special("expit")
+_ndtri, _expit, _gamma = special("ndtri"), special("expit"), special("gamma")
 
 # fmt: off
 SECTIONS: dict[str, list[Entry]] = {
@@ -95,7 +99,7 @@ SECTIONS: dict[str, list[Entry]] = {
               binary(np.mod, lambda x, y: (1, -(x // y)))),
         Entry("%/% // np.floor_divide", "x, y", "Quotient, rounded down",
               binary(np.floor_divide, step)),
-        Entry("log np.log", "x, base", "Logarithm, natural by default",
+        Entry("log logb np.log", "x, base", "Logarithm, natural by default",
               Function(numbers.log, numbers.log_partials, 2, ("x", "base"))),
         Entry("log2 np.log2", "x", "Logarithm to base 2",
               unary(np.log2, lambda x: 1 / (x * math.log(2)))),
@@ -103,10 +107,13 @@ SECTIONS: dict[str, list[Entry]] = {
               unary(np.log10, lambda x: 1 / (x * math.log(10)))),
         Entry("log1p np.log1p", "x", "`log(1 + x)`", unary(np.log1p, lambda x: 1 / (1 + x))),
         Entry("exp np.exp", "x", "Exponential", unary(np.exp, np.exp)),
+        Entry("np.exp2", "x", "`2^x`", _short_for("2^x", "x")),
         Entry("expm1 np.expm1", "x", "`exp(x) - 1`", unary(np.expm1, np.exp)),
         Entry("sqrt np.sqrt", "x", "Square root", unary(np.sqrt, lambda x: 0.5 / np.sqrt(x))),
         Entry("np.cbrt", "x", "Cube root", unary(np.cbrt, lambda x: np.cbrt(x) ** -2 / 3)),
         Entry("np.square", "x", "Square", unary(np.square, lambda x: 2 * x)),
+        Entry("np.hypot", "x, y", "`sqrt(x^2 + y^2)`",
+              binary(np.hypot, lambda x, y: (x / np.hypot(x, y), y / np.hypot(x, y)))),
         Entry("np.reciprocal", "x", "`1 / x`", unary(np.reciprocal, lambda x: -(x**-2))),
         Entry("abs np.abs np.absolute np.fabs .abs", "x", "Absolute value", unary(np.abs, np.sign)),
         Entry("sign np.sign", "x", "-1, 0 or 1", _stepping(np.sign)),
@@ -117,6 +124,8 @@ SECTIONS: dict[str, list[Entry]] = {
               Function(numbers.round_to_nearest, step)),
         Entry("np.round np.around np.rint .round", "x, decimals=0", "Rounds as NumPy does",
               Function(lambda x, decimals=0: np.round(x, whole(decimals, "decimals")), step)),
+        Entry("signif", "x, digits=6", "Rounds to significant digits",
+              Function(numbers.significant, step)),
         Entry("pmin minimum np.minimum", "x, y, ..., na.rm=FALSE", "The least in each row",
               numbers.extreme(np.minimum, np.fmin)),
         Entry("pmax maximum np.maximum", "x, y, ..., na.rm=FALSE", "The greatest in each row",
@@ -126,6 +135,13 @@ SECTIONS: dict[str, list[Entry]] = {
         Entry("sin np.sin", "x", "Sine", unary(np.sin, np.cos)),
         Entry("cos np.cos", "x", "Cosine", unary(np.cos, lambda x: -np.sin(x))),
         Entry("tan np.tan", "x", "Tangent", unary(np.tan, lambda x: np.cos(x) ** -2)),
+        Entry("sinpi", "x", "`sin(pi * x)`", _short_for("sin(np.pi * x)", "x")),
+        Entry("cospi", "x", "`cos(pi * x)`", _short_for("cos(np.pi * x)", "x")),
+        Entry("np.radians np.deg2rad", "x", "Degrees as radians",
+              _short_for("x * (np.pi / 180)", "x")),
+        Entry("atan2 np.arctan2", "y, x", "The angle of the point (x, y)",
+              Function(lambda y, x: np.arctan2(y, x),
+                       lambda y, x: (x / (x * x + y * y), -y / (x * x + y * y)), 2, ("y", "x"))),
         Entry("asin arcsin np.arcsin", "x", "Inverse sine",
               unary(np.arcsin, lambda x: (1 - x * x) ** -0.5)),
         Entry("acos np.arccos", "x", "Inverse cosine",
@@ -150,18 +166,23 @@ SECTIONS: dict[str, list[Entry]] = {
               unary(_ndtri, lambda x: 1 / numbers.normal_density(_ndtri(x)))),
         Entry("pnorm", "x", "Standard normal distribution function",
               unary(special("ndtr"), numbers.normal_density)),
+        Entry("gamma", "x", "The gamma function",
+              unary(_gamma, lambda x: _gamma(x) * special("digamma")(x))),
+        Entry("factorial", "x", "`gamma(x + 1)`", _short_for("gamma(x + 1)", "x")),
+        Entry("lfactorial", "x", "`lgamma(x + 1)`", _short_for("lgamma(x + 1)", "x")),
         Entry("lgamma", "x", "Logarithm of the gamma function",
               unary(special("gammaln"), special("digamma"))),
         Entry("cbind", "x, y, ...", "Several columns as one term, or as the response",
               Function(numbers.cbind, lambda *x: [*np.eye(len(x))[:, None]], ANY_NUMBER)),
     ],
     "Comparisons and logic": [
-        Entry("==", "x, y", "Equal", logic.comparison(operator.eq)),
-        Entry("!=", "x, y", "Not equal", logic.comparison(operator.ne)),
-        Entry("<", "x, y", "Less, or earlier in a declared order", logic.comparison(operator.lt)),
-        Entry("<=", "x, y", "Less or equal", logic.comparison(operator.le)),
-        Entry(">", "x, y", "Greater", logic.comparison(operator.gt)),
-        Entry(">=", "x, y", "Greater or equal", logic.comparison(operator.ge)),
+        Entry("== .eq", "x, y", "Equal", logic.comparison(operator.eq)),
+        Entry("!= .ne", "x, y", "Not equal", logic.comparison(operator.ne)),
+        Entry("< .lt", "x, y", "Less, or earlier in a declared order",
+              logic.comparison(operator.lt)),
+        Entry("<= .le", "x, y", "Less or equal", logic.comparison(operator.le)),
+        Entry("> .gt", "x, y", "Greater", logic.comparison(operator.gt)),
+        Entry(">= .ge", "x, y", "Greater or equal", logic.comparison(operator.ge)),
         Entry("between .between", "x, left, right", "`x >= left & x <= right`", logic.BETWEEN),
         Entry("%in% in is.element np.isin .isin", "x, values",
               "Is one of the values. False where `x` is missing", logic.IS_IN),
@@ -175,6 +196,8 @@ SECTIONS: dict[str, list[Entry]] = {
               _general(logic.is_missing, missing="never")),
         Entry("pd.notna pd.notnull .notna .notnull", "x", "Is not missing",
               _general(logic.is_present, missing="never")),
+        Entry("is.finite np.isfinite", "x", "Is neither missing nor infinite",
+              _short_for("!is.na(x) & abs(x) != Inf", "x")),
         Entry("ifelse if_else where np.where", "test, yes, no",
               "Chooses a number or text in each row. The branch not taken may be missing",
               _general(logic.ifelse, logic.ifelse_partials, columns=3,
@@ -182,6 +205,28 @@ SECTIONS: dict[str, list[Entry]] = {
         Entry("coalesce .fillna", "x, value", "`x`, or `value` where `x` is missing",
               _general(logic.fill, logic.fill_partials, columns=2, named=("x", "value"),
                        missing="all")),
+        Entry(".map", "x, {old: new, ...}", "The new value of each. Any other becomes missing",
+              _general(logic.mapped, step, missing="may", compares=True)),
+        Entry(".replace", "x, {old: new, ...}", "The same, but any other stays as it is",
+              _general(logic.replaced, logic.replaced_partials, missing="may", compares=True)),
+    ],
+    "Text": [
+        Entry("paste", 'x, y, ..., sep=" "', "Joins values as text. A missing one is spelt `NA`",
+              _general(text.paste, columns=ANY_NUMBER, missing="never")),
+        Entry("paste0", "x, y, ...", "The same, with nothing between",
+              _general(lambda call, /, *parts: text.paste(call, *parts, sep=""),
+                       columns=ANY_NUMBER, missing="never")),
+        Entry("substr substring", "x, start, stop", "The characters between two places, from 1",
+              _general(text.substring)),
+        Entry("toupper .str.upper", "x", "In capitals", _general(text.changed(str.upper))),
+        Entry("tolower .str.lower", "x", "In small letters", _general(text.changed(str.lower))),
+        Entry("trimws .str.strip", "x", "Without spaces at its ends",
+              _general(text.changed(str.strip))),
+        Entry("nchar .str.len", "x", "The number of characters", _general(text.length)),
+        Entry("startsWith .str.startswith", "x, text", "Starts with the text",
+              _general(text.tested(str.startswith))),
+        Entry("endsWith .str.endswith", "x, text", "Ends with the text",
+              _general(text.tested(str.endswith))),
     ],
     "Categories": [
         Entry("C", "x, contrast, ref=, levels=, base=",
@@ -190,8 +235,9 @@ SECTIONS: dict[str, list[Entry]] = {
         Entry("factor", "x, levels, labels, ordered=FALSE",
               "A factor. A value outside `levels` is missing. Equal `labels` merge their levels",
               _labelling(categories.factor)),
-        Entry("as.factor pd.Categorical", "x", "A factor that keeps its declared levels",
-              _general(lambda call, /, x: recoded(x))),
+        Entry("as.factor pd.Categorical", "x, categories, ordered",
+              "A factor that keeps its declared levels. A value outside `categories` is missing",
+              _general(categories.pandas_categorical)),
         Entry("ordered as.ordered", "x, levels, labels", "A factor with polynomial contrasts",
               _labelling(_ordered)),
         Entry("relevel", "x, ref", "Puts one level first. A number is its position from 1",
@@ -200,7 +246,8 @@ SECTIONS: dict[str, list[Entry]] = {
               _general(lambda call, /, x: recoded(x).moved(None))),
         Entry("addNA", "x", "Makes the missing values a last level, `NA`",
               _by_levels(categories.with_missing_level, missing="never")),
-        Entry("interaction", 'x, y, ..., sep="."', "One factor of the combinations",
+        Entry("interaction", 'x, y, ..., sep=".", lex.order=FALSE',
+              "One factor of the combinations",
               _by_levels(categories.interaction, columns=ANY_NUMBER)),
         Entry("cut", "x, breaks, labels, include.lowest=FALSE, right=TRUE",
               "Bands between `breaks`, or that many of equal width. A value outside is missing",
@@ -209,11 +256,16 @@ SECTIONS: dict[str, list[Entry]] = {
               "The same, in the spelling of pandas", _equal_bands(categories.pandas_cut, "bins")),
         Entry("pd.qcut", 'x, q, labels, duplicates="raise"', "Bands between quantiles",
               _banding(categories.pandas_qcut, "q", categories.learn_quantile_bands)),
+        Entry("findInterval np.digitize", "x, breaks", "How many breaks lie at or below `x`",
+              _general(categories.interval_number, step, compares=True)),
         Entry("as.numeric as.double", "x",
               "The codes of a factor from 1, a Boolean as 0 and 1, or the number that text spells",
               _to_number(categories.as_numeric, lambda call, x: (1,))),
         Entry("as.integer", "x", "The same, rounded towards 0",
               _to_number(lambda call, /, x: np.trunc(categories.as_numeric(call, x)), step)),
+        Entry("pd.to_numeric np.float64", "x", "The values as numbers",
+              _short_for("x.astype(float)", "x")),
+        Entry("as.vector", "x", "Numbers as they are", unary(lambda x: x, lambda x: 1)),
         Entry("as.character", "x", "The values as text", _general(categories.as_text)),
         Entry("as.logical", "x", "Is not 0", _general(categories.as_logical)),
         Entry(".astype", "x, dtype", 'The values as `int`, `float`, `bool`, `str` or `"category"`',
@@ -243,6 +295,8 @@ SECTIONS: dict[str, list[Entry]] = {
     ],
     "Learnt from the rows of the fit": [
         Entry("mean np.mean np.nanmean .mean", "x", "Mean", summary(numbers.mean)),
+        Entry("weighted.mean", "x, w", "`sum(x * w) / sum(w)`",
+              _short_for("sum(x * w) / sum(w + 0 * x)", "x", "w")),
         Entry("median np.median np.nanmedian .median", "x", "Median",
               summary(lambda x: numbers.quantiles(x, 0.5))),
         Entry("sd .std", "x, ddof=1", "Standard deviation", numbers.spread(1, 1)),
@@ -262,6 +316,8 @@ SECTIONS: dict[str, list[Entry]] = {
                        numbers.learn_quantile(x, np.divide(q, 100).tolist()))),
         Entry("IQR", "x", "Interquartile range",
               summary(lambda x: float(np.ptp(numbers.quantiles(x, [0.25, 0.75]))))),
+        Entry("mad", "x", "The median distance from the median, times 1.4826",
+              _short_for("1.4826 * median(abs(x - median(x)))", "x")),
         Entry("rank .rank", "x", "Rank among the rows of the fit. Ties share their mean rank",
               Function(numbers.rank, step, learn=numbers.learn_rank)),
         Entry("scale", "x, center=TRUE, scale=TRUE",
@@ -289,6 +345,11 @@ SECTIONS: dict[str, list[Entry]] = {
         Entry("c", "...", "A list, which `[1, 2]` and `(1, 2)` are too",
               _constant(lambda *items: [each for item in items for each in listed(item)])),
         Entry("np.array", "values", "The same list", _constant(lambda values: listed(values))),
+        Entry("rev", "values", "A list backwards", _constant(lambda values: listed(values)[::-1])),
+        Entry("diff", "values", "The steps of a list, as in `diff(range(x))`",
+              _constant(lambda values: np.diff(values).squeeze())),
+        Entry("float", "text", 'A number, as in `float("inf")`',
+              _constant(lambda text: float(text))),
         Entry(":", "from, to", "Steps of 1, with both ends",
               _constant(lambda start, to: numbers.seq(start, to))),
         Entry("seq", "from, to, by, length.out", "Even steps, with both ends",

@@ -1,5 +1,5 @@
 // The solvers, and the sources that they read.
-#include "bindings/glm.hpp"
+#include "bindings/glm_parts.hpp"
 #include "glm/solver/path.hpp"
 #include "linalg/basis.hpp"
 #include "linalg/cone.hpp"
@@ -229,6 +229,7 @@ void bind(py::module_& module) {
   module.def("solve_path", &solve_penalised, "source"_a, "family"_a, py::kw_only(), "watcher"_a,
              "estimate_extras"_a, "strengths"_a, "l1_ratio"_a, "scales"_a, "relative"_a,
              "tolerance"_a);
+  bind_parts(module, [](Solution s) { return fields_of(std::move(s)); });
   module.def("refine_least_squares", &refine);
   module.def("project_on_cone", &project);
 }

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
-from likely._types import Array, Flags, Floats
+from likely._types import Array, Flags, Floats, Indices
 
 class BadRows(Exception): ...
 
@@ -103,6 +103,42 @@ class Source:
         """X'X of the centred columns, over the rows that have any weight."""
     def sample(self, coefficients: int, /) -> Source | None: ...
 
+class Partition:
+    """The rows of part k are `order[starts[k]:starts[k + 1]]`."""
+
+    order: Indices
+    starts: Indices
+    def __init__(self, codes: Array, levels: int, /) -> None: ...
+
+class MatchedSource(Source):
+    """Its arrays run in the partition's order, and `starts` leaves out the empty sets."""
+
+    starts: Indices
+    units: Floats
+    cases: Floats
+    differences: Floats
+    def __init__(self, rows: Rows, partition: Partition, family: Family, /) -> None: ...
+    def evaluate(self, request: Request, /) -> Sums: ...
+    def residuals(self, request: Request, /) -> Floats: ...
+    def repeated(self, copies: Floats, /) -> MatchedSource: ...
+
+class Solutions:
+    def stacked(self) -> dict[str, Floats]: ...
+    def fields(self, number: int, /) -> dict[str, Any]: ...
+
+def solve_parts(
+    rows: Rows, partition: Partition, family: Family, *, estimate_extras: bool, firth: bool
+) -> Solutions: ...
+def solve_resamples(
+    rows: Rows,
+    basis: Basis,
+    frequencies: Floats,
+    family: Family,
+    *,
+    estimate_extras: bool,
+    firth: bool,
+    start: Floats | None,
+) -> Solutions: ...
 def codes_present(codes: Array, levels: int, keep: Array | None, /) -> Flags: ...
 def evaluate(rows: Rows, request: Request, /) -> Sums: ...
 def describe(rows: Rows, request: Request, quantity: str, /) -> tuple[Floats, int]: ...

@@ -16,6 +16,7 @@ from likely.data.blocks import Coded
 from likely.data.design.model import Batch
 from likely.regression.cone import Cone, distinct_rows, lean, unit_rows, widest_direction
 from likely.regression.families import Family
+from likely.regression.matched.rows import MatchedBatch
 from likely.regression.maximum import Maximum, Problem
 from likely.regression.restarts import rivals
 from likely.regression.rows import MemoryRows
@@ -321,6 +322,8 @@ def _project(
     request = core.glm.Request(
         family.native, basis, "basis", np.zeros(len(separating)), separating=separating
     )
+    if isinstance(batch, MatchedBatch):
+        return _distinct(batch.margins(request, free))
     y, used = batch.columns["y"], batch.model.roles.used(batch.frame)
     if family.parts:
         rows, own, others = _masked_sides(batch, family, centre, separating)
@@ -340,9 +343,13 @@ def _project(
         part = slice(first, first + run)
         moves = along(batch.take(rows[part]), family, centre, free)
         at = np.arange(len(moves))
-        margins = moves[at, own[part]] - moves[at, others[part]]
-        margins[np.abs(margins) <= _NOISE] = 0
-        lengths = np.linalg.norm(margins, axis=1)
-        shortest = min(shortest, lengths.min(initial=np.inf, where=lengths > 0))
-        found.append(distinct_rows(unit_rows(margins)))
+        distinct, least = _distinct(moves[at, own[part]] - moves[at, others[part]])
+        found.append(distinct)
+        shortest = min(shortest, least)
     return distinct_rows(np.concatenate(found)), shortest
+
+
+def _distinct(margins: Floats) -> tuple[Floats, float]:
+    margins[np.abs(margins) <= _NOISE] = 0
+    lengths = np.linalg.norm(margins, axis=1)
+    return distinct_rows(unit_rows(margins)), lengths.min(initial=np.inf, where=lengths > 0)

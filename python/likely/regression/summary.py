@@ -113,11 +113,16 @@ def shortened(
 
 
 def alias_note(fit: WaldFit) -> str:
-    return f"These columns depend on earlier ones, so have no coefficient: {listing(fit.aliased)}."
+    within = "are constant within each set or " * ("strata" in fit._model.roles.places)
+    return (
+        f"These columns {within}depend on earlier ones, so have no coefficient: "
+        f"{listing(fit.aliased)}."
+    )
 
 
 def separation_note(fit: WaldFit) -> str:
     has_firth = fit._family.fixed_dispersion and not fit._family.parts
+    has_firth &= "strata" not in fit._model.roles.places
     remedy = " Use firth=True for finite estimates, or" if has_firth else " Use"
     vanish = ", or have no extra zeros" * (fit._family.zeros == "zero")
     return (

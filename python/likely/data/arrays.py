@@ -1,5 +1,6 @@
 """Array-like arguments as NumPy arrays of numbers, without a copy where the core can read them."""
 
+from collections.abc import Collection
 from contextvars import ContextVar
 from numbers import Number
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Array, Flags, Indices
-from likely.data.containers import library_of
+from likely.data.containers import is_pandas, library_of
 from likely.errors import InputError
 
 _DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
@@ -38,6 +39,18 @@ def as_numbers(values: object, name: str, *, single: bool = False) -> Array:
     if array.dtype.kind in "OUST":
         return _from_objects(array.astype(object, copy=False), name)
     raise InputError(f"{name} must hold real numbers, but its type is {array.dtype}.")
+
+
+def by_label(values: Any, names: Collection[str]) -> Any:
+    """A Series as a dict, or a DataFrame as a list of them, if some label is one of the names.
+
+    Labels that are none of them, such as 0, 1, 2, leave the values to be read by position.
+    """
+    if not is_pandas(values) or not any(label in names for label in values.axes[-1]):
+        return values
+    if not values.axes[-1].is_unique:
+        raise InputError("The labels name a coefficient twice.")
+    return values.to_dict() if values.ndim == 1 else values.to_dict("records")
 
 
 def as_vector(values: object, name: str, *, single: bool = False) -> Array:

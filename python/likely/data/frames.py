@@ -139,7 +139,8 @@ class Frame:
         return numbers_of(self.column(name), name)
 
     def give(self, name: str, values: Any) -> None:
-        self.given[name] = self.beside(name, values)
+        # Brackets keep the name of an argument apart from those of the columns.
+        self.given[name] = self.beside(name.strip("()"), values)
 
     def beside(self, name: str, values: Any) -> Any:
         """Reads an array and checks that it matches the rows. `X` is a matrix, and `y` may be."""

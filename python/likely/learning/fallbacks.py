@@ -7,11 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from likely._types import Indices
+from likely.data.columns import missing_rows
 from likely.data.encoding import FormulaEncoder, value_of
 from likely.data.evaluation import evaluate
 from likely.data.expressions import Variable, column_variable
 from likely.data.factors import Factor, Level
 from likely.data.frames import Frame, is_frame
+from likely.data.functions.base import doubles
 from likely.data.functions.levels import as_factor
 from likely.errors import listing
 from likely.learning.observations import Part
@@ -23,6 +25,7 @@ from likely.regression.maximum import Problem, require_found
 from likely.regression.separation import maximise
 
 T = TypeVar("T")
+_BANDS = ("cut", "pd.cut", "pd.qcut")
 
 
 class Fallbacks:
@@ -35,6 +38,7 @@ class Fallbacks:
         self._levels: dict[str, dict[Level, None]] = {}
         self._rows: set[int] = set()
         self._by_firth: set[int] = set()
+        self._beyond: set[int] = set()
 
     @property
     def levels(self) -> dict[str, list[Level]]:
@@ -47,6 +51,11 @@ class Fallbacks:
             notes.append(
                 f"{_counted(self._rows)} had a level that the training rows lacked ({named}). The "
                 "commonest training level was used in its place."
+            )
+        if self._beyond:
+            notes.append(
+                f"{_counted(self._beyond)} lay beyond the bands that were learnt from the training "
+                "rows. The nearest band was used."
             )
         if self._by_firth:
             notes.append(
@@ -67,12 +76,34 @@ class Fallbacks:
 
     def apply(self, work: Callable[[Any], T], model: Any, X: Any, train: Part, test: Indices) -> T:
         """`work` on the test rows of X. They are changed only if the model refuses them."""
+        nearest = self._nearest(model, X, train, test)
         try:
-            return work(take(X, test))
+            return work(take_apart(X, test, nearest) if nearest else take(X, test))
         except ValueError:
             if not (is_frame(X) and (sources := self._donors(model, X, train, test))):
                 raise
-        return work(take_apart(X, test, sources))
+        return work(take_apart(X, test, nearest | sources))
+
+    def _nearest(self, model: Any, X: Any, train: Part, test: Indices) -> dict[str, Indices]:
+        """As `_donors`, for values that bands learnt from the training rows leave out."""
+        sources: dict[str, Indices] = {}
+        if not (isinstance(model, RegressionFit) and is_frame(X)):
+            return sources
+        if not isinstance(encoder := model._model.encoder, FormulaEncoder):
+            return sources
+        calls = (n for v in encoder.formula.variables if v.tree.learnt for n in v.tree.walk())
+        for band in (n for n in calls if n.learnt and n.kind == "call" and n.head in _BANDS):
+            frame, argument = Frame(X), band.arguments[0]
+            if (outside := missing_rows(evaluate(band, frame, encoder.states))) is None:
+                continue
+            x = doubles(evaluate(argument, frame, encoder.states), argument.text)
+            inside, beyond = train.rows[~outside[train.rows]], outside[test] & np.isfinite(x[test])
+            low, high = inside[x[inside].argmin()], inside[x[inside].argmax()]
+            for name in argument.columns if beyond.any() else ():
+                ends = np.where(x[test] < x[low], low, high)
+                sources[name] = np.where(beyond, ends, sources.get(name, test))
+            self._beyond.update(test[beyond].tolist())
+        return sources
 
     def _donors(self, model: Any, X: Any, train: Part, test: Indices) -> dict[str, Indices]:
         """For the columns that need it, the row that each test row should take its value from."""

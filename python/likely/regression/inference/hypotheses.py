@@ -9,7 +9,7 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Floats
-from likely.data.arrays import as_numbers, as_vector, require_finite
+from likely.data.arrays import as_numbers, as_vector, by_label, require_finite
 from likely.data.formula import parse_formula
 from likely.errors import DataWarning, InputError, check_choice, listing, suggestion, warn
 from likely.regression.inference import nested
@@ -44,6 +44,7 @@ def _term_places(fit: TermFit, hypothesis: Any) -> list[int] | None:
 def rows_of(fit: TermFit, hypothesis: Any) -> Floats:
     """The combinations of the coefficients that a name, a dict, a list or a matrix stands for."""
     names, terms, size = fit._names, fit._model.encoder.terms, len(fit.coef)
+    hypothesis = by_label(hypothesis, names)
     if (places := _term_places(fit, hypothesis)) is not None:
         return unit_rows(places, size)
     if isinstance(hypothesis, str | Mapping):
@@ -203,6 +204,10 @@ def derivatives(fit: WaldFit, coef: Any, weighting: str) -> Floats:
     if coef is None:
         at, separating = maximum.coef, maximum.separating
     else:
+        if isinstance(coef := by_label(coef, fit._names), Mapping):
+            if absent := [name for name in fit._names if name not in coef]:
+                raise InputError(f"coef has no value for {listing(absent)}.")
+            coef = [coef[name] for name in fit._names]
         given = as_vector(coef, "coef").copy()
         if len(given) != len(fit.coef):
             raise InputError(f"coef needs {len(fit.coef)} values, but it has {len(given)}.")

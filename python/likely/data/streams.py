@@ -135,7 +135,9 @@ class Stream:
         self.progress.start_pass()
         parts = self._counting(self.parts(columns))
         tasks = (functools.partial(work, part) for part in parts)
-        yield from _overlapped(tasks) if self.keeps_batches else (task() for task in tasks)
+        # A second batch fills the time that the first spends in Python.
+        workers = min(core.thread_limit(), 2)
+        yield from overlapped(tasks, workers) if self.keeps_batches else (task() for task in tasks)
 
     def _counting(self, parts: Iterator[Part]) -> Iterator[Part]:
         rows = 0
@@ -164,10 +166,8 @@ def warn_of_order(remedy: str) -> None:
     )
 
 
-def _overlapped(tasks: Iterator[Callable[[], T]]) -> Iterator[T]:
-    """Results in order. Other threads work on the last batches while the caller reads the next."""
-    # A second batch fills the time that the first spends in Python.
-    workers = min(core.thread_limit(), 2)
+def overlapped(tasks: Iterator[Callable[[], T]], workers: int) -> Iterator[T]:
+    """Results in order. Other threads work on the last tasks while the caller makes the next."""
     pool, running = ThreadPoolExecutor(workers), collections.deque["Future[T]"]()
     try:
         for task in tasks:

@@ -1,8 +1,11 @@
 """The held-out deviance of every penalty of a path."""
 
 import math
+import threading
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +13,7 @@ import numpy as np
 from likely._native import core
 from likely._types import Floats, Indices
 from likely.data.design.model import Batch
+from likely.data.streams import overlapped
 from likely.errors import InputError
 from likely.learning.assignment import binned
 from likely.learning.folds import Folds, Population
@@ -20,6 +24,9 @@ from likely.regression.maximum import Maximum
 from likely.regression.rows import MemoryRows, Rows
 
 _BLOCKS = 20
+# Coordinate descent runs on one thread, so folds are quicker side by side. Each may copy the
+# design, though, and the smallest spend their time in Python.
+_FEWEST_CELLS, _MOST_CELLS_AT_ONCE = 20_000, 100_000_000
 
 
 class HeldOut(NamedTuple):
@@ -41,16 +48,35 @@ def cross_validate(
     rng: Generator,
 ) -> HeldOut:
     """`solve` fits the path to some of the `used` rows, and the deviance of `judge` scores it."""
-    own, totals = _population(rows.batch, used, stratify, groups), []
+    own, stopped = _population(rows.batch, used, stratify, groups), threading.Event()
     split = Folds(own, folds, None, rng)
-    for number, (train, test, _) in enumerate(split):
+
+    def watch() -> None:
+        # Ctrl-C reaches only the main thread.
+        if stopped.is_set():
+            raise CancelledError
+        if rows.watcher:
+            rows.watcher()
+
+    def score(number: int, train: Part, test: Part) -> list[list[tuple[float, float]]]:
         _require_variety(rows.batch, judge, used[train.rows], number)
         part = MemoryRows(_training_batch(rows.batch, own, train))
-        part.watcher = rows.watcher
-        trained = solve(part)
+        part.watcher = watch
+        trained, totals = solve(part), []
         for block in [test] if split.count > 1 else _blocks(own, test, rng):
             tested = _test_batch(rows.batch, own, block)
             totals.append([(each, tested.weight) for each in _judge(tested, judge, trained)])
+        return totals
+
+    tasks = (partial(score, k, train, test) for k, (train, test, _) in enumerate(split))
+    cells = rows.batch.count * rows.batch.rows.columns
+    workers = min(core.thread_limit(), split.count, _MOST_CELLS_AT_ONCE // (cells + 1))
+    try:
+        side_by_side = workers > 1 and cells > _FEWEST_CELLS
+        scored = list(overlapped(tasks, workers) if side_by_side else (task() for task in tasks))
+    finally:
+        stopped.set()
+    totals = [block for fold in scored for block in fold]
     return HeldOut(*_mean_losses(np.array(totals)), split.description)
 
 

@@ -21,6 +21,7 @@ DOCS = HERE.parent / "docs"
 SECTIONS = {
     "bench_glm": "GLM fits",
     "bench_glm_inference": "GLM inference and penalty paths",
+    "bench_likelihoods": "Ordinal, zero-inflated, beta and Tweedie regression",
     "bench_effects": "Average effects",
     "bench_large_data": "Data larger than memory",
     "bench_distributions": "Distributions",

@@ -18,7 +18,9 @@ Unfolded::Unfolded(const Rows& data, const Request& asked, bool exact)
   if (!asked.reads_design()) return;
   translate_basis(asked.basis, !exact && asked.family->traits.thresholds > 0);
   const bool centred = asked.predictor == Predictor::compensated;
-  if (asked.coef.size() > 0) request.coef = unfold(asked.coef, centred ? centred_ : in_basis_);
+  if (asked.predictor != Predictor::absent) {
+    request.coef = unfold(asked.coef, centred ? centred_ : in_basis_);
+  }
   if (asked.separating.size() > 0) request.separating = unfold(asked.separating, centred_);
   if (asked.inverse.size() > 0) {
     request.inverse = unfold(unfold(asked.inverse, in_basis_).transpose(), in_basis_);
@@ -129,6 +131,30 @@ FamilyPointer keep_intercepts(const Family& family, Rows& rows) {
   const Panel ones{{MatrixView<double>{&kOne, rows.design.rows, count, 0, 0}}};
   rows.design = {rows.design.rows, count, false, {ones}, {}, {}};
   return make_family(spec);
+}
+
+std::unique_ptr<Matrix> tabulate(const Family& family, Rows& rows) {
+  if (!family.traits.whole || rows.offset || rows.exposure || rows.stride > 1) return nullptr;
+  std::vector<double> totals;
+  for (Index i = 0; i < rows.design.rows; ++i) {
+    double weight = rows.keep ? rows.keep(i) : 1;
+    if (rows.weights && weight != 0) weight *= rows.weights(i);
+    if (rows.frequencies && weight != 0) weight *= rows.frequencies(i);
+    if (weight == 0) continue;
+    const double y = rows.y(i);
+    if (!(y >= 0 && y < static_cast<double>(rows.design.rows))) return nullptr;
+    const auto count = static_cast<std::size_t>(y);
+    if (count >= totals.size()) totals.resize(count + 1);
+    totals[count] += weight;
+  }
+  const Index size = std::ssize(totals);
+  auto table = std::make_unique<Matrix>(size, 2);
+  for (Index y = 0; y < size; ++y) table->row(y) << static_cast<double>(y), totals[y];
+  rows.design.rows = size;
+  rows.y = {MatrixView<double>{table->col(0).data(), size, 1, 1, 0}};
+  rows.weights = {MatrixView<double>{table->col(1).data(), size, 1, 1, 0}};
+  rows.keep = rows.frequencies = {};
+  return table;
 }
 
 }  // namespace likely::glm

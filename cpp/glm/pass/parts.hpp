@@ -39,4 +39,8 @@ class Unfolded {
 // The family of the model with the intercepts alone, whose design replaces that of `rows`.
 FamilyPointer keep_intercepts(const Family& family, Rows& rows);
 
+// Rows that differ in nothing but a small count and a weight give way to one row for each count.
+// They then refer to the table that is returned.
+[[nodiscard]] std::unique_ptr<Matrix> tabulate(const Family& family, Rows& rows);
+
 }  // namespace likely::glm

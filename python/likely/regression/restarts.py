@@ -59,16 +59,23 @@ def _ends(problem: Problem, best: Maximum, least: float) -> Iterator[Maximum]:
     wanted = np.array(problem.wanted or [True] * end)
     slopes = [j for j in range(first + has_intercept, end) if wanted[j]]
 
-    def from_zero_part(coef: Floats) -> Maximum:
-        return problem.solve(np.append(hurdle.coef[:first], coef) * wanted)
+    def from_zero_part(coef: Floats, theta: float = 1.0) -> Maximum:
+        own = problem._replace(family=family.at([theta]))
+        return own.solve(np.append(hurdle.coef[:first], coef) * wanted)
 
-    yield (found := from_zero_part(-hurdle.coef[first:]))
+    # Here the extra zeros explain all that overdispersion might.
+    yield (found := from_zero_part(-hurdle.coef[first:], 10.0))
     if not (slopes and has_intercept):
         return
     products = problem.rows.source.products()[first:, first:]
     means = products[0] / products[0, 0]
     spreads = np.sqrt(np.maximum(products.diagonal() / products[0, 0] - means**2, 0))
     agreed = _same(found.deviance, least) and best.status in ("converged", "boundary")
+    if agreed and best.status == "converged" and best.unscaled.size:
+        # Steep rivals arise where the data say little of the extra zeros. This is the mean
+        # variance of their log odds.
+        if np.vdot(best.unscaled[first:, first:], products) / products[0, 0] < 0.5**2:
+            return
 
     def steep(direction: Floats) -> Maximum:
         """Few extra zeros at the centre, and mostly those two standard deviations out."""

@@ -14,6 +14,7 @@ from likely._native import core
 from likely._types import Floats, Indices
 from likely.data.blocks import Coded
 from likely.data.design.model import Batch
+from likely.errors import InputError
 from likely.regression.cone import Cone, distinct_rows, lean, unit_rows, widest_direction
 from likely.regression.families import Family
 from likely.regression.matched.rows import MatchedBatch
@@ -29,6 +30,8 @@ _FOUND = ("converged", "boundary", "separated")
 
 def maximise(problem: Problem, start: Floats | None = None) -> Maximum:
     best = _maximise_from(problem, start)
+    if problem.family.zeros and problem.family.estimates_theta and best.status not in _FOUND:
+        _require_counts(problem)
     if problem.family.zeros != "zero" or problem.constraints is not None:
         return best
     for rival in rivals(problem, best):
@@ -36,6 +39,14 @@ def maximise(problem: Problem, start: Floats | None = None) -> Maximum:
         if found.status in _FOUND and (best.status not in _FOUND or found.deviance < best.deviance):
             best = found
     return best._replace(status="boundary") if _has_no_extra_zeros(problem, best) else best
+
+
+def _require_counts(problem: Problem) -> None:
+    if not problem.rows.reduce(lambda batch: (batch.only_used(batch.columns["y"]) > 1).any()):
+        raise InputError(
+            f"No count is above 1, so with {problem.family.zeros}= the data tell nothing of "
+            "theta. Use family='binomial', or give theta=."
+        )
 
 
 def _has_no_extra_zeros(problem: Problem, maximum: Maximum) -> bool:

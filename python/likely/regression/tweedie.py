@@ -7,7 +7,7 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Floats
-from likely.errors import ConvergenceError
+from likely.errors import ConvergenceError, DataWarning, InputError, warn
 from likely.regression.families import Family
 from likely.regression.maximum import Maximum, Problem, require_found
 from likely.regression.rows import Rows
@@ -40,7 +40,14 @@ class Likelihood:
         return -sums.deviance / 2 - lost, sums.score[-1] + lost, sums.border[-1, -1] + lost
 
     def best(self, rise: float = 0.0) -> float:
-        """The log-likelihood at the most likely dispersion."""
+        """The log-likelihood at the most likely dispersion. A fit prints and saves without it."""
+        try:
+            return self._search(rise)
+        except (InputError, OSError) as error:
+            warn(DataWarning(f"Tweedie's log-likelihood needs the rows, so it is NaN. {error}"))
+            return math.nan
+
+    def _search(self, rise: float) -> float:
         maximum = self.maximum
         if maximum.deviance + rise <= 0:
             return 0.0 if maximum.masked == maximum.rows else math.inf

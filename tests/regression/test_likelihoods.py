@@ -5,6 +5,7 @@ The twin here is each log-likelihood written out, and differentiated numerically
 
 import math
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -448,3 +449,53 @@ def test_a_power_at_the_edge_is_reported():
 def test_what_cannot_work_says_why(name, changes, message):
     with pytest.raises(lk.InputError, match=message):
         fit_of(name, **changes)
+
+
+@pytest.mark.parametrize("name", ["zero poisson", "hurdle poisson"])
+def test_parts_with_no_intercept(name):
+    fit = fit_of(name, terms="g - 1", **{name.split()[0]: "~ g - 1"})
+    usual = fit_of(name, terms="g", **{name.split()[0]: "~ g"})
+    assert fit.loglik == pytest.approx(usual.loglik)
+    null = twin(name, np.zeros(7), DATA.assign(o=0.0))[0].sum()
+    assert fit.null_deviance == pytest.approx(-2 * null)
+
+
+@pytest.mark.parametrize("name", ["zero nb", "hurdle nb"])
+def test_the_null_model_has_its_own_theta(name):
+    data = DATA.assign(w=DATA["w"] - 1, z=DATA["z"].mask(DATA.index < 9))
+    fit = fit_of(name, data, "x", weights="w", frequencies="cluster", missing="drop")
+    null = fit.update(". ~ 1", data=data[9:], **{name.split()[0]: "~ 1"})
+    assert fit.null_deviance == pytest.approx(null.deviance, rel=1e-10)
+
+
+def test_the_best_of_several_maxima_is_found():
+    """A mean that falls with x and extra zeros that rise with it explain the same zeros."""
+    found = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=60)
+        y = rng.poisson(np.exp(x / 2)) * (rng.random(60) > special.expit(2 * x - 3))
+
+        def loss(b, x=x, y=y):
+            odds, own = b[2] + b[3] * x, stats.poisson.logpmf(y, np.exp(b[0] + b[1] * x))
+            either = np.where(y == 0, np.logaddexp(odds, own), own)
+            return (np.logaddexp(0, odds) - either).sum()
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", lk.SeparationWarning)
+            fit = lk.glm("y ~ x", {"x": x, "y": y}, "poisson", zero="~ x")
+        ends = [optimize.minimize(loss, [0, 0.3, -3, slope]).fun for slope in (-3, 3)]
+        assert -fit.loglik <= min(ends) + 1e-6
+        found.append(np.ptp(ends) > 0.1)
+        if sum(found) == 3:
+            return
+    pytest.fail("These data should have several maxima.")
+
+
+def test_a_tweedie_fit_prints_and_saves_after_its_rows_have_gone(tmp_path):
+    DATA.to_parquet(path := tmp_path / "rows.parquet")
+    fit = fit_of("tweedie", path, power=1.5)
+    path.unlink()
+    with pytest.warns(lk.DataWarning, match="needs the rows"):
+        assert "Deviance" in str(fit)
+    assert math.isnan(pickle.loads(pickle.dumps(fit)).loglik)

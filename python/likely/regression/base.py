@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import astuple, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypedDict, Unpack, overload
@@ -327,9 +326,7 @@ class RegressionFit(Fit):
     def _state(self) -> dict[str, Any]:
         settings = self._settings
         if self._family.is_compound:
-            # The fit is still worth saving if its rows have gone or changed.
-            with suppress(InputError, OSError):
-                settings = settings | {"loglik": self.loglik}
+            settings = settings | {"loglik": self.loglik}
         return {
             "family": dict(zip(Family.__dataclass_fields__, astuple(self._family), strict=True)),
             "model": storage.model_state(self._model),

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from likely._types import Floats
+from likely.data.design.parts import parts_of
 from likely.data.encoding import FormulaEncoder
 from likely.data.factors import Level
 from likely.errors import InputError
@@ -108,6 +109,8 @@ class TermFit(RegressionFit):
 
     def _label(self) -> str:
         text = self.formula or f"{len(self.terms):,} predictors"
+        for part in parts_of(self._model.encoder)[1:]:
+            text += f", {part.prefix[:-1]} {part.text}"
         return " ".join(text.split())
 
 

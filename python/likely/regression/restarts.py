@@ -71,11 +71,11 @@ def _ends(problem: Problem, best: Maximum, least: float) -> Iterator[Maximum]:
     means = products[0] / products[0, 0]
     spreads = np.sqrt(np.maximum(products.diagonal() / products[0, 0] - means**2, 0))
     agreed = _same(found.deviance, least) and best.status in ("converged", "boundary")
-    if agreed and best.status == "converged" and best.unscaled.size:
-        # Steep rivals arise where the data say little of the extra zeros. This is the mean
-        # variance of their log odds.
-        if np.vdot(best.unscaled[first:, first:], products) / products[0, 0] < 0.5**2:
-            return
+    # Steep rivals arise where the data say little of the extra zeros. So there are none if the
+    # root mean square error of their log odds is below a half.
+    is_regular = agreed and best.status == "converged" and best.unscaled.size
+    if is_regular and np.vdot(best.unscaled[first:, first:], products) < 0.5**2 * products[0, 0]:
+        return
 
     def steep(direction: Floats) -> Maximum:
         """Few extra zeros at the centre, and mostly those two standard deviations out."""

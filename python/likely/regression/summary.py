@@ -24,9 +24,7 @@ def model_facts(fit: RegressionFit) -> dict[str, object]:
     if model.encoder.formula and model.encoder.formula.response:
         facts["Formula"] = " ".join(model.encoder.formula.text.split())
     for part in parts_of(model.encoder)[1:]:
-        own = part.encoder.formula
-        text = own.text.partition("~")[2] if own else "." if part.encoder.terms else "1"
-        facts[f"{part.prefix[:-1].capitalize()} part"] = " ".join(["~", *text.split()])
+        facts[f"{part.prefix[:-1].capitalize()} part"] = part.text
     for role, place in model.roles.places.items():
         if role != "y":
             facts[role.capitalize()] = place or "given as an array"

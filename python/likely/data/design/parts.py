@@ -39,6 +39,13 @@ class Part(NamedTuple):
         return self.first + len(self.constants) - self.encoder.intercept
 
     @property
+    def text(self) -> str:
+        """Its formula from the ~ on."""
+        formula, terms = self.encoder.formula, self.encoder.terms
+        right = formula.text.partition("~")[2] if formula else "." if terms else "1"
+        return " ".join(["~", *right.split()])
+
+    @property
     def end(self) -> int:
         return self.shift + len(self.encoder.names)
 

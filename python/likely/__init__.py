@@ -38,6 +38,7 @@ from likely.distributions.fitting.goodness import GoodnessOfFit
 from likely.distributions.fitting.result import DistributionFit, NoMaximumError
 from likely.distributions.monotone import MonotoneBinomial, monotone_binomial
 from likely.distributions.ranking import Ranking, fit_distributions
+from likely.distributions.shrinkage import Shrinkage, shrink
 from likely.distributions.smoothing import SmoothCounts, SmoothDensity, smooth_counts
 from likely.errors import AliasWarning, ConvergenceError, DataWarning, InputError, SeparationWarning
 from likely.inference.design import Design, randomize
@@ -157,6 +158,7 @@ __all__ = [
     "SamplingDistribution",
     "Selection",
     "SeparationWarning",
+    "Shrinkage",
     "SmoothCounts",
     "SmoothDensity",
     "StudentT",
@@ -206,6 +208,7 @@ __all__ = [
     "select",
     "set_threads",
     "show_config",
+    "shrink",
     "smooth_counts",
     "smooth_density",
     "validate",

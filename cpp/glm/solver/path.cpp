@@ -36,6 +36,7 @@ class PathSolver {
         rule_(objective_, *quadratic_, penalty_),
         scales_(options.scales.size() > 0 ? options.scales : Vector::Ones(source.shape.columns)) {
     objective_.passes.wants_null = objective_.separation_ruled_out = true;
+    if (options.factors.size() > 0) scales_.array() *= options.factors.array();
     if (source.shape.intercept) scales_[0] = 0;
     // With no reference, a column that is not penalised has a coefficient too many.
     for (Index j = 0; family->spec.symmetric && j < scales_.size(); ++j) {
@@ -56,6 +57,7 @@ class PathSolver {
     PathOptions absolute = options_;
     absolute.relative = false;
     if (options_.relative) absolute.strengths *= least_sufficient(irls);
+    shortcuts = shortcuts && options_.factors.size() == 0;
     RowSpacePath guess;
     if (shortcuts && wide_ && options_.l1_ratio == 0 && suits_row_space(objective_, absolute)) {
       guess = solve_in_row_space(objective_, absolute, quadratic_->used());
@@ -138,6 +140,10 @@ class PathSolver {
 
   void set_strength(Irls& irls, double strength) {
     penalty_.set(strength * objective_.summary().weight, options_.l1_ratio, scales_);
+    // The squared scales hold each factor twice.
+    for (Index j = 0, p = options_.factors.size(); p > 0 && j < scales_.size(); ++j) {
+      if (scales_[j] > 0) penalty_.l2[j] /= options_.factors[j % p];
+    }
     objective_.penalise(irls.point);
   }
 

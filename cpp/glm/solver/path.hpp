@@ -13,6 +13,8 @@ struct PathOptions {
   bool relative = false;  // the strengths are shares of the least that leaves only the free columns
   bool estimate_extras = false;
   double tolerance = 1e-9;
+  // By column, or empty for ones: each multiplies the strength, and 0 leaves its column free.
+  Vector factors = {};
 };
 
 struct PathFit {

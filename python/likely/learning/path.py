@@ -16,7 +16,12 @@ from likely.learning.path_validation import HeldOut, cross_validate
 from likely.randomness import Seed, generator
 from likely.regression.families import choose_family
 from likely.regression.maximum import Maximum
-from likely.regression.penalised import PenalisedFit, check_l1_ratio, solve_path
+from likely.regression.penalised import (
+    PenalisedFit,
+    check_l1_ratio,
+    refuse_unpenalisable,
+    solve_path,
+)
 from likely.regression.preparation import given_roles, prepare
 from likely.regression.rows import MemoryRows, Rows
 from likely.results.figures import plotted_by
@@ -231,6 +236,7 @@ def glm_path(
     ) as prepared:
         rows, chosen = prepared.rows(), prepared.family
         rows.model.require_one_response()
+        refuse_unpenalisable(rows.model)
         if folds is not None and not isinstance(rows, MemoryRows):
             raise InputError("Cross-validation needs the data in memory. Pass a sample of them.")
         strengths, relative = _strengths(penalties, weakest, prepared.table.rows, rows)

@@ -15,6 +15,7 @@ from likely.plots.diagnostics import (
 )
 from likely.plots.distances import concentration, concentration_curve
 from likely.plots.effects import dose_response, effect
+from likely.plots.groups import groups
 from likely.plots.intervals import coefficients, estimates, profile
 from likely.plots.learning import (
     bias_variance,
@@ -44,6 +45,7 @@ __all__ = [
     "effect",
     "estimates",
     "fold_losses",
+    "groups",
     "learning_curve",
     "leverage",
     "lift",

@@ -167,7 +167,8 @@ class _Layout:
     """Which input varies along the axis, which makes the curves, and where the others are held."""
 
     def __init__(self, fit: RegressionFit, column: str | None, at: Any, by: str | None) -> None:
-        self.fit, self.inputs = fit, Inputs(fit._model)
+        named = [column, by, *(at if isinstance(at, Mapping) else ())]
+        self.fit, self.inputs = fit, Inputs.typical(fit._model, named)
         inputs = self.inputs
         if not inputs.columns:
             raise InputError("The model has no predictor, so there is no effect to draw.")

@@ -6,8 +6,6 @@ from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
 
-import numpy as np
-
 from likely.data.containers import list_labels
 from likely.distributions.families.location import Normal
 from likely.errors import AliasWarning, InputError, SeparationWarning, check_choice, warn
@@ -16,7 +14,7 @@ from likely.regression.fit import GLMFit
 from likely.regression.integrated import METHODS, fit_integrated, penalised_part, refuse_pair
 from likely.regression.linear import LinearFit, LinearFits
 from likely.regression.maximum import Problem, require_found
-from likely.regression.penalised import PenalisedFit, check_l1_ratio, solve_path
+from likely.regression.penalised import check_l1_ratio, fit_penalised
 from likely.regression.preparation import Prepared, given_roles, prepare
 from likely.regression.separation import maximise
 from likely.regression.summary import alias_note, separation_note
@@ -43,7 +41,7 @@ def glm(
     hurdle: str | None = None,
     missing: str = "raise",
     firth: bool = False,
-    penalty: float = 0.0,
+    penalty: float | Mapping[str, float] = 0.0,
     l1_ratio: float = 0.0,
     prior: Normal | Mapping[str, Normal] | None = None,
     method: str = "reml",
@@ -70,7 +68,8 @@ def glm(
         hurdle: For a hurdle model of a count, a formula for the log odds that it is above zero.
         missing: "raise", or "drop" to leave out rows with a gap.
         firth: Reduce the bias of the estimates, which also keeps them finite.
-        penalty: The strength of an elastic-net penalty.
+        penalty: The strength of an elastic-net penalty; or a dict with one for each of some terms,
+            which leaves the others free.
         l1_ratio: The lasso's share of the penalty; the rest is ridge.
         prior: An `lk.Normal` for every coefficient but the intercept, or a dict of those by term.
         method: How variances and smoothing parameters are chosen: "reml" or "ml".
@@ -87,9 +86,11 @@ def glm(
         chosen = with_zeros(chosen, zero, hurdle)
     check_l1_ratio(l1_ratio)
     check_choice("method", method, METHODS)
-    if not (isinstance(penalty, (float, Real)) and 0 <= penalty < math.inf):
+    is_number = isinstance(penalty, (float, Real)) and 0 <= penalty < math.inf
+    if not (is_number or isinstance(penalty, Mapping)):
         raise InputError(
-            f"penalty must be one number >= 0, but it is {penalty!r:.60}. See glm_path for many."
+            f"penalty must be one number >= 0 or a dict by term, but it is {penalty!r:.60}. "
+            "See glm_path for many."
         )
     if firth:
         refuse_with(chosen, "firth=True")
@@ -109,11 +110,10 @@ def glm(
         intercept,
         missing,
         progress,
-        penalty > 0,
+        bool(penalty),
         zeros=hurdle if zero is None else zero,
     ) as prepared:
         if part := penalised_part(prepared.model, prior):
-            refuse_with(chosen, "A smooth" if prior is None else "prior=")
             if firth or penalty:
                 other = "firth=True" if firth else "penalty="
                 raise refuse_pair(other, part, "Shrink coefficients with prior= alone.")
@@ -121,10 +121,9 @@ def glm(
         prepared.model.require_one_response()
         if not penalty:
             return _announce(_fit(GLMFit, prepared, firth), call)
-        rows = prepared.rows()
-        rows.call = call
-        _, [found] = solve_path(rows, prepared.family, np.array([penalty], float), l1_ratio)
-        return PenalisedFit._at(penalty, l1_ratio, *found, rows, prepared.dropped)
+        fit = fit_penalised(prepared, penalty, l1_ratio)
+        fit._data.call = call
+        return fit
 
 
 def lm(

@@ -1,17 +1,26 @@
 """Arguments that give each term its own value: penalties and priors."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from likely._types import Floats
+from likely._types import Flags, Floats
+from likely.data.blocks import Block, Coded
 from likely.data.design.naming import term_labels
-from likely.data.encoding import FormulaEncoder, MatrixEncoder
+from likely.data.encoding import FormulaEncoder, MatrixEncoder, refuse_if_wide
+from likely.data.formula import MOST_COEFFICIENTS
+from likely.data.frames import Frame
 from likely.distributions.families.location import Normal
-from likely.errors import InputError, suggestion
+from likely.errors import AliasWarning, InputError, listing, suggestion, warn
+from likely.regression.maximum import Problem
+from likely.regression.preparation import Prepared
+from likely.regression.separation import maximise
 
 
 def _columns(encoder: FormulaEncoder | MatrixEncoder, argument: str, name: Any) -> list[int]:
@@ -43,15 +52,55 @@ def _spread(
     return values
 
 
-def strengths(encoder: FormulaEncoder | MatrixEncoder, penalty: Mapping[Any, Any]) -> Floats:
+def _blocks_of(
+    encoder: FormulaEncoder | MatrixEncoder, terms: list[str], frame: Frame, keep: Flags | None
+) -> list[Block]:
+    """Those of some terms, placed after any intercept."""
+    first = int(encoder.intercept)
+    return [
+        b._replace(positions=[first + j for j in b.positions]) if isinstance(b, Coded) else b
+        for b in encoder.blocks(frame, keep, terms)
+    ]
+
+
+def _undetermined(prepared: Prepared, values: Floats) -> list[int]:
+    """The free columns that are aliased. No penalty settles those, or a separation among them."""
+    encoder = prepared.model.encoder
+    terms = {k: own for k, own in encoder.terms.items() if not values[own.start : own.stop].any()}
+    places = [0] * encoder.intercept + [j for own in terms.values() for j in own]
+    if not terms:
+        return []
+    refuse_if_wide(len(places), MOST_COEFFICIENTS, lambda: "That many have no penalty.")
+    free: Any = copy.copy(encoder)
+    free.blocks = partial(_blocks_of, encoder, list(terms))
+    rows = replace(prepared, model=replace(prepared.model, encoder=free)).rows()
+    found = maximise(Problem(rows, prepared.family))
+    if found.cone is not None:
+        infinite = np.flatnonzero(found.cone.coefficients != 0) % len(places)
+        names = dict.fromkeys(encoder.names[places[j]] for j in infinite)
+        raise InputError(
+            f"Some rows can be fitted exactly without a penalty, so {listing(names)} would have no "
+            "finite estimate. Give such terms a penalty too."
+        )
+    return sorted({places[j % len(places)] for j in found.dropped})
+
+
+def strengths(prepared: Prepared, penalty: Mapping[Any, Any]) -> Floats:
     """The strength of the penalty on each column."""
+    encoder = prepared.model.encoder
 
     def read(name: Any, value: Any, _: int) -> Floats:
         if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
             raise InputError(f"The penalty of {name!r} must be a number >= 0, not {value!r:.60}.")
         return np.array(float(value))
 
-    return np.asarray(_spread(encoder, "penalty=", penalty, read, 1)[0])
+    values: Floats = _spread(encoder, "penalty=", penalty, read, 1)[0]
+    if aliased := _undetermined(prepared, values):
+        names = listing(encoder.names[j] for j in aliased)
+        warn(AliasWarning(f"These free columns depend on earlier ones, so are held at 0: {names}."))
+        # Any penalty does that, as the earlier columns stand in for them at no cost.
+        values[aliased] = values.max() or 1.0
+    return values
 
 
 def _normal(name: Any, prior: Any, count: int) -> Floats:

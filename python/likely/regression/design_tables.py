@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from likely._types import Floats
+from likely.data.design.groups import contribution, split_effects
 from likely.data.design.model import Batch
 from likely.data.design.parts import parts_of
 from likely.data.encoding import FormulaEncoder
@@ -58,6 +59,8 @@ class TermParts:
     names: list[str]
     centres: Floats
     constant: Floats
+    #: The labels of the random and absorbed terms, whose parts follow, and are not centred.
+    groups: Sequence[str] = ()
 
     @classmethod
     def of(cls, predictor: Predictor, rows: Rows, classes: Sequence[Any] | None) -> "TermParts":
@@ -86,10 +89,11 @@ class TermParts:
         if predictor.family.classes and classes:
             names = [f"{level}:{name}" for level in classes[1:] for name in names]
         centres = np.array([parts[span, k].sum() for k, span in spans])
-        return cls(predictor, names, centres, constant)
+        groups = [each.term.label for each in rows.model.groups]
+        return cls(predictor, names, centres, constant, groups)
 
     def empty(self) -> "pd.DataFrame":
-        return empty_table(self.names)
+        return empty_table([*self.names, *self.groups])
 
     def table(self, batch: Batch, own: bool) -> "pd.DataFrame":
         predictor, encoder = self.predictor, batch.model.encoder
@@ -106,9 +110,12 @@ class TermParts:
             design = whole.narrow(encoder.blocks(batch.frame, known, [label]), span)
             values[:, j :: len(encoder.terms)] = design.times(coef)
         values -= self.centres
+        if predictor.effects is not None:
+            effects = split_effects(batch.model.groups, predictor.effects)
+            values = np.column_stack([values, *map(contribution, batch.groups, effects)])
         if batch.keep is not None:
             values[~batch.keep] = np.nan
-        table = _table(values, self.names, batch, own)
+        table = _table(values, [*self.names, *self.groups], batch, own)
         several = len(predictor.family.shape_of("link")) == 2
         table.attrs["constant"] = self.constant.tolist() if several else float(self.constant[0])
         return table

@@ -97,6 +97,7 @@ class GLMFit(WaldFit, RefittableFit, EffectsFit):
         weights: Any = None,
         offset: Any = None,
         exposure: Any = None,
+        exclude: str | Sequence[str] = (),
     ) -> Any:
         """Predictions with their standard errors and limits.
 
@@ -109,6 +110,7 @@ class GLMFit(WaldFit, RefittableFit, EffectsFit):
                 them. By default they are read from the column that the fit's weights came from.
             offset: Replaces the model's offset, as in `predict`.
             exposure: Replaces the model's exposure.
+            exclude: Terms to leave out, as in `predict`.
 
         Returns:
             A DataFrame of `fit`, `se`, `lower` and `upper`; one a batch for data read in batches.
@@ -120,7 +122,9 @@ class GLMFit(WaldFit, RefittableFit, EffectsFit):
                 fit    se  lower  upper
             0  2.43  0.99   1.09   5.41
         """
-        return intervals.predict_interval(self, data, level, scale, kind, weights, offset, exposure)
+        return intervals.predict_interval(
+            self, data, level, scale, kind, weights, offset, exposure, exclude
+        )
 
     def leverage(self) -> Any:
         """The diagonal of the hat matrix.

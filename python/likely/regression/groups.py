@@ -1,22 +1,14 @@
 """The effects of groups, random and absorbed alike."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from likely._types import Floats
-from likely.data.design.groups import GroupCoding
+from likely.data.design.groups import GroupCoding, split_effects
 from likely.data.design.naming import groups_named
 from likely.errors import InputError, listing
 from likely.regression.members import TermFit
-
-
-def split_effects(groups: Sequence[GroupCoding], effects: Floats) -> list[Floats]:
-    """From the core's vector, an array of shape (levels, effects) for each grouped term."""
-    ends = np.cumsum([each.count * len(each.names) for each in groups])
-    parts = zip(groups, np.split(effects, ends), strict=False)
-    return [own.reshape(-1, each.count).T for each, own in parts]
 
 
 class GroupsFit(TermFit):

@@ -1,23 +1,26 @@
 """Fits random effects, smooths and normal priors: all are quadratic penalties on one solver."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from likely._native import core
 from likely._types import Floats
+from likely.data.design.groups import split_effects
 from likely.data.design.model import Batch, Model
 from likely.data.formula import MOST_COEFFICIENTS
 from likely.errors import ConvergenceError, InputError
 from likely.regression.by_term import normal_priors
-from likely.regression.families import Family
+from likely.regression.families import Family, refuse_with
 from likely.regression.maximum import Maximum, Problem, Quadratic, require_found
 from likely.regression.mixed import MixedFit, effective_df
 from likely.regression.preparation import Prepared
 from likely.regression.rows import Rows
 from likely.regression.saturated import Curve, Saturated, normal_curve, saturated
 from likely.regression.separation import maximise
+from likely.regression.tweedie import LEAST_POWER, MOST_POWER
 
 METHODS = ("reml", "ml")
 
@@ -37,7 +40,9 @@ def refuse_pair(first: str, second: str, remedy: str = "") -> InputError:
 
 def _check(prepared: Prepared, part: str, prior: Any, method: str) -> None:
     model, family = prepared.model, prepared.family
-    if family.classes or family.predictors > 1:
+    if prior is not None or family.zeros:
+        refuse_with(family, "A smooth" if prior is None else "prior=")
+    if family.classes:
         remedy = "They need a family of one linear predictor."
         raise refuse_pair(f"family={family.name!r}", part, remedy)
     if model.responses:
@@ -179,12 +184,26 @@ class _Solver:
         return float(value + volume / 2)
 
 
+def _at_best_power(rows: Rows, family: Family, priors: Floats, reml: bool) -> Family:
+    """The Tweedie family whose criterion is highest."""
+    from scipy.optimize import minimize_scalar
+
+    def loss(power: float) -> float:
+        solver = _Solver(rows, replace(family, shape=float(power)), priors, reml)
+        return -solver.criterion(solver.solve(), math.nan)
+
+    bounds, options = (LEAST_POWER, MOST_POWER), {"xatol": 1e-5}
+    return replace(family, shape=float(minimize_scalar(loss, bounds=bounds, options=options).x))
+
+
 def fit_integrated(prepared: Prepared, method: str, prior: Any) -> MixedFit:
     encoder, family = prepared.model.encoder, prepared.family
     _check(prepared, penalised_part(prepared.model, prior), prior, method)
     priors = np.zeros((2, len(encoder.names))) if prior is None else normal_priors(encoder, prior)
     rows = prepared.rows()
     _check_replicates(rows, family)
+    if family.estimates_power:
+        family = _at_best_power(rows, family, priors, method == "reml")
     solver, settings = _Solver(rows, family, priors, method == "reml"), dict[str, Any]()
     if priors[1].any() and not family.fixed_dispersion:
         maximum, settings["dispersion"] = solver.at_own_dispersion()
@@ -198,7 +217,13 @@ def fit_integrated(prepared: Prepared, method: str, prior: Any) -> MixedFit:
         if not (family.fixed_dispersion or priors[1].any() or solver.chooses):
             dispersion = maximum.pearson / (maximum.nobs - settings["edf"].sum())
     assert maximum.penalised is not None
-    found = maximum.penalised._replace(criterion=solver.criterion(maximum, dispersion))
+    pairs = [table[np.argsort(table[:, 0])] for table in maximum.penalised.pairs]
+    found = maximum.penalised._replace(criterion=solver.criterion(maximum, dispersion), pairs=pairs)
+    # The solver keeps a trace of every variance, so one that it reports as 0 leaves tiny effects.
+    for effects, cov in zip(
+        split_effects(rows.model.groups, found.effects), found.covariances, strict=True
+    ):
+        effects[:, cov.diagonal() == 0] = 0
     rows.watcher = None
     return MixedFit(
         family.at(maximum.parameters),

@@ -48,6 +48,9 @@ class Penalised(NamedTuple):
     #: For each, a row a level. Each effect has its posterior covariance with the coefficients in
     #: the basis, then with its level's effects.
     tables: list[Floats]
+    #: For every two terms in turn, a row for each pair of levels that share a row of the data: the
+    #: two as one number, then the covariances of their effects. It is empty for a dense crossing.
+    pairs: Sequence[Floats] = ()
 
 
 class Maximum(NamedTuple):

@@ -16,6 +16,7 @@ from likely.regression.fit import GLMFit
 from likely.regression.inference import hypotheses, mixed_comparison
 from likely.regression.maximum import Maximum
 from likely.regression.random_effects import RandomEffectsFit
+from likely.regression.saturated import has_likelihood
 from likely.regression.wald_fit import WaldFit
 from likely.results.estimates import Estimates
 from likely.results.figures import PRICING, plotted_by
@@ -77,6 +78,7 @@ class MixedFit(RandomEffectsFit, GLMFit):
         "coefficients",
         "effect",
         "dose_response",
+        "groups",
         *PRICING,
     )
 
@@ -99,7 +101,7 @@ class MixedFit(RandomEffectsFit, GLMFit):
             free += len(own.strengths) + sum(len(c) * (len(c) + 1) // 2 for c in own.covariances)
             free += np.count_nonzero(settings["prior"][1]) if "prior" in settings else 0
             self._set(_parameters=int(free) + family.extra_parameters)
-            self._set(loglik=math.nan if math.isnan(self.loglik) else own.criterion)
+            self._set(loglik=own.criterion if has_likelihood(family) else math.nan)
             if self.status == "converged" and self._singular:
                 self._set(status="boundary")
         if not settings.get("whole"):
@@ -176,7 +178,7 @@ class MixedFit(RandomEffectsFit, GLMFit):
     def log_evidence(self) -> float:
         """The log marginal likelihood by Laplace's method. A free coefficient has density 1."""
         self._require_prior("log_evidence")
-        proper = self._maximum.status != "separated" and not math.isnan(self.loglik)
+        proper = self._maximum.status != "separated" and has_likelihood(self._family)
         return self._penalised.criterion if proper else math.nan
 
     def _require_prior(self, what: str) -> None:
@@ -276,10 +278,6 @@ class MixedFit(RandomEffectsFit, GLMFit):
         WaldFit._check_comparable(self, other)
         assert isinstance(other, WaldFit)
         mixed_comparison.check_comparable(self, other)
-
-    def _check_same_rows(self, other: Fit) -> None:
-        if isinstance(other, WaldFit) and not other._model.groups:
-            super()._check_same_rows(other)
 
     def _ratio_against(self, smaller: Fit) -> float:
         return mixed_comparison.ratio(self, smaller) if isinstance(smaller, WaldFit) else math.nan

@@ -1,23 +1,27 @@
 """Ridge, lasso and elastic net: one fit, or a path of them."""
 
 import math
+from collections.abc import Mapping
 from numbers import Real
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, cast
 
 import numpy as np
 
 from likely._native import core
 from likely._types import Floats
+from likely.data.design.model import Model
 from likely.errors import ConvergenceError, InputError
+from likely.regression import by_term
 from likely.regression.families import Family, refuse_with
 from likely.regression.inference.effects import EffectsFit
 from likely.regression.maximum import Maximum, require_found
+from likely.regression.preparation import Prepared
 from likely.regression.refittable import RefittableFit
 from likely.regression.rows import Rows
 from likely.regression.summary import model_facts
 from likely.results.figures import PRICING, plotted_by
 from likely.results.fit import Fit
-from likely.results.report import Report
+from likely.results.report import Report, show
 
 _MOST_LISTED, _LARGEST = 500, 40
 
@@ -36,7 +40,7 @@ class PenalisedFit(RefittableFit, EffectsFit):
     """
 
     _kind = "penalised_glm"
-    penalty: float
+    penalty: float | dict[str, float]
     l1_ratio: float
     objective: float
 
@@ -57,20 +61,25 @@ class PenalisedFit(RefittableFit, EffectsFit):
     @classmethod
     def _at(
         cls,
-        penalty: float,
+        penalty: float | Mapping[str, float],
         l1_ratio: float,
         family: Family,
         maximum: Maximum,
         rows: Rows,
         n_dropped: int,
     ) -> Self:
-        settings = {"penalty": float(penalty), "l1_ratio": float(l1_ratio)}
+        plain = {k: float(v) for k, v in penalty.items()} if isinstance(penalty, Mapping) else None
+        settings = {"penalty": plain or float(cast(float, penalty)), "l1_ratio": float(l1_ratio)}
         return cls(family, rows.model, maximum, rows, n_dropped, **settings)
 
     def summary(self) -> Report:
         """The printable report. Of over 500 coefficients it lists the largest."""
+        penalty: object = self.penalty
+        if isinstance(penalty, dict):
+            penalty = ", ".join(f"{show(v)} on {k}" for k, v in list(penalty.items())[:10])
+            penalty += ", ..." * (len(cast(Mapping[str, float], self.penalty)) > 10)
         facts = model_facts(self) | {
-            "Penalty": self.penalty,
+            "Penalty": penalty,
             "L1 ratio": self.l1_ratio,
             "Non-zero coefficients": f"{np.count_nonzero(self.coef):,} of {len(self.coef):,}",
             "Deviance": self.deviance,
@@ -102,6 +111,30 @@ class PenalisedFit(RefittableFit, EffectsFit):
         self._refuse()
 
 
+def refuse_unpenalisable(model: Model) -> None:
+    if model.groups or model.encoder.parametric < len(model.encoder.names):
+        label = model.groups[0].term.label if model.groups else list(model.encoder.terms)[-1]
+        raise InputError(
+            f"An elastic-net penalty does not go with a smooth, random or absorbed term such as "
+            f"{label}. Leave one of them out."
+        )
+
+
+def fit_penalised(
+    prepared: Prepared, penalty: float | Mapping[str, float], l1_ratio: float
+) -> PenalisedFit:
+    refuse_unpenalisable(prepared.model)
+    factors, strength = None, penalty
+    if isinstance(strength, Mapping):
+        refuse_with(prepared.family, "A penalty")
+        factors = by_term.strengths(prepared, strength)
+        strength = float(factors.max(initial=0)) or 1.0
+        factors /= strength
+    rows, strengths = prepared.rows(), np.array([strength], float)
+    _, [found] = solve_path(rows, prepared.family, strengths, l1_ratio, factors=factors)
+    return PenalisedFit._at(penalty, l1_ratio, *found, rows, prepared.dropped)
+
+
 def solve_path(
     rows: Rows,
     family: Family,
@@ -110,10 +143,12 @@ def solve_path(
     relative: bool = False,
     tolerance: float = 1e-10,
     scales: Floats | None = None,
+    factors: Floats | None = None,
 ) -> tuple[Floats, list[tuple[Family, Maximum]]]:
     """The penalties and their fits. With `relative`, a strength of 1 leaves only the intercept.
 
-    The penalty is on each coefficient times its column's entry in `scales`.
+    The penalty is on each coefficient times its column's entry in `scales`. A column's entry in
+    `factors` multiplies its strength.
     """
     refuse_with(family, "A penalty")
     try:
@@ -125,6 +160,7 @@ def solve_path(
             strengths=strengths,
             l1_ratio=l1_ratio,
             scales=scales,
+            **({} if factors is None else {"factors": factors}),
             relative=relative,
             tolerance=tolerance,
         )

@@ -1,13 +1,15 @@
 """What a fit tells about its random effects."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from likely._types import Floats
-from likely.data.design.groups import GroupCoding
+from likely.data.design.groups import GroupCoding, known_levels, values_of
 from likely.data.design.model import Batch
 from likely.regression.groups import GroupsFit
 from likely.regression.maximum import Penalised
@@ -31,12 +33,39 @@ class _RandomPredictor(Predictor):
     """Its `tables` may be large, so they stay unscaled, and the dispersion is applied last."""
 
     dispersion: float = 1.0
+    pairs: Sequence[Floats] = ()
+    #: Of each term's effects, which a new group has yet to draw.
+    between: Sequence[Floats] = ()
 
     def describe(self, batch: Batch, quantity: str, *more: Any, **options: Any) -> Floats:
+        plain = partial(Predictor.describe, self, batch)
+        if quantity == "leverage" and self.pairs:
+            added = self._across(batch) * plain("information", *more, **options)
+            return plain(quantity, *more, **options) + added
         if quantity != "variance" or self.covariance is None:
-            return super().describe(batch, quantity, *more, **options)
+            return plain(quantity, *more, **options)
         unscaled = replace(self, covariance=self.covariance / (self.dispersion or 1))
-        return Predictor.describe(unscaled, batch, quantity, *more, **options) * self.dispersion
+        variance = Predictor.describe(unscaled, batch, quantity, *more, **options)
+        variance = (variance + self._across(batch)) * self.dispersion
+        for term, block, cov in zip(batch.model.groups, batch.groups, self.between, strict=True):
+            if not batch.model.excludes(term) and (new := ~known_levels(block)).any():
+                values = values_of(block)[new]
+                variance[new, 0] += np.einsum("ij,ij->i", values @ cov, values)
+        return variance
+
+    def _across(self, batch: Batch) -> Floats:
+        """What the covariances between two terms add to each row's unscaled variance."""
+        total = np.zeros((batch.count, 1))
+        for (one, other), table in zip(combinations(batch.groups, 2), self.pairs, strict=False):
+            if not len(table):
+                continue
+            keys = one.codes * float(other.levels) + other.codes
+            places = np.searchsorted(table[:, 0], keys).clip(max=len(table) - 1)
+            rows = known_levels(one) & known_levels(other) & (table[places, 0] == keys)
+            cov = table[places[rows], 1:].reshape(-1, len(one.values), len(other.values))
+            first, second = values_of(one)[rows], values_of(other)[rows]
+            total[rows, 0] += 2 * np.einsum("ia,iab,ib->i", first, cov, second)
+        return total
 
 
 class RandomEffectsFit(GroupsFit, WaldFit):
@@ -52,7 +81,10 @@ class RandomEffectsFit(GroupsFit, WaldFit):
         if not self._model.groups:
             return plain
         members: dict[str, Any] = vars(plain) | {"tables": self._penalised.tables}
-        return _RandomPredictor(**members, dispersion=self.dispersion)
+        between = list(map(self._group_cov, range(len(self._model.groups))))
+        return _RandomPredictor(
+            **members, dispersion=self.dispersion, pairs=self._penalised.pairs, between=between
+        )
 
     def group_cov(self, group: str) -> Floats:
         """The covariance matrix of a factor's random effects, as lme4's `VarCorr`.

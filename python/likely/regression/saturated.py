@@ -8,12 +8,14 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
 from likely._types import Floats
 from likely.data.design.model import Batch
+from likely.distributions.families.dispersion import Tweedie
 from likely.regression.families import Family
 from likely.regression.rows import Rows
 
@@ -22,6 +24,7 @@ Curve: TypeAlias = Callable[[float], tuple[float, float, float]]
 
 # Weights are spread over a grid of their logs, by a rule whose error is its spacing cubed.
 _GRID = 256
+_STEP = 1e-4
 
 
 @dataclass
@@ -59,27 +62,35 @@ def _gamma(log_weights: Floats, counts: Floats) -> Curve:
     return curve
 
 
-def _rows_of(batch: Batch) -> tuple[Floats, Floats, Floats]:
-    """The responses, prior weights and frequencies of the rows that are used."""
-    y, weights, counts = (
-        batch.only_used(np.asarray(batch.columns.get(role, np.ones(batch.count)), dtype=float))
-        for role in ("y", "weights", "frequencies")
-    )
-    return y, weights, counts
+def _tweedie(log_weights: Floats, counts: Floats, power: float) -> Curve:
+    steps = np.array([[-_STEP], [0], [_STEP]])
+
+    def curve(at: float) -> tuple[float, float, float]:
+        dispersions = np.exp(np.clip(at + steps - log_weights, -600, 600))
+        below, value, above = Tweedie(1.0, power, dispersions).logpdf(1.0) @ counts
+        return value, (above - below) / (2 * _STEP), (above - 2 * value + below) / _STEP**2
+
+    return curve
 
 
-def _weight_sums(batch: Batch) -> Counter[int | str]:
-    """The count at each point of the grid, and the sums of the logs of responses and weights."""
-    y, weights, counts = _rows_of(batch)
-    with np.errstate(all="ignore"):
-        logs = np.nan_to_num(np.log(weights), posinf=0, neginf=0)
-        sums: Counter[int | str] = Counter({"y": counts @ np.log(y), "w": counts @ logs})
-    nearest = np.rint(logs * _GRID)
-    points, codes = np.unique(nearest, return_inverse=True)
-    t = logs * _GRID - nearest
+def _sums(power: float, batch: Batch) -> Counter[int | str]:
+    """The count at each point of the grid, and the sums of the logs of responses and weights.
+
+    The density of y about itself is 1 / y times that of 1 with a weight of y^(2 - power). A zero
+    that is fitted exactly is certain, and adds nothing.
+    """
+    columns = (batch.columns.get(role, 1) for role in ("y", "weights", "frequencies"))
+    y, weights, counts = map(batch.only_used, np.broadcast_arrays(*columns))
+    valid = (y > 0) & (weights > 0) & np.isfinite(y + weights)
+    log_y, logs = (np.log(each[valid], dtype=float) for each in (y, weights))
+    counts = counts[valid].astype(float)
+    sums: Counter[int | str] = Counter({"y": counts @ log_y, "w": counts @ logs})
+    places = (logs + (2 - power) * log_y) * _GRID
+    nearest = np.rint(places).astype(np.intp)
+    first, t = int(nearest.min(initial=0)), places - nearest
     for step, share in ((-1, t * (t - 1) / 2), (0, 1 - t * t), (1, t * (t + 1) / 2)):
-        totals = np.bincount(codes, counts * share, len(points))
-        sums.update({int(k) + step: own for k, own in zip(points, totals, strict=True) if own})
+        totals = np.bincount(nearest - first, counts * share)
+        sums.update({k + first + step: totals[k] for k in np.flatnonzero(totals).tolist()})
     return sums
 
 
@@ -88,16 +99,20 @@ def _added(first: Counter[int | str], second: Counter[int | str]) -> Counter[int
     return first
 
 
+def has_likelihood(family: Family) -> bool:
+    return family.kind.dispersion != "quasi" or (family.name == "tweedie" and 1 < family.shape < 2)
+
+
 def saturated(family: Family, rows: Rows) -> Saturated | None:
-    """None where it is the normal one, which the core has."""
-    weighted = "weights" in rows.model.roles.places
-    if family.distribution != "gamma" and not (
-        family.distribution == "inverse_gaussian" and weighted
-    ):
+    """None where it is the normal one, with the constant that the core sums."""
+    kind, weighted = family.distribution, "weights" in rows.model.roles.places
+    is_compound = kind == "tweedie" and has_likelihood(family)
+    if not (kind == "gamma" or is_compound or (kind == "inverse_gaussian" and weighted)):
         return None
-    sums = rows.reduce(_weight_sums, _added)
+    sums = rows.reduce(partial(_sums, family.shape if is_compound else 2), _added)
     log_y, log_w = sums.pop("y"), sums.pop("w")
-    points, counts = np.array(list(sums), dtype=float), np.array(list(sums.values()), dtype=float)
-    if family.distribution == "gamma":
-        return Saturated(_gamma(points / _GRID, counts), -log_y)
-    return Saturated(normal_curve(counts.sum()), log_w / 2 - 1.5 * log_y)
+    points, counts = np.array(list(sums), float) / _GRID, np.array(list(sums.values()), float)
+    if kind == "inverse_gaussian":
+        return Saturated(normal_curve(counts.sum()), log_w / 2 - 1.5 * log_y)
+    curve = _tweedie(points, counts, family.shape) if is_compound else _gamma(points, counts)
+    return Saturated(curve, -log_y)

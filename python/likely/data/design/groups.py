@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from likely._native import core
-from likely._types import Array, Flags
+from likely._types import Array, Flags, Floats
 from likely.data.bases import Columns
 from likely.data.blocks import Block, Coded, Grouped
 from likely.data.columns import Column
@@ -165,10 +165,43 @@ class GroupCoding:
         values += columns_of(self.slopes.blocks(frame, keep), len(values))
         return Grouped(self.grouping.codes(frame, self.slopes.states), self.count, values)
 
+    def slope(self, effects: Floats, frame: Frame, column: str) -> Floats | float:
+        """The derivative of the term's `contribution` in a column."""
+        # Rows with an unknown level have been refused or left out already.
+        found = self.slopes.derivative_blocks(frame, column, np.zeros(frame.rows or 0, bool))
+        if not found.columns:
+            return 0.0
+        codes = self.grouping.codes(frame, self.slopes.states)
+        moving = Grouped(codes, self.count, [*columns_of(found.blocks)])
+        return contribution(moving, effects[:, found.columns])
+
     def absent(self, frame: Frame) -> Grouped:
         """A block in which no row has an effect."""
         codes = np.full(frame.rows or 0, -1, dtype=np.int8)
         return Grouped(codes, self.count, [None] * len(self.names))
+
+
+def split_effects(groups: Sequence[GroupCoding], effects: Floats) -> list[Floats]:
+    """From the core's vector, an array of shape (levels, effects) for each grouped term."""
+    ends = np.cumsum([each.count * len(each.names) for each in groups])
+    parts = zip(groups, np.split(effects, ends), strict=False)
+    return [own.reshape(-1, each.count).T for each, own in parts]
+
+
+def known_levels(block: Grouped) -> Flags:
+    return np.asarray((block.codes >= 0) & (block.codes < block.levels))
+
+
+def values_of(block: Grouped) -> Floats:
+    """What the effects multiply, of shape (rows, effects)."""
+    ones = np.ones(len(block.codes))
+    return np.column_stack([ones if v is None else v for v in block.values]).astype(float)
+
+
+def contribution(block: Grouped, effects: Floats) -> Floats:
+    """What a grouped term adds to the linear predictor of each row."""
+    own = effects.take(block.codes, axis=0, mode="clip") * known_levels(block)[:, None]
+    return np.asarray(np.einsum("ij,ij->i", values_of(block), own))
 
 
 def columns_of(blocks: Sequence[Block], first: int = 0) -> list[Array]:

@@ -14,7 +14,7 @@ from likely.data.arrays import row_number
 from likely.data.bases import Columns
 from likely.data.blocks import Grouped
 from likely.data.columns import missing_rows
-from likely.data.design.groups import GroupCoding, group_column
+from likely.data.design.groups import GroupCoding, group_column, known_levels
 from likely.data.encoding import FormulaEncoder, MatrixEncoder, value_of
 from likely.data.evaluation import States, in_any, is_learnt, missing
 from likely.data.expressions import Variable
@@ -256,7 +256,7 @@ class Model:
         columns = self._beside(frame, offsets) if offsets else {}
         blocks, groups = self.encoder.blocks(frame, known), self._grouped(frame, known)
         for coding, group in zip(self.groups, groups, strict=True):
-            if not (coding.term.random or self.unseen == "zero" or self._excludes(coding)):
+            if not (coding.term.random or self.unseen == "zero" or self.excludes(coding)):
                 keep = self._known_groups(coding, group, keep)
         return Batch(self, frame, blocks, columns, keep, groups)
 
@@ -264,8 +264,7 @@ class Model:
         self, coding: GroupCoding, group: Grouped, keep: Flags | None
     ) -> Flags | None:
         """An absorbed factor treats a new level as any other factor does."""
-        unseen = (group.codes < 0) | (group.codes >= group.levels)
-        unseen = unseen if keep is None else unseen & keep
+        unseen = ~known_levels(group) if keep is None else keep & ~known_levels(group)
         if not unseen.any():
             return keep
         if self.unseen == "nan":
@@ -281,12 +280,12 @@ class Model:
         variables = encoder.formula.group_variables
         return [(v.label, group_column(v, frame, encoder.states)) for v in variables]
 
-    def _excludes(self, coding: GroupCoding) -> bool:
+    def excludes(self, coding: GroupCoding) -> bool:
         return self.encoder.formula is not None and coding.term in self.encoder.formula.excluded
 
     def _grouped(self, frame: Frame, keep: Flags | None) -> list[Grouped]:
         return [
-            each.absent(frame) if self._excludes(each) else each.block(frame, keep)
+            each.absent(frame) if self.excludes(each) else each.block(frame, keep)
             for each in self.groups
         ]
 

@@ -89,6 +89,8 @@ class _Request:
             raise InputError("There are no rows to average: all are missing, or have no weight.")
         groups = {name: list(itertools.compress(each, kept)) for name, each in groups.items()}
         notes = [f"Rows left out for missing values: {dropped:,}."] if dropped else []
+        if any(each.term.random for each in self.fit._model.groups):
+            notes.append("Each row has its group's effects, which the errors take as known.")
         return crossed(groups, *({name: values} for name, values in self.at.items())), sums, notes
 
     def title(self, start: str, labels: Labels) -> str:
@@ -149,7 +151,7 @@ def _average_plan(
         [summary] = summarise(known, [name], verify=False)
         levels = (
             (0, 1)
-            if summary.is_binary and request.inputs.terms(name)
+            if summary.is_binary and (request.inputs.terms(name) or request.inputs.in_groups(name))
             else summary.categories(name, request.inputs)
         )
     plan = _Plan.along(name, slope) if levels is None else _Plan.between(name, levels)
@@ -160,6 +162,7 @@ def effects(fit: RegressionFit, column: str, kind: str, rows: Rows, level: float
     """`kind` is one of `_KINDS`, or "slope"."""
     request = _Request(fit, rows, level)
     name = request.inputs.resolve(column)
+    request.inputs.require_coefficients(name)
     if name in request.at and request.inputs.levels(name) is not None:
         raise InputError(f"at= cannot set {name!r}, whose levels are being compared.")
     # A banded number has no slope, but its bands differ. A relabelled one is a factor.

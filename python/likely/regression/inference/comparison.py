@@ -21,23 +21,33 @@ from likely.regression.wald_fit import WaldFit
 
 def ratio(fit: WaldFit, smaller: WaldFit) -> float:
     """The fall in deviance, or NaN unless `smaller` is a special case of `fit`."""
+    firth = fit._settings.get("firth") or smaller._settings.get("firth")
+    # A fit that has a `method` is shrunken, and so is no special case of a plain one.
+    if firth or "method" in smaller._settings or not is_nested(fit, smaller):
+        return math.nan
+    if _frees_extra(fit, smaller):
+        return 2 * (fit.loglik - smaller.loglik)
+    return smaller.deviance - fit.deviance
+
+
+def _frees_extra(fit: WaldFit, smaller: WaldFit) -> bool:
     own, other = fit._family, smaller._family
     limit = "poisson" if own.estimates_theta else own.name
     with_extra = own.estimates_extras and other.name in (own.name, limit)
-    with_extra |= own.estimates_power and other.is_compound
-    same_family = with_extra or (own.name, own.shape, False, False) == (
+    return with_extra or (own.estimates_power and other.is_compound)
+
+
+def is_nested(fit: WaldFit, smaller: WaldFit) -> bool:
+    """Whether the family and the fixed part of `smaller` are special cases of those of `fit`."""
+    own, other = fit._family, smaller._family
+    same_family = _frees_extra(fit, smaller) or (own.name, own.shape, False, False) == (
         other.name,
         other.shape,
         other.estimates_extras,
         other.estimates_power,
     )
-    firth = fit._settings.get("firth") or smaller._settings.get("firth")
     same_family &= (own.link, own.zeros) == (other.link, other.zeros)
-    if firth or not (same_family and (_parts_span if own.zeros else _spans)(fit, smaller)):
-        return math.nan
-    if with_extra:
-        return 2 * (fit.loglik - smaller.loglik)
-    return smaller.deviance - fit.deviance
+    return same_family and (_parts_span if own.zeros else spans)(fit, smaller)
 
 
 def scale_among(fit: WaldFit, fits: Iterable[Any], fall: float) -> tuple[float, float]:
@@ -53,13 +63,15 @@ def scale_among(fit: WaldFit, fits: Iterable[Any], fall: float) -> tuple[float, 
         return float(np.divide(fall, largest._scale)), largest.df_resid
 
 
-def _spans(fit: WaldFit, smaller: WaldFit) -> bool:
+def spans(fit: WaldFit, smaller: WaldFit) -> bool:
     """Whether every predictor of the smaller model is one of the larger."""
     rows, other, model = fit._rows, smaller._rows, smaller._model
     magnitudes = smaller._maximum.magnitudes
     coef = np.random.default_rng(0).uniform(1, 2, len(magnitudes))
     coef /= np.where(magnitudes > 0, magnitudes, 1)
     arbitrary = Predictor(LEAST_SQUARES, smaller._maximum.basis.parts(), coef)
+    if (effects := smaller._predictor().effects) is not None:
+        arbitrary.effects = np.zeros_like(effects)
     # Only rows that stand in the same order can be set against each other.
     if other is not None and in_same_order(fit, smaller):
         # Only the fit's own family gives the fingerprint of a design of parts.

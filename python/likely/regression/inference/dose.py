@@ -30,7 +30,7 @@ def effective_dose(
         raise InputError(f"dose needs a binomial fit, but the family is {fit.family!r}.")
     if not (isinstance(p, Real) and 0 < p < 1):
         raise InputError(f"p must be one probability between 0 and 1, but it is {p!r}.")
-    inputs = Inputs(fit._model)
+    inputs = Inputs.typical(fit._model, at if isinstance(at, Mapping) else ())
     column, held = inputs.resolve(column), held_values(inputs, at)
     held.pop(column, None)
     known = {column, *held}

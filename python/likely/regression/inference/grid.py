@@ -56,8 +56,9 @@ class Grid:
         A number with two values counts as a factor. So do the bands of a number that enters the
         model in no other way. The inputs that are `shown` come first.
         """
-        inputs = Inputs(fit._model)
-        given = {*shown, *at}
+        inputs, whole, given = Inputs.typical(fit._model), Inputs(fit._model), {*shown, *at}
+        for name in given:
+            whole.require_coefficients(name)
         names = [
             n for n in dict.fromkeys([*shown, *inputs.columns, *at]) if inputs.bands(n) not in given
         ]

@@ -41,7 +41,10 @@ class Inputs:
         self._holders: dict[str, list[Variable]] = defaultdict(list)
         if not isinstance(encoder, FormulaEncoder):
             return
-        for variable in (*encoder.formula.variables, *encoder.formula.offsets):
+        formula = encoder.formula
+        for variable in dict.fromkeys(
+            (*formula.variables, *formula.group_variables, *formula.offsets)
+        ):
             for name in variable.columns:
                 self._holders[name].append(variable)
         for variable in encoder.formula.variables:
@@ -52,6 +55,31 @@ class Inputs:
             else:
                 self.derived[variable.text] = variable
                 self._levels[variable.text] = levels
+
+    @classmethod
+    def typical(cls, model: Model, named: Collection[Any] = ()) -> "Inputs":
+        """Those of a typical group, whose random effects are 0, unless its column is `named`."""
+        random = [each.term for each in model.groups if each.term.random]
+        kept = [t for t in random if all(c in named for v in t.factors for c in v.columns)]
+        return cls(model.without([term for term in random if term not in kept]))
+
+    def in_groups(self, name: str) -> bool:
+        """Whether a random or absorbed term changes with an input."""
+        terms, holders = [each.term for each in self.model.groups], set(self.holders(name))
+        return any(not holders.isdisjoint(own) for t in terms for own in (t.factors, *t.terms))
+
+    def require_coefficients(self, name: str) -> None:
+        """Raises if an input only names groups, whose effects are not among the coefficients."""
+        formula, holders = self.model.encoder.formula, self.holders(name)
+        if (
+            formula
+            and holders
+            and all(v not in formula.variables and not v.is_offset for v in holders)
+        ):
+            raise InputError(
+                f"{name!r} names the groups of a random or absorbed term, which have no "
+                f"coefficients to compare. Use group_effects, or avg_predictions(by={name!r})."
+            )
 
     def resolve(self, name: object) -> str:
         """The input that `name` stands for. `C(g)` is `g`, and spaces in a term do not matter."""

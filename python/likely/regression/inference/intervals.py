@@ -28,6 +28,7 @@ def predict_interval(
     weights: Any,
     offset: Any,
     exposure: Any,
+    exclude: Any = (),
 ) -> Any:
     check_choice("scale", scale, ("response", "link"))
     check_choice("kind", kind, ("mean", "observation"))
@@ -66,7 +67,7 @@ def predict_interval(
 
     like = interval_table(dict.fromkeys(("fit", "se", "lower", "upper"), np.empty(0)), None, None)
     extra = [weights] if isinstance(weights, str) else []
-    return fit._over(data, offset, exposure, work, like, extra)
+    return fit._over(data, offset, exposure, work, like, extra, exclude=exclude)
 
 
 def _columns(data: Any) -> Collection[Any]:

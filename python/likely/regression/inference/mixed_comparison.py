@@ -8,7 +8,6 @@ import numpy as np
 from likely.data.design.groups import GroupCoding
 from likely.data.formula import term_text
 from likely.errors import InputError
-from likely.regression.families import Family
 from likely.regression.inference import comparison, deviances, model_building, submodels
 from likely.regression.wald_fit import WaldFit
 
@@ -34,7 +33,7 @@ def _same_fixed_part(fit: WaldFit, other: WaldFit) -> bool:
         abs(sizes[0][k] - sizes[1][k]) > 1 for k in sizes[0]
     ):
         return False
-    return comparison._spans(fit, other) and comparison._spans(other, fit)
+    return comparison.spans(fit, other) and comparison.spans(other, fit)
 
 
 def check_comparable(fit: WaldFit, other: WaldFit) -> None:
@@ -69,19 +68,13 @@ def _holds(larger: GroupCoding, smaller: GroupCoding) -> bool:
     return same and set(smaller.names) <= set(larger.names)
 
 
-def _nests_family(own: Family, other: Family) -> bool:
-    limit = "poisson" if own.estimates_theta else own.name
-    is_free = own.estimates_extras and other.name in (own.name, limit)
-    return own.link == other.link and (is_free or own == other)
-
-
 def ratio(fit: WaldFit, smaller: WaldFit) -> float:
     """Twice the gain in log-likelihood, or NaN unless `smaller` is a special case of `fit`."""
     if "conditional" in (_likelihood(fit), _likelihood(smaller)):
         return math.nan
     own, other = fit._model.groups, smaller._model.groups
     nested = all(any(_holds(larger, each) for larger in own) for each in other)
-    if nested and _nests_family(fit._family, smaller._family) and comparison._spans(fit, smaller):
+    if nested and comparison.is_nested(fit, smaller):
         return 2 * (fit.loglik - smaller.loglik)
     return math.nan
 

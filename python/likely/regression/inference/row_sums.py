@@ -71,6 +71,7 @@ class RowSource:
             formula = encoder.formula
             variables = [
                 *formula.variables,
+                *formula.group_variables,
                 *(formula.offsets if self.model.formula_offsets else ()),
             ]
             if responses and formula.response:
@@ -109,12 +110,18 @@ class RowSource:
 
             return self._table.reduce([*needed, *extra] or names[:1], on_frame)
         family, basis = self.fit._family, self.fit._maximum.basis.parts()
-        beside = self._beside
+        beside, predictor = self._beside, self.fit._predictor()
+        # The core reads the groups only for a request that has their effects.
+        grouped: dict[str, Any] = {}
+        if predictor.effects is not None:
+            grouped = {"predictor": "basis", "coef": predictor.coef, "effects": predictor.effects}
 
         def on_batch(batch: Batch) -> tuple[T, int]:
             frame, roles, fingerprint = batch.frame, batch.model.roles, 0
             if verify:
-                request = core.glm.Request(family.native, core.glm.Basis(*basis), measure=True)
+                request = core.glm.Request(
+                    family.native, core.glm.Basis(*basis), measure=True, **grouped
+                )
                 fingerprint = core.glm.evaluate(batch.rows, request).fingerprint
             frame.read([*roles.columns, *extra])
             arrays = {name: frame.beside(name.strip("()"), each) for name, each in beside.items()}

@@ -84,10 +84,17 @@ def _deviance(fit: WaldFit, rows: Rows, offsets: dict[str, str], columns: list[s
             return math.nan
         used = used_flags(batch)
         kept = {role: values[used] for role, values in batch.columns.items() if role not in OFFSETS}
-        both = Batch(model, design.frame, design.blocks, kept | design.columns, design.keep)
+        kept |= design.columns
+        both = Batch(model, design.frame, design.blocks, kept, design.keep, design.groups)
         basis = core.glm.Basis(predictor.basis[0], (), None)
         request = core.glm.Request(
-            predictor.family.native, basis, "basis", predictor.coef, "none", separating
+            predictor.family.native,
+            basis,
+            "basis",
+            predictor.coef,
+            "none",
+            separating,
+            effects=predictor.effects,
         )
         return core.glm.evaluate(both.rows, request).deviance
 

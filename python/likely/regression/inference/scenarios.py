@@ -11,6 +11,7 @@ import numpy as np
 from likely._types import Flags, Floats
 from likely.data.arrays import row_number
 from likely.data.columns import Column, missing_rows
+from likely.data.design.groups import split_effects
 from likely.data.design.model import Batch
 from likely.data.factors import Factor
 from likely.data.frames import Frame, numbers_of
@@ -161,6 +162,8 @@ class Averager:
         # Most scenarios change a few terms and nothing else, so only those are built again.
         self._narrow = self._aliases is None and self._separating is None
         self._narrow &= not any(inputs.in_offset(n) or inputs.in_derived(n) for n in changed)
+        sloped = {s.slope for s in self.scenarios if s.slope}
+        self._narrow &= not any(map(inputs.in_groups, changed | sloped))
         needed = [name for s in self.scenarios for name in (*s.values, s.raised, s.slope) if name]
         self._columns_read = inputs.beside(set(needed))
         self._lenient = replace(inputs.model, unseen="nan")
@@ -302,6 +305,11 @@ class Averager:
         found = inputs.model.encoder.derivative_blocks(frame, name, rows.whole.batch.keep)
         design = rows.whole.narrow(found.blocks, found.columns, centred=False)
         move = design.times(self._coef)
+        if (effects := self.predictor.effects) is not None:
+            groups = inputs.model.groups
+            for own, each in zip(groups, split_effects(groups, effects), strict=True):
+                if any(name in v.columns for v in own.term.slopes.variables):
+                    move[:, 0] += own.slope(each, frame, name)
         if found.offset is not None and inputs.model.formula_offsets:
             move[:, 0] += found.offset
         if role := inputs.roles.get(name):

@@ -149,4 +149,4 @@ def containers(fit: WaldFit) -> dict[str, list[str]]:
         terms = dict(zip(names, map(frozenset, encoder.formula.terms), strict=True))
         higher = {name: term for name, term in terms.items() if len(term) > 1}
         found |= {name: [k for k, other in higher.items() if terms[name] < other] for name in names}
-    return found
+    return {name: found[name] for name in fit.terms}

@@ -499,3 +499,13 @@ def test_a_tweedie_fit_prints_and_saves_after_its_rows_have_gone(tmp_path):
     with pytest.warns(lk.DataWarning, match="needs the rows"):
         assert "Deviance" in str(fit)
     assert math.isnan(pickle.loads(pickle.dumps(fit)).loglik)
+
+
+@pytest.mark.parametrize("power", [1.0001, 1.02, 1.08, 1.99999])
+def test_the_tweedie_loglik_is_at_the_best_dispersion_near_either_end(power):
+    y = DATA["count" if power > 1.01 else "loss"]
+    fit = fit_of("tweedie", DATA.assign(loss=y), "x", power=power)
+    each = [
+        lk.Tweedie(fit.predict(), power, d).logpdf(y).sum() for d in np.geomspace(0.1, 1e6, 150)
+    ]
+    assert max(each) <= fit.loglik < math.inf

@@ -8,7 +8,8 @@ namespace likely::glm {
 namespace {
 
 // Nearer 1 the density is a comb of spikes, and the likelihood of rounded data has no maximum.
-constexpr Interval kPowers{1.01, 1.999}, kUsualPowers{1.02, 1.995}, kEvaluated{1.003, 1.9999};
+constexpr Interval kPowers{1.01, 1.999}, kUsualPowers{1.02, 1.995}, kTriedPowers{1.003, 1.9999};
+constexpr Interval kAllPowers{1, 2};
 
 class CompoundTerms final : public Terms {
  public:
@@ -76,9 +77,9 @@ struct CompoundPoisson final : Family {
   explicit CompoundPoisson(const Spec& given)
       : Family(given, {.fits_zeros = true, .saturated = false, .reports_observed = true}) {}
 
-  // A step to a power that has no density gets a deviance of NaN, and is cut.
+  // A step to a power that is not tried gets a deviance of NaN, and is cut.
   std::unique_ptr<Terms> terms(Responses& rows) const override {
-    const bool valid = kEvaluated.holds(power) && std::abs(log_dispersion) < 600;
+    const bool valid = kAllPowers.holds(power) && std::abs(log_dispersion) < 600;
     return std::make_unique<CompoundTerms>(*plain, density, valid ? log_dispersion : kNaN, rows);
   }
 
@@ -86,14 +87,14 @@ struct CompoundPoisson final : Family {
     return {{power, kPowers, kUsualPowers}, {log_dispersion, {}, {}}};
   }
   std::vector<double> parameters(std::span<const double> extras) const override {
-    return {extras[0], std::exp(extras[1])};
+    return {kTriedPowers.holds(extras[0]) ? extras[0] : kNaN, std::exp(extras[1])};
   }
   bool is_coarse(const Summary&) const override { return true; }
   // The fit that follows with the power given has the null deviance, and this one needs none.
   double null_deviance(const Summary&, bool, bool) const override { return kInfinity; }
 
   const double power = spec.parameters.at(0), log_dispersion = std::log(spec.parameters.at(1));
-  const TweedieDensity density{kEvaluated.holds(power) ? power : 1.5};
+  const TweedieDensity density{kAllPowers.holds(power) ? power : 1.5};
   const FamilyPointer plain = make_family({"tweedie", spec.link, {density.power()}});
 };
 

@@ -16,6 +16,8 @@ from likely.results.profile import profile_limit
 
 #: The powers that an estimate may have, as in the core.
 LEAST_POWER, MOST_POWER = 1.01, 1.999
+# Below this the density has a peak at each of the first few numbers of claims.
+_SPIKED_POWER = 1.1
 
 
 @dataclass(frozen=True)
@@ -53,15 +55,23 @@ class Likelihood:
             return 0.0 if maximum.masked == maximum.rows else math.inf
         # The saddlepoint approximation gives the start.
         at, low, high = math.log((maximum.deviance + rise) / maximum.nobs), -math.inf, math.inf
+        if (power := self.family.shape) < _SPIKED_POWER:
+            # Claims of nearly one size give the likelihood many peaks, about this far apart.
+            width = max(math.sqrt((power - 1) / (2 - power)) / 3, 0.02)
+            grid = at + np.arange(math.log(power - 1) / 2 - 1, 1, width)
+            at = float(grid[np.argmax([self._at(each, rise)[0] for each in grid])])
+            low, high = at - width, at + width
         for _ in range(200):
             value, slope, information = self._at(at, rise)
+            if not math.isfinite(value + slope):
+                break
             step = slope / information if information > 0 else math.copysign(1, slope)
             if not abs(step) > 1e-5 or high - low < 1e-10 or abs(at) > 600:
                 return float(value + slope * step / 2 * (abs(step) < 1))
             low, high = (at, high) if slope > 0 else (low, at)
             at += min(max(step, -2), 2)
             at = at if low < at < high else (low + high) / 2
-        raise ConvergenceError("The Tweedie likelihood has no most likely dispersion.")
+        return math.nan
 
 
 def estimate_power(rows: Rows, family: Family) -> tuple[Family, Maximum, dict[str, float]]:

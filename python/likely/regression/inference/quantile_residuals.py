@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from likely._types import Array, Floats
+from likely.distributions.families.dispersion import Tweedie
 from likely.errors import InputError
 from likely.regression.families import FAMILIES, Family
 
@@ -99,28 +100,9 @@ def _two_part_tails(family: Family, y: Floats, eta: Floats, share: Floats) -> tu
 def _compound_poisson_tails(
     y: Floats, mean: Floats, spread: Any, power: float, share: Floats
 ) -> tuple[Floats, Floats]:
-    """A Poisson number of gamma claims, summed over the numbers that matter."""
-    from scipy import special, stats
-
-    rate = mean ** (2 - power) / (spread * (2 - power))
-    none = np.exp(-rate)
-    below, above = np.where(y == 0, share * none, none), np.where(y == 0, 1 - share * none, 0.0)
-    scaled = y / (spread * (power - 1) * mean ** (power - 1))
-    shape = (2 - power) / (power - 1)
-    typical = y ** (2 - power) / (spread * (2 - power))
-    reach = 40 * np.sqrt(rate) + 200
-    typical = np.clip(typical, rate - reach, rate + reach)
-    low, high = np.minimum(rate, typical), np.maximum(rate, typical)
-    claims = np.maximum(np.floor(low - 9 * np.sqrt(low) - 9), 1)
-    last = high + 9 * np.sqrt(high) + 15
-    # The terms are smooth, so among many claims a few for each standard deviation give the sum.
-    stride = np.maximum(np.floor(np.sqrt(claims / (1 + shape)) / 2), 1)
-    stride = np.maximum(stride, np.spacing(last))
-    live = np.flatnonzero(y > 0)
-    while len(live):
-        chance = stride[live] * stats.poisson.pmf(claims[live], rate[live])
-        below[live] += chance * special.gammainc(shape * claims[live], scaled[live])
-        above[live] += chance * special.gammaincc(shape * claims[live], scaled[live])
-        claims[live] += stride[live]
-        live = live[claims[live] <= last[live]]
-    return below, above
+    """A separated row has a mean of 0, and so is 0 for certain."""
+    valid = (mean > 0) & (mean < np.inf)
+    each = Tweedie(np.where(valid, mean, 1.0), power, spread)
+    certain = np.where(mean == 0, 1.0, np.nan)
+    below, above = np.where(valid, each.cdf(y), certain), np.where(valid, each.sf(y), 1 - certain)
+    return np.where(y == 0, share * below, below), above + (y == 0) * (1 - share) * below

@@ -1,4 +1,4 @@
-"""GLM fits against glum, scikit-learn, statsmodels and rustystats.
+"""GLM fits against edi-kernels, glum, scikit-learn, statsmodels and rustystats.
 
 Our time includes validation and standard errors. The peers give coefficients alone.
 """
@@ -20,13 +20,13 @@ from glm_problems import FACTORS, FORMULA, NUMBERS, agree, array_peers, design, 
 
 @pytest.mark.parametrize("correlation", [0.7, 0], ids=["correlated", "independent"])
 @pytest.mark.parametrize(
-    ("n", "p", "floor"), [(1000, 5, 5), (2_000_000, 10, 5), (1_000_000, 50, 5), (100_000, 400, 4)]
+    ("n", "p", "floor"), [(1000, 5, 1.25), (1_500_000, 13, 10), (700_000, 61, 8), (70_000, 350, 4)]
 )
 def test_logistic(race, n, p, floor, correlation):
     x = design(n, p, correlation)
     y = response(x, "binomial", "logit", spread=1)
-    # statsmodels is far behind on large data, so once for each shape is enough.
-    skip = [] if correlation or n == 1000 else ["statsmodels"]
+    # statsmodels is far behind on large data, so once is enough.
+    skip = [] if n == 1000 or (correlation and p == 13) else ["statsmodels"]
     race(
         f"Logistic {size(n)} x {p}" + ("" if correlation else ", independent columns"),
         lambda: lk.glm(x, y, "binomial"),
@@ -98,7 +98,7 @@ def test_factors(race, n, kind):
         lambda: lk.glm(FORMULA, frame, "poisson"),
         peers,
         agree,
-        5 if headline else 3,
+        10 if headline else 3,
         headline=headline,
     )
 

@@ -1,4 +1,4 @@
-"""What follows a GLM fit, the families that need more than one predictor, and penalty paths."""
+"""What follows a GLM fit, and the multinomial and negative binomial families."""
 
 import shutil
 import subprocess
@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy import special
 from sklearn import linear_model
 
 import glm_problems as problems
@@ -129,6 +128,22 @@ cat(seconds[["user.self"]] + seconds[["sys.self"]], attr(terms(chosen), "term.la
     race(f"step, {family} 200k x 20", fit.step, {"R": float(seconds)}, None, 30)
 
 
+def test_all_profile_limits(record):
+    rng, n = np.random.default_rng(0), 68_000
+    frame = pd.DataFrame({"x": rng.normal(size=n), "years": rng.uniform(0.1, 1, n)})
+    for name, count in zip("abcde", (13, 6, 6, 4, 26), strict=True):
+        frame[name] = pd.Categorical(rng.choice(count, n, p=rng.dirichlet(np.full(count, 2))))
+    frame["y"] = rng.poisson(0.15 * frame["years"] * np.exp(0.2 * frame["x"]))
+    fit = lk.glm("y ~ x + a + b + c + d + e", frame, "poisson", exposure="years")
+    seconds = best_time(lambda: fit.confint(method="profile"))
+    fits = seconds / best_time(fit.update)
+    record(
+        f"All profile limits, Poisson 68k with {len(fit.coef)} coefficients: {seconds:.2f} s, or "
+        f"{fits:.0f} fits (limit 40)"
+    )
+    assert fits < 40
+
+
 def test_wald_test_of_a_big_factor(record):
     data = {"g": np.arange(30_000) % 1500, "y": np.random.default_rng(0).poisson(2, 30_000)}
     fit = lk.glm("y ~ C(g)", data, "poisson")
@@ -151,111 +166,6 @@ def test_an_empty_level(record):
     record(f"Ruling out separation in the healthy fit: {share:.1%} of its time (limit 5%)")
     assert separated < 2 * plain
     assert share < 0.05
-
-
-@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
-def test_elastic_net_path(race, family):
-    x = design(200_000, 100)
-    y = response(x, family, {"gaussian": "identity", "binomial": "logit"}.get(family, "log"))
-    penalties = lk.glm_path(x, y, family, l1_ratio=0.5).penalties
-
-    def objectives(coefs):
-        eta, coef = coefs[:, 0] + x @ coefs[:, 1:].T, coefs[:, 1:]
-        losses = {
-            "gaussian": lambda: np.square(y[:, None] - eta) / 2,
-            "binomial": lambda: np.logaddexp(0, eta) - y[:, None] * eta,
-            "poisson": lambda: special.kl_div(y[:, None], np.exp(eta)),
-        }
-        size = np.abs(coef).sum(axis=1) / 2 + np.square(coef).sum(axis=1) / 4
-        return losses[family]().mean(axis=0) + penalties * size
-
-    def by_glum(tol):
-        model = glum.GeneralizedLinearRegressor(
-            family=family, alpha=list(penalties), alpha_search=True, l1_ratio=0.5, gradient_tol=tol
-        ).fit(x, y)
-        return np.column_stack([model.intercept_path_, model.coef_path_])
-
-    def by_sklearn(tol):
-        centre, mean = x.mean(axis=0), y.mean()
-        options = {"l1_ratio": 0.5, "alphas": penalties, "tol": tol, "max_iter": 100_000}
-        coef = linear_model.enet_path(x - centre, y - mean, precompute=True, **options)[1].T
-        return np.column_stack([mean - coef @ centre, coef])
-
-    peers = {"glum": by_tolerance(by_glum, (1e-3, 1e-4, 1e-5))}
-    if family == "gaussian":
-        # glum is eighty times slower here.
-        peers = {"scikit-learn": by_tolerance(by_sklearn)}
-    race(
-        f"Elastic-net path of 100, {family} 200k x 100",
-        lambda: lk.glm_path(x, y, family, l1_ratio=0.5),
-        peers,
-        lambda ours, theirs: np.allclose(objectives(theirs), objectives(ours.coefs), 1e-6, 0),
-        3,
-        headline=family == "binomial",
-    )
-
-
-@pytest.mark.parametrize("l1_ratio", [0, 1], ids=["ridge", "lasso"])
-@pytest.mark.parametrize("family", ["binomial", "gaussian"])
-@pytest.mark.parametrize(("n", "p"), [(100, 3000), (500, 20_000), (5000, 2000), (20_000, 50_000)])
-def test_many_columns(race, n, p, family, l1_ratio):
-    # On correlated columns scikit-learn's lasso takes minutes.
-    x = problems.words(n, p) if n > 10_000 else design(n, p, 0 if l1_ratio else 0.3)
-    y = response(x, family, "logit" if family == "binomial" else "identity", spread=2)
-    strongest = np.abs(x.T @ (y - y.mean())).max() / n
-    penalty = strongest / (100 if n > 10_000 else 10) if l1_ratio else 10 / n
-
-    def objective(coef):
-        eta, size = coef[0] + x @ coef[1:], np.abs(coef[1:]) if l1_ratio else coef[1:] ** 2 / 2
-        loss = np.logaddexp(0, eta) - y * eta if family == "binomial" else (y - eta) ** 2 / 2
-        return loss.mean() + penalty * size.sum()
-
-    def jobs(make, key="tol", **options):
-        return by_tolerance(
-            lambda tol: problems.coefficients(make(**options, **{key: tol}).fit(x, y)),
-            problems.TOLERANCES[:6],
-        )
-
-    logistic = {"C": 1 / (n * penalty), "l1_ratio": l1_ratio, "max_iter": 40 if l1_ratio else 1000}
-    if family == "gaussian" and l1_ratio:
-        peers = {"scikit-learn": jobs(linear_model.Lasso, alpha=penalty, precompute=n > p)}
-    elif family == "gaussian":
-        peers = {"scikit-learn": jobs(linear_model.Ridge, alpha=n * penalty)}
-    else:
-        # liblinear penalises the intercept, which a large scale all but undoes.
-        solvers = {"liblinear": 300} if l1_ratio else {"newton-cg": 1, "lbfgs": 1}
-        peers = {
-            f"scikit-learn {solver}": jobs(
-                linear_model.LogisticRegression, solver=solver, intercept_scaling=scale, **logistic
-            )
-            for solver, scale in solvers.items()
-        }
-    if p <= 3000 and l1_ratio and family == "binomial":
-        options = {"family": family, "alpha": penalty, "l1_ratio": l1_ratio}
-        peers["glum"] = jobs(glum.GeneralizedLinearRegressor, "gradient_tol", **options)
-    race(
-        f"{'Lasso' if l1_ratio else 'Ridge'}, {family} {n:,} x {p:,}" + ", sparse" * (n > 10_000),
-        lambda: lk.glm(x, y, family, penalty=penalty, l1_ratio=l1_ratio),
-        peers,
-        lambda ours, theirs: objective(theirs) <= objective(ours.coef) * (1 + 1e-6),
-    )
-
-
-@pytest.mark.parametrize(("n", "p"), [(200, 5), (200, 20_000)])
-def test_fit_and_predict_on_a_short_frame(race, n, p):
-    x = pd.DataFrame(design(n, p, 0.3)).add_prefix("x")
-    y = response(x.to_numpy(), "binomial", "logit")
-
-    def by_sklearn(tol):
-        model = linear_model.LogisticRegression(C=10 / n, solver="newton-cg", tol=tol)
-        return model.fit(x, y).predict_proba(x)[:, 1]
-
-    race(
-        f"Ridge fit and predict, pandas {n} x {p:,}",
-        lambda: lk.glm(x, y, "binomial", penalty=0.1).predict(x),
-        {"scikit-learn newton-cg": by_tolerance(by_sklearn)},
-        close,
-    )
 
 
 def test_intervals_of_predictions(race):

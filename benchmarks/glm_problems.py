@@ -163,6 +163,7 @@ def with_ones(x):
 
 def array_peers(x, y, family, link, skip=()):
     """Every peer that has this model. Each gets the data in its own form, off the clock."""
+    import edi_kernels
     import polars as pl
     import rustystats
     import statsmodels.api as sm
@@ -179,8 +180,13 @@ def array_peers(x, y, family, link, skip=()):
         model = rustystats.glm_dict("y", terms, frame, family=name, link=link, theta=theta)
         return model.fit(tol=tol, compute_covariance=False).params
 
+    def by_kernel(tol):
+        return edi_kernels.fast_logistic_regression(columns, y, tol=tol, estimate_only=True)["b"]
+
+    columns = np.asfortranarray(full) if (family, link) == ("binomial", "logit") else None
     in_rustystats = family != "inverse_gaussian" and link in ("identity", "log", "logit")
     peers = {
+        "edi-kernels": columns is not None and by_tolerance(by_kernel, (10, 1, 0.1, *TOLERANCES)),
         "scikit-learn newton-cholesky": sklearn_jobs(x, y, family, link, "newton-cholesky"),
         "rustystats": in_rustystats and by_tolerance(by_terms),
         "glum": glum_jobs(x, y, family, link),

@@ -187,6 +187,23 @@ def test_firth_intervals_profile_the_penalised_likelihood():
     assert_allclose(fit.drop1().loc["NV", "statistic"], rise(0), rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("family", "link"), [("poisson", "log"), ("binomial", "cloglog"), ("gamma", "inverse")]
+)
+@pytest.mark.parametrize("n", [25, 3000])
+def test_the_deviance_at_a_profile_limit_has_risen_by_the_quantile(family, link, n):
+    rng = np.random.default_rng(n)
+    X = rng.uniform(size=(n, 3)) + np.array([0, 0, 1000])
+    y = rng.gamma(9, 1 / 9, n) if family == "gamma" else (rng.random(n) < 0.4).astype(float)
+    options = {"weights": rng.integers(1, 4, n), "family": family, "link": link}
+    fit = lk.glm(X, y, **options)
+    for j, limits in enumerate(fit.confint(method="profile")[1:]):
+        held = [lk.glm(np.delete(X, j, 1), y, offset=b * X[:, j], **options) for b in limits]
+        rises = [(each.deviance - fit.deviance) / fit.dispersion for each in held]
+        assert_allclose(rises, stats.chi2.ppf(0.95, 1), rtol=1e-7)
+        assert limits[0] < fit.coef[j + 1] < limits[1]
+
+
 def test_profile_intervals_stop_at_the_boundary():
     fit = lk.glm([0, 0, 0, 1, 1], [0, 0, 0, 2, 5], "poisson", "identity")
     assert fit.status == "boundary"

@@ -212,3 +212,5 @@ def test_every_fit_of_a_screened_path_is_a_minimum(family, link, l1_ratio, inter
     assert_allclose(path[30].predict(scale="link"), single.predict(scale="link"), atol=1e-5)
     assert path[30].objective == pytest.approx(single.objective, rel=1e-7)
     assert path[30].deviance == pytest.approx(single.deviance, rel=1e-4)
+    given = lk.glm_path(X, y, family, link, penalties=path.penalties, **options)
+    assert given[30].objective == pytest.approx(single.objective, rel=1e-7)

@@ -5,6 +5,7 @@
 namespace likely::glm {
 
 void ElasticNet::apply(Objective&, Point& point) {
+  if (l1.size() == 0) set(0, 0, Vector::Zero(point.coef.size()));  // none, until it is set
   point.penalty = of(point.coef);
   point.gradient -= l1.cwiseProduct(point.coef.cwiseSign()) + l2.cwiseProduct(point.coef);
 }

@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from likely._native import core
 from likely._types import Floats
 from likely.errors import ConvergenceError
-from likely.regression.inference.nested import constrained, is_interior, objective
+from likely.regression.inference.nested import constrained, is_interior, objective, problem_of
 from likely.regression.maximum import require_found
 from likely.regression.wald_fit import WaldFit
 from likely.results.profile import profile_limit
@@ -66,11 +67,59 @@ def profile_rise(
 
 def _limit(fit: WaldFit, j: int, critical: float, bound: float) -> float:
     """A fit far past the limit may fail at no cost, but not one at the limit itself."""
+    if (solved := _solve(fit, j, critical, bound)) is not None:
+        return solved
     failures: list[float] = []
     limit = _search(fit, j, profile_rise(fit, j, failures), critical, bound)
     if any(math.isclose(value, limit, rel_tol=1e-8) for value in failures):
         raise ConvergenceError(f"The profile of {fit.names[j]} has no fit at {limit:g}.")
     return limit
+
+
+def _solve(fit: WaldFit, j: int, critical: float, bound: float) -> float | None:
+    """The limit from a few passes for the score alone, if the profile is near enough to a parabola.
+
+    Each step goes to the limit of a quadratic model of the deviance (Venzon and Moolgavkar, 1988),
+    whose curvature is the fit's, with BFGS updates.
+    """
+    maximum, problem = fit._maximum, problem_of(fit)
+    family, basis = problem.family, maximum.basis
+    if problem.firth or family.estimates_extras or family.zeros or not is_interior(fit):
+        return None
+    row = basis.rows_from_design(np.eye(1, len(fit.coef), j)[0])
+    start = basis.from_centred(maximum.coef)
+    coef, score, deviance = start, np.zeros(len(start)), maximum.deviance
+    target = deviance + critical**2 * fit.dispersion
+    low, high = family.native.domain
+    history: list[tuple[Floats, Floats]] = []
+    for _ in range(12):
+        climb, pull = _apply_inverse(maximum.inverse, history, np.column_stack([score, row])).T
+        square = (target - deviance + score @ climb) / (row @ pull)
+        if not square > 0:
+            return None
+        multiplier = math.copysign(math.sqrt(square), bound)
+        step = climb + multiplier * pull
+        coef = coef + step
+        # The error of the limit is of the order of this square, in standard errors.
+        if step @ (score + multiplier * row) < 1e-8 * fit.dispersion:
+            return float(fit.coef[j] + row @ (coef - start))
+        sums = problem.rows.sums(core.glm.Request(family.native, basis, "basis", coef))
+        change = score - sums.score
+        if not (low < sums.eta[0] and sums.eta[1] < high and 0 < step @ change < math.inf):
+            return None
+        history.append((step, change))
+        score, deviance = sums.score, sums.deviance
+    return None
+
+
+def _apply_inverse(inverse: Floats, history: list[tuple[Floats, Floats]], to: Floats) -> Floats:
+    """By the BFGS recursion, over the steps and the decreases in the score that they brought."""
+    if not history:
+        return inverse @ to
+    step, change = history[-1]
+    shares = step @ to / (step @ change)
+    inner = _apply_inverse(inverse, history[:-1], to - np.outer(change, shares))
+    return inner + np.outer(step, shares - change @ inner / (step @ change))
 
 
 def _search(

@@ -36,5 +36,6 @@ struct HeldRows : glm::Rows {
 
 void bind_rows(py::module_& module);
 void bind_passes(py::module_& module);
+void bind_averages(py::module_& module);
 
 }  // namespace likely

@@ -203,6 +203,7 @@ py::tuple project(const py::array_t<double, py::array::c_style>& facets, py::han
 void bind(py::module_& module) {
   bind_rows(module);
   bind_passes(module);
+  bind_averages(module);
   py::register_local_exception<BadRows>(module, "BadRows");
   py::class_<Source>(module, "Source", py::module_local())
       .def(py::init([](const HeldRows& rows) -> Source* {

@@ -1,6 +1,7 @@
 """Average predictions, comparisons and slopes with their errors: against the fit, and against R."""
 
 import shutil
+import string
 import subprocess
 
 import numpy as np
@@ -18,19 +19,25 @@ AVERAGES = {
 }
 
 
-def trial(rows, columns):
+def trial(rows, columns, arms=2):
     x = design(rows, columns)
     data = pd.DataFrame(x).add_prefix("x").assign(y=response(x, "binomial", "logit"))
-    arms = np.random.default_rng(1).integers(0, 2, rows)
-    return data.assign(arm=pd.Categorical.from_codes(arms, ["a", "b"]))
+    codes = np.random.default_rng(1).integers(0, arms, rows)
+    return data.assign(arm=pd.Categorical.from_codes(codes, list(string.ascii_lowercase[:arms])))
 
 
 @pytest.mark.parametrize("job", AVERAGES)
-def test_against_the_fit(race, job):
-    data = trial(1_000_000, 28)
-    fit = lk.glm("y ~ .", data, "binomial")
-    peers = {"our own fit": best_time(lambda: lk.glm("y ~ .", data, "binomial"))}
-    race(f"{job}, logistic 1M x 30", lambda: AVERAGES[job](fit), peers, None, 1)
+@pytest.mark.parametrize("arms", [2, 20])
+@pytest.mark.parametrize("model", ["logistic", "linear"])
+def test_against_the_fit(race, job, arms, model):
+    data, family = (
+        trial(1_000_000, 30 - arms, arms),
+        "gaussian" if model == "linear" else "binomial",
+    )
+    fit = lk.glm("y ~ .", data, family)
+    peers = {"our own fit": best_time(lambda: lk.glm("y ~ .", data, family))}
+    size = "1M x 30" if arms == 2 else f"1M x 30, {arms} levels"
+    race(f"{job}, {model} {size}", lambda: AVERAGES[job](fit), peers, None, 1)
 
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R with marginaleffects")

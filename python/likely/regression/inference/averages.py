@@ -14,7 +14,7 @@ import numpy as np
 from likely._types import Floats
 from likely.errors import InputError, check_choice
 from likely.regression.base import RegressionFit
-from likely.regression.inference import delta
+from likely.regression.inference import delta, shifts
 from likely.regression.inference.column_summaries import summarise
 from likely.regression.inference.delta import Linearised
 from likely.regression.inference.inputs import Inputs
@@ -82,7 +82,9 @@ class _Request:
         )
         width = predictor.means.count * predictor.family.width * 24
         unread = [name for name in scenarios[0].values if name not in self._by]
-        totals = source.reduce(averager, self._extra, unread, width)
+        whole = not (self._by or self._weights)
+        totals = shifts.totals(source, predictor, scenarios, size) if whole else None
+        totals = totals or source.reduce(averager, self._extra, unread, width)
         groups, table = totals.in_order(self._by, self.inputs)
         sums, kept, dropped = averager.averages(table, len(variants))
         if not kept.any():

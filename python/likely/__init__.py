@@ -80,6 +80,7 @@ from likely.regression.fit import GLMFit
 from likely.regression.inference.marginal_means import MarginalMeans
 from likely.regression.inference.scoring import Evaluation
 from likely.regression.linear import LinearFit, LinearFits
+from likely.regression.matched.fit import ConditionalFit
 from likely.regression.mixed import MixedFit
 from likely.regression.penalised import PenalisedFit
 from likely.results.compare import compare
@@ -104,6 +105,7 @@ __all__ = [
     "ChiSquared",
     "Concentration",
     "ConcentrationCurve",
+    "ConditionalFit",
     "ConjugateModel",
     "ConvergenceError",
     "DataWarning",

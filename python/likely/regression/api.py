@@ -13,7 +13,9 @@ from likely.regression.families import choose_family, refuse_with, with_zeros
 from likely.regression.fit import GLMFit
 from likely.regression.integrated import METHODS, fit_integrated, penalised_part, refuse_pair
 from likely.regression.linear import LinearFit, LinearFits
+from likely.regression.matched.fit import ConditionalFit, check_strata
 from likely.regression.maximum import Problem, require_found
+from likely.regression.partition import label_roles
 from likely.regression.penalised import check_l1_ratio, fit_penalised
 from likely.regression.preparation import Prepared, given_roles, prepare
 from likely.regression.separation import maximise
@@ -39,6 +41,7 @@ def glm(
     theta: float | None = None,
     zero: str | None = None,
     hurdle: str | None = None,
+    strata: Any = None,
     missing: str = "raise",
     firth: bool = False,
     penalty: float | Mapping[str, float] = 0.0,
@@ -66,6 +69,7 @@ def glm(
         theta: Of the negative binomial family. By default it is estimated.
         zero: For a zero-inflated count, a formula such as "~ x" for the log odds of an extra zero.
         hurdle: For a hurdle model of a count, a formula for the log odds that it is above zero.
+        strata: The matched set of each row, for conditional logistic regression.
         missing: "raise", or "drop" to leave out rows with a gap.
         firth: Reduce the bias of the estimates, which also keeps them finite.
         penalty: The strength of an elastic-net penalty; or a dict with one for each of some terms,
@@ -78,7 +82,7 @@ def glm(
 
     Returns:
         A `GLMFit`. With random effects, smooths or a prior it is a `MixedFit`, and with a penalty
-        a `PenalisedFit`.
+        a `PenalisedFit`. With `strata` it is a `ConditionalFit`.
     """
     call = partial(glm, **locals())
     chosen = choose_family(family, link, power, theta)
@@ -92,6 +96,9 @@ def glm(
             f"penalty must be one number >= 0 or a dict by term, but it is {penalty!r:.60}. "
             "See glm_path for many."
         )
+    if strata is not None:
+        others = {"weights=": weights is not None, "firth=True": firth, "penalty=": penalty}
+        check_strata(chosen, others | {"prior=": prior is not None})
     if firth:
         refuse_with(chosen, "firth=True")
     if firth and (penalty or not chosen.fixed_dispersion or chosen.kind.extra == "precision"):
@@ -102,6 +109,7 @@ def glm(
     given = given_roles(
         weights=weights, frequencies=frequencies, offset=offset, trials=trials, exposure=exposure
     )
+    given |= label_roles(formula, data, strata=strata)
     with prepare(
         formula,
         data,
@@ -113,6 +121,8 @@ def glm(
         bool(penalty),
         zeros=hurdle if zero is None else zero,
     ) as prepared:
+        if strata is not None:
+            return _announce(ConditionalFit._of(prepared), call)
         if part := penalised_part(prepared.model, prior):
             if firth or penalty:
                 other = "firth=True" if firth else "penalty="

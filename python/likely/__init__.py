@@ -80,9 +80,11 @@ from likely.regression.fit import GLMFit
 from likely.regression.inference.marginal_means import MarginalMeans
 from likely.regression.inference.scoring import Evaluation
 from likely.regression.linear import LinearFit, LinearFits
+from likely.regression.many.result import FitsByGroup
 from likely.regression.matched.fit import ConditionalFit
 from likely.regression.mixed import MixedFit
 from likely.regression.penalised import PenalisedFit
+from likely.results.bootstrap import Bootstrap
 from likely.results.compare import compare
 from likely.results.estimates import Estimates
 from likely.results.fit import Fit, load
@@ -100,6 +102,7 @@ __all__ = [
     "BetaBinomial",
     "BiasVariance",
     "Binomial",
+    "Bootstrap",
     "Categorical",
     "Cauchy",
     "ChiSquared",
@@ -122,6 +125,7 @@ __all__ = [
     "Exponential",
     "FisherResult",
     "Fit",
+    "FitsByGroup",
     "GLMFit",
     "Gamma",
     "GeneralizedExtremeValue",

@@ -9,10 +9,12 @@ from typing import Any, TypeVar
 from likely.data.containers import list_labels
 from likely.distributions.families.location import Normal
 from likely.errors import AliasWarning, InputError, SeparationWarning, check_choice, warn
+from likely.regression.base import RegressionFit
 from likely.regression.families import choose_family, refuse_with, with_zeros
 from likely.regression.fit import GLMFit
 from likely.regression.integrated import METHODS, fit_integrated, penalised_part, refuse_pair
 from likely.regression.linear import LinearFit, LinearFits
+from likely.regression.many.fitting import fit_groups
 from likely.regression.matched.fit import ConditionalFit, check_strata
 from likely.regression.maximum import Problem, require_found
 from likely.regression.partition import label_roles
@@ -21,8 +23,10 @@ from likely.regression.preparation import Prepared, given_roles, prepare
 from likely.regression.separation import maximise
 from likely.regression.summary import alias_note, separation_note
 from likely.regression.tweedie import estimate_power
+from likely.regression.wald_fit import WaldFit
 
 F = TypeVar("F", bound=GLMFit)
+R = TypeVar("R", bound=RegressionFit)
 
 
 def glm(
@@ -42,6 +46,7 @@ def glm(
     zero: str | None = None,
     hurdle: str | None = None,
     strata: Any = None,
+    by: Any = None,
     missing: str = "raise",
     firth: bool = False,
     penalty: float | Mapping[str, float] = 0.0,
@@ -70,6 +75,7 @@ def glm(
         zero: For a zero-inflated count, a formula such as "~ x" for the log odds of an extra zero.
         hurdle: For a hurdle model of a count, a formula for the log odds that it is above zero.
         strata: The matched set of each row, for conditional logistic regression.
+        by: The group of each row, to fit the model to each group on its own.
         missing: "raise", or "drop" to leave out rows with a gap.
         firth: Reduce the bias of the estimates, which also keeps them finite.
         penalty: The strength of an elastic-net penalty; or a dict with one for each of some terms,
@@ -82,7 +88,7 @@ def glm(
 
     Returns:
         A `GLMFit`. With random effects, smooths or a prior it is a `MixedFit`, and with a penalty
-        a `PenalisedFit`. With `strata` it is a `ConditionalFit`.
+        a `PenalisedFit`. With `strata` it is a `ConditionalFit`, and with `by` a `FitsByGroup`.
     """
     call = partial(glm, **locals())
     chosen = choose_family(family, link, power, theta)
@@ -109,7 +115,21 @@ def glm(
     given = given_roles(
         weights=weights, frequencies=frequencies, offset=offset, trials=trials, exposure=exposure
     )
-    given |= label_roles(formula, data, strata=strata)
+    given |= label_roles(formula, data, strata=strata, by=by)
+
+    def fit(prepared: Prepared) -> RegressionFit:
+        if strata is not None:
+            return ConditionalFit._of(prepared)
+        if part := penalised_part(prepared.model, prior):
+            if firth or penalty:
+                other = "firth=True" if firth else "penalty="
+                raise refuse_pair(other, part, "Shrink coefficients with prior= alone.")
+            return fit_integrated(prepared, method, prior)
+        prepared.model.require_one_response()
+        if not penalty:
+            return _fit(GLMFit, prepared, firth)
+        return fit_penalised(prepared, penalty, l1_ratio)
+
     with prepare(
         formula,
         data,
@@ -121,19 +141,10 @@ def glm(
         bool(penalty),
         zeros=hurdle if zero is None else zero,
     ) as prepared:
-        if strata is not None:
-            return _announce(ConditionalFit._of(prepared), call)
-        if part := penalised_part(prepared.model, prior):
-            if firth or penalty:
-                other = "firth=True" if firth else "penalty="
-                raise refuse_pair(other, part, "Shrink coefficients with prior= alone.")
-            return _announce(fit_integrated(prepared, method, prior), call)
-        prepared.model.require_one_response()
-        if not penalty:
-            return _announce(_fit(GLMFit, prepared, firth), call)
-        fit = fit_penalised(prepared, penalty, l1_ratio)
-        fit._data.call = call
-        return fit
+        if by is None:
+            return _announce(fit(prepared), call)
+        plain = strata is None and not (penalty or penalised_part(prepared.model, prior))
+        return fit_groups(prepared, fit, GLMFit if plain else None, bool(firth), call)
 
 
 def lm(
@@ -144,6 +155,7 @@ def lm(
     frequencies: Any = None,
     offset: Any = None,
     intercept: bool = True,
+    by: Any = None,
     missing: str = "raise",
     prior: Normal | Mapping[str, Normal] | None = None,
     method: str = "reml",
@@ -153,14 +165,21 @@ def lm(
 
     Returns:
         A `LinearFit`; or `LinearFits` for a matrix response or `cbind(a, b) ~ x`. With random
-        effects, smooths or a prior it is a `MixedFit`.
+        effects, smooths or a prior it is a `MixedFit`, and with `by` a `FitsByGroup`.
     """
     call = partial(lm, **locals())
     check_choice("method", method, METHODS)
     given = given_roles(weights=weights, frequencies=frequencies, offset=offset)
+    given |= label_roles(formula, data, by=by)
     gaussian = choose_family("gaussian", None, None, None)
     with prepare(formula, data, gaussian, given, intercept, missing, progress) as prepared:
-        if penalised_part(prepared.model, prior):
+        integrated = penalised_part(prepared.model, prior)
+        if by is not None and integrated:
+            each = partial(fit_integrated, method=method, prior=prior)
+            return fit_groups(prepared, each, None, False, call)
+        if by is not None:
+            return fit_groups(prepared, partial(_fit, LinearFit), LinearFit, False, call)
+        if integrated:
             return _announce(fit_integrated(prepared, method, prior), call)
         fit = _announce(_fit(LinearFit, prepared), call)
         if not prepared.model.responses:
@@ -182,8 +201,10 @@ def _fit(result: type[F], prepared: Prepared, firth: bool = False, response: int
     return result(family, rows.model, maximum, rows, prepared.dropped, **settings)
 
 
-def _announce(fit: F, call: partial[Any]) -> F:
+def _announce(fit: R, call: partial[Any]) -> R:
     fit._data.call = call
+    if not isinstance(fit, WaldFit):
+        return fit
     if len(fit._maximum.dropped):
         warn(AliasWarning(alias_note(fit)))
     if fit.status == "separated":

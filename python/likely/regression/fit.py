@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from likely._types import Floats
 from likely.errors import InputError, check_choice
+from likely.randomness import Seed
 from likely.regression import summary, tweedie
 from likely.regression.inference import (
+    bootstrap,
     collinearity,
     comparison,
     deviances,
@@ -24,6 +26,7 @@ from likely.regression.inference import (
 from likely.regression.inference.effects import EffectsFit
 from likely.regression.refittable import RefittableFit
 from likely.regression.wald_fit import WaldFit
+from likely.results.bootstrap import Bootstrap
 from likely.results.figures import PRICING, plotted_by
 from likely.results.fit import Fit
 from likely.results.report import Report
@@ -200,6 +203,28 @@ class GLMFit(WaldFit, RefittableFit, EffectsFit):
             array([0.633, 0.184, 0.435])
         """
         return sandwich.robust(self, kind, cluster)
+
+    def bootstrap(
+        self, resamples: int = 1000, *, cluster: Any = None, rng: Seed = None
+    ) -> Bootstrap:
+        """Fit the model again to rows that are drawn with replacement.
+
+        Args:
+            resamples: How many times.
+            cluster: A column's name or a label for each row, to draw whole clusters instead.
+                Matched sets are always drawn whole.
+            rng: A seed or a generator.
+
+        Returns:
+            A `Bootstrap`, with the `replicates` and the errors and limits that they give.
+
+        Examples:
+            >>> data = {"x": np.arange(40) / 10, "y": np.arange(40) % 5 + np.arange(40) // 8}
+            >>> fit = lk.glm("y ~ x", data, family="poisson")
+            >>> fit.bootstrap(rng=0).se.round(2), fit.robust().se.round(2)
+            (array([0.18, 0.06]), array([0.17, 0.06]))
+        """
+        return bootstrap.bootstrap(self, resamples, cluster, rng)
 
     def anova(self, test: str | None = None, *, type: int = 1) -> "pd.DataFrame":
         """The analysis of deviance: a test of each term.

@@ -47,7 +47,9 @@ def test_the_fit_agrees_with_r(case):
         "loglik",
         "aic",
     ):
-        close(getattr(fit, key), want[key], 1e-9)
+        # R's glm has no Tweedie likelihood. test_likelihoods_reference.py checks glmmTMB's.
+        if not (key in ("loglik", "aic") and 1 < (fit.power or 0) < 2):
+            close(getattr(fit, key), want[key], 1e-9)
     assert_allclose(fit.p_values, numbers(want["p_values"]), rtol=1e-7)
     if "theta" in want:
         close([fit.theta, fit.theta_se], [want["theta"], want["theta_se"]])

@@ -371,7 +371,7 @@ class FitsByGroup(Fit):
     def _check_comparable(self, other: Fit) -> None:
         _one_at_a_time("compare")
 
-    def _figures(self) -> NoReturn:
+    def _columns(self, level: float) -> NoReturn:
         _one_at_a_time("model_table")
 
     def _state(self) -> dict[str, Any]:

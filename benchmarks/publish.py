@@ -22,6 +22,7 @@ SECTIONS = {
     "bench_glm": "GLM fits",
     "bench_glm_inference": "GLM inference and penalty paths",
     "bench_likelihoods": "Ordinal, zero-inflated, beta and Tweedie regression",
+    "bench_many_fits": "Matched sets, fits by group and the bootstrap",
     "bench_effects": "Average effects",
     "bench_large_data": "Data larger than memory",
     "bench_distributions": "Distributions",

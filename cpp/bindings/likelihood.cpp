@@ -116,16 +116,18 @@ class PythonRows final : public Rows {
 };
 
 py::dict fit_rows(std::string_view name, py::handle source, const py::tuple& held, py::handle frame,
-                  py::handle summary) {
+                  py::handle summary, py::handle near) {
   const Family& family = family_named(name);
   const Parameters fixed = parameters_of(held);
   const bool known = !summary.is_none();
+  std::optional<Parameters> start;
+  if (!near.is_none()) start = parameters_of(near.cast<py::tuple>());
   FirstPass first;
   if (known) first = {unpacked<Frame>(frame), unpacked<Summary>(summary)};
   const auto run = [&](Rows&& rows, Index work) {
     const Unlocked unlocked(work);
     if (!known) first = first_pass(family, rows, fixed);
-    return fit(family, rows, first, fixed, known);
+    return fit(family, rows, first, fixed, known, start);
   };
   const bool in_memory = py::isinstance<py::tuple>(source);
   const Batch batch = in_memory ? batch_of(py::reinterpret_borrow<py::tuple>(source)) : Batch{};

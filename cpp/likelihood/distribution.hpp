@@ -15,7 +15,7 @@ namespace likely::likelihood {
 
 using Packs = std::array<Pack, kMostParameters + 1>;
 
-// An infinite parameter stands in as this, which no observation can tell from infinity.
+// An infinite parameter is replaced by this, which no observation can tell from infinity.
 inline constexpr double kAsInfinite = 1e100;
 
 // The support is the open interval from `low` to `high`.

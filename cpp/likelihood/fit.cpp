@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "likelihood/newton.hpp"
 #include "likelihood/starts.hpp"
@@ -49,12 +50,7 @@ class Search {
       const auto terms = [this](const Parameters& at) { return family_.terms(at, moments_); };
       return maximise({traits_, terms, summary_.weight}, start, held_);
     }
-    const auto terms = [this](const Parameters& at) {
-      const Terms found = rows_.evaluate(family_, at);
-      if (found.loglik > highest_seen && found.loglik < kInfinity) highest_seen = found.loglik;
-      return found;
-    };
-    Objective whole{traits_, terms, summary_.weight};
+    Objective whole = on_all_rows();
     const Batch pilot = rows_.pilot();
     const bool small = pilot.size <= kSampleRows;
     const bool of_maxima = traits_.roles[0] == Role::tail_index && traits_.size == 3;
@@ -82,10 +78,29 @@ class Search {
     return refined ? refined : highest(optima(whole, starts, true));
   }
 
+  // From parameters as they are reported, which have no origin.
+  std::optional<Optimum> run_from(Parameters start) {
+    for (int j = 0; j < traits_.size; ++j) {
+      if (held_[j]) start[j] = fixed_[j];
+      if (traits_.roles[j] == Role::location) start[kOrigin] = std::exchange(start[j], 0);
+      if (traits_.roles[j] == Role::log_location) start[kOrigin] = 1;
+    }
+    return maximise(on_all_rows(), start, held_);
+  }
+
   // Where there is no maximum, this approaches the supremum.
   double highest_seen = -kInfinity;
 
  private:
+  Objective on_all_rows() {
+    const auto terms = [this](const Parameters& at) {
+      const Terms found = rows_.evaluate(family_, at);
+      if (found.loglik > highest_seen && found.loglik < kInfinity) highest_seen = found.loglik;
+      return found;
+    };
+    return {traits_, terms, summary_.weight};
+  }
+
   // The start with the fixed values in place, and usable even if the data have no spread.
   Parameters with_fixed(Parameters start) const {
     for (int j = 0; j < traits_.size; ++j) {
@@ -291,14 +306,24 @@ FirstPass first_pass(const Family& family, Rows& rows, const Parameters& fixed) 
 }
 
 Estimate fit(const Family& family, Rows& rows, const FirstPass& first, const Parameters& fixed,
-             bool profiling) {
+             bool profiling, const std::optional<Parameters>& near) {
   const Traits& traits = family.traits;
   if (const auto estimate = settled(traits, first, fixed)) return *estimate;
   for (const int end : {traits.lower_end, traits.upper_end}) {
     if (end >= 0 && std::isnan(fixed[end])) return fit_end(family, rows, first, fixed, end);
   }
   Search search(family, rows, first, fixed);
-  const std::optional<Optimum> optimum = search.run(profiling);
+  std::optional<Optimum> optimum = search.run(profiling);
+  // The usual start is poor for these, and may lead to a lower maximum.
+  const bool awkward = first.summary.truncated_weight > 0 || traits.roles[0] == Role::tail_index;
+  if (near && !traits.multimodal && (awkward || !optimum)) {
+    const std::optional<Optimum> followed = search.run_from(*near);
+    if (followed && (!optimum || followed->terms.loglik > optimum->terms.loglik))
+      optimum = followed;
+    if (optimum &&
+        search.highest_seen > optimum->terms.loglik + 1e-6 + 1e-12 * std::abs(search.highest_seen))
+      optimum.reset();
+  }
   if (!optimum) {
     const bool constant = !traits.counts && first.summary.lowest() == first.summary.top();
     // A likelihood that is unbounded has no supremum to speak of.

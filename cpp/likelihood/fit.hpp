@@ -1,6 +1,8 @@
 // Maximum likelihood for any family, from any source of rows.
 #pragma once
 
+#include <optional>
+
 #include "likelihood/rows.hpp"
 
 namespace likely::likelihood {
@@ -27,7 +29,8 @@ struct Estimate {
 FirstPass first_pass(const Family& family, Rows& rows, const Parameters& fixed);
 // When `profiling`, a fixed scale is near its estimate, so a sample of the rows shows every
 // maximum.
+// `near` is the maximum at neighbouring fixed values, from which a profile can be followed.
 Estimate fit(const Family& family, Rows& rows, const FirstPass& first, const Parameters& fixed,
-             bool profiling);
+             bool profiling, const std::optional<Parameters>& near = {});
 
 }  // namespace likely::likelihood

@@ -163,8 +163,8 @@ def test_the_evidence_of_a_normal_sample_keeps_its_digits(centre, count, shape):
     x = centre + np.random.default_rng(0).normal(size=20)
     model = lk.conjugate(lk.Normal, lk.NormalInverseGamma(centre + 1, count, shape, shape))
     with mp.workdps(60):
-        gaps, k, a = [mp.mpf(each) - (centre + 1) for each in x], mp.mpf(count), mp.mpf(shape)
-        scale = a + (mp.fdot(gaps, gaps) - sum(gaps) ** 2 / (k + 20)) / 2
+        offsets, k, a = [mp.mpf(each) - (centre + 1) for each in x], mp.mpf(count), mp.mpf(shape)
+        scale = a + (mp.fdot(offsets, offsets) - sum(offsets) ** 2 / (k + 20)) / 2
         exact = mp.loggamma(a + 10) - mp.loggamma(a) + a * mp.log(a) - (a + 10) * mp.log(scale)
         exact += mp.log(k / (k + 20)) / 2 - 10 * mp.log(2 * mp.pi)
     assert model.update(x).log_evidence == pytest.approx(float(exact), rel=1e-13)

@@ -78,6 +78,28 @@ def test_a_profile_limit_is_found_at_any_magnitude(power):
     assert profile_limit(rise, 1.0, 0.5, 2, 0.0) == pytest.approx(10.0**-power, rel=1e-7, abs=0)
 
 
+def test_a_fit_that_misses_its_maximum_is_no_limit():
+    reached = [0.0]
+
+    def rise(value):
+        """It finds the maximum only from a start that is near."""
+        if min(abs(value - each) for each in reached) > 0.7:
+            return 99.0
+        reached.append(value)
+        return value**2 / 4
+
+    assert profile_limit(rise, 0.0, 1.0, 2, math.inf) == pytest.approx(4)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_truncated_fit_that_may_be_a_pareto_has_no_lower_limit(seed):
+    x = lk.LogNormal(1, 1.3).isf(0.6 * np.random.default_rng(seed).random(12))
+    fit, limit = lk.LogNormal.fit(x, truncated=1.9), lk.Pareto.fit(x, fixed={"scale": 1.9})
+    assert 2 * (fit.loglik - limit.loglik) < Z**2
+    assert fit.confint(method="profile")[[0, 1], [0, 1]].tolist() == [-np.inf, np.inf]
+    assert not lk.Weibull.fit(x, truncated=1.9).confint(method="profile")[:, 0].any()
+
+
 def test_a_profile_that_levels_off_may_still_cross():
     def rise(value):
         return -math.expm1(-(value**2)) + (value / 1e9) ** 2

@@ -14,15 +14,15 @@ import likely as lk
 RNG = np.random.default_rng(0)
 ROOT = RNG.normal(size=(5, 8))
 COV, LOC = ROOT @ ROOT.T, RNG.normal(size=5)
-LAW = lk.MultivariateNormal(LOC, COV)
+JOINT = lk.MultivariateNormal(LOC, COV)
 
 
 def test_joint_is_marginal_times_conditional():
-    for x in LAW.sample(5, rng=1):
-        conditional = LAW.conditional({3: x[3], 0: x[0]})
-        parts = LAW.marginal([3, 0]).logpdf(x[[3, 0]]) + conditional.logpdf(x[[1, 2, 4]])
+    for x in JOINT.sample(5, rng=1):
+        conditional = JOINT.conditional({3: x[3], 0: x[0]})
+        parts = JOINT.marginal([3, 0]).logpdf(x[[3, 0]]) + conditional.logpdf(x[[1, 2, 4]])
         assert parts == pytest.approx(stats.multivariate_normal(LOC, COV).logpdf(x), rel=1e-12)
-    assert LAW.marginal(2) == lk.Normal(LOC[2], np.sqrt(COV[2, 2]))
+    assert JOINT.marginal(2) == lk.Normal(LOC[2], np.sqrt(COV[2, 2]))
 
 
 @pytest.mark.parametrize("matrix", [COV, ROOT[:, :5]], ids=["symmetric", "general"])
@@ -54,7 +54,7 @@ def test_densities_and_weighted_fits_in_any_dimension(dim):
 
 
 def test_the_fit_far_from_the_origin_and_in_any_layout():
-    x = LAW.sample(3000, rng=2) + 1e9
+    x = JOINT.sample(3000, rng=2) + 1e9
     centred = x - x[0]
     for held in (x, np.asfortranarray(x), x.repeat(2, axis=1)[:, ::2]):
         fit = lk.MultivariateNormal.fit(held)
@@ -67,7 +67,7 @@ def test_the_fit_far_from_the_origin_and_in_any_layout():
         (lambda: lk.MultivariateNormal([0, 0], [[1, 2], [2, 1]]), "positive definite"),
         (lambda: lk.MultivariateNormal([0, 0], [[1, 0.5], [0, 1]]), "symmetric"),
         (lambda: lk.MultivariateNormal.fit(ROOT.T[:, [0, 1, 0]]), "Column 2"),
-        (lambda: LAW.conditional({5: 1.0}), "positions from 0 to 4"),
+        (lambda: JOINT.conditional({5: 1.0}), "positions from 0 to 4"),
         (lambda: lk.schur_complement(np.ones((3, 3)), [0, 1]), "singular"),
         (lambda: lk.block_inverse([[0.1, 0.3], [0.3, 0.9]], [0]), "singular"),
     ],
@@ -80,7 +80,7 @@ def test_refusals(call, message):
 def test_many_draws_are_the_standard_ones_turned_and_shifted():
     white = np.random.default_rng(3).standard_normal((3, 4001, 5))
     expected = white @ np.linalg.cholesky(COV).T + LOC
-    assert_allclose(LAW.sample((3, 4001), rng=3), expected, atol=1e-13)
+    assert_allclose(JOINT.sample((3, 4001), rng=3), expected, atol=1e-13)
 
 
 def test_the_entropy_of_one_draw_from_many_categories():
@@ -94,9 +94,9 @@ def test_the_entropy_of_one_draw_from_many_categories():
     ids=lambda fixed: " ".join(fixed),
 )
 def test_closed_forms_are_where_the_free_scores_vanish(fixed):
-    x = LAW.sample(60, rng=0)
+    x = JOINT.sample(60, rng=0)
     fit = lk.MultivariateNormal.fit(x, fixed=fixed)
-    free = np.isin(LAW.free_parameters, fit.names)
+    free = np.isin(JOINT.free_parameters, fit.names)
     assert_allclose(fit.dist.score(x)[free] * fit.se, 0, atol=1e-9)
     cov = np.linalg.inv(fit.dist.observed_information(x)[np.ix_(free, free)])
     assert_allclose(fit.cov, cov, rtol=1e-7, atol=1e-9)

@@ -49,9 +49,11 @@ def fit(
     fixed: tuple[float, ...],
     frame: Floats | None,
     summary: Floats | None,
+    near: tuple[float, ...] | None,
     /,
 ) -> Estimate:
-    """`fixed` is NaN where a parameter is free. A profile gives its fit's frame and summary."""
+    """`fixed` is NaN where a parameter is free. A profile gives the last three: its fit's
+    frame and summary, and a neighbouring maximum."""
 
 def merge_summaries(first: Floats, second: Floats, /) -> Floats: ...
 def summarise(family: str, frame: Floats, batch: _Batch, /) -> Floats: ...

@@ -7,7 +7,7 @@ import numpy as np
 
 from likely._types import Floats
 from likely.data.labels import in_order
-from likely.distributions.fitting.result import LikelihoodFit
+from likely.distributions.fitting.likelihood import LikelihoodFit
 from likely.errors import InputError, check_choice
 from likely.plots.canvas import GUIDE, Axes, axes, label, log_ticks, name_ticks, require
 from likely.plots.styling import styled

@@ -39,7 +39,17 @@ def profile_limit(
             if level_steps and not _is_continuous(excess, limit, start, bound):
                 # Far along a level profile, rounding or overflow has spoilt the likelihood.
                 break
-            return limit
+            if abs(excess(limit)) < _LEVEL:
+                return limit
+            # A jump is the end of the model, or a fit that missed its maximum from a far start.
+            beyond = [value for value in known if known[value] >= 0]
+            outside = min(beyond, key=lambda value: abs(value - limit))
+            for value in beyond:
+                del known[value]
+            if excess(outside) >= 0:
+                return limit
+            inside, distance = outside, 1.1 * abs(outside - start)
+            continue
         is_level = growth >= 2 and excess(outside) - excess(inside) < _LEVEL
         level_steps = level_steps + 1 if is_level else level_steps
         guess = min(1.02 * critical / max(excess(outside) + critical, 1e-9), 4)

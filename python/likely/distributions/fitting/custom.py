@@ -8,16 +8,15 @@ import numpy as np
 
 from likely._types import Flags, Floats
 from likely.distributions.fitting.arguments import Arguments, Named, parse
+from likely.distributions.fitting.likelihood import RootedFit, saved_array
 from likely.distributions.fitting.nesting import Model, is_nested
 from likely.distributions.fitting.optimise import Optimum, maximise
 from likely.distributions.fitting.passes import Batch, Rows
 from likely.distributions.fitting.result import (
     NoMaximumError,
-    RootedFit,
     check_same_count,
     fixed_facts,
     int_if_whole,
-    saved_array,
 )
 from likely.distributions.parameters import POSITIVE
 from likely.errors import ConvergenceError, InputError, listing, suggestion
@@ -302,7 +301,9 @@ class CustomFit(RootedFit):
         moves = scores @ (root.T / np.where(self.se > 0, self.se, 1.0))
         return (lambda batch: batch.x), Batch(moves)
 
-    def _best_given(self, held: Mapping[int, float]) -> tuple[float, Floats]:
+    def _best_given(
+        self, held: Mapping[int, float], near: Floats | None = None
+    ) -> tuple[float, Floats]:
         places, free = list(held), self._low < self._high
         free[places] = False
         plain = self.coef.copy()
@@ -321,7 +322,8 @@ class CustomFit(RootedFit):
                 @ np.linalg.lstsq(pinned, np.nan_to_num((plain - self.coef)[places] / units))[0]
             )
             predicted = np.where(free, np.clip(self.coef + shift, self._low, self._high), plain)
-            start = max(predicted, plain, key=self._function)
+            followed = [] if near is None else [np.where(free, near, plain)]
+            start = max(predicted, plain, *followed, key=self._function)
             if self._function(start) == -math.inf:
                 return self._walk(plain, free)
             basis = free[:, None] * root @ np.linalg.svd(pinned)[2][len(places) :].T

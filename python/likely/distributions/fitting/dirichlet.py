@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from likely._types import Floats
+from likely.distributions.fitting.likelihood import saved_array
 from likely.distributions.fitting.passes import Batch, Family, Member, Rows
-from likely.distributions.fitting.result import Dist, NoMaximumError, no_observations, saved_array
+from likely.distributions.fitting.result import Dist, NoMaximumError, no_observations
 from likely.distributions.fitting.summary import SAVED_SIZE, Summary
 from likely.distributions.fitting.vector import VectorFit, ascend, fixed_entries, refuse_censoring
 from likely.distributions.parameters import POSITIVE, indexed

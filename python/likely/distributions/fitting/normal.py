@@ -12,6 +12,7 @@ import numpy as np
 from likely._native import core
 from likely._types import Floats
 from likely.distributions.blocks import eliminate
+from likely.distributions.fitting.likelihood import saved_array
 from likely.distributions.fitting.passes import Batch, Family, Rows
 from likely.distributions.fitting.result import (
     Dist,
@@ -19,7 +20,6 @@ from likely.distributions.fitting.result import (
     check_fixed,
     no_observations,
     require_support,
-    saved_array,
 )
 from likely.distributions.fitting.vector import (
     VectorFit,

@@ -12,8 +12,9 @@ import numpy as np
 from likely._types import Flags, Floats
 from likely.data.arrays import first_cell, row_number
 from likely.data.factors import Factor, level_order
+from likely.distributions.fitting.likelihood import saved_array
 from likely.distributions.fitting.passes import Batch, Family, Member, Rows
-from likely.distributions.fitting.result import Dist, DistributionFit, no_observations, saved_array
+from likely.distributions.fitting.result import Dist, DistributionFit, no_observations
 from likely.distributions.fitting.scalar import ScalarFit
 from likely.distributions.fitting.summary import Summary
 from likely.distributions.fitting.vector import VectorFit, fixed_entries, refuse_censoring

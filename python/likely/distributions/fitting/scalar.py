@@ -11,18 +11,17 @@ from likely._native import core
 from likely._types import Flags, Floats
 from likely.arguments import as_count
 from likely.distributions.fitting import goodness
+from likely.distributions.fitting.likelihood import RootedFit, saved_array
 from likely.distributions.fitting.passes import Batch, Family, Member, Rows
 from likely.distributions.fitting.result import (
     Dist,
     DistributionFit,
     NoMaximumError,
-    RootedFit,
     check_fixed,
     int_if_whole,
     no_observations,
     refuse_measures,
     require_support,
-    saved_array,
 )
 from likely.distributions.fitting.rounding import intervals_of, rounded
 from likely.distributions.fitting.summary import SAVED_SIZE, Summary
@@ -73,7 +72,7 @@ def _source_of(family: Family, rows: Rows) -> Batch | _Passes:
 def fit_scalar(family: Family, rows: Rows, fixed: Any) -> "ScalarFit[Any]":
     fixed = _checked_fixed(family, fixed)
     source, held = _source_of(family, rows), _held(family, fixed)
-    found = core.likelihood.fit(family._family, source, held, None, None)
+    found = core.likelihood.fit(family._family, source, held, None, None, None)
     if found["outcome"] not in _FOUND:
         _explain(found["outcome"], family, rows, fixed, Summary(found["summary"]))
     return ScalarFit(family, rows, fixed, found)
@@ -347,7 +346,9 @@ class ScalarFit(DistributionFit[Dist], RootedFit):
         if not np.allclose(again, self._summary.numbers, 1e-6, 1e-9 * self.nobs, equal_nan=True):
             raise InputError("The data have changed since this fit was made. Fit them again.")
 
-    def _best_given(self, held: Mapping[int, float]) -> tuple[float, Floats]:
+    def _best_given(
+        self, held: Mapping[int, float], near: Floats | None = None
+    ) -> tuple[float, Floats]:
         given, coef = {self._names[j]: float(v) for j, v in held.items()}, self.coef.copy()
         if not all(self._family._domains[name].holds(value) for name, value in given.items()):
             return -math.inf, coef
@@ -355,10 +356,16 @@ class ScalarFit(DistributionFit[Dist], RootedFit):
             _held(self._family, {**self._fixed, **given}),
             (self._frame, self._summary.numbers),
         )
-        found = core.likelihood.fit(self._family._family, self._source, fixed, *first)
+        free, start = [name not in given for name in self._names], None
+        if near is not None and self._needs_rows and np.isfinite(near).all():
+            if self._is_at_limit(near, free):
+                return self._best_given(dict(enumerate(near)))
+            start = _held(
+                self._family, {**self._fixed, **dict(zip(self._names, near, strict=True))}
+            )
+        found = core.likelihood.fit(self._family._family, self._source, fixed, *first, start)
         coef[list(held)] = list(held.values())
-        if len(found["coef"]):
-            coef[[name not in given for name in self._names]] = found["coef"]
+        coef[free] = found["coef"] if found["outcome"] in _FOUND else math.nan
         return (-math.inf if math.isnan(found["loglik"]) else found["loglik"]), coef
 
     @property
@@ -371,6 +378,20 @@ class ScalarFit(DistributionFit[Dist], RootedFit):
         super()._check_comparable(other)
         if isinstance(other, ScalarFit) and self._mixes_measures and not other._mixes_measures:
             refuse_measures([self._family], [other._family])
+
+    def _is_at_limit(self, coef: Floats, free: list[bool]) -> bool:
+        """Whether a profile has all but reached the family that a truncated one tends to.
+
+        A lognormal or Weibull tends to a Pareto, for one. Further on the likelihood stays level,
+        but floating point cannot follow it.
+        """
+        if not self._summary["truncated_weight"]:
+            return False
+        members: list[Member] = [self.dist, self.at(dict(zip(self._names, coef, strict=True)))]
+        fitted, there = (each.logsf(-self._summary["negated_lowest"]) for each in members)
+        with np.errstate(all="ignore"):
+            shrunk = (coef < 1e-100 * self.coef) & (self._space()[0] == 0) & free
+        return bool(there < 1e4 * min(fitted, -1) or shrunk.any())
 
     def _signature(self) -> Floats:
         return self._summary.signature(self._checksum) if self._rounded is None else self._rounded

@@ -60,7 +60,9 @@ class VectorFit(DistributionFit[Dist]):
     def _build(self, values: Mapping[str, float]) -> Any:
         return self._member(np.array([values.get(name, math.nan) for name in self._all_names()]))
 
-    def _best_given(self, held: Mapping[int, float]) -> tuple[float, Floats]:
+    def _best_given(
+        self, held: Mapping[int, float], near: Floats | None = None
+    ) -> tuple[float, Floats]:
         values = self._held()
         values[np.flatnonzero(self._free)[list(held)]] = list(held.values())
         try:

@@ -11,6 +11,7 @@ ENTRY = np.arange(4000) % 3 * 2.0 + 1
 SEEN = X > ENTRY
 FITS = {
     "exact": lambda: lk.Lomax.fit(X),
+    "zeros": lambda: lk.Tweedie.fit(lk.Tweedie(9, 1.5, 4).sample(4000, rng=0)),
     "capped": lambda: lk.Lomax.fit(np.minimum(X, 40), censored=X > 40),
     "truncated": lambda: lk.Lomax.fit(X[SEEN], truncated=ENTRY[SEEN]),
     "grouped": lambda: lk.Lomax.fit(X[SEEN] // 1, upper=X[SEEN] // 1 + 1, truncated=ENTRY[SEEN]),
@@ -18,12 +19,12 @@ FITS = {
 
 
 def test_the_mean_excess_of_a_sample(ax):
-    x, means = lk.plots.mean_excess(X, ax=ax).lines[0].get_data()
+    x, means = lk.Empirical(X).plot("mean_excess", ax=ax).lines[0].get_data()
     assert_allclose(means, [(X[u < X] - u).mean() for u in x])
 
 
 def test_the_tail_of_a_sample(ax):
-    x, shares = lk.plots.tail(X, ax=ax).lines[0].get_data()
+    x, shares = lk.plots.tail(lk.Empirical(X), ax=ax).lines[0].get_data()
     assert_allclose(shares, [((u < X).sum() + 0.5) / len(X) for u in x])
     assert x.max() == X.max()
 
@@ -38,7 +39,7 @@ def test_a_true_model_follows_its_data(ax, rows, kind):
     assert_allclose(y[body], np.interp(x[body], *fitted.get_data()), rtol=0.15)
 
 
-@pytest.mark.parametrize("rows", ["truncated", "grouped"])
+@pytest.mark.parametrize("rows", ["truncated", "grouped", "zeros"])
 def test_such_a_fit_shows_its_survival_curve(ax, rows):
     steps, fitted = FITS[rows]().plot("density", ax=ax).lines
     assert_allclose(steps.get_ydata(), np.interp(steps.get_xdata(), *fitted.get_data()), atol=0.03)

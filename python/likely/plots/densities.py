@@ -22,8 +22,8 @@ _POINTS = 400
 def density(distribution: Univariate | DistributionFit[Any], *, ax: Axes | None = None) -> Axes:
     """The density or mass of a distribution, or that of a fit over the histogram of its sample.
 
-    A histogram would misplace censored or truncated values, so such a fit shows its survival
-    curve instead, over Kaplan and Meier's or Turnbull's.
+    A histogram would misplace censored or truncated values, or a mass at 0, so such a fit shows
+    its survival curve instead, over Kaplan and Meier's or Turnbull's.
 
     Args:
         distribution: A distribution of one number, or its fit.
@@ -151,7 +151,8 @@ def _draw(ax: Axes, dist: Univariate, limits: tuple[float, float], **style: Any)
 def _fitted(fit: DistributionFit[Any], ax: Axes | None) -> Axes:
     batch, dist = sample_of(fit), fit.dist
     ax, (x, weights), name = axes(ax), batch[:2], fit._column or "Value"
-    if batch.truncated is not None or np.less(*batch.limits()).any():
+    has_atom = not dist.discrete and np.any(dist._has_mass_at(x))
+    if has_atom or batch.truncated is not None or np.less(*batch.limits()).any():
         values, after, start, last = estimated_survival(batch)
         # The QQ plot shows the far tail, which here would squash the rest.
         first, end = values[0], min(bulk(np.append(x[np.isfinite(x)], last))[1], last)

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from likely._types import Floats
-from likely.data.arrays import require_finite
-from likely.data.containers import name_of
-from likely.distributions.fitting.passes import as_batch
+from likely.distributions.families.empirical import Empirical
+from likely.distributions.fitting.passes import Batch
 from likely.distributions.fitting.result import DistributionFit
 from likely.errors import InputError
-from likely.plots.canvas import Axes, axes, label
+from likely.plots.canvas import Axes, axes, label, require
 from likely.plots.quantiles import Survival, estimated_survival, sample_of
 from likely.plots.styling import styled
 
@@ -19,11 +18,11 @@ _DOTS: dict[str, Any] = {"markersize": 3.5, "markeredgewidth": 0, "color": "C0",
 
 
 @styled
-def tail(sample: DistributionFit[Any] | object, *, ax: Axes | None = None) -> Axes:
+def tail(sample: DistributionFit[Any] | Empirical, *, ax: Axes | None = None) -> Axes:
     """The probability of exceeding each value, on log scales. A Pareto tail is a straight line.
 
     Args:
-        sample: A fitted distribution, which is drawn over its data, or the values alone.
+        sample: A fitted distribution, which is drawn over its data, or an `Empirical` sample.
         ax: The axes to draw on.
 
     Returns:
@@ -48,25 +47,31 @@ def tail(sample: DistributionFit[Any] | object, *, ax: Axes | None = None) -> Ax
     ax.set_xscale("log" if logged else "linear")
     ax.set_yscale("log")
     ax.set_ylim(middle[kept].min() / 5, 1.3)
-    return label(ax, _name(sample) or "Value", "Probability of exceeding", "Tail plot", legend)
+    return label(
+        ax,
+        getattr(sample, "_column", None) or "Value",
+        "Probability of exceeding",
+        "Tail plot",
+        legend,
+    )
 
 
 @styled
-def mean_excess(sample: DistributionFit[Any] | object, *, ax: Axes | None = None) -> Axes:
+def mean_excess(sample: DistributionFit[Any] | Empirical, *, ax: Axes | None = None) -> Axes:
     """The mean amount by which a threshold is exceeded, against the threshold.
 
     It is a straight line above any threshold at which the generalised Pareto holds, and rises if
     the tail is heavy. If the largest values are censored, both curves count excesses up to there.
 
     Args:
-        sample: A fitted distribution, which is drawn over its data, or the values alone.
+        sample: A fitted distribution, which is drawn over its data, or an `Empirical` sample.
         ax: The axes to draw on.
 
     Returns:
         The axes.
 
     Examples:
-        >>> lk.plots.mean_excess(lk.Lomax(3, 100).sample(500, rng=0)).get_xlabel()
+        >>> lk.plots.mean_excess(lk.Empirical([1, 2, 4, 9, 25, 70])).get_xlabel()
         'Threshold'
     """
     curve, dist = _survival_of(sample)
@@ -92,18 +97,11 @@ def mean_excess(sample: DistributionFit[Any] | object, *, ax: Axes | None = None
     return label(ax, "Threshold", "Mean excess", "Mean-excess plot", legend)
 
 
-def _survival_of(sample: object) -> tuple[Survival, Any]:
-    if isinstance(sample, DistributionFit):
-        return estimated_survival(sample_of(sample)), sample.dist
-    batch = as_batch(sample)
-    require_finite(batch.x, "x")
-    if not len(batch.x):
-        raise InputError("x is empty, so there is nothing to draw.")
-    return estimated_survival(batch), None
-
-
-def _name(sample: object) -> str | None:
-    return sample._column if isinstance(sample, DistributionFit) else name_of(sample)
+def _survival_of(sample: DistributionFit[Any] | Empirical) -> tuple[Survival, Any]:
+    require(sample, DistributionFit | Empirical, "a fitted distribution or lk.Empirical(x)")
+    if isinstance(sample, Empirical):
+        return estimated_survival(Batch(sample.x)), None
+    return estimated_survival(sample_of(sample)), sample.dist
 
 
 def _upper_ranks(count: int) -> Any:

@@ -16,6 +16,7 @@ from likely.distributions.fitting.result import DistributionFit
 from likely.distributions.parameters import REAL, Values
 from likely.errors import InputError, check_choice
 from likely.randomness import Generator, Seed, generator
+from likely.results.figures import plotted_by
 from likely.results.wald import Estimate, critical_value
 
 # The jackknife leaves out random groups past this many rows, which keeps its cost linear.
@@ -37,6 +38,8 @@ class Empirical(Finite):
 
     _domains: ClassVar = {"x": REAL}
     x: Floats
+
+    plot = plotted_by("density", "tail", "mean_excess")
 
     def __init__(self, x: object) -> None:
         values = as_vector(x, "x")

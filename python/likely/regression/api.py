@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from functools import partial
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from likely.data.containers import list_labels
 from likely.distributions.families.location import Normal
@@ -15,10 +15,12 @@ from likely.regression.fit import GLMFit
 from likely.regression.integrated import METHODS, fit_integrated, penalised_part, refuse_pair
 from likely.regression.linear import LinearFit, LinearFits
 from likely.regression.many.fitting import fit_groups
+from likely.regression.many.result import FitsByGroup
 from likely.regression.matched.fit import ConditionalFit, check_strata
 from likely.regression.maximum import Problem, require_found
+from likely.regression.mixed import MixedFit
 from likely.regression.partition import label_roles
-from likely.regression.penalised import check_l1_ratio, fit_penalised
+from likely.regression.penalised import PenalisedFit, check_l1_ratio, fit_penalised
 from likely.regression.preparation import Prepared, given_roles, prepare
 from likely.regression.separation import maximise
 from likely.regression.summary import alias_note, separation_note
@@ -27,6 +29,77 @@ from likely.regression.wald_fit import WaldFit
 
 F = TypeVar("F", bound=GLMFit)
 R = TypeVar("R", bound=RegressionFit)
+Prior = Normal | Mapping[str, Normal]
+
+
+class _Options(TypedDict, total=False):
+    weights: Any
+    frequencies: Any
+    offset: Any
+    intercept: bool
+    missing: str
+    method: str
+    progress: bool | None
+
+
+class _FamilyOptions(_Options, total=False):
+    trials: Any
+    exposure: Any
+    power: float | None
+    theta: float | None
+    zero: str | None
+    hurdle: str | None
+    strata: Any
+    firth: bool
+    l1_ratio: float
+
+
+@overload
+def glm(
+    formula: Any,
+    data: Any = ...,
+    family: str = ...,
+    link: str | None = ...,
+    **options: Unpack[_FamilyOptions],
+) -> GLMFit: ...
+
+
+@overload
+def glm(
+    formula: Any,
+    data: Any = ...,
+    family: str = ...,
+    link: str | None = ...,
+    *,
+    prior: Prior,
+    **options: Unpack[_FamilyOptions],
+) -> MixedFit: ...
+
+
+@overload
+def glm(
+    formula: Any,
+    data: Any = ...,
+    family: str = ...,
+    link: str | None = ...,
+    *,
+    penalty: float | Mapping[str, float],
+    **options: Unpack[_FamilyOptions],
+) -> PenalisedFit: ...
+
+
+@overload
+def glm(
+    formula: Any,
+    data: Any = ...,
+    family: str = ...,
+    link: str | None = ...,
+    *,
+    by: Any,
+    penalty: float | Mapping[str, float] = ...,
+    prior: Prior | None = ...,
+    **options: Unpack[_FamilyOptions],
+) -> FitsByGroup: ...
 
 
 def glm(
@@ -51,7 +124,7 @@ def glm(
     firth: bool = False,
     penalty: float | Mapping[str, float] = 0.0,
     l1_ratio: float = 0.0,
-    prior: Normal | Mapping[str, Normal] | None = None,
+    prior: Prior | None = None,
     method: str = "reml",
     progress: bool | None = None,
 ) -> Any:
@@ -76,7 +149,7 @@ def glm(
         hurdle: For a hurdle model of a count, a formula for the log odds that it is above zero.
         strata: The matched set of each row, for conditional logistic regression.
         by: The group of each row, to fit the model to each group on its own.
-        missing: "raise", or "drop" to leave out rows with a gap.
+        missing: "raise", or "drop" to leave out rows with a missing value.
         firth: Reduce the bias of the estimates, which also keeps them finite.
         penalty: The strength of an elastic-net penalty; or a dict with one for each of some terms,
             which leaves the others free.
@@ -89,6 +162,12 @@ def glm(
     Returns:
         A `GLMFit`. With random effects, smooths or a prior it is a `MixedFit`, and with a penalty
         a `PenalisedFit`. With `strata` it is a `ConditionalFit`, and with `by` a `FitsByGroup`.
+
+    Examples:
+        >>> data = {"dose": [1, 2, 4, 8], "dead": [2, 6, 13, 18], "n": [20, 20, 20, 20]}
+        >>> fit = lk.glm("dead ~ log2(dose)", data, family="binomial", trials="n")
+        >>> fit.coef.round(2), fit.se.round(2)
+        (array([-2.28,  1.47]), array([0.56, 0.31]))
     """
     call = partial(glm, **locals())
     chosen = choose_family(family, link, power, theta)
@@ -147,6 +226,25 @@ def glm(
         return fit_groups(prepared, fit, GLMFit if plain else None, bool(firth), call)
 
 
+@overload
+def lm(formula: Any, data: Any = ..., **options: Unpack[_Options]) -> LinearFit: ...
+
+
+@overload
+def lm(formula: Any, data: Any = ..., *, prior: Prior, **options: Unpack[_Options]) -> MixedFit: ...
+
+
+@overload
+def lm(
+    formula: Any,
+    data: Any = ...,
+    *,
+    by: Any,
+    prior: Prior | None = ...,
+    **options: Unpack[_Options],
+) -> FitsByGroup: ...
+
+
 def lm(
     formula: Any,
     data: Any = None,
@@ -157,7 +255,7 @@ def lm(
     intercept: bool = True,
     by: Any = None,
     missing: str = "raise",
-    prior: Normal | Mapping[str, Normal] | None = None,
+    prior: Prior | None = None,
     method: str = "reml",
     progress: bool | None = None,
 ) -> Any:
@@ -166,6 +264,10 @@ def lm(
     Returns:
         A `LinearFit`; or `LinearFits` for a matrix response or `cbind(a, b) ~ x`. With random
         effects, smooths or a prior it is a `MixedFit`, and with `by` a `FitsByGroup`.
+
+    Examples:
+        >>> lk.lm("y ~ x", {"x": [1, 2, 3, 4], "y": [2.1, 3.9, 6.2, 7.8]}).coef.round(2)
+        array([0.15, 1.94])
     """
     call = partial(lm, **locals())
     check_choice("method", method, METHODS)

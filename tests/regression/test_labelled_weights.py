@@ -30,3 +30,9 @@ def test_other_labels_leave_the_positions(fit):
 def test_a_coefficient_without_a_value_is_named(fit):
     with pytest.raises(lk.InputError, match="no value for 'z'"):
         fit.score(pd.Series(fit.params)[:2])
+
+
+def test_a_distribution_reads_labels_too():
+    fit = lk.Normal.fit([1.0, 2, 4, 7])
+    found = fit.test(pd.Series({"scale": 0, "loc": 1}))
+    assert found.statistic == pytest.approx(fit.test("loc").statistic)

@@ -41,12 +41,14 @@ def as_numbers(values: object, name: str, *, single: bool = False) -> Array:
     raise InputError(f"{name} must hold real numbers, but its type is {array.dtype}.")
 
 
-def by_label(values: Any, names: Collection[str]) -> Any:
+def by_label(values: Any, names: Collection[str] | None = None) -> Any:
     """A Series as a dict, or a DataFrame as a list of them, if some label is one of the names.
 
     Labels that are none of them, such as 0, 1, 2, leave the values to be read by position.
+    Without `names`, any text is a name.
     """
-    if not is_pandas(values) or not any(label in names for label in values.axes[-1]):
+    labels = values.axes[-1] if is_pandas(values) else ()
+    if not any(isinstance(each, str) and (names is None or each in names) for each in labels):
         return values
     if not values.axes[-1].is_unique:
         raise InputError("The labels name a coefficient twice.")

@@ -100,6 +100,7 @@ class GLMFit(WaldFit, RefittableFit, EffectsFit):
         weights: Any = None,
         offset: Any = None,
         exposure: Any = None,
+        unseen: str = "raise",
         exclude: str | Sequence[str] = (),
     ) -> Any:
         """Predictions with their standard errors and limits.
@@ -113,6 +114,7 @@ class GLMFit(WaldFit, RefittableFit, EffectsFit):
                 them. By default they are read from the column that the fit's weights came from.
             offset: Replaces the model's offset, as in `predict`.
             exposure: Replaces the model's exposure.
+            unseen: What a level that the fit has not seen does, as in `predict`.
             exclude: Terms to leave out, as in `predict`.
 
         Returns:
@@ -126,7 +128,7 @@ class GLMFit(WaldFit, RefittableFit, EffectsFit):
             0  2.43  0.99   1.09   5.41
         """
         return intervals.predict_interval(
-            self, data, level, scale, kind, weights, offset, exposure, exclude
+            self, data, level, scale, kind, weights, offset, exposure, exclude, unseen
         )
 
     def leverage(self) -> Any:

@@ -182,7 +182,8 @@ class TwoPartMean(OneMean):
 
 def _errors(slopes: Floats, covariance: Floats) -> Floats:
     """The standard errors of functions of each row's predictors, which have these slopes."""
-    return np.sqrt(np.maximum(np.einsum("nca,nca->nc", slopes @ covariance, slopes), 0))
+    variances = np.einsum("nca,nca->nc", slopes @ covariance, slopes)
+    return np.asarray(np.sqrt(np.maximum(variances, 0)))
 
 
 class ClassMeans(Means):

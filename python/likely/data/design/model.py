@@ -15,6 +15,7 @@ from likely.data.bases import Columns
 from likely.data.blocks import Grouped
 from likely.data.columns import missing_rows
 from likely.data.design.groups import GroupCoding, group_column, known_levels
+from likely.data.design.unseen import neutralise
 from likely.data.encoding import FormulaEncoder, MatrixEncoder, value_of
 from likely.data.evaluation import States, in_any, is_learnt, missing
 from likely.data.expressions import Variable
@@ -248,6 +249,8 @@ class Model:
         if isinstance(self.encoder, FormulaEncoder):
             if self.unseen == "raise":
                 self.encoder.refuse_unseen(frame)
+            elif self.unseen == "zero":
+                neutralise(self.encoder, frame)
             factors = (*self.encoder.factors(frame), *self._group_columns(frame))
             keep = known = complete_rows(factor for _, factor in factors)
             if self.unseen != "raise" and (unseen := self.encoder.unseen(frame)).any():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from likely._types import Floats
-from likely.data.arrays import as_numbers, require_finite
+from likely.data.arrays import as_numbers, by_label, require_finite
 from likely.errors import InputError
 
 
@@ -15,7 +15,7 @@ def combinations(
     hypothesis: Any, value: Any, places: Callable[[Any], list[int]], size: int
 ) -> tuple[Floats, Floats]:
     """The rows and targets of `rows @ coef == targets`."""
-    rows, targets = _rows_of(hypothesis, places, size), as_numbers(value, "value")
+    rows, targets = _rows_of(by_label(hypothesis), places, size), as_numbers(value, "value")
     require_finite(rows, "hypothesis", "Give finite weights.")
     if targets.shape not in ((), (len(rows),)) or np.isnan(targets).any():
         raise InputError(f"value needs one number, or {len(rows)}, but it is {value!r:.60}.")

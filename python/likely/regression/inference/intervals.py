@@ -29,6 +29,7 @@ def predict_interval(
     offset: Any,
     exposure: Any,
     exclude: Any = (),
+    unseen: str = "raise",
 ) -> Any:
     check_choice("scale", scale, ("response", "link"))
     check_choice("kind", kind, ("mean", "observation"))
@@ -67,7 +68,7 @@ def predict_interval(
 
     like = interval_table(dict.fromkeys(("fit", "se", "lower", "upper"), np.empty(0)), None, None)
     extra = [weights] if isinstance(weights, str) else []
-    return fit._over(data, offset, exposure, work, like, extra, exclude=exclude)
+    return fit._over(data, offset, exposure, work, like, extra, unseen, exclude)
 
 
 def _columns(data: Any) -> Collection[Any]:

@@ -133,6 +133,9 @@ def _firths_fit(fit: GLMFit) -> GLMFit | None:
     family = replace(fit._family, name=fit._family.distribution, estimates_extras=False)
     if not family.fixed_dispersion or family.parts or fit._rows is None:
         return None
+    if fit._maximum.penalised is not None:
+        # Firth's method does not go with groups, smooths or priors.
+        return None
     maximum = require_found(maximise(Problem(fit._rows, family, True)), family)
     return GLMFit(family, fit._model, maximum, fit._rows, fit.n_dropped, firth=True)
 

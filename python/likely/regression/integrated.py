@@ -9,11 +9,12 @@ import numpy as np
 from likely._native import core
 from likely._types import Floats
 from likely.data.design.groups import split_effects
-from likely.data.design.model import Batch, Model
+from likely.data.design.model import Model
 from likely.data.formula import MOST_COEFFICIENTS
 from likely.errors import ConvergenceError, InputError
 from likely.regression.by_term import normal_priors
 from likely.regression.families import Family, refuse_with
+from likely.regression.identification import check_confounding, check_replicates, explain_failure
 from likely.regression.maximum import Maximum, Problem, Quadratic, require_found
 from likely.regression.mixed import MixedFit, effective_df
 from likely.regression.preparation import Prepared
@@ -70,24 +71,6 @@ def _check(prepared: Prepared, part: str, prior: Any, method: str) -> None:
         )
 
 
-def _observations(batch: Batch) -> float:
-    counts = batch.columns.get("frequencies", np.broadcast_to(np.int8(1), batch.count))
-    return float(batch.only_used(counts).sum(dtype=float))
-
-
-def _check_replicates(rows: Rows, family: Family) -> None:
-    """Without more observations than effects, a free dispersion and a variance are one thing."""
-    for each in rows.model.groups[:1] if not family.fixed_dispersion else ():
-        size, nobs = each.count * len(each.names), rows.reduce(_observations)
-        if size >= nobs > 0:
-            what = "a group" if len(each.names) == 1 else "an effect"
-            raise InputError(
-                f"{each.term.label} has {what} for each row ({size:,} for {nobs:,.0f}), so its "
-                f"variance cannot be told from the residual one of family={family.name!r}. Leave "
-                "it out, or use fewer effects or larger groups."
-            )
-
-
 class _Solver:
     """The model's problem under priors that are relative to some dispersion."""
 
@@ -111,7 +94,10 @@ class _Solver:
             curve or (self.saturated.curve if self.saturated else None),
         )
         problem = Problem(self.rows, self.family, penalty=penalty)
-        return require_found(maximise(problem, start), self.family)
+        maximum = maximise(problem, start)
+        if self.rows.model.groups and maximum.status in ("infeasible", "failed"):
+            explain_failure(self.rows, self.family)
+        return require_found(maximum, self.family)
 
     def likelihood(self, maximum: Maximum) -> Saturated:
         return self.saturated or Saturated(normal_curve(maximum.nobs), maximum.constant)
@@ -172,7 +158,7 @@ class _Solver:
         assert maximum.penalised is not None
         own = self.likelihood(maximum)
         if self.chooses:
-            return maximum.penalised.criterion + own.constant - maximum.constant
+            return float(maximum.penalised.criterion + own.constant - maximum.constant)
         value = own.constant - maximum.deviance / (2 * dispersion)
         if not self.family.fixed_dispersion:
             value += own.curve(math.log(dispersion))[0]
@@ -201,7 +187,7 @@ def fit_integrated(prepared: Prepared, method: str, prior: Any) -> MixedFit:
     _check(prepared, penalised_part(prepared.model, prior), prior, method)
     priors = np.zeros((2, len(encoder.names))) if prior is None else normal_priors(encoder, prior)
     rows = prepared.rows()
-    _check_replicates(rows, family)
+    check_replicates(rows, family)
     if family.estimates_power:
         family = _at_best_power(rows, family, priors, method == "reml")
     solver, settings = _Solver(rows, family, priors, method == "reml"), dict[str, Any]()
@@ -210,6 +196,7 @@ def fit_integrated(prepared: Prepared, method: str, prior: Any) -> MixedFit:
     else:
         maximum = solver.solve()
     assert maximum.penalised is not None
+    check_confounding(rows, maximum, effective_df(maximum)[len(encoder.names) :])
     dispersion = settings.get("dispersion", 1.0)
     if prior is not None:
         settings |= {"prior": priors, "edf": effective_df(maximum)}

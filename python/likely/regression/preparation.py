@@ -199,7 +199,7 @@ def prepare(
             "family='ordinal' does not go with leaving out the intercept, whose place the "
             "thresholds take. Leave it in."
         )
-    if formula and (formula.random or (formula.groups and not family.estimates_power)):
+    if formula and formula.groups and not family.estimates_power:
         refuse_with(family, "A random or absorbed term")
     second = None
     if family.zeros:

@@ -102,7 +102,7 @@ class GLMFit(WaldFit, RefittableFit, EffectsFit):
         exposure: Any = None,
         unseen: str = "raise",
         exclude: str | Sequence[str] = (),
-    ) -> Any:
+    ) -> "pd.DataFrame | Any":
         """Predictions with their standard errors and limits.
 
         Args:
@@ -131,7 +131,7 @@ class GLMFit(WaldFit, RefittableFit, EffectsFit):
             self, data, level, scale, kind, weights, offset, exposure, exclude, unseen
         )
 
-    def leverage(self) -> Any:
+    def leverage(self) -> Floats | Any:
         """The diagonal of the hat matrix.
 
         Returns:
@@ -145,7 +145,7 @@ class GLMFit(WaldFit, RefittableFit, EffectsFit):
         """
         return diagnostics.leverage(self)
 
-    def cooks_distance(self) -> Any:
+    def cooks_distance(self) -> Floats | Any:
         """Cook's distance of each observation.
 
         Returns:
@@ -159,7 +159,7 @@ class GLMFit(WaldFit, RefittableFit, EffectsFit):
         """
         return diagnostics.cooks_distance(self)
 
-    def dfbetas(self) -> Any:
+    def dfbetas(self) -> Floats | Any:
         """How far each row moves each coefficient, in standard errors, as R's `dfbetas`.
 
         Returns:

@@ -509,3 +509,11 @@ def test_the_tweedie_loglik_is_at_the_best_dispersion_near_either_end(power):
         lk.Tweedie(fit.predict(), power, d).logpdf(y).sum() for d in np.geomspace(0.1, 1e6, 150)
     ]
     assert max(each) <= fit.loglik < math.inf
+
+
+def test_a_group_that_lacks_a_middle_class_fails_alone():
+    data = DATA[(DATA["g"] != "b") | (DATA["rank"] != 1)]
+    with pytest.warns(lk.DataWarning, match="no fit in 1 of the 3"):
+        fits = fit_of("ordinal", data, "x", by="g")
+    assert "no row of the class 1" in fits.failures["b"]
+    assert_allclose(fits.coef[0], fit_of("ordinal", data[data["g"] == "a"], "x").coef)

@@ -9,6 +9,7 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 from likely.data.containers import list_labels
 from likely.distributions.families.location import Normal
 from likely.errors import AliasWarning, InputError, SeparationWarning, check_choice, warn
+from likely.regression.bad_values import require_middle_classes
 from likely.regression.base import RegressionFit
 from likely.regression.families import choose_family, refuse_with, with_zeros
 from likely.regression.fit import GLMFit
@@ -294,6 +295,8 @@ def lm(
 def _fit(result: type[F], prepared: Prepared, firth: bool = False, response: int = 0) -> F:
     rows, family = prepared.rows(response), prepared.family
     settings: dict[str, Any] = {"firth": True} if firth else {}
+    if family.thresholds and "by" in rows.model.roles.places:
+        rows.reduce(require_middle_classes)
     if family.estimates_power:
         family, maximum, settings = estimate_power(rows, family)
     else:

@@ -107,6 +107,17 @@ def diagnose(batch: Batch, family: Family) -> int:
     return batch.count if used is None else int(used.sum())
 
 
+def require_middle_classes(batch: Batch) -> None:
+    """Of one group's ordered classes. Nothing keeps the thresholds of an empty one in order."""
+    present = np.unique(batch.only_used(batch.columns["y"])).astype(int).tolist()
+    for k in range(min(present, default=0), max(present, default=0)):
+        if k not in present and batch.model.classes:
+            raise InputError(
+                f"It has no row of the class {batch.model.classes[k]!r}, so the thresholds that "
+                "family='ordinal' shares with by= do not exist. Fit it alone, or merge classes."
+            )
+
+
 def unexplained() -> InputError:
     return InputError(
         f"A column or a product of columns or weights is out of scale: its largest magnitude must "

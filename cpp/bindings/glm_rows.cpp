@@ -40,20 +40,62 @@ bool extend(Design& design, const Numbers& next) {
       last.values.view);
 }
 
+CodedFactor factor_of(py::handle factor, Index rows) {
+  const auto shifts = factor.attr("shifts").cast<py::array>();
+  const auto table = view_of<std::int32_t>(shifts);
+  require(table.rows > 0 && (table.row_step == 1 || table.rows == 1));
+  return {column_of(factor.attr("codes"), rows), {table.data, table.data + table.rows}};
+}
+
 CodedTerm coded_of(py::handle block, Index rows) {
   CodedTerm term{{},
                  column_of(block.attr("multiplier"), rows),
                  0,
                  block.attr("positions").cast<std::vector<Index>>()};
   term.width = std::ssize(term.positions);
-  for (const py::handle factor : block.attr("factors")) {
-    const auto shifts = factor.attr("shifts").cast<py::array>();
-    const auto table = view_of<std::int32_t>(shifts);
-    require(table.rows > 0 && (table.row_step == 1 || table.rows == 1));
-    term.factors.push_back(
-        {column_of(factor.attr("codes"), rows), {table.data, table.data + table.rows}});
-  }
+  for (const py::handle factor : block.attr("factors"))
+    term.factors.push_back(factor_of(factor, rows));
   require(!term.factors.empty());
+  return term;
+}
+
+Margin margin_of(py::handle x, py::handle splines, Index rows) {
+  const Vector breaks = vector_of(splines.attr("breaks"));
+  const Matrix pieces = matrix_of(splines.attr("pieces"));
+  Margin margin{column_of(x, rows),
+                {breaks.begin(), breaks.end()},
+                {},
+                splines.attr("size").cast<Index>(),
+                splines.attr("period").cast<double>()};
+  constexpr Index kPowers = Margin::kOrder * Margin::kOrder;
+  require(margin.x && pieces.rows() == breaks.size() + 1 && pieces.cols() == 3 + kPowers);
+  for (const auto row : pieces.rowwise()) {
+    require(row[0] >= 0 && row[0] + Margin::kOrder <= margin.size);
+    margin.pieces.push_back({{}, row[1], row[2], static_cast<std::int32_t>(row[0])});
+    std::ranges::copy(row.tail(kPowers), margin.pieces.back().powers);
+  }
+  return margin;
+}
+
+BandedTerm banded_of(py::handle block, Index rows, Index position) {
+  BandedTerm term;
+  Index products = 1;
+  for (const py::handle margin : block.attr("margins")) {
+    term.margins.push_back(margin_of(margin.attr("x"), margin.attr("splines"), rows));
+    products *= term.margins.back().size;
+  }
+  term.multiplier = column_of(block.attr("multiplier"), rows);
+  term.levels = block.attr("levels").cast<Index>();
+  if (const py::object by = block.attr("by"); !by.is_none()) {
+    term.by = factor_of(by, rows);
+    require(std::ranges::max(term.by->shifts) < term.levels);
+  }
+  const Matrix transform = matrix_of(block.attr("transform")).transpose();
+  term.transform.assign(transform.data(), transform.data() + transform.size());
+  term.width = transform.rows();
+  term.position = position;
+  require(!term.margins.empty() && term.levels > 0 && transform.cols() == products);
+  require(term.width > 0 && term.width <= products);
   return term;
 }
 
@@ -83,13 +125,16 @@ Design design_of(Index rows, bool intercept, const py::list& blocks) {
       design.columns += values.cols();
     } else if (py::hasattr(block, "factors")) {
       design.columns += design.terms.emplace_back(coded_of(block, rows)).width;
+    } else if (py::hasattr(block, "margins")) {
+      const BandedTerm& term = design.banded.emplace_back(banded_of(block, rows, design.columns));
+      design.columns += term.levels * term.width;
     } else {
       require(!design.sparse);
       design.sparse = sparse_of(block, rows, design.columns);
       design.columns += design.sparse->width;
     }
   }
-  require(!design.sparse || design.terms.empty());
+  require(!design.sparse || (design.terms.empty() && design.banded.empty()));
   for (const CodedTerm& term : design.terms) {
     for (const Index j : term.positions) require(j >= 0 && j < design.columns);
   }

@@ -25,7 +25,19 @@ Compressed scattered_rows(const Design& design, const Flags& used) {
       scattered->load({row, std::min(kTileRows, design.rows - row)}, {});
     }
     scattered->entries(row % kTileRows, entries);
+    const Band* last = nullptr;
     for (const auto [slot, value] : entries) {
+      if (used[row] && slot < shape.bands.slots()) {
+        // A row's B-splines of one term come together.
+        const Band& band = shape.bands.of_slot(slot);
+        for (Index j = 0; &band != last && j < band.width; ++j) {
+          out.places.push_back(static_cast<std::int32_t>(band.position + j));
+          out.values.push_back(0);
+        }
+        last = &band;
+        Vector::Map(&*(out.values.end() - band.width), band.width) +=
+            value * Values(band.shares(slot - band.slot), band.width);
+      }
       if (!used[row] || shape.positions[slot] < 0) continue;
       out.places.push_back(static_cast<std::int32_t>(shape.positions[slot]));
       out.values.push_back(value);

@@ -19,7 +19,7 @@ LIKELY_INLINE void in_runs(Index count, Run run) {
   if (count - first == 1) run(std::integral_constant<int, 1>{}, first);
 }
 
-class Coded final : public Scattered {
+class Coded final : public CodedColumns {
  public:
   explicit Coded(const std::vector<CodedTerm>& terms)
       : terms_(terms),
@@ -44,7 +44,7 @@ class Coded final : public Scattered {
     rows_ = rows;
     for (Index t = 0; t < count_; ++t) {
       const CodedTerm& term = terms_[t];
-      std::uint32_t* __restrict slot = slots(t);
+      std::uint32_t* __restrict slot = &slots_[t * kTileRows];
       const auto spare = static_cast<std::uint32_t>(firsts_[t] + term.width);
       each_code(term.factors[0], [slot, table = leading_[t].data()](Index i, std::uint32_t code) {
         slot[i] = table[code];
@@ -129,6 +129,14 @@ class Coded final : public Scattered {
     });
   }
 
+  Index rows() const override { return rows_.count; }
+  Index terms() const override { return count_; }
+  Index slot_count() const override { return firsts_.back() + terms_.back().width + 1; }
+  const std::uint32_t* slots(Index term) const override { return &slots_[term * kTileRows]; }
+  const double* multipliers(Index term) const override {
+    return terms_[term].multiplier ? values(term) : nullptr;
+  }
+
   void entries(Index row, std::vector<Entry>& out) const override {
     out.resize(count_);
     for (Index t = 0; t < count_; ++t) out[t] = {slots(t)[row], multiplied_ ? values(t)[row] : 1};
@@ -202,7 +210,6 @@ class Coded final : public Scattered {
     });
   }
 
-  std::uint32_t* slots(Index term) const { return slots_.data() + term * kTileRows; }
   double* values(Index term) const { return values_.data() + term * kTileRows; }
 
   const std::vector<CodedTerm>& terms_;
@@ -217,7 +224,7 @@ class Coded final : public Scattered {
 
 }  // namespace
 
-std::unique_ptr<Scattered> make_coded(const std::vector<CodedTerm>& terms) {
+std::unique_ptr<CodedColumns> make_coded(const std::vector<CodedTerm>& terms) {
   return std::make_unique<Coded>(terms);
 }
 

@@ -246,7 +246,7 @@ Vector RowWeights::diagonal(Index predictor) const {
 WholeDesign::WholeDesign(const Design& design, const std::vector<double>& centre, const Flags& used)
     : used_(used), basis_{centre, {}}, layout_(design, basis_, Use::products) {}
 
-Matrix WholeDesign::sum(const Layout& layout, Index count, const Body& body) {
+Matrix WholeDesign::sum(const Layout& layout, Index count, const Body& body, bool squares) {
   const Index n = layout.design.rows, tiles = ceil_div(n, layout.height);
   const double cycles = std::max(1e5, 8.0 * layout.slots());
   const auto worth = static_cast<Index>(n * layout.row_cost / cycles);
@@ -270,6 +270,7 @@ Matrix WholeDesign::sum(const Layout& layout, Index count, const Body& body) {
   });
   Matrix out(layout.design.columns, count);
   for (Index c = 0; c < count; ++c) layout.from_slots(sums.col(c).data(), out.col(c).data());
+  if (squares) layout.sizes_from_slots(sums.col(count - 1).data(), out.col(count - 1).data());
   return out;
 }
 
@@ -302,13 +303,15 @@ ElasticStep WholeDesign::minimise(const RowWeights& rows, const ElasticProblem& 
   const Index p = design.columns, size = problem.start.size();
   if (moments_.size() == 0) {
     const Vector weights = rows.diagonal(0) / rows.diagonal(0).sum();
-    moments_ = sum(Layout(design, basis_, Use::copies), 2,
-                   [&](const Tile& tile, RowRange range, Matrix& sums) {
-                     Vector own = Vector::Zero(kTileRows);
-                     own.head(range.count) = weights.segment(range.first, range.count);
-                     tile.add_transposed(own.data(), &sums(0, 0));
-                     tile.add_squares(own.data(), &sums(0, 1));
-                   });
+    moments_ = sum(
+        Layout(design, basis_, Use::copies), 2,
+        [&](const Tile& tile, RowRange range, Matrix& sums) {
+          Vector own = Vector::Zero(kTileRows);
+          own.head(range.count) = weights.segment(range.first, range.count);
+          tile.add_transposed(own.data(), &sums(0, 0));
+          tile.add_squares(own.data(), &sums(0, 1));
+        },
+        true);
   }
   Matrix moments(size, 2);
   for (Index a = 0; a * p < size; ++a)

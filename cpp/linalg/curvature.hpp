@@ -47,7 +47,8 @@ class WholeDesign {
  private:
   using Body = std::function<void(const Tile&, RowRange, Matrix&)>;
   // Adds up what the body makes of each tile, in `count` columns by slot, and orders it by column.
-  Matrix sum(const Layout& layout, Index count, const Body& body);
+  // The last of them may be `squares`.
+  Matrix sum(const Layout& layout, Index count, const Body& body, bool squares = false);
   Vector times(const RowWeights& rows, const Vector& v);
 
   const Flags& used_;

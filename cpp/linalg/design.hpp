@@ -40,7 +40,38 @@ struct SparsePanel {
   bool single = false;  // whether the values were stored in single precision
 };
 
-// It has coded terms or a sparse panel, never both. The intercept, if any, is coefficient 0.
+// B-splines in one column, as cubic pieces. At most four consecutive ones are not 0 in a piece.
+struct Margin {
+  static constexpr int kOrder = 4;
+
+  struct Piece {
+    // For each power of (x - origin) * scale, from the 0th, its coefficient in the four B-splines.
+    double powers[kOrder * kOrder];
+    double origin, scale;
+    std::int32_t first;  // of those B-splines
+  };
+
+  Numbers x;
+  std::vector<double> breaks;  // where each piece but the first starts
+  std::vector<Piece> pieces;
+  Index size = 0;     // the number of B-splines
+  double period = 0;  // if positive, x is wrapped into one period from the first origin
+};
+
+// Splines: combinations of the row-wise products of the margins' B-splines, times the multiplier.
+// With `by`, whose shifts are levels, each level has its own columns, which are 0 in other rows.
+struct BandedTerm {
+  std::vector<Margin> margins;
+  Numbers multiplier;
+  std::optional<CodedFactor> by;
+  Index levels = 1;
+  // For each product, with the first margin fastest, its share in each of a level's columns.
+  std::vector<double> transform;
+  Index width = 0;  // of a level; no more than there are products
+  Index position = 0;
+};
+
+// A sparse panel excludes coded and banded terms. The intercept, if any, is coefficient 0.
 struct Design {
   Index rows = 0;
   Index columns = 0;
@@ -48,6 +79,7 @@ struct Design {
   std::vector<Panel> panels;
   std::vector<CodedTerm> terms;
   std::optional<SparsePanel> sparse;
+  std::vector<BandedTerm> banded = {};
 };
 
 // The columns that passes work in. They span the same space as the design's, but are centred, and

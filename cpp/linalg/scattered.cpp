@@ -4,13 +4,19 @@
 
 namespace likely {
 
-ScatteredShape::ScatteredShape(const Design& design) {
+ScatteredShape::ScatteredShape(const Design& design) : bands(design) {
   for (const CodedTerm& term : design.terms) {
     // A diagonal of its own, and a table against each earlier term.
     pairs_size += (term.width + 1) * (1 + std::ssize(positions));
     positions.insert(positions.end(), term.positions.begin(), term.positions.end());
     positions.push_back(-1);
     ++entries_per_row;
+  }
+  pairs_size += banded_pairs_size(design, std::ssize(positions));
+  positions.insert(positions.begin(), bands.slots(), -1);
+  // Four slots in a run cost about as much as one apart.
+  for (const BandedTerm& term : design.banded) {
+    entries_per_row += 1 + std::pow(Margin::kOrder, term.margins.size() - 1);
   }
   if (const auto& panel = design.sparse) {
     pairs_size = panel->width * panel->width;
@@ -21,7 +27,26 @@ ScatteredShape::ScatteredShape(const Design& design) {
 
 std::unique_ptr<Scattered> Scattered::make(const Design& design) {
   if (design.sparse) return make_sparse(*design.sparse);
+  if (!design.banded.empty()) return make_banded(design);
   return design.terms.empty() ? nullptr : make_coded(design.terms);
+}
+
+void Scattered::add_quadratic(const Columns& x, const double* form, Index step, Index first,
+                              double* out) const {
+  std::vector<Entry> own;
+  for (Index i = 0, count = rows(); i < count; ++i) {
+    entries(i, own);
+    double total = 0;
+    for (const auto [slot, value] : own) {
+      const double* row = form + (first + slot) * step;
+      double inner = 0;
+      for (Index j = 0; j < x.count; ++j) inner += row[j] * x[j][i];
+      // The form is zero above its diagonal, so each pair counts once.
+      for (const Entry& other : own) inner += row[first + other.slot] * other.value;
+      total += value * inner;
+    }
+    out[i] += total;
+  }
 }
 
 }  // namespace likely

@@ -1,4 +1,4 @@
-// Columns with few entries a row, coded or sparse, for one range of rows at a time.
+// Columns with few entries a row, coded, banded or sparse, for one range of rows at a time.
 #pragma once
 
 #include <functional>
@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "linalg/bands.hpp"
 #include "linalg/dense.hpp"
 #include "linalg/design.hpp"
 
@@ -21,7 +22,9 @@ struct ScatteredShape {
   explicit ScatteredShape(const Design& design);
 
   // The coefficient of each slot. A coded term has a spare slot, -1, for rows with no entry.
+  // Banded slots have -1 too, as `bands` translates them.
   std::vector<Index> positions;
+  Bands bands;
   Index pairs_size = 0;
   double entries_per_row = 0;
 };
@@ -42,6 +45,11 @@ class Scattered {
   // Adds each row of `rows` to the rows of `cross` at its slots, times its entries.
   virtual void add_cross(const double* rows, Index width, double* cross) const = 0;
 
+  // Adds what these columns, from slot `first`, give to a quadratic form with `x` and themselves.
+  virtual void add_quadratic(const Columns& x, const double* form, Index step, Index first,
+                             double* out) const;
+
+  virtual Index rows() const = 0;
   virtual void entries(Index row, std::vector<Entry>& out) const = 0;
   virtual void raise_magnitudes(double* magnitudes) const = 0;
   virtual void mix(std::uint64_t* hashes) const = 0;
@@ -51,7 +59,21 @@ class Scattered {
   virtual void unpack_pairs(const double* pairs, const PairSink& add) const = 0;
 };
 
-std::unique_ptr<Scattered> make_coded(const std::vector<CodedTerm>& terms);
+// Coded terms show their rows, so that banded ones can be crossed with them.
+class CodedColumns : public Scattered {
+ public:
+  virtual Index terms() const = 0;
+  virtual Index slot_count() const = 0;
+  virtual const std::uint32_t* slots(Index term) const = 0;
+  // Null if they are all 1.
+  virtual const double* multipliers(Index term) const = 0;
+};
+
+std::unique_ptr<CodedColumns> make_coded(const std::vector<CodedTerm>& terms);
+// Of the design's banded terms, and then of its coded ones.
+std::unique_ptr<Scattered> make_banded(const Design& design);
+// The room for the products of banded terms with each other and with so many coded slots.
+Index banded_pairs_size(const Design& design, Index coded);
 std::unique_ptr<Scattered> make_sparse(const SparsePanel& panel);
 
 // Keeps NaN, so that one magnitude tells whether a column is finite.

@@ -73,6 +73,8 @@ class Sparse final : public Scattered {
     });
   }
 
+  Index rows() const override { return count_; }
+
   void entries(Index row, std::vector<Entry>& out) const override {
     out.clear();
     for (Index e = begins_[row]; e < ends_[row]; ++e) out.push_back({columns_[e], values_[e]});

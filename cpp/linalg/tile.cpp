@@ -60,9 +60,23 @@ Layout::Layout(const Design& source, const Basis& basis, Use use)
 
 void Layout::to_slots(const double* coef, double* out) const {
   for (Index s = 0; s < slots(); ++s) out[s] = positions[s] < 0 ? 0.0 : coef[positions[s]];
+  if (scattered.bands.empty()) return;
+  std::vector<double> own(coef, coef + design.columns);
+  for (Index s = raw; s < dense; ++s) own[positions[s]] = 0;
+  scattered.bands.to_slots(own.data(), out + first_scattered);
 }
 
 void Layout::from_slots(const double* values, double* out) const {
+  scattered.bands.from_slots(values + first_scattered, out);
+  for (Index s = 0; s < slots(); ++s) {
+    if (positions[s] >= 0) out[positions[s]] = values[s];
+  }
+}
+
+void Layout::sizes_from_slots(const double* values, double* out) const {
+  for (const Band& band : scattered.bands) {
+    std::copy_n(values + first_scattered + band.slot, band.width, out + band.position);
+  }
   for (Index s = 0; s < slots(); ++s) {
     if (positions[s] >= 0) out[positions[s]] = values[s];
   }
@@ -72,6 +86,7 @@ std::vector<double> Layout::centred_to_slots(const double* combination) const {
   std::vector<double> out(origins.size());
   for (std::size_t s = 0; s < out.size(); ++s)
     out[s] = origins[s] < 0 ? 0 : combination[origins[s]];
+  scattered.bands.to_slots(combination, out.data() + first_scattered);
   return out;
 }
 
@@ -83,7 +98,66 @@ std::vector<double> Layout::quadratic_form(const double* block, Index step) cons
       if (j >= 0) form[a * slots() + b] = block[i * step + j] + (a == b ? 0 : block[j * step + i]);
     }
   }
+  std::vector<double> column(design.columns), spread;
+  for (const Band& band : scattered.bands) {
+    // Each of the band's columns against every slot, and then each of its B-splines.
+    spread.assign((band.width + 1) * slots(), 0.0);
+    for (Index j = 0, own = band.position; j < band.width; ++j, ++own) {
+      if (is_replaced(own)) continue;
+      for (Index i = 0; i < design.columns; ++i) {
+        column[i] = block[i * step + own] + block[own * step + i];
+      }
+      to_slots(column.data(), &spread[j * slots()]);
+    }
+    double* __restrict row = &spread[band.width * slots()];
+    for (Index s = 0, a = first_scattered + band.slot; s < band.size; ++s, ++a) {
+      std::fill_n(row, slots(), 0.0);
+      for (Index j = 0; j < band.width; ++j) {
+        const double share = band.shares(s)[j], *from = &spread[j * slots()];
+        for (Index b = 0; b < slots(); ++b) row[b] += share * from[b];
+      }
+      row[a] /= 2;
+      for (Index b = 0; b < slots(); ++b) form[std::max(a, b) * slots() + std::min(a, b)] = row[b];
+    }
+  }
   return form;
+}
+
+bool Layout::is_replaced(Index column) const {
+  return std::binary_search(positions.begin() + raw, positions.begin() + dense, column);
+}
+
+void Layout::add_banded_gram(const double* sums, double* out, Index step) const {
+  const Index p = design.columns;
+  std::vector<double> by_column, row(p);
+  std::vector<char> done(p);
+  for (const Band& band : scattered.bands) {
+    by_column.resize(band.size * p);
+    const double* own = sums + band.slot * slots();
+    for (Index s = 0; s < band.size; ++s) from_slots(own + s * slots(), &by_column[s * p]);
+    for (Index j = 0, column = band.position; j < band.width; ++j, ++column) {
+      if (is_replaced(column)) continue;
+      std::ranges::fill(row, 0.0);
+      for (Index s = 0; s < band.size; ++s) {
+        const double share = band.shares(s)[j], *from = &by_column[s * p];
+        for (Index i = 0; i < p; ++i) row[i] += share * from[i];
+      }
+      double size = 0;
+      for (Index s = 0; s < band.size; ++s) {
+        const double square = own[s * slots() + first_scattered + band.slot + s];
+        size += band.shares(s)[j] * band.shares(s)[j] * std::abs(square);
+      }
+      done[column] = true;
+      // A column that is 0 in every row leaves only the rounding of its B-splines' sums.
+      if (std::abs(row[column]) < 64 * kEpsilon * size) continue;
+      out[column * step + column] += row[column];
+      for (Index i = 0; i < p; ++i) {
+        if (done[i]) continue;
+        out[column * step + i] += row[i];
+        out[i * step + column] += row[i];
+      }
+    }
+  }
 }
 
 Tile::Tile(const Layout& layout) : layout_(layout), scattered_(Scattered::make(layout.design)) {
@@ -188,10 +262,22 @@ void Tile::add_squares(const double* w, double* out) const {
     }
     out[j] += sum(total);
   }
+  const Bands& bands = layout_.scattered.bands;
+  std::vector<double> coef(bands.empty() ? 0 : layout_.scattered.positions.size());
+  for (const Band& band : bands) {
+    for (Index j = 0; j < band.width; ++j) {
+      for (Index s = 0; s < band.size; ++s) coef[band.slot + s] = band.shares(s)[j];
+      std::fill_n(scratch_, x_.rows, 0.0);
+      scattered_->add_product(coef.data(), scratch_);
+      double& total = out[layout_.first_scattered + band.slot + j];
+      for (Index i = 0; i < rows_.count; ++i) total += w[i] * scratch_[i] * scratch_[i];
+    }
+    std::fill_n(&coef[band.slot], band.size, 0.0);
+  }
   for (Index i = 0; scattered_ && i < rows_.count; ++i) {
     scattered_->entries(i, entries_);
     for (const auto [slot, value] : entries_) {
-      out[layout_.first_scattered + slot] += w[i] * value * value;
+      if (slot >= bands.slots()) out[layout_.first_scattered + slot] += w[i] * value * value;
     }
   }
 }
@@ -205,22 +291,10 @@ void Tile::add_gram(const double* w, double* gram) const {
 }
 
 void Tile::quadratic(const std::vector<double>& form, double* out) const {
-  const Index step = layout_.slots(), first = layout_.first_scattered;
+  const Index step = layout_.slots();
   std::fill_n(out, x_.rows, 0.0);
   dense::add_quadratic(x_, form.data(), step, out);
-  for (Index i = 0; scattered_ && i < rows_.count; ++i) {
-    scattered_->entries(i, entries_);
-    double total = 0;
-    for (const auto [slot, value] : entries_) {
-      const double* row = form.data() + (first + slot) * step;
-      double inner = 0;
-      for (Index j = 0; j < x_.count; ++j) inner += row[j] * x_[j][i];
-      // The form is zero above its diagonal, so each pair counts once.
-      for (const Entry& other : entries_) inner += row[first + other.slot] * other.value;
-      total += value * inner;
-    }
-    out[i] += total;
-  }
+  if (scattered_) scattered_->add_quadratic(x_, form.data(), step, layout_.first_scattered, out);
 }
 
 void Tile::add_by_group(const double* r, const double* group, Index step, double* out) const {
@@ -264,7 +338,12 @@ void Tile::mix(std::uint64_t* hashes) const {
 
 void Tile::unpack_gram(const double* gram, double* out, Index step) const {
   const Index* positions = layout_.positions.data();
-  const auto add = [=](Index a, Index b, double value) {
+  const Index slots = layout_.slots(), splines = layout_.scattered.bands.slots();
+  std::vector<double> banded(splines * slots);
+  const auto add = [&](Index a, Index b, double value) {
+    const Index s = a - layout_.first_scattered, t = b - layout_.first_scattered;
+    if (0 <= s && s < splines) banded[s * slots + b] += value;
+    if (0 <= t && t < splines && s != t) banded[t * slots + a] += value;
     const Index i = positions[a], j = positions[b];
     if (i < 0 || j < 0) return;
     out[i * step + j] += value;
@@ -284,6 +363,7 @@ void Tile::unpack_gram(const double* gram, double* out, Index step) const {
   scattered_->unpack_pairs(gram + layout_.pairs_start, [&](Index a, Index b, double value) {
     add(first + a, first + b, value);
   });
+  if (splines > 0) layout_.add_banded_gram(banded.data(), out, step);
 }
 
 }  // namespace likely

@@ -25,10 +25,15 @@ struct Layout {
   // From coefficients in the basis to slots, and back.
   void to_slots(const double* coef, double* out) const;
   void from_slots(const double* values, double* out) const;
+  // Likewise from magnitudes or sums of squares, where a spline's columns take its first slots.
+  void sizes_from_slots(const double* values, double* out) const;
   // From a combination of centred columns to slots.
   std::vector<double> centred_to_slots(const double* combination) const;
   // A square block with columns `step` apart, prepared for Tile::quadratic.
   std::vector<double> quadratic_form(const double* block, Index step) const;
+  // Adds the rows and columns of the splines, from the sums of each banded slot with every slot.
+  void add_banded_gram(const double* sums, double* out, Index step) const;
+  bool is_replaced(Index column) const;
 
   const Design& design;
   ScatteredShape scattered;

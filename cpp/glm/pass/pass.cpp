@@ -1,5 +1,7 @@
 #include "glm/pass/pass.hpp"
 
+#include <utility>
+
 #include "base/elementary.hpp"
 #include "glm/pass/parts.hpp"
 #include "glm/pass/summary.hpp"
@@ -377,7 +379,10 @@ static Sums sum_rows(const Rows& rows, const Request& request) {
                           [&](Index piece, int worker) { return summers(worker, plan)(piece); });
   from_slots(layout, sums.score, k);
   from_slots(layout, sums.border, k);
-  from_slots(layout, sums.magnitudes, 1);
+  if (request.gauge) {
+    const Vector by_slot = std::exchange(sums.magnitudes, Vector(layout.design.columns));
+    layout.sizes_from_slots(by_slot.data(), sums.magnitudes.data());
+  }
   sums.groups = from_slots(layout, rows.groups, std::move(sums.groups));
   for (Index e = 0, first = sums.border.rows() - m; e < m; ++e) {
     for (Index f = 0; f < e; ++f) sums.border(first + e, f) = sums.border(first + f, e);

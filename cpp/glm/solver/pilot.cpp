@@ -25,7 +25,7 @@ Point start_from_variances(Objective& objective, Newton& newton) {
   if (!rows || !shape.intercept || shape.rows < 4 * kProbedRows || Costs(shape, 1).forming < 4 ||
       objective.family().predictors() > 1 || objective.family().power_link() ||
       objective.passes.request.separating.size() > 0 || !rows->design.terms.empty() ||
-      rows->design.sparse) {
+      rows->design.sparse || !rows->design.banded.empty()) {
     return {};
   }
   Rows thinned = *rows;

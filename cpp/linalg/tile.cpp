@@ -30,6 +30,16 @@ Layout::Layout(const Design& source, const Basis& basis, Use use)
   origins.resize(first_scattered, -1);
   origins.insert(origins.end(), scattered.positions.begin(), scattered.positions.end());
 
+  // Only curves that stand alone can have a centre, and their B-splines sum to 1.
+  for (Band& band : scattered.bands) {
+    if (basis.centre.empty()) break;
+    const std::span own(&basis.centre[band.position], band.width);
+    if (std::ranges::count(own, 0.0) == band.width) continue;
+    auto& moved = centred_transforms.emplace_back(band.shares(0), band.shares(band.size));
+    for (Index k = 0; k < std::ssize(moved); ++k) moved[k] -= own[k % band.width];
+    band.transform = moved.data();
+  }
+
   positions = origins;
   Index slot = raw;
   for (const auto& [column, combination] : basis.replacements) {

@@ -46,6 +46,7 @@ struct Layout {
   std::vector<Index> positions;  // the coefficient that each slot carries, or -1
   std::vector<double> centre;    // by slot
   std::vector<std::vector<double>> combinations;
+  std::vector<std::vector<double>> centred_transforms;  // of the bands that have a centre
 
   // Where the parts of a Gram sum start, and its whole length.
   Index cross_start = 0, pairs_start = 0, gram_size = 0;

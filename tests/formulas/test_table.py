@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import likely as lk
-from likely.data.blocks import Coded
+from likely.data.blocks import Banded, Coded
 from likely.data.evaluation import differentiate, evaluate
 from likely.data.expressions import parse_variable
 from likely.data.frames import Frame
@@ -123,7 +123,7 @@ def dense(blocks, rows, width):
             matrix[own, np.array(block.positions)[shifts.sum(axis=0)[own]]] = values
             first += len(block.positions)
         else:
-            columns = block.reshape(rows, -1)
+            columns = block.written_out() if isinstance(block, Banded) else block.reshape(rows, -1)
             matrix[:, first : (first := first + columns.shape[1])] = columns
     return matrix
 

@@ -4,26 +4,51 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from likely._types import Floats
+from likely.data import splines
+from likely.data.blocks import Banded, BSplines, Margin
 from likely.data.summaries import Counted, Values
 
 _MOST_COLUMNS = 1000
 
 
-@dataclass(frozen=True)
 class Columns:
-    values: Floats
-    labels: Sequence[str] = ()
-    #: The columns sum to 1, so the first goes where a factor's reference level would.
-    spans_constant: bool = False
+    """Several columns as one variable.
+
+    Attributes:
+        spans_constant: They sum to 1, so the first goes where a factor's reference level would.
+    """
+
+    def __init__(
+        self, values: Floats, labels: Sequence[str] = (), spans_constant: bool = False
+    ) -> None:
+        self.values, self.width = values, values.shape[1]
+        self.labels, self.spans_constant = labels, spans_constant
 
 
-def _whole(value: Any, name: str, least: int) -> int:
+class Splines(Columns):
+    """Columns that the core evaluates. They are written out only on demand."""
+
+    def __init__(self, block: Banded, spans_constant: bool = False) -> None:
+        self.block, self.width = block, block.transform.shape[1]
+        self.labels, self.spans_constant = (), spans_constant
+
+    @functools.cached_property
+    def values(self) -> Floats:  # type: ignore[override]
+        return self.block.written_out()
+
+    def slope(self, margin: int = 0) -> "Splines":
+        """The derivatives with respect to the column of one margin."""
+        margins = list(self.block.margins)
+        margins[margin] = Margin(margins[margin].x, splines.derivative(margins[margin].splines))
+        return Splines(self.block._replace(margins=margins))
+
+
+def whole_number(value: Any, name: str, least: int) -> int:
     if not (least <= float(value) <= _MOST_COLUMNS and float(value).is_integer()):
         raise ValueError(f"{name} must be a whole number from {least} to {_MOST_COLUMNS}")
     return int(value)
@@ -73,7 +98,7 @@ def _learn_recurrence(x: Values, degree: int) -> dict[str, Any]:
 def learn_poly(*arguments: Any, degree: float = 1, raw: bool = False) -> dict[str, Any]:
     *columns, last = arguments
     columns, degree = ([*columns, last], degree) if isinstance(last, Values) else (columns, last)
-    degree = _whole(degree, "degree", 1)
+    degree = whole_number(degree, "degree", 1)
     if not columns or not all(isinstance(x, Values) for x in columns):
         raise TypeError("it takes columns and then a degree")
     if math.comb(degree + len(columns), degree) > _MOST_COLUMNS:
@@ -161,39 +186,41 @@ def learn_bs(
     lower_bound: float | None = None,
     upper_bound: float | None = None,
 ) -> dict[str, Any]:
-    degree, constant = _whole(degree, "degree", 0), bool(intercept or include_intercept)
-    count = 0 if df is None else _whole(df, "df", degree + constant) - degree - constant
+    degree, constant = whole_number(degree, "degree", 0), bool(intercept or include_intercept)
+    count = 0 if df is None else whole_number(df, "df", degree + constant) - degree - constant
     ends = _ends(x, Boundary_knots, lower_bound, upper_bound)
     inner = _quantile_knots(x, count, *ends) if knots is None else knots
     return {"knots": _knots(inner, *ends), "degree": degree, "constant": constant}
 
 
+def _curves(x: Floats, own: BSplines, transform: Floats, nu: int, whole: bool = False) -> Splines:
+    curves = Splines(Banded([Margin(x, own)], transform), whole)
+    return curves.slope() if nu else curves
+
+
 # Every batch asks for the same splines.
 @functools.lru_cache(maxsize=32)
-def _b_splines(knots: tuple[float, ...], degree: int) -> Any:
+def _b_splines(knots: tuple[float, ...], degree: int) -> BSplines:
+    return splines.b_splines(splines.clamped(knots, degree), degree)
+
+
+def _beyond_cubic(x: Floats, knots: list[float], degree: int, nu: int) -> Floats:
     from scipy.interpolate import BSpline
 
-    padded = np.array(knots[:1] * degree + knots + knots[-1:] * degree)
+    padded = splines.clamped(knots, degree)
     # Knots that ties have pushed onto an end give empty pieces there, which cannot be continued.
     first, last = knots.count(knots[0]) - 1, len(padded) - knots.count(knots[-1]) + 1
-    return BSpline(
-        padded[first:last], np.eye(len(padded) - degree - 1)[first : last - degree - 1], degree
-    )
+    heights = np.eye(len(padded) - degree - 1)[first : last - degree - 1]
+    return np.asarray(BSpline(padded[first:last], heights, degree)(x, nu=nu))
 
 
 def bs(x: Floats, *, knots: list[float], degree: int, constant: bool, nu: int = 0) -> Columns:
     """B-splines. Beyond the ends the outer pieces continue, as in R."""
-    values = _b_splines(tuple(knots), degree)(x, nu=nu)
-    return Columns(values[:, 0 if constant else 1 :])
-
-
-def _linear_outside(spline: Any, x: Floats, knots: list[float], nu: int) -> Floats:
-    inside = np.clip(x, knots[0], knots[-1])
-    values: Floats = spline(inside, nu=nu)
-    if not nu:
-        beyond = np.flatnonzero(inside != x)
-        values[beyond] += (x - inside)[beyond, None] * spline(inside[beyond], nu=1)
-    return values
+    kept, count = slice(0 if constant else 1, None), len(knots) + degree - 1
+    if degree > 3 or count + constant < 2:
+        return Columns(_beyond_cubic(x, list(knots), degree, nu)[:, kept])
+    own = _b_splines(tuple(knots), degree)
+    return _curves(x, own, np.eye(own.size, count)[:, kept], nu)
 
 
 def learn_ns(
@@ -204,26 +231,26 @@ def learn_ns(
     Boundary_knots: Any = None,
 ) -> dict[str, Any]:
     constant, ends = bool(intercept), _ends(x, Boundary_knots)
-    count = 0 if df is None else _whole(df, "df", 1 + constant) - 1 - constant
+    count = 0 if df is None else whole_number(df, "df", 1 + constant) - 1 - constant
     inner = _quantile_knots(x, count, *ends) if knots is None else knots
     return {"knots": _knots(inner, *ends), "constant": constant}
 
 
-def _null_space(constraints: Floats) -> Floats:
+def null_space(constraints: Floats) -> Floats:
     """Householder's basis for the combinations that these rows send to 0."""
     return np.linalg.qr(constraints.T, "complete")[0][:, len(constraints) :]
 
 
 @functools.lru_cache(maxsize=32)
-def _natural_splines(knots: tuple[float, ...], constant: bool) -> Any:
-    cubic, kept = _b_splines(knots, 3), slice(0 if constant else 1, None)
-    combinations = _null_space(cubic([knots[0], knots[-1]], nu=2)[:, kept])
-    return type(cubic)(cubic.t, cubic.c[:, kept] @ combinations, 3)
+def _natural_splines(knots: tuple[float, ...], constant: bool) -> tuple[BSplines, Floats]:
+    padded, kept = splines.clamped(knots), slice(0 if constant else 1, None)
+    own = splines.b_splines(padded, linear=True)
+    return own, np.eye(own.size)[:, kept] @ null_space(splines.end_curvatures(padded)[:, kept])
 
 
 def ns(x: Floats, *, knots: list[float], constant: bool = False, nu: int = 0) -> Columns:
     """The combinations of cubic B-splines that have no curvature at the ends."""
-    return Columns(_linear_outside(_natural_splines(tuple(knots), constant), x, knots, nu))
+    return _curves(x, *_natural_splines(tuple(knots), constant), nu)
 
 
 def learn_cr(
@@ -242,7 +269,7 @@ def learn_cr(
         raise ValueError("constraints can only be 'center'")
     ends, spare = _ends(x, None, lower_bound, upper_bound), cyclic + (constraints is not None)
     if df is not None:
-        shares = np.linspace(0, 1, _whole(df, "df", max(2 - spare, 1)) + spare)[1:-1]
+        shares = np.linspace(0, 1, whole_number(df, "df", max(2 - spare, 1)) + spare)[1:-1]
         inside = _within(x, *ends)
         distinct = inside.distinct(100_000)
         knots = inside.quantiles(shares) if distinct is None else np.quantile(distinct, shares)
@@ -252,7 +279,7 @@ def learn_cr(
 
     def sums(part: Counted) -> Floats:
         counts = np.ones(len(part.x)) if part.counts is None else part.counts
-        return np.asarray(counts @ cr(part.x, **state).values)
+        return cr(part.x, **state).block.sums(counts)
 
     return state | {"means": (x.reduce(sums) / x.extent[0]).tolist()}
 
@@ -264,17 +291,11 @@ def cr(
     cyclic: bool = False,
     means: list[float] | None = None,
     nu: int = 0,
-) -> Columns:
+) -> Splines:
     """Natural or cyclic cubic splines, each 1 at one knot and 0 at the others (Wood 2017).
 
     Given their `means`, the combinations of them that have mean 0.
     """
-    from scipy.interpolate import CubicSpline
-
-    heights = np.eye(len(knots) - cyclic)
-    heights = heights if means is None else _null_space(np.array([means]))
-    if cyclic:
-        values = CubicSpline(knots, [*heights, heights[0]], bc_type="periodic")(x, nu=nu)
-    else:
-        values = _linear_outside(CubicSpline(knots, heights, bc_type="natural"), x, knots, nu)
-    return Columns(values, spans_constant=means is None)
+    own, shapes = splines.cardinal(tuple(knots), cyclic)
+    shapes = shapes if means is None else shapes @ null_space(np.array([means]))
+    return _curves(x, own, shapes, nu, means is None)

@@ -2,7 +2,10 @@
 
 from typing import NamedTuple, TypeAlias
 
-from likely._types import Array
+import numpy as np
+
+from likely._native import core
+from likely._types import Array, Floats
 
 
 class CodedFactor(NamedTuple):
@@ -24,6 +27,52 @@ class Coded(NamedTuple):
     positions: list[int]
 
 
+class BSplines(NamedTuple):
+    """Cubic pieces, in each of which at most four consecutive B-splines are not 0."""
+
+    #: Where each piece but the first starts.
+    breaks: Floats
+    #: A row a piece: its first B-spline, an origin, a scale, and then for each power of
+    #: (x - origin) * scale, from the 0th, its coefficient in the four B-splines.
+    pieces: Floats
+    size: int
+    #: If positive, x is wrapped into one period from the first origin.
+    period: float = 0.0
+
+
+class Margin(NamedTuple):
+    x: Array
+    splines: BSplines
+
+
+class Banded(NamedTuple):
+    """Splines, which the core evaluates: the row-wise products of the margins' B-splines, with the
+    first fastest, times `transform` and the multiplier.
+
+    With `by`, whose shifts are levels, each level has its own columns, which are 0 in other rows.
+    """
+
+    margins: list[Margin]
+    transform: Floats
+    multiplier: Array | None = None
+    by: CodedFactor | None = None
+    levels: int = 1
+
+    def _rows(self, **beside: Array) -> tuple["core.glm.Rows", "core.glm.Basis", int]:
+        rows = core.glm.Rows(len(self.margins[0].x), False, [self], beside)
+        return rows, core.glm.Basis([0.0] * rows.columns, (), None), rows.columns
+
+    def written_out(self) -> Floats:
+        rows, basis, width = self._rows()
+        return core.glm.multiply(rows, basis, np.eye(width))
+
+    def sums(self, weights: Array) -> Floats:
+        """Of each column. A row of weight 0 is left out, whatever it holds."""
+        rows, basis, width = self._rows(weights=weights)
+        ones = np.broadcast_to(1.0, len(weights))
+        return core.glm.residual_sums(rows, basis, ones, np.zeros((width, 1)), False)[:width, 0]
+
+
 class Sparse(NamedTuple):
     """Compressed rows. `single` says that the values were stored in single precision."""
 
@@ -43,4 +92,4 @@ class Grouped(NamedTuple):
     values: list[Array | None]
 
 
-Block: TypeAlias = Array | Coded | Sparse
+Block: TypeAlias = Array | Coded | Banded | Sparse

@@ -11,17 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from likely._types import Array, Flags
-from likely.data.bases import Columns
-from likely.data.blocks import Block, Coded, CodedFactor, Sparse
+from likely.data.bases import Columns, Splines
+from likely.data.blocks import Banded, Block, Coded, CodedFactor, Sparse
 from likely.data.columns import Dates
 from likely.data.contrasts import SCHEMES
 from likely.data.evaluation import differentiate, evaluate
 from likely.data.expressions import Variable
 from likely.data.factors import Factor, Level, quoted
-from likely.data.formula import MOST_PENALISED, Formula, GroupTerm, Term
+from likely.data.formula import MOST_PENALISED, Formula, GroupTerm, Term, is_smooth
 from likely.data.frames import Frame, numbers_of
 from likely.data.functions.base import Node
 from likely.data.functions.levels import as_factor
+from likely.data.smooths import Smooth
 from likely.errors import InputError
 
 _ROW_VALUES = (np.ndarray, Factor, Columns)
@@ -91,6 +92,7 @@ class Derivative(NamedTuple):
     Attributes:
         blocks: A narrow design with no intercept, of the terms that vary smoothly with the column.
         columns: The coefficient that each of its columns belongs to. All others have derivative 0.
+            Where one comes more than once, its columns add up.
         offset: The derivative of the sum of the formula's offsets, or None for 0.
     """
 
@@ -123,6 +125,11 @@ def value_of(variable: Variable, frame: Frame, states: Mapping[str, Any]) -> Any
     return value
 
 
+def constraint_key(smooth: Variable) -> str:
+    """Where the states hold what `smooths.constrain` gave."""
+    return f"constrained {smooth.key}"
+
+
 def refuse_if_wide(count: int, most: int, cause: Callable[[], str]) -> None:
     if count > most:
         other = " A penalised fit in memory may have more." if count <= MOST_PENALISED else ""
@@ -137,6 +144,7 @@ class FormulaEncoder:
 
     Attributes:
         terms: The columns of each term, by its label.
+        parametric: The number of columns before those of the smooths.
     """
 
     def __init__(
@@ -156,6 +164,7 @@ class FormulaEncoder:
         labels = [variable.label for variable in formula.variables]
         distinct = len(set(labels)) == len(labels)
         self._spans: list[tuple[str, range]] = []
+        self.smooths: list[Smooth] = []
         names = ["Intercept"] if self.intercept else []
         for term, plain in zip(formula.terms, self._plain, strict=True):
             own = [v.label if distinct else v.text for v in term]
@@ -169,12 +178,41 @@ class FormulaEncoder:
             ]
             first = len(names)
             names += [":".join(each[::-1]) for each in itertools.product(*parts[::-1])]
-            self._spans.append((":".join(own), range(first, len(names))))
+            label = own[0] if is_smooth(term) else ":".join(own)
+            self._spans.append((label, range(first, len(names))))
+            if is_smooth(term):
+                self.smooths += self._smooths_of(term, *self._spans[-1])
         self.names, self.terms = tuple(names), dict(self._spans)
-        self.parametric = len(names)
+        self.parametric = self.smooths[0].columns.start if self.smooths else len(names)
+
+    def _smooths_of(self, term: Term, label: str, columns: range) -> list[Smooth]:
+        own, *by = term
+        penalties = self.states[constraint_key(own)]["penalties"]
+        name = f"{own.tree.head}({', '.join(each.text for each in own.tree.arguments)})"
+        if not by:
+            return [Smooth(name, label, None, columns, penalties)]
+        coding, width = self.codings[by[0].key], len(penalties)
+        suffixes = [f"[{level}]" for level in coding.levels] if coding.levels else [""]
+        return [
+            Smooth(
+                f"{name}:{by[0].label}{suffix}",
+                label,
+                k if coding.levels else None,
+                columns[k * width : (k + 1) * width],
+                penalties,
+            )
+            for k, suffix in enumerate(suffixes)
+        ]
 
     def smoothing(self) -> Array:
-        return np.zeros((len(self.names), 0))
+        """The penalty on each column, with a column for each smoothing parameter."""
+        counts = [each.penalties.shape[1] for each in self.smooths]
+        matrix = np.zeros((len(self.names), sum(counts)))
+        for each, count, end in zip(
+            self.smooths, counts, itertools.accumulate(counts), strict=True
+        ):
+            matrix[each.columns.start : each.columns.stop, end - count : end] = each.penalties
+        return matrix
 
     def without(self, terms: Collection[Term | GroupTerm]) -> "FormulaEncoder":
         """An encoder that gives these terms columns of zeros, and reads nothing for them."""
@@ -198,6 +236,9 @@ class FormulaEncoder:
         for number, term in enumerate(self.formula.terms):
             if self._plain[number]:
                 holders.setdefault(term[0].key, set()).add(number)
+                continue
+            if is_smooth(term):
+                choices[term] = [False] * len(term)
                 continue
             choices[term] = []
             for variable in term:
@@ -252,7 +293,13 @@ class FormulaEncoder:
         columns: list[int] = []
         for (_, own), term, plain in zip(self._spans, self.formula.terms, self._plain, strict=True):
             smooth = [v for v in term if self.codings[v.key].levels is None]
-            if own and (moving := [v for v in smooth if slope(v) is not None]):
+            if term in self.formula.excluded or not any(column in v.columns for v in smooth):
+                continue
+            if is_smooth(term) or (len(term) == 1 and isinstance(value(term[0]), Splines)):
+                found = self._banded_slopes(term, [value(v) for v in term], frame, column)
+                blocks += found
+                columns += [*own] * len(found)
+            elif own and (moving := [v for v in smooth if slope(v) is not None]):
                 # The product rule.
                 products: list[list[Any]] = [
                     [slope(v) if v == one else value(v) for v in term] for one in moving
@@ -308,11 +355,40 @@ class FormulaEncoder:
             factor = factor.rounded() if coding.rounded else factor
             return _Codes(factor.codes, factor.positions(variable.label, coding.levels, keep))
         value = value_of(variable, frame, self.states)
+        if isinstance(value, Splines):
+            return value
         return value.values if isinstance(value, Columns) else numbers_of(value, variable.text)
+
+    def _banded(self, term: Term, values: list[Any]) -> Banded:
+        """The block of splines that stand alone, or of a smooth."""
+        block: Banded = values[0].block
+        if not is_smooth(term):
+            return block._replace(transform=block.transform[:, int(self._reduced[term][0]) :])
+        columns = self.states[constraint_key(term[0])]["columns"]
+        block = block._replace(transform=block.transform @ columns)
+        if len(term) == 1 or not isinstance(by := values[1], _Codes):
+            return block._replace(multiplier=values[1] if values[1:] else None)
+        factor = CodedFactor(by.codes, np.append(by.places, -1).astype(np.int32))
+        return block._replace(by=factor, levels=self.codings[term[1].key].width())
+
+    def _banded_slopes(self, term: Term, values: list[Any], frame: Frame, name: str) -> list[Block]:
+        """One block for each margin or multiplier that moves with a column."""
+        blocks: list[Block] = []
+        margins = [node for node in term[0].tree.arguments if node.per_row]
+        for j, node in enumerate(margins):
+            if (slope := differentiate(node, frame, self.states, name)) is not None:
+                block = self._banded(term, [values[0].slope(j), *values[1:]])
+                factor = slope if block.multiplier is None else slope * block.multiplier
+                blocks.append(block._replace(multiplier=factor))
+        for by in (v for v in term[1:] if self.codings[v.key].levels is None):
+            if (slope := differentiate(by.tree, frame, self.states, name)) is not None:
+                blocks.append(self._banded(term, [values[0], slope]))
+        return blocks
 
     def _columns(self, variable: Variable, reduced: bool, value: Any) -> Any:
         """A variable's part in a term: a matrix, or codes with the indicator of each."""
         coding = self.codings[variable.key]
+        value = value.values if isinstance(value, Splines) else value
         if not isinstance(value, _Codes):
             return (value if value.ndim == 2 else value[:, None])[:, int(reduced) :]
         # The last entry of each table serves what is missing or unknown.
@@ -324,6 +400,8 @@ class FormulaEncoder:
 
     def _term_blocks(self, term: Term, products: list[list[Any]], first: int) -> list[Block]:
         """A sum of products of the term's variables, which differ only in the numeric ones."""
+        if is_smooth(term) or (len(term) == 1 and isinstance(products[0][0], Splines)):
+            return [self._banded(term, products[0])]
         widths = self._widths(term)
         # The first variable varies fastest.
         places = first + np.arange(math.prod(widths)).reshape(widths, order="F")
@@ -373,6 +451,7 @@ class MatrixEncoder:
     formula = None
     names: tuple[str, ...]
     parametric: int
+    smooths: Sequence[Smooth] = ()
 
     def __init__(self, width: int, intercept: bool, most: int) -> None:
         refuse_if_wide(width + intercept, most, lambda: "Is X transposed? It needs one row a case.")

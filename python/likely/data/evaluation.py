@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from likely._types import Flags, Floats
-from likely.data.bases import Columns
+from likely.data.bases import Columns, Splines
 from likely.data.columns import missing_rows
 from likely.data.factors import Factor
 from likely.data.frames import Frame
@@ -162,8 +162,8 @@ def missing(node: Node, frame: Frame, states: States) -> Flags | None:
         value = evaluate(node, frame, states)
         if isinstance(value, Factor) or rule == "may":
             return missing_rows(value)
-        if (explained := in_any(inner)) is None:
-            return None
+        if (explained := in_any(inner)) is None or isinstance(value, Splines):
+            return explained
         value = value.values if isinstance(value, Columns) else value
         return _in_all([explained, missing_rows(value)])
     if rule == "chosen" and is_learnt(test := node.arguments[0], states):

@@ -58,6 +58,12 @@ class Variable:
     text: str = field(compare=False)
     tree: Node = field(compare=False)
     columns: tuple[str, ...] = field(compare=False)
+    #: What multiplies a smooth, or splits it by level. Its key has this, but not its tree.
+    by: "Variable | None" = field(default=None, compare=False)
+
+    @property
+    def is_smooth(self) -> bool:
+        return _is_smooth(self.tree)
 
     @property
     def is_offset(self) -> bool:
@@ -89,6 +95,10 @@ class Variable:
         return any(FUNCTIONS[node.head].scan is None for node in learnt)
 
 
+def _is_smooth(node: Node) -> bool:
+    return node.kind == "call" and FUNCTIONS[node.head].penalised
+
+
 def _column(name: str) -> Node:
     return Node("column", name, f"`{name}`", name, per_row=True)
 
@@ -106,6 +116,12 @@ def parse_variable(text: str) -> Variable:
     tree = _Parser(text).whole()
     if not tree.per_row:
         raise InputError(f"{text!r:.200} in the formula has no value for each row. Remove it.")
+    keywords = dict(tree.keywords)
+    if _is_smooth(tree) and (by := keywords.pop("by", None)):
+        if not by.per_row:
+            raise InputError(f"by= in {text:.200} must be a column. Leave out any quotes.")
+        own = _call(tree.head, list(tree.arguments), keywords)
+        return Variable(tree.key, text, own, own.columns, Variable(by.key, by.text, by, by.columns))
     return Variable(tree.key, tree.head if tree.kind == "column" else text, tree, tree.columns)
 
 
@@ -139,6 +155,10 @@ def _check_arguments(
 ) -> None:
     entry = ENTRIES[name]
     function, usage = entry.function, f"Write {name}({entry.arguments})."
+    if function.penalised:
+        keywords = {key: node for key, node in keywords.items() if key != "by"}
+        if name == "s" and sum(each.per_row for each in arguments) > 1:
+            raise InputError(f"s() takes one column. For a surface write te{text[1:]:.200}.")
     taker = function.learn if function.learn and function.numeric else function.apply
     assert taker is not None
     try:
@@ -158,6 +178,8 @@ def _check_arguments(
 def _call(name: str, arguments: list[Node], written: Mapping[str, Node] = {}) -> Node:
     function, head = FUNCTIONS[name], ENTRIES[name].names.split()[0]
     keywords = {keyword.replace(".", "_"): node for keyword, node in written.items()}
+    for each in filter(_is_smooth, (*arguments, *keywords.values())):
+        raise InputError(f"The smooth {each.text:.200} must be a term of its own.")
     for parameter in function.named[len(arguments) :]:
         if parameter not in keywords:
             break

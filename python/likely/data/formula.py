@@ -32,7 +32,26 @@ def spelt(variable: Variable) -> str:
 
 
 def term_text(term: Term) -> str:
-    return ":".join(map(spelt, term))
+    return ":".join(map(spelt, term[:1] if is_smooth(term) else term))
+
+
+def is_smooth(term: Term) -> bool:
+    """Such a term is the smooth and then any `by` variable."""
+    return bool(term) and term[0].is_smooth
+
+
+def _with_smooths_last(terms: list[Term]) -> list[Term]:
+    smooths = []
+    for term in terms:
+        for own in (variable for variable in term if variable.is_smooth):
+            others = [variable for variable in term if variable != own]
+            if len(others) != (own.by is not None):
+                raise InputError(
+                    f"The smooth {own.text} cannot be part of an interaction. Write s(x, by=g) "
+                    "for a curve for each level of g, or te(x, z) for a surface."
+                )
+            smooths.append((own, *others))
+    return [term for term in terms if not any(v.is_smooth for v in term)] + smooths
 
 
 @dataclass(frozen=True)
@@ -96,6 +115,10 @@ class Formula:
         """Those that name the groups."""
         groups = (group for group in self.groups if group not in self.excluded)
         return tuple(dict.fromkeys(variable for group in groups for variable in group.factors))
+
+    @property
+    def has_smooths(self) -> bool:
+        return bool(self.terms) and is_smooth(self.terms[-1])
 
     @property
     def absorbed(self) -> tuple[GroupTerm, ...]:
@@ -219,6 +242,12 @@ class _Parser:
         if self.random:
             found = [term for term in found if len(term) != 1 or min(term) >= 0]
         terms = self.in_order(found, self.meanings)
+        if any(variable.is_smooth for variable in self.variables):
+            written = {variable: k for k, variable in enumerate(self.variables)}
+            terms = _with_smooths_last(terms)
+            terms.sort(key=lambda term: written[term[0]] if is_smooth(term) else -1)
+        if response.is_smooth:
+            raise InputError(f"The smooth {response.text} cannot be the response.")
         offsets = tuple(term[0] for term in terms if len(term) == 1 and term[0].is_offset)
         terms = [term for term in terms if not (len(term) == 1 and term[0].is_offset)]
         if any(variable.is_offset for term in terms for variable in term):
@@ -233,6 +262,8 @@ class _Parser:
                 raise InputError(f"{response.text} is on both sides of the formula. Remove one.")
             if any(v.is_offset for term in (group.factors, *group.terms) for v in term):
                 raise InputError(f"An offset cannot be in {group.label}. Add it as its own term.")
+            if any(v.is_smooth for term in (group.factors, *group.terms) for v in term):
+                raise InputError(f"A smooth cannot be in {group.label}. Write s(x, by=g).")
         return Formula(
             self.text, response, intercept, tuple(terms), offsets, self.others, meanings, groups
         )
@@ -421,7 +452,8 @@ class _Parser:
         return is_test or self.is_method(end)
 
     def term_of(self, variable: Variable) -> frozenset[int]:
-        return frozenset([self.variables.setdefault(variable, len(self.variables))])
+        own = frozenset([self.variables.setdefault(variable, len(self.variables))])
+        return own if variable.by is None else own | self.term_of(variable.by)
 
 
 def _merged(variable: Variable, meanings: Mapping[str, str]) -> Variable:

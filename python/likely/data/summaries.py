@@ -109,6 +109,31 @@ class Values:
 
         return Values(lambda work, merge: self.reduce(lambda part: work(inside(part)), merge))
 
+    def mapped(self, function: Callable[[Floats], Floats]) -> "Values":
+        return Values(
+            lambda work, merge: self.reduce(lambda p: work(Counted(function(p.x), p.counts)), merge)
+        )
+
+    def distinct_sample(self, most: int) -> Floats:
+        """The sorted distinct values, halved by their hashes until at most `most` are left.
+
+        The result does not depend on how the rows are ordered or split.
+        """
+
+        def thinned(values: Floats, halvings: int) -> tuple[Floats, int]:
+            values = np.sort(values)
+            if len(repeats := np.flatnonzero(values[1:] == values[:-1])):
+                values = np.delete(values, repeats)
+            values = _hashed_below(values, halvings)
+            while len(values) > most:
+                values = _hashed_below(values, halvings := halvings + 1)
+            return values, halvings
+
+        return self.reduce(
+            lambda part: thinned(part.x, 0),
+            lambda a, b: thinned(np.concatenate([a[0], b[0]]), max(a[1], b[1])),
+        )[0]
+
     def distinct(self, most: int) -> Floats | None:
         """The sorted distinct values, or None if there are more than `most`."""
 
@@ -142,6 +167,17 @@ class Values:
             if not np.isnan(found).any():
                 break
         return np.array(found)
+
+
+def _hashed_below(values: Floats, halvings: int) -> Floats:
+    if not halvings:
+        return values
+    # Adding zero makes the two zeros one.
+    hashes = (values + 0.0).view(np.uint64)
+    for _ in range(2):
+        hashes ^= hashes >> 32
+        hashes *= 0x9E3779B97F4A7C15
+    return np.asarray(values[hashes < 1 << (64 - halvings)])
 
 
 def _bracketed(part: Counted, brackets: Floats) -> list[list[Any]]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from likely._types import Array, Floats, Indices
-from likely.data.blocks import Coded, Sparse
+from likely.data.blocks import Banded, Coded, Sparse
 from likely.data.design.model import WEIGHTS, Batch
 from likely.regression.rows import Rows
 
@@ -65,6 +65,8 @@ def _placed(batch: Batch, width: int) -> Iterator[tuple[Indices, Any]]:
     for block in batch.blocks:
         if isinstance(block, np.ndarray):
             others.append(block[:, None] if block.ndim == 1 else block)
+        elif isinstance(block, Banded):
+            others.append(block.written_out())
         elif isinstance(block, Sparse):
             from scipy.sparse import csr_array
 

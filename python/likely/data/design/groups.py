@@ -14,7 +14,7 @@ import numpy as np
 from likely._native import core
 from likely._types import Array, Flags, Floats
 from likely.data.bases import Columns
-from likely.data.blocks import Block, Coded, Grouped
+from likely.data.blocks import Banded, Block, Coded, Grouped
 from likely.data.columns import Column
 from likely.data.encoding import FormulaEncoder
 from likely.data.evaluation import States, evaluate
@@ -206,6 +206,7 @@ def contribution(block: Grouped, effects: Floats) -> Floats:
 
 def columns_of(blocks: Sequence[Block], first: int = 0) -> list[Array]:
     """A few columns written out. `first` is the position that the blocks give the first."""
+    blocks = [each.written_out() if isinstance(each, Banded) else each for each in blocks]
     coded = {at: own for block in blocks for at, own in _indicators(block)}
     dense = [
         column

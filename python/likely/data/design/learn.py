@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from likely._types import Flags
+from likely._types import Flags, Floats
 from likely.data.bases import Columns
 from likely.data.design.groups import group_codings, learn_groupings
 from likely.data.design.model import NO_ROWS, Model, Roles
 from likely.data.design.parts import Encoder, together, with_second, with_thresholds
+from likely.data.design.smooth_terms import constraints_of, sum_smooths
 from likely.data.design.states import learn_states
 from likely.data.encoding import (
     PLAIN,
@@ -70,6 +71,7 @@ class Scan:
         kinds: For each variable its levels, its coding, or None if it is all missing.
         fractions: Words for responses that look like proportions of their trials. It is None
             once any response shows that they are counts.
+        sums: Of the eigenvectors of each smooth.
     """
 
     kinds: dict[str, Any]
@@ -77,6 +79,7 @@ class Scan:
     dropped: int
     sample: Sample | None
     fractions: list[str] | None
+    sums: dict[str, Floats]
 
     def __add__(self, other: "Scan") -> "Scan":
         for name, kind in other.kinds.items():
@@ -93,7 +96,8 @@ class Scan:
         counts = self.fractions is None or other.fractions is None
         fractions = None if counts else self.fractions or other.fractions
         rows, dropped = self.rows + other.rows, self.dropped + other.dropped
-        return Scan(self.kinds, rows, dropped, sample, fractions)
+        sums = {key: own + other.sums[key] for key, own in self.sums.items()}
+        return Scan(self.kinds, rows, dropped, sample, fractions, sums)
 
 
 def _fractions(y: Any, roles: Roles, frame: Frame) -> list[str] | None:
@@ -114,7 +118,7 @@ def _kind_of(value: Any, used: Flags | None) -> Any:
     if isinstance(value, Factor):
         return LevelScan.of(value, used) if len(value.levels) else None
     if isinstance(value, Columns):
-        labels = value.labels or [str(j + 1) for j in range(value.values.shape[1])]
+        labels = value.labels or [str(j + 1) for j in range(value.width)]
         return Coding(labels=tuple(labels), spans_constant=value.spans_constant)
     if value.ndim == 2:
         return value.shape[1]
@@ -211,7 +215,10 @@ def learn_model(
         for v in own.variables:
             if v.key not in codings:
                 codings[v.key] = _coding(v, scan.kinds[v.key], scan.rows, most)
-        return FormulaEncoder(own, roles.states, codings, most)
+        if not own.has_smooths:
+            return FormulaEncoder(own, roles.states, codings, most)
+        constraints, centred = constraints_of(own, roles.states, codings, scan.sums)
+        return FormulaEncoder(own, {**roles.states, **constraints}, codings | centred, most)
 
     encoder: Encoder = (
         encoder_of(first) if first else MatrixEncoder(scan.kinds["X"], intercept, most)
@@ -342,6 +349,7 @@ def _scanner(
             sample = Sample.of(frame, most, most / total)
         dropped = 0 if complete is None else rows - int(np.count_nonzero(complete))
         count = rows if used is None else int(np.count_nonzero(used))
-        return Scan(kinds, count, dropped, sample, _fractions(y, roles, frame))
+        sums = sum_smooths(formula, roles, frame) if formula else {}
+        return Scan(kinds, count, dropped, sample, _fractions(y, roles, frame), sums)
 
     return scan

@@ -75,6 +75,7 @@ class Function:
             or if the test or the "chosen" branch is. It "may" also be so for reasons of its own.
         compares: Whether float32 columns keep their precision, as in pandas.
         stands_for: An expression in the `named` arguments that takes the place of the call.
+        penalised: Whether it is a smooth, which is a term of its own and may have `by`.
     """
 
     apply: Callable[..., Any] | None
@@ -88,6 +89,7 @@ class Function:
     missing: Literal["any", "all", "never", "chosen", "may"] = "any"
     compares: bool = False
     stands_for: str | None = None
+    penalised: bool = False
 
 
 #: For `Function.columns`.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from likely.data import bases
+from likely.data import bases, smooths
 from likely.data.functions import categories, logic, numbers, text
 from likely.data.functions.base import ANY_NUMBER, Function, listed, step, whole
 from likely.data.functions.levels import Choice, Contrast, r_contrast, recoded, scores_of
@@ -74,6 +74,13 @@ def _ordered(call: Any, /, x: Any, levels: Any = None, labels: Any = None) -> An
 
 def _poly_partials(*columns: Any, **state: Any) -> list[Any]:
     return [bases.poly(*columns, **state, along=j).values for j in range(len(columns))]
+
+
+def _smooth(learn: Callable[..., Any]) -> Function:
+    def partials(*columns: Any, **state: Any) -> list[Any]:
+        return [smooths.smooth(*columns, **state).slope(j).values for j in range(len(columns))]
+
+    return Function(smooths.smooth, partials, ANY_NUMBER, learn=learn, penalised=True)
 
 
 _ndtri, _expit, _gamma = special("ndtri"), special("expit"), special("gamma")
@@ -340,6 +347,14 @@ SECTIONS: dict[str, list[Entry]] = {
               spline(functools.partial(bases.learn_cr, False), bases.cr)),
         Entry("cc", "x, df, knots, lower_bound, upper_bound, constraints", "The same, but cyclic",
               spline(functools.partial(bases.learn_cr, True), bases.cr)),
+    ],
+    "Penalised smooths": [
+        Entry("s", 'x, k=10, bs="cr", by=, knots=, monotone=',
+              "A curve whose smoothness is estimated", _smooth(smooths.learn_s)),
+        Entry("te", 'x, z, ..., k=5, bs="cr", by=, knots=', "A smooth surface: a tensor product",
+              _smooth(smooths.learn_tensor)),
+        Entry("ti", 'x, z, ..., k=5, bs="cr", by=, knots=', "The same, without its main effects",
+              _smooth(smooths.learn_tensor)),
     ],
     "Lists of constants": [
         Entry("c", "...", "A list, which `[1, 2]` and `(1, 2)` are too",

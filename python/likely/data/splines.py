@@ -1,0 +1,93 @@
+"""B-splines as the cubic pieces that the core evaluates, and the usual combinations of them."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from likely._types import Floats
+from likely.data.blocks import BSplines
+
+_ORDER = 4
+
+
+def b_splines(knots: Floats, degree: int = 3, linear: bool = False, period: float = 0) -> BSplines:
+    """By the recurrence of Cox and de Boor, applied to polynomials.
+
+    Args:
+        knots: With `degree` more beyond each end, or on it.
+        degree: At most 3.
+        linear: Whether they go on as straight lines beyond the ends, or as the outer pieces.
+        period: If positive, values are wrapped into the range of the knots.
+    """
+    inner = np.flatnonzero(np.diff(knots[degree : len(knots) - degree]) > 0) + degree
+    # The outer pieces come twice. Expanded about the upper end, the last has exact zeros there.
+    starts = np.concatenate([inner[:1], inner, inner[-1:]])
+    origins, widths = knots[starts], knots[starts + 1] - knots[starts]
+    origins[-1] = knots[inner[-1] + 1]
+    powers = np.zeros((len(starts), _ORDER, _ORDER))
+    powers[:, 0, 0] = 1
+    for d in range(1, degree + 1):
+        places = starts[:, None] + np.arange(1 - d, 1)
+        spans, before = (knots[places + d] - knots[places])[:, None], powers[:, :, :d]
+        rising = before * ((origins[:, None] - knots[places])[:, None] / spans)
+        rising[:, 1:] += before[:, :-1] * (widths[:, None, None] / spans)
+        before -= rising
+        powers[:, :, 1 : d + 1] += rising
+    if linear:
+        powers[[0, -1], 2:] = 0
+    pieces = np.column_stack([starts - degree, origins, 1 / widths, powers.reshape(-1, _ORDER**2)])
+    return BSplines(origins[1:], pieces, len(knots) + 2 - 2 * degree, period)
+
+
+def clamped(knots: Sequence[float], degree: int = 3) -> Floats:
+    return np.array([*[knots[0]] * degree, *knots, *[knots[-1]] * degree], dtype=float)
+
+
+def periodic(knots: Sequence[float]) -> Floats:
+    own = np.array(knots, dtype=float)
+    turns, places = np.divmod(np.arange(-3, len(own) + 3), len(own) - 1)
+    padded = own[places] + turns * (own[-1] - own[0])
+    padded[3:-3] = own
+    return np.asarray(padded)
+
+
+def by_piece(splines: BSplines) -> Floats:
+    """The coefficient of each power, in each piece, of each B-spline."""
+    count = len(splines.pieces)
+    table = np.zeros((_ORDER, count, splines.size))
+    places = splines.pieces[:, :1].astype(np.intp) + np.arange(_ORDER)
+    powers = splines.pieces[:, 3:].reshape(count, _ORDER, _ORDER)
+    table[:, np.arange(count)[:, None], places] = powers.transpose(1, 0, 2)
+    return table
+
+
+def derivative(splines: BSplines) -> BSplines:
+    pieces = splines.pieces.copy()
+    pieces[:, 3:-_ORDER] = pieces[:, 3 + _ORDER :] * np.repeat([1, 2, 3], _ORDER) * pieces[:, 2:3]
+    pieces[:, -_ORDER:] = 0
+    return splines._replace(pieces=pieces)
+
+
+def end_curvatures(knots: Floats) -> Floats:
+    """Two rows, in proportion to the second derivatives of clamped cubic B-splines at the ends."""
+    rows = np.zeros((2, len(knots) - _ORDER))
+    for row, own in ((rows[0], knots), (rows[1, ::-1], -knots[::-1])):
+        # Knots that ties have put on an end make B-splines that are 0 everywhere.
+        idle = np.count_nonzero(own == own[0]) - _ORDER
+        near, far = own[idle + _ORDER : idle + _ORDER + 2] - own[0]
+        row[idle : idle + 3] = 1, -1 - near / far, near / far
+    return rows
+
+
+@functools.lru_cache(maxsize=32)
+def cardinal(knots: tuple[float, ...], cyclic: bool) -> tuple[BSplines, Floats]:
+    """B-splines, and their natural or cyclic combinations that are 1 at one knot and else 0."""
+    count = len(knots) - cyclic
+    if cyclic:
+        splines = b_splines(periodic(knots), period=knots[-1] - knots[0])
+        wrapped = np.eye(count)[np.arange(splines.size) % count]
+        return splines, wrapped @ np.linalg.inv(by_piece(splines)[0, 1:-1] @ wrapped)
+    splines = b_splines(padded := clamped(knots), linear=True)
+    conditions = np.vstack([by_piece(splines)[0, 1:], end_curvatures(padded)])
+    return splines, np.linalg.inv(conditions)[:, :count]

@@ -22,7 +22,7 @@ from likely.data.formula import MOST_PENALISED, Formula, GroupTerm, Term, is_smo
 from likely.data.frames import Frame, numbers_of
 from likely.data.functions.base import Node
 from likely.data.functions.levels import as_factor
-from likely.data.smooths import Smooth
+from likely.data.smooths import Curve, Smooth
 from likely.errors import InputError
 
 _ROW_VALUES = (np.ndarray, Factor, Columns)
@@ -203,6 +203,15 @@ class FormulaEncoder:
             )
             for k, suffix in enumerate(suffixes)
         ]
+
+    def curve_of(self, smooth: Smooth) -> Curve:
+        """A smooth as a function of its own arguments."""
+        own = self.formula.terms[list(self.terms).index(smooth.term)][0]
+        return Curve(
+            [x.text for x in own.tree.arguments],
+            self.states[own.tree.key],
+            self.states[constraint_key(own)]["columns"],
+        )
 
     def smoothing(self) -> Array:
         """The penalty on each column, with a column for each smoothing parameter."""

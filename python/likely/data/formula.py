@@ -118,7 +118,7 @@ class Formula:
 
     @property
     def has_smooths(self) -> bool:
-        return bool(self.terms) and is_smooth(self.terms[-1])
+        return any(map(is_smooth, self.terms))
 
     @property
     def absorbed(self) -> tuple[GroupTerm, ...]:

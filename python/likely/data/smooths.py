@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from likely._types import Floats
+from likely._types import Array, Floats
 from likely.data import splines
 from likely.data.bases import Splines, null_space, whole_number
 from likely.data.blocks import Banded, BSplines, Margin
@@ -38,6 +38,36 @@ class Smooth(NamedTuple):
     level: int | None
     columns: range
     penalties: Floats
+
+
+class Curve(NamedTuple):
+    """A smooth's columns as functions of its arguments.
+
+    Attributes:
+        names: Of the arguments.
+        combinations: Of the eigenvectors, one for each column.
+    """
+
+    names: list[str]
+    state: Mapping[str, Any]
+    combinations: Floats
+
+    @property
+    def knots(self) -> list[list[float]]:
+        """Of each margin, from one end of its range to the other."""
+        return [m["knots"][3:-3] if m["bs"] == "ps" else m["knots"] for m in self.state["margins"]]
+
+    def at(self, *values: Floats) -> Floats:
+        block = smooth(*values, **self.state).block
+        return block._replace(transform=block.transform @ self.combinations).written_out()
+
+    def rises(self) -> Floats:
+        """Independent rows that weigh the coefficients. If none is negative the curve is monotone,
+        for they are the steps from one B-spline's coefficient to the next."""
+        [margin] = self.state["margins"]
+        steps = np.diff(margin["shapes"] @ self.combinations, axis=0) * self.state["direction"]
+        # With no curvature at an end, the two steps there are in proportion.
+        return np.asarray(steps[1:-1] if margin["bs"] == "cr" else steps)
 
 
 def _quantiles_of_distinct(x: Values, count: int, ends: Sequence[float]) -> Floats:
@@ -92,6 +122,8 @@ def _b_splines(basis: str, knots: Sequence[float]) -> BSplines:
 
 def _margin(x: Values, basis: str, knots: Floats, in_tensor: bool) -> dict[str, Any]:
     """The eigenvectors of one penalty: the constant, any straight line, and ever rougher curves."""
+    shapes: Array
+    free: Array
     if basis == "ps":
         shapes = np.eye(len(knots) - 4)
         root, free = np.diff(shapes, 2, axis=0), np.vander(np.arange(len(shapes)), 2, True)
@@ -140,7 +172,10 @@ def learn_s(
     if monotone and basis == "cc":
         raise ValueError("bs='cc' and monotone= exclude each other, as a cycle must come back")
     own = _knots(x, basis, _each(k, 1, "k")[0], knots, 10)
-    return {"margins": [_margin(x, basis, own, False)], "direction": DIRECTIONS.get(monotone, 0)}
+    return {
+        "margins": [_margin(x, basis, own, False)],
+        "direction": DIRECTIONS.get(monotone or "", 0),
+    }
 
 
 def learn_tensor(*columns: Any, k: Any = None, bs: Any = "cr", knots: Any = None) -> dict[str, Any]:
@@ -161,7 +196,7 @@ def learn_tensor(*columns: Any, k: Any = None, bs: Any = "cr", knots: Any = None
 
 def _kronecker(parts: Sequence[Floats]) -> Floats:
     """The first varies fastest."""
-    return np.asarray(functools.reduce(np.kron, parts[::-1]))
+    return np.asarray(functools.reduce(lambda fast, slow: np.kron(slow, fast), parts))
 
 
 def smooth(*columns: Floats, margins: Sequence[Mapping[str, Any]], direction: int = 0) -> Splines:

@@ -90,4 +90,4 @@ def cardinal(knots: tuple[float, ...], cyclic: bool) -> tuple[BSplines, Floats]:
         return splines, wrapped @ np.linalg.inv(by_piece(splines)[0, 1:-1] @ wrapped)
     splines = b_splines(padded := clamped(knots), linear=True)
     conditions = np.vstack([by_piece(splines)[0, 1:], end_curvatures(padded)])
-    return splines, np.linalg.inv(conditions)[:, :count]
+    return splines, np.asarray(np.linalg.inv(conditions)[:, :count])

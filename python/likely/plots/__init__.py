@@ -28,6 +28,7 @@ from likely.plots.penalties import penalty_loss, penalty_path
 from likely.plots.pricing import calibration, double_lift, lift, lorenz, relativities
 from likely.plots.quantiles import qq
 from likely.plots.resampling import permutation_null, sampling_distribution
+from likely.plots.smooths import smooths
 from likely.plots.tails import mean_excess, tail
 
 __all__ = [
@@ -64,6 +65,7 @@ __all__ = [
     "sampling_distribution",
     "scale_location",
     "smooth_curve",
+    "smooths",
     "tail",
     "validation_curve",
 ]

@@ -17,6 +17,7 @@ from likely.regression.families import Family, refuse_with
 from likely.regression.identification import check_confounding, check_replicates, explain_failure
 from likely.regression.maximum import Maximum, Problem, Quadratic, require_found
 from likely.regression.mixed import MixedFit, effective_df
+from likely.regression.monotone import hold_monotone, monotone_smooths
 from likely.regression.preparation import Prepared
 from likely.regression.rows import Rows
 from likely.regression.saturated import Curve, Saturated, normal_curve, saturated
@@ -52,6 +53,8 @@ def _check(prepared: Prepared, part: str, prior: Any, method: str) -> None:
         raise refuse_pair(f"absorbed effects (| {absorbed[0]})", part, "Write them as C() terms.")
     if prior is not None and method == "ml":
         raise refuse_pair("prior=", "method='ml'", "The evidence integrates every coefficient out.")
+    if prior is not None and monotone_smooths(model.encoder):
+        raise refuse_pair("prior=", "a smooth with monotone=", "Leave one of them out.")
     groups = model.groups
     for each in groups:
         if each.count < 2:
@@ -81,9 +84,7 @@ class _Solver:
         self.chooses = bool(rows.model.groups or self.smoothing.size)
         self.saturated = None if family.fixed_dispersion else saturated(family, rows)
 
-    def solve(
-        self, dispersion: float = 1.0, curve: Curve | None = None, start: Floats | None = None
-    ) -> Maximum:
+    def problem(self, dispersion: float = 1.0, curve: Curve | None = None) -> Problem:
         penalty = Quadratic(
             self.precision * dispersion,
             self.mean,
@@ -93,8 +94,12 @@ class _Solver:
             not self.family.fixed_dispersion,
             curve or (self.saturated.curve if self.saturated else None),
         )
-        problem = Problem(self.rows, self.family, penalty=penalty)
-        maximum = maximise(problem, start)
+        return Problem(self.rows, self.family, penalty=penalty)
+
+    def solve(
+        self, dispersion: float = 1.0, curve: Curve | None = None, start: Floats | None = None
+    ) -> Maximum:
+        maximum = maximise(self.problem(dispersion, curve), start)
         if self.rows.model.groups and maximum.status in ("infeasible", "failed"):
             explain_failure(self.rows, self.family)
         return require_found(maximum, self.family)
@@ -195,6 +200,10 @@ def fit_integrated(prepared: Prepared, method: str, prior: Any) -> MixedFit:
         maximum, settings["dispersion"] = solver.at_own_dispersion()
     else:
         maximum = solver.solve()
+    if monotone_smooths(encoder):
+        maximum, lost = hold_monotone(solver.problem(), maximum)
+        settings["edf"] = effective_df(maximum)
+        settings["edf"][: len(lost)] -= lost
     assert maximum.penalised is not None
     check_confounding(rows, maximum, effective_df(maximum)[len(encoder.names) :])
     dispersion = settings.get("dispersion", 1.0)

@@ -17,6 +17,7 @@ from likely.regression.inference import hypotheses, mixed_comparison
 from likely.regression.maximum import Maximum
 from likely.regression.random_effects import RandomEffectsFit
 from likely.regression.saturated import has_likelihood
+from likely.regression.smooths import SmoothsFit
 from likely.regression.wald_fit import WaldFit
 from likely.results.estimates import Estimates
 from likely.results.figures import PRICING, plotted_by
@@ -42,7 +43,7 @@ def effective_df(maximum: Maximum) -> Floats:
     return np.concatenate([columns, groups]).clip(0)
 
 
-class MixedFit(RandomEffectsFit, GLMFit):
+class MixedFit(SmoothsFit, RandomEffectsFit, GLMFit):
     """A GLM with random effects, smooths or normal priors.
 
     `names`, `coef`, `se` and `cov` cover the parametric terms. The errors hold variances and
@@ -79,6 +80,7 @@ class MixedFit(RandomEffectsFit, GLMFit):
         "effect",
         "dose_response",
         "groups",
+        "smooths",
         *PRICING,
     )
 
@@ -104,9 +106,18 @@ class MixedFit(RandomEffectsFit, GLMFit):
             self._set(loglik=own.criterion if has_likelihood(family) else math.nan)
             if self.status == "converged" and self._singular:
                 self._set(status="boundary")
+        elif self._smooths and family.name in ("gamma", "inverse_gaussian"):
+            self._set(loglik=self._conditional_loglik(own.dispersion))
         if not settings.get("whole"):
             count = self._model.encoder.parametric
             self._set(coef=self.coef[:count], _names=self._names[:count])
+
+    def _conditional_loglik(self, dispersion: float) -> float:
+        """At the criterion's dispersion, as in mgcv, whose inverse Gaussian form also takes the
+        deviance to be what that dispersion leads one to expect."""
+        expected = dispersion * self._maximum.weight
+        excess = (self.deviance - expected) * (self._family.name == "gamma")
+        return self._loglik_at(expected) - excess / (2 * dispersion)
 
     @cached_property
     def _whole(self) -> Self:
@@ -197,8 +208,9 @@ class MixedFit(RandomEffectsFit, GLMFit):
         return math.inf if is_normal and not math.isnan(usual) else usual
 
     def summary(self, level: float = 0.95, *, max_rows: int | None = 60) -> Report:
-        """The report of `GLMFit.summary`, with the variances of the random effects."""
-        return mixed_summary.report(self, level, max_rows)
+        """The report of `GLMFit.summary`, with the random effects' variances and the smooths."""
+        report = mixed_summary.report(self, level, max_rows)
+        return self._with_smooths(report) if self._smooths else report
 
     def _padded(self, hypothesis: Any) -> Any:
         """A matrix of weights has none for the columns of smooths."""

@@ -115,6 +115,7 @@ class JoinedFormulas(Joined, FormulaEncoder):
         self.formula = together([encoder.formula for encoder in each])
         self.states, self.columns = each[0].states, self.formula.predictors
         self.codings = {key: coding for own in each for key, coding in own.codings.items()}
+        self.smooths = [smooth for encoder in each for smooth in encoder.smooths]
         self._coded_variables = [
             v for v in self.formula.variables if self.codings[v.key].levels is not None
         ]

@@ -3,7 +3,9 @@
 import contextlib
 import inspect
 import re
-from typing import NoReturn
+from typing import NoReturn, get_args, get_overloads
+
+import pytest
 
 import likely as lk
 import likely.sklearn
@@ -27,6 +29,21 @@ def test_every_public_name_and_method_has_a_docstring():
             if ours and name[0] != "_" and not (refuses or inspect.getdoc(method)):
                 bare.append(f"{cls.__name__}.{name}")
     assert bare == []
+
+
+def test_every_public_name_has_an_example():
+    own = {name: getattr(lk, name) for name in lk.__all__}
+    errors = {name for name, value in own.items() if value.__module__ == "likely.errors"}
+    assert {name for name, value in own.items() if ">>>" not in value.__doc__} <= errors
+
+
+@pytest.mark.parametrize("function", [lk.glm, lk.lm])
+def test_the_overloads_take_every_keyword(function):
+    taken = set()
+    for overload in get_overloads(function):
+        hints = overload.__annotations__
+        taken |= {*hints, *get_args(hints["options"])[0].__annotations__}
+    assert taken - {"options", "return"} == set(inspect.signature(function).parameters)
 
 
 def test_help_shows_short_signatures():

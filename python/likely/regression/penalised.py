@@ -37,6 +37,10 @@ class PenalisedFit(RefittableFit, EffectsFit):
 
     Attributes:
         objective: The minimum of the deviance over 2n, plus the penalty.
+
+    Examples:
+        >>> lk.glm([1, 2, 3, 4], [1, 3, 2, 6], penalty=0.5, l1_ratio=1).coef.round(2)
+        array([0.5, 1. ])
     """
 
     _kind = "penalised_glm"

@@ -24,9 +24,9 @@ reported = paid > DEDUCTIBLE
 
 
 def loglik(p):
-    law = lk.LogNormal(p["loc"], p["scale"])
-    terms = np.where(at_limit, law.logsf(LIMIT), law.logpdf(paid))
-    return terms[reported] - law.logsf(DEDUCTIBLE)
+    dist = lk.LogNormal(p["loc"], p["scale"])
+    terms = np.where(at_limit, dist.logsf(LIMIT), dist.logpdf(paid))
+    return terms[reported] - dist.logsf(DEDUCTIBLE)
 
 
 print(lk.mle(loglik, start={"loc": 7, "scale": 1}))

@@ -13,9 +13,9 @@ namespace {
 constexpr double kDependent = 1e-11;
 
 // The active facets as Q R, with the multipliers along them that move the target onto all of them.
-class Holding {
+class ActiveFacets {
  public:
-  Holding(const Eigen::Ref<const Matrix>& all, const Vector& from)
+  ActiveFacets(const Eigen::Ref<const Matrix>& all, const Vector& from)
       : nearest(from), facets_(all), target_(from), q_(from.size(), 0) {}
 
   // False if the facet brings the point no nearer to the cone.
@@ -98,7 +98,7 @@ class Holding {
 }  // namespace
 
 Projection project_on_cone(const Eigen::Ref<const Matrix>& facets, const Vector& target) {
-  Holding active(facets, target);
+  ActiveFacets active(facets, target);
   const double floor = 1e-11 * target.norm();
   const auto crossing = [&](Index facet) { return facets.col(facet).dot(active.nearest); };
   // A scan of all the facets supplies several steps.

@@ -76,14 +76,14 @@ class ColumnDescent {
         problem_(problem),
         width_(std::ssize(columns)),
         x_(problem.start),
-        falls_(Matrix::Zero(rows.weights.rows(), rows.weights.cols())),
+        decreases_(Matrix::Zero(rows.weights.rows(), rows.weights.cols())),
         sums_(x_.size()),
         squares_(x_.size()),
         scaling_{width_, problem.intercept, {}, {}} {
     Index entries = 0;
     for (const Index j : columns) entries += views_.emplace_back(design[j]).count;
-    pieces_ = std::clamp<Index>(entries / (100'000 + 8 * falls_.rows()) / 2 * 2, 1, 16);
-    for (Index a = 0; a < falls_.cols(); ++a) {
+    pieces_ = std::clamp<Index>(entries / (100'000 + 8 * decreases_.rows()) / 2 * 2, 1, 16);
+    for (Index a = 0; a < decreases_.cols(); ++a) {
       diagonals_.push_back(rows.diagonal(a));
     }
     const Vector all = Vector::Ones(x_.size());
@@ -107,7 +107,7 @@ class ColumnDescent {
       }
       last = std::exchange(size, sweep());
     }
-    const Vector slope = problem_.gradient - against(falls_, Vector::Ones(x_.size()));
+    const Vector slope = problem_.gradient - against(decreases_, Vector::Ones(x_.size()));
     return {x_, slope, first > 0 ? std::sqrt(size / first) : 0, work_};
   }
 
@@ -118,31 +118,31 @@ class ColumnDescent {
     ++work_;
     changes_ = 0;
     double size = 0;
-    const bool coupled = falls_.cols() > 1;
-    for (Index a = 0; a < falls_.cols(); ++a) {
+    const bool coupled = decreases_.cols() > 1;
+    for (Index a = 0; a < decreases_.cols(); ++a) {
       const Index first = a * width_;
-      double* falls = falls_.col(a).data();
-      Vector moves = Vector::Zero(coupled ? falls_.rows() : 0);
-      double shift = 0;  // of the intercept, which `falls` does not show yet
+      double* decreases = decreases_.col(a).data();
+      Vector moves = Vector::Zero(coupled ? decreases_.rows() : 0);
+      double shift = 0;  // of the intercept, which `decreases` does not show yet
       for (Index c = 0, j = first; c < width_; ++c, ++j) {
         const double curvature = squares_[j] + problem_.l2[j], l1 = problem_.l1[j];
         if (!(curvature > 0)) continue;
-        const double slope = problem_.gradient[j] - views_[c].dot(falls) - shift * sums_[j];
+        const double slope = problem_.gradient[j] - views_[c].dot(decreases) - shift * sums_[j];
         const double to = shrunk(slope + squares_[j] * x_[j], l1) / curvature, move = to - x_[j];
         if (move == 0) continue;
         changes_ += l1 > 0 && !(to * x_[j] > 0);
         size += curvature * move * move;
         x_[j] = to;
-        views_[c].add_to(falls, move, diagonals_[a].data());
+        views_[c].add_to(decreases, move, diagonals_[a].data());
         if (coupled) views_[c].add_to(moves.data(), move);
         shift -= move * scaling_.means[j];
       }
       x_[first] += shift;
-      falls_.col(a) += shift * diagonals_[a];
+      decreases_.col(a) += shift * diagonals_[a];
       if (!coupled) continue;
       moves = (moves.array() + shift) * rows_.shares.col(a).array();
-      for (Index b = 0; b < falls_.cols(); ++b) {
-        if (b != a) falls_.col(b) -= rows_.weights.col(b).cwiseProduct(moves);
+      for (Index b = 0; b < decreases_.cols(); ++b) {
+        if (b != a) decreases_.col(b) -= rows_.weights.col(b).cwiseProduct(moves);
       }
     }
     return size;
@@ -153,14 +153,14 @@ class ColumnDescent {
     const Vector free = (x_.array() != 0 || problem_.l1.array() == 0).cast<double>();
     const Vector pull = problem_.l1.cwiseProduct(x_.cwiseSign());
     const Vector slope =
-        (problem_.gradient - against(falls_, free) - problem_.l2.cwiseProduct(x_) - pull)
+        (problem_.gradient - against(decreases_, free) - problem_.l2.cwiseProduct(x_) - pull)
             .cwiseProduct(free);
     const double cost = free.mean();
     scaling_.invert((squares_ + problem_.l2).cwiseProduct(free));
     Vector residual = slope;
     int inside = 0, outside = 0;
     const Vector step = conjugate_gradients(
-        [&](const Vector& v) { return against(falls_of(v), free); }, problem_.l2, scaling_,
+        [&](const Vector& v) { return against(decreases_of(v), free); }, problem_.l2, scaling_,
         residual,
         [&](const Vector& so_far, double size, double) {
           ++(((x_ + so_far).array() * pull.array() < 0).any() ? outside : inside);
@@ -170,20 +170,21 @@ class ColumnDescent {
       const Vector to = x_ + share * step;
       const Vector move = (to.array() * pull.array() < 0).select(-x_, share * step);
       Matrix moves;
-      const Matrix falls = falls_of(move, &moves);
+      const Matrix decreases = decreases_of(move, &moves);
       work_ += cost / 2;
-      const double bend = moves.cwiseProduct(falls).sum() + problem_.l2.dot(move.cwiseAbs2());
-      if (!(slope.dot(move) > bend / 2)) continue;
+      const double curvature =
+          moves.cwiseProduct(decreases).sum() + problem_.l2.dot(move.cwiseAbs2());
+      if (!(slope.dot(move) > curvature / 2)) continue;
       x_ += move;
-      falls_ += falls;
+      decreases_ += decreases;
       return;
     }
   }
 
   // W X v, and X v if asked.
-  Matrix falls_of(const Vector& v, Matrix* unweighted = nullptr) const {
+  Matrix decreases_of(const Vector& v, Matrix* unweighted = nullptr) const {
     Matrix moves = ordered_sum(pieces_, workers_for(pieces_), [&](Index piece, int) {
-      Matrix part = Matrix::Zero(falls_.rows(), falls_.cols());
+      Matrix part = Matrix::Zero(decreases_.rows(), decreases_.cols());
       each_of(piece, v, [&](const ColumnView& view, Index a, Index j) {
         view.add_to(part.col(a).data(), v[j]);
       });
@@ -222,7 +223,7 @@ class ColumnDescent {
   std::vector<ColumnView> views_;
   std::vector<Vector> diagonals_;
   Vector x_;
-  Matrix falls_;  // W X (x - start)
+  Matrix decreases_;  // W X (x - start)
   Vector sums_, squares_;
   Scaling scaling_;
 };

@@ -70,10 +70,10 @@ def deviance(y, mean, family, weights=1.0):
     nodes, rule = special.roots_legendre(200)
     # The power crowds the nodes towards y, where the variance may vanish.
     share = ((nodes + 1) / 2) ** 5
-    gap = (mean - y)[:, None] * share
-    t = y[:, None] + gap
-    variance = t * ((1 - y)[:, None] - gap) if family == "binomial" else VARIANCES[family](t)
-    return np.sum(weights * (mean - y) * ((gap / variance) @ (rule * 5 * ((nodes + 1) / 2) ** 4)))
+    apart = (mean - y)[:, None] * share
+    t = y[:, None] + apart
+    variance = t * ((1 - y)[:, None] - apart) if family == "binomial" else VARIANCES[family](t)
+    return np.sum(weights * (mean - y) * ((apart / variance) @ (rule * 5 * ((nodes + 1) / 2) ** 4)))
 
 
 def separating_rows(X, y, family):

@@ -40,13 +40,13 @@ def test_a_bad_value_is_named_with_its_row(column, value, options, message, n):
 
 
 X, Y = np.arange(12.0).reshape(6, 2) ** 2, np.array([0, 1, 0, 1, 1, 0])
-GAP = np.where(X == 25, np.nan, X)
+MISSING = np.where(X == 25, np.nan, X)
 
 
 @pytest.mark.parametrize(
     ("arguments", "options", "message"),
     [
-        ((GAP, Y), {}, r"X\[2, 1\] is missing"),
+        ((MISSING, Y), {}, r"X\[2, 1\] is missing"),
         ((sparse.csr_array(np.where(X == 25, np.inf, 0)), Y), {}, r"X\[2, 1\] is inf"),
         ((X, Y[:5]), {}, "y has 5 rows, but X has 6"),
         ((X, Y), {"weights": [1, 2]}, "weights has 2 rows"),
@@ -118,7 +118,14 @@ def test_prediction_needs_what_the_fit_had(frame):
         fit.predict(frame.assign(value=-1), exposure="years")
     with pytest.raises(lk.InputError, match="X has 1 columns, but the fit has 2"):
         lk.glm(X, Y).predict(X[0])
-    assert np.isnan(lk.glm(X, Y).predict(GAP)).tolist() == [False, False, True, False, False, False]
+    assert np.isnan(lk.glm(X, Y).predict(MISSING)).tolist() == [
+        False,
+        False,
+        True,
+        False,
+        False,
+        False,
+    ]
 
 
 def test_a_prediction_that_aliasing_leaves_open_draws_a_warning(frame):

@@ -109,9 +109,13 @@ def test_the_way_that_wide_data_are_held_does_not_matter(l1_ratio, intercept, n,
     options = {"penalty": 0.05, "l1_ratio": l1_ratio, "intercept": intercept, "weights": weights}
     fit = lk.glm(X, y, "poisson", **options)
     assert_minimum(fit, X, y, weights)
-    gaps = np.where(weights[:, None] > 0, X, np.nan)
+    missing = np.where(weights[:, None] > 0, X, np.nan)
     forms = [np.asfortranarray, np.float32, pd.DataFrame, sparse.csc_array, repeated_entries]
-    for held in [gaps, *(form(gaps) for form in forms), np.repeat(gaps, 2, axis=1)[:, ::2]]:
+    for held in [
+        missing,
+        *(form(missing) for form in forms),
+        np.repeat(missing, 2, axis=1)[:, ::2],
+    ]:
         other = lk.glm(held, y, "poisson", **options)
         assert_allclose(other.coef, fit.coef, atol=1e-7)
         assert_allclose(other.predict(held)[weights > 0], fit.predict(), rtol=1e-7)

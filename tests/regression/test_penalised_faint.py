@@ -58,7 +58,7 @@ def test_a_faint_lasso_tends_to_the_interpolant_of_least_sum(family, penalty):
     rng = np.random.default_rng(2)
     X, y = rng.lognormal(size=(30, 400)), rng.integers(1, 9, 30)
     target = np.log(y) if family == "poisson" else y
-    gaps = X[1:] - X[0]
-    least = optimize.linprog(np.ones(800), A_eq=np.c_[gaps, -gaps], b_eq=target[1:] - target[0]).x
+    steps = X[1:] - X[0]
+    least = optimize.linprog(np.ones(800), A_eq=np.c_[steps, -steps], b_eq=target[1:] - target[0]).x
     fit = lk.glm(X, y, family=family, penalty=penalty, l1_ratio=1)
     assert_allclose(fit.coef[1:], least[:400] - least[400:], atol=1e-7)

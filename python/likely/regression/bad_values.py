@@ -126,7 +126,7 @@ def unexplained() -> InputError:
 
 
 def check_prediction(batch: Batch, blank: Flags) -> None:
-    """Raises unless each row without a prediction has a gap to explain it."""
+    """Raises unless each row without a prediction has a missing value to explain it."""
     frame, roles = batch.frame, batch.model.roles
     named = [*batch.model.encoder.columns, *filter(None, map(roles.places.get, OFFSETS))]
     inputs = {name: frame.column(name) for name in named} | frame.given

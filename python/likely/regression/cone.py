@@ -225,14 +225,14 @@ def _combines(facets: Floats, rows: Floats) -> Flags:
     open_rows = np.flatnonzero(~implied)
     for pending in np.array_split(open_rows, len(open_rows) // 4000 + 1):
         while len(pending):
-            nearest, holding = core.glm.project_on_cone(facets, -rows[pending[0]])
+            nearest, active = core.glm.project_on_cone(facets, -rows[pending[0]])
             # Either answer comes with a proof, which may settle other rows as well.
             if (size := np.linalg.norm(nearest)) > _ZERO:
                 settled = rows[pending] @ nearest < -_ZERO * size
                 settled[0] = True
             else:
-                forces = np.maximum(rows[pending] @ np.linalg.pinv(facets[holding]), 0)
-                settled = np.abs(forces @ facets[holding] - rows[pending]).max(axis=1) <= _ZERO
+                multipliers = np.maximum(rows[pending] @ np.linalg.pinv(facets[active]), 0)
+                settled = np.abs(multipliers @ facets[active] - rows[pending]).max(axis=1) <= _ZERO
                 settled[0] = True
                 implied[pending[settled]] = True
             pending = pending[~settled]

@@ -277,7 +277,7 @@ class GLMFit(WaldFit, RefittableFit, EffectsFit):
             test: "lrt", "f" or "wald". The default is "lrt", or "wald" for a robust fit.
 
         Returns:
-            A DataFrame by term of `df`, the fall in `deviance`, `statistic`, `p_value` and `aic`.
+            A DataFrame by term of `df`, the `deviance` explained, `statistic`, `p_value` and `aic`.
 
         Examples:
             >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 0, 2, 4, 3, 8]}

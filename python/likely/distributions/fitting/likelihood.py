@@ -239,7 +239,7 @@ class LikelihoodFit(Fit):
     def _profile(self, level: float, places: list[int]) -> Floats:
         self._require_likelihood("A profile interval")
         if abs(self.loglik) > 1e13 and np.isfinite(self.se).all():
-            # Its rounding is as large as the fall that is sought, and it is quadratic by now.
+            # Its rounding is as large as the decrease that is sought, and it is quadratic by now.
             return self.confint(level)[places]
         # For an end of the support, the likelihood ratio is chi-squared on 2 degrees of freedom.
         cuts = np.where(

@@ -180,15 +180,15 @@ def add1(fit: WaldFit, terms: Any, test: str | None) -> "pd.DataFrame":
         lost = without(base, added)
         models = {name: without(base, [each for each in added if each != name]) for name in added}
     gains = {name: difference(lost, model) for name, model in models.items()}
-    fall, (df, rise) = deviances.columns_of(gains)[1], np.array(list(models.values())).T
+    decrease, (df, rise) = deviances.columns_of(gains)[1], np.array(list(models.values())).T
     left = np.where(base.deviance + rise > base._pearson_floor, base.deviance + rise, np.nan)
     df_resid = base.df_resid + df if test == "f" else math.inf
     if test == "f":
-        statistics = fall / (left / df_resid)
+        statistics = decrease / (left / df_resid)
     elif fit.family == "gaussian":
-        statistics = base.nobs * np.log1p(fall / left)
+        statistics = base.nobs * np.log1p(decrease / left)
     else:
-        statistics = fall / fit._scale
+        statistics = decrease / fit._scale
     table = deviances.likelihood_table(fit, gains, statistics, df_resid, test)
     firth = fit._settings.get("firth")
     return table.assign(aic=[math.nan if firth else _aic(base, each) for each in models.values()])

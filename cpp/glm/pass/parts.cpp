@@ -120,20 +120,8 @@ Sums Unfolded::fold(Sums sums) const {
   return sums;
 }
 
-FamilyPointer keep_intercepts(const Family& family, Rows& rows) {
-  static constexpr double kOne = 1;
-  Spec spec = family.spec;
-  Index count = 0;
-  for (Part& part : spec.parts) {
-    part.first = count;
-    part.end = count += part.intercept;
-  }
-  const Panel ones{{MatrixView<double>{&kOne, rows.design.rows, count, 0, 0}}};
-  rows.design = {rows.design.rows, count, false, {ones}, {}, {}};
-  return make_family(spec);
-}
-
-std::unique_ptr<Matrix> tabulate(const Family& family, Rows& rows) {
+// Rows that differ in nothing but a count and a weight give way to one row for each count.
+static std::unique_ptr<Matrix> tabulate(const Family& family, Rows& rows) {
   if (!family.traits.whole || rows.offset || rows.exposure || rows.stride > 1) return nullptr;
   std::vector<double> totals;
   for (Index i = 0; i < rows.design.rows; ++i) {
@@ -155,6 +143,21 @@ std::unique_ptr<Matrix> tabulate(const Family& family, Rows& rows) {
   rows.weights = {MatrixView<double>{table->col(1).data(), size, 1, 1, 0}};
   rows.keep = rows.frequencies = {};
   return table;
+}
+
+FamilyPointer keep_intercepts(const Family& family, Rows& rows) {
+  static constexpr double kOne = 1;
+  std::shared_ptr<const Matrix> table = tabulate(family, rows);
+  Spec spec = family.spec;
+  Index count = 0;
+  for (Part& part : spec.parts) {
+    part.first = count;
+    part.end = count += part.intercept;
+  }
+  const Panel ones{{MatrixView<double>{&kOne, rows.design.rows, count, 0, 0}}};
+  rows.design = {rows.design.rows, count, false, {ones}, {}, {}};
+  const FamilyPointer own = make_family(spec);
+  return {std::make_shared<std::pair<FamilyPointer, decltype(table)>>(own, table), own.get()};
 }
 
 }  // namespace likely::glm

@@ -36,11 +36,8 @@ class Unfolded {
   std::vector<Entry> centred_, in_basis_;  // the first has one entry for each coefficient
 };
 
-// The family of the model with the intercepts alone, whose design replaces that of `rows`.
+// The family of the model with the intercepts alone, whose design replaces that of `rows`. Those
+// may then refer to a table that lasts as long as the pointer.
 FamilyPointer keep_intercepts(const Family& family, Rows& rows);
-
-// Rows that differ in nothing but a small count and a weight give way to one row for each count.
-// They then refer to the table that is returned.
-[[nodiscard]] std::unique_ptr<Matrix> tabulate(const Family& family, Rows& rows);
 
 }  // namespace likely::glm

@@ -116,6 +116,24 @@ def test_levels_and_bases_are_learnt_from_all_rows():
         alone = lk.glm(design.values[own][:, known], data["count"][own], "poisson", intercept=False)
         assert_allclose(fits.coef[k, known], alone.coef, rtol=1e-8)
         assert_allclose(fits.predict()[own], alone.predict(), rtol=1e-8)
+        assert_allclose(fits[label].residuals(), alone.residuals(), rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "terms", ["bs(x, 4) + ns(t, 2)", "bs(x, 4):g", "ns(x, 3):t", "poly(x, 2):g", "s(x, k=5)"]
+)
+def test_two_copies_of_the_rows_each_equal_one_fit(terms):
+    data = stores(12, count=2)
+    both = pd.concat([data.assign(copy=0), data[::-1].assign(copy=1)], ignore_index=True)
+    fits = lk.glm(f"count ~ {terms}", both, "poisson", by="copy")
+    pooled = lk.glm(f"count ~ {terms}", both, "poisson", weights=1 - both["copy"])
+    assert_allclose(fits.coef[0], fits.coef[1], rtol=1e-6)
+    assert_allclose(fits.predict()[:180], fits[1].predict()[::-1], rtol=1e-6)
+    if terms.startswith("s("):
+        assert_allclose(fits[0].deviance, pooled.deviance, rtol=1e-6)
+    else:
+        whole = lk.glm(f"count ~ {terms}", both, "poisson")
+        assert_allclose(fits.coef[0], whole.coef, rtol=1e-7)
 
 
 def test_a_bad_group_spoils_no_other():

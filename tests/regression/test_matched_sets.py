@@ -175,6 +175,17 @@ def test_what_is_constant_within_sets_is_aliased():
     assert fit.anova()["df"].tolist() == [0, 0, 1, 0, 1, 1]
 
 
+def test_splines_equal_their_columns():
+    data = simulated(13, sets=80)
+    fit = clogit("y ~ ns(a, 3) + b:g", data)
+    written = lk.glm(fit.model_matrix().values, data.y, "binomial", strata=data.set)
+    assert fit.aliased == []
+    assert_allclose(fit.coef, written.coef, rtol=1e-9)
+    assert_allclose(
+        fit.model_matrix(), lk.lm("y ~ ns(a, 3) + b:g", data).model_matrix().iloc[:, 1:]
+    )
+
+
 def test_nearly_dependent_columns_keep_their_digits():
     data = simulated(7).assign(c=lambda d: d.a + 2.0**-20 * d.b)
     near, plain = clogit("y ~ a + c", data), clogit("y ~ a + b", data)

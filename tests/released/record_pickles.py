@@ -44,6 +44,9 @@ UNRELEASED = {
     "marginal means": lambda: lk.lm("y ~ g + x", DATA).marginal_means("g"),
     "evaluation": lambda: lk.glm("flag ~ x", DATA, "binomial").evaluate(DATA),
     "mantel haenszel": lambda: lk.mantel_haenszel([[[8, 2], [4, 6]], [[5, 5], [2, 8]]]),
+    "fits by group": lambda: lk.lm("y ~ x", DATA, by="g"),
+    "bootstrap": lambda: lk.lm("y ~ x", DATA).bootstrap(9, rng=0),
+    "matched sets": lambda: lk.glm("flag ~ x", DATA, "binomial", strata="g"),
 }
 
 

@@ -50,14 +50,20 @@ void Subset::gather(SparsePanel& panel) {
 }
 
 Subset::Subset(const Rows& whole, std::span<const Index> chosen) : rows(whole), chosen_(chosen) {
-  Design& design = rows.design;
-  design.rows = std::ssize(chosen);
-  for (Panel& panel : design.panels) gather(panel.values);
-  for (CodedTerm& term : design.terms) {
+  // Naming every member makes a new kind of block a compile error here, and not a wrong answer.
+  auto& [count, columns, intercept, panels, terms, sparse, banded] = rows.design;
+  count = std::ssize(chosen);
+  for (Panel& panel : panels) gather(panel.values);
+  for (CodedTerm& term : terms) {
     gather(term.multiplier);
     for (CodedFactor& factor : term.factors) gather(factor.codes);
   }
-  if (design.sparse) gather(*design.sparse);
+  for (BandedTerm& term : banded) {
+    gather(term.multiplier);
+    if (term.by) gather(term.by->codes);
+    for (Margin& margin : term.margins) gather(margin.x);
+  }
+  if (sparse) gather(*sparse);
   for (Numbers* column : {&rows.y, &rows.weights, &rows.frequencies, &rows.trials, &rows.offset,
                           &rows.exposure, &rows.keep}) {
     gather(*column);

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from likely._types import Indices
-from likely.data.blocks import Coded
+from likely.data.blocks import Banded, Coded, CodedFactor, Sparse
 from likely.data.columns import Column
 from likely.data.design.model import Batch
 from likely.data.frames import Frame
@@ -35,16 +35,22 @@ def part_of(batch: Batch, chosen: Indices) -> Batch:
     """The design is cut and not computed again, which might round it differently."""
     frame, keep = Subset(batch.frame, chosen), None if batch.keep is None else batch.keep[chosen]
 
-    def cut(block: Any) -> Any:
-        if not isinstance(block, Coded):
-            return block[chosen]
-        factors = [each._replace(codes=each.codes[chosen]) for each in block.factors]
-        multiplier = None if block.multiplier is None else block.multiplier[chosen]
-        return block._replace(factors=factors, multiplier=multiplier)
-
-    if all(isinstance(block, np.ndarray | Coded) for block in batch.blocks):
-        blocks = list(map(cut, batch.blocks))
-    else:
+    if any(isinstance(block, Sparse) for block in batch.blocks):
         blocks = batch.model.encoder.blocks(frame, keep)
+    else:
+        blocks = [_cut(block, chosen) for block in batch.blocks]
     columns = {role: values[chosen] for role, values in batch.columns.items()}
     return Batch(batch.model, frame, blocks, columns, keep)
+
+
+def _cut(block: Any, chosen: Indices) -> Any:
+    if isinstance(block, Coded):
+        factors = [_cut(each, chosen) for each in block.factors]
+        return block._replace(factors=factors, multiplier=_cut(block.multiplier, chosen))
+    if isinstance(block, Banded):
+        margins = [each._replace(x=each.x[chosen]) for each in block.margins]
+        multiplier, by = _cut(block.multiplier, chosen), _cut(block.by, chosen)
+        return block._replace(margins=margins, multiplier=multiplier, by=by)
+    if isinstance(block, CodedFactor):
+        return block._replace(codes=block.codes[chosen])
+    return None if block is None else block[chosen]

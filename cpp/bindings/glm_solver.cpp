@@ -80,6 +80,27 @@ std::optional<PenaltyOptions> penalty_of(py::handle given, const Source& source,
   return own;
 }
 
+// The covariances between two terms, a row for each pair of levels, which leads it as one number.
+// Where a level meets many others they are small, and too many to keep.
+py::list pairs_of(const Shape& shape, const std::vector<Matrix>& covariances) {
+  constexpr Index kMostPerLevel = 16;
+  py::list tables;
+  for (std::size_t c = 0; shape.crossings && c < covariances.size(); ++c) {
+    const Crossing& crossing = (*shape.crossings)[c];
+    const Index first = shape.groups[crossing.first].levels,
+                second = shape.groups[crossing.second].levels;
+    const Matrix& own = covariances[c];
+    Matrix table(own.rows() <= kMostPerLevel * (first + second) ? own.rows() : 0, 1 + own.cols());
+    table.rightCols(own.cols()) = own.topRows(table.rows());
+    for (Index l = 0; l < first && table.rows() > 0; ++l) {
+      for (Index pair = crossing.starts[l]; pair < crossing.starts[l + 1]; ++pair)
+        table(pair, 0) = static_cast<double>(l * second + crossing.levels[pair]);
+    }
+    tables.append(array_of(std::move(table)));
+  }
+  return tables;
+}
+
 // The fields of Penalised in regression/maximum.py.
 py::dict penalised_fields(Solution& s) {
   Vector& coef = s.coef.values;
@@ -151,18 +172,22 @@ py::dict solve_model(const Source& source, const HeldFamily& family, py::handle 
   require(family->spec.parts.empty() || !(firth || options.penalty));
   require(options.separating.size() == 0 || options.separating.rows() == size);
   require(held.rows.rows() == held.targets.size() && (held.empty() || held.rows.cols() == size));
-  return fields_of(
-      without_gil([&] { return solve(WatchedSource(source, watcher), family.pointer, options); }),
-      !penalty.is_none());
+  Solution found =
+      without_gil([&] { return solve(WatchedSource(source, watcher), family.pointer, options); });
+  const py::list pairs = pairs_of(source.shape, found.effects_inverse.groups.pairs);
+  const py::dict fields = fields_of(std::move(found), !penalty.is_none());
+  if (!penalty.is_none()) fields["penalised"]["pairs"] = pairs;
+  return fields;
 }
 
 // What the fits share, and the fields in which each differs.
 py::tuple solve_penalised(const Source& source, const HeldFamily& family, py::handle watcher,
                           bool estimate_extras, py::handle strengths, double l1_ratio,
-                          py::handle scales, bool relative, double tolerance) {
-  const PathOptions options{vector_of(strengths), l1_ratio, vector_of(scales), relative,
-                            estimate_extras,      tolerance};
+                          py::handle scales, py::handle factors, bool relative, double tolerance) {
+  const PathOptions options{vector_of(strengths), l1_ratio,  vector_of(scales), relative,
+                            estimate_extras,      tolerance, vector_of(factors)};
   require(source.shape.groups.empty() && family->spec.parts.empty());
+  require(factors.is_none() || options.factors.size() == source.shape.columns);
   require(scales.is_none() || options.scales.size() == source.shape.columns);
   Path path = without_gil(
       [&] { return solve_path(WatchedSource(source, watcher), family.pointer, options); });
@@ -228,8 +253,8 @@ void bind(py::module_& module) {
              "estimate_extras"_a, "firth"_a, "separation_ruled_out"_a, "complete"_a, "wanted"_a,
              "start"_a, "separating"_a, "constraints"_a, "targets"_a, "penalty"_a);
   module.def("solve_path", &solve_penalised, "source"_a, "family"_a, py::kw_only(), "watcher"_a,
-             "estimate_extras"_a, "strengths"_a, "l1_ratio"_a, "scales"_a, "relative"_a,
-             "tolerance"_a);
+             "estimate_extras"_a, "strengths"_a, "l1_ratio"_a, "scales"_a, "factors"_a,
+             "relative"_a, "tolerance"_a);
   bind_parts(module, [](Solution s) { return fields_of(std::move(s)); });
   module.def("refine_least_squares", &refine);
   module.def("project_on_cone", &project);

@@ -101,6 +101,14 @@ def test_any_column_names_groups_and_a_new_level_has_no_code(levels):
         assert not 0 <= group.codes[3] < 3
 
 
+@pytest.mark.parametrize("declared", [False, True])
+def test_very_many_labels_keep_the_same_order(declared):
+    labels = [f"id{k}" for k in range(13_000)]
+    column = pd.Categorical(labels[:0:-1], labels) if declared else labels[:0:-1]
+    [group] = prepared("y ~ (1 | g)", {"y": np.zeros(12_999), "g": column}).model.groups
+    assert group.grouping.labels()[0].tolist() == (labels[1:] if declared else sorted(labels[1:]))
+
+
 def test_missing_groups_follow_the_missing_argument():
     data = DATA | {"b": [10, None, 30, 10, 30, 50], "x": [0, 1, 2, 3, 4, np.nan]}
     with pytest.raises(lk.InputError, match=r"b\[1\] is missing"):

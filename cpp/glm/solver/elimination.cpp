@@ -1,6 +1,7 @@
 #include "glm/solver/elimination.hpp"
 
 #include "base/parallel.hpp"
+#include "glm/solver/nesting.hpp"
 
 namespace likely::glm {
 namespace {
@@ -106,23 +107,44 @@ Elimination::Elimination(const Objective& objective, const Sums& sums, Matrix& m
     : columns_(objective.coordinates.dense()),
       dense_(matrix.rows()),
       crossings_(objective.shape().crossings) {
-  Index first = columns_, size = dense_;
+  Index first = columns_, eligible = 0;
   for (const Grouping& group : objective.shape().groups) {
     const Index q = group.width(), count = group.levels * q;
     const Matrix* root = objective.penalty ? objective.penalty->root(std::ssize(terms_)) : nullptr;
+    // Only a random term's blocks are sure to have an inverse.
+    eligible += root && eligible + 1 == std::ssize(terms_);
     terms_.push_back(
-        {group.levels, q, first, size, root ? *root : Matrix::Identity(q, q), root != nullptr});
+        {group.levels, q, first, 0, root ? *root : Matrix::Identity(q, q), root != nullptr});
     first += count;
-    if (terms_.size() > 1) size += count;
   }
+  const Nesting nesting = find_nesting(objective.shape(), dense_, eligible);
+  local_terms_ = nesting.local_terms;
+  Index size = dense_;
+  for (Index k = 0, others = std::ssize(terms_) - 1; k < others; ++k) {
+    Term& term = terms_[1 + (local_terms_ + k) % others];
+    term.place = std::exchange(size, size + term.levels * term.width);
+  }
+  size -= std::ssize(nesting.labels);
   matrix.conservativeResizeLike(Matrix::Zero(size, size));
-  add_other_terms(sums, matrix);
+  rest_ = Bordered(std::move(matrix), std::make_shared<BlockPattern>(nesting.labels));
+  add_other_terms(sums);
   factor_levels(sums);
-  const auto [levels, q] = std::pair(terms_[0].levels, terms_[0].width);
+  const Index q = terms_[0].width;
   y_ = with_dense(sums, 0);
   multiply(transposed(t_, q), y_, q);
   gather_pairs(sums);
+  subtract_first_term();
+  const double of_sets = rest_.eliminate();
+  log_determinant += of_sets;
+  matrix = std::move(rest_.corner);
+  // The caller learns from the complement that the information is not positive definite.
+  if (std::isnan(of_sets)) matrix = -Matrix::Identity(size, size);
+}
 
+void Elimination::subtract_first_term() {
+  const auto [levels, q] = std::pair(terms_[0].levels, terms_[0].width);
+  Matrix& matrix = rest_.corner;
+  const Index size = matrix.rows();
   const Index pieces = std::max<Index>(ceil_div(levels, kRun), 1);
   matrix.topLeftCorner(dense_, dense_) -=
       ordered_sum(pieces, workers_for(pieces), [&](Index piece, int) {
@@ -134,15 +156,17 @@ Elimination::Elimination(const Objective& objective, const Sums& sums, Matrix& m
         }
         return total;
       });
-  for (Index l = 0; l < levels && size > dense_; ++l) {
+  for (Index l = 0; l < levels && terms_.size() > 1; ++l) {
     if (l % 256 == 255) check_interrupt();
     for (Index a = 0; a < q; ++a) {
       const double* values = values_.col(a).data();
       for (Index i = starts_[l]; i < starts_[l + 1]; ++i) {
-        double* column = matrix.col(places_[i]).data();
+        double* column = rest_.head(places_[i]);
         for (Index j = 0; j < dense_; ++j) column[j] -= values[i] * y_(l, a * dense_ + j);
-        for (Index j = starts_[l]; j < starts_[l + 1]; ++j)
+        for (Index j = splits_[l]; j < starts_[l + 1]; ++j)
           column[places_[j]] -= values[i] * values[j];
+        for (Index j = starts_[l]; i < splits_[l] && j < splits_[l]; ++j)
+          rest_(places_[j], places_[i]) -= values[i] * values[j];
       }
     }
   }
@@ -163,18 +187,17 @@ Matrix Elimination::with_dense(const Sums& sums, Index f) const {
   return stack;
 }
 
-void Elimination::add_other_terms(const Sums& sums, Matrix& matrix) const {
+void Elimination::add_other_terms(const Sums& sums) {
   for (Index f = 1; f < std::ssize(terms_); ++f) {
     const auto& [levels, q, first, place, root, random] = terms_[f];
     const Matrix dense = times(repeated(root.transpose(), levels), with_dense(sums, f), q);
     const Matrix own =
         between(root.transpose(), own_blocks(sums.groups.terms[f], q), root.transpose());
     for (Index a = 0; a < q; ++a) {
-      matrix.block(0, place + a * levels, dense_, levels) =
-          dense.middleCols(a * dense_, dense_).transpose();
-      for (Index b = 0; b < q; ++b) {
-        matrix.block(place + a * levels, place + b * levels, levels, levels).diagonal() =
-            own.col(a * q + b).array() + (random && a == b);
+      for (Index l = 0, i = place + a * levels; l < levels; ++l, ++i) {
+        for (Index j = 0; j < dense_; ++j) rest_(j, i) = dense(l, a * dense_ + j);
+        for (Index b = 0; b < q; ++b)
+          rest_(i, place + b * levels + l) = own(l, a * q + b) + (random && a == b);
       }
     }
   }
@@ -188,7 +211,7 @@ void Elimination::add_other_terms(const Sums& sums, Matrix& matrix) const {
         for (Index pair = crossing.starts[l]; pair < crossing.starts[l + 1]; ++pair) {
           const Index i = one.place + e / other.width * one.levels + l;
           const Index j = other.place + e % other.width * other.levels + crossing.levels[pair];
-          matrix(i, j) = matrix(j, i) = stack(pair, e);
+          rest_(i, j) = rest_(j, i) = stack(pair, e);
         }
       }
     }
@@ -231,7 +254,11 @@ void Elimination::gather_pairs(const Sums& sums) {
         between(Matrix::Identity(q, q), sums.groups.pairs[c], terms_[c + 1].root.transpose());
     stacks.push_back(times(by_pair(transposed(t_, q), crossing), half, q));
     for (Index l = 0; l <= levels; ++l) starts_[l] += crossing.starts[l] * terms_[c + 1].width;
+    if (c < local_terms_) splits_ = starts_;
   }
+  // So far the splits count local entries alone.
+  splits_.resize(levels + 1);
+  for (Index l = 0; l < levels; ++l) splits_[l] = starts_[l] + splits_[l + 1] - splits_[l];
   places_.resize(starts_.back());
   values_.resize(starts_.back(), q);
   for (Index l = 0; l < levels; ++l) {
@@ -263,7 +290,7 @@ Vector Elimination::solve(const Vector& gradient, const Cholesky& rest) const {
   }
   for (Index j = 0; j < q * dense_; ++j) x[j % dense_] -= y_.col(j).dot(own.col(j / dense_));
   each_value([&](Index l, Index a, Index place, double value) { x[place] -= value * own(l, a); });
-  x = rest.solve(std::move(x));
+  x = rest_.solve(std::move(x), [&](Vector shared) { return rest.solve(std::move(shared)); });
   for (Index j = 0; j < q * dense_; ++j) own.col(j / dense_) -= x[j % dense_] * y_.col(j);
   each_value([&](Index l, Index a, Index place, double value) { own(l, a) -= value * x[place]; });
 
@@ -279,9 +306,10 @@ Vector Elimination::solve(const Vector& gradient, const Cholesky& rest) const {
 
 // With B the eliminated rows times the inverse, a level's block is T (I + B Y') T', and its entries
 // with the rest are -T B.
-SelectedInverse Elimination::select(const Matrix& rest) const {
+SelectedInverse Elimination::select(Matrix of_rest) const {
   const Index levels = terms_[0].levels, q = terms_[0].width;
-  SelectedInverse out{rest.topLeftCorner(dense_, dense_)};
+  Bordered rest = rest_.inverse(std::move(of_rest));
+  SelectedInverse out{rest.corner.topLeftCorner(dense_, dense_)};
   Matrix b(levels, q * dense_), b_values(values_.rows(), q);
   Matrix middle = repeated(Matrix::Identity(q, q), levels);
   parallel_for(ceil_div(levels, kRun / 8), [&](Index piece) {
@@ -292,13 +320,15 @@ SelectedInverse Elimination::select(const Matrix& rest) const {
       for (Index l = first; l < first + count && !starts_.empty(); ++l) {
         const double* values = values_.col(a).data();
         for (Index i = starts_[l]; i < starts_[l + 1]; ++i) {
-          const double* column = rest.col(places_[i]).data();
+          const double* column = rest.head(places_[i]);
           double total = 0;
           for (Index j = 0; j < dense_; ++j) {
             b(l, a * dense_ + j) += values[i] * column[j];
             total += y_(l, a * dense_ + j) * column[j];
           }
-          for (Index j = starts_[l]; j < starts_[l + 1]; ++j)
+          for (Index j = starts_[l]; j < splits_[l]; ++j)
+            total += values[j] * rest(places_[j], places_[i]);
+          for (Index j = splits_[l]; j < starts_[l + 1]; ++j)
             total += values[j] * column[places_[j]];
           b_values(i, a) = total;
           for (Index c = 0; c < q; ++c) middle(l, a * q + c) += total * values_(i, c);
@@ -324,11 +354,9 @@ SelectedInverse Elimination::select(const Matrix& rest) const {
     const Index w = term.width;
     Matrix dense(term.levels, w * dense_), own(term.levels, w * w);
     for (Index a = 0; a < w; ++a) {
-      const Index place = term.place + a * term.levels;
-      dense.middleCols(a * dense_, dense_) = rest.block(place, 0, term.levels, dense_);
-      for (Index e = 0; e < w; ++e) {
-        own.col(a * w + e) =
-            rest.block(place, term.place + e * term.levels, term.levels, term.levels).diagonal();
+      for (Index l = 0, i = term.place + a * term.levels; l < term.levels; ++l, ++i) {
+        for (Index j = 0; j < dense_; ++j) dense(l, a * dense_ + j) = rest(j, i);
+        for (Index e = 0; e < w; ++e) own(l, a * w + e) = rest(i, term.place + e * term.levels + l);
       }
     }
     add_term(term, times(repeated(term.root, term.levels), dense, w), own);

@@ -181,6 +181,7 @@ def solve_path(
     strengths: Floats,
     l1_ratio: float,
     scales: Floats | None,
+    factors: Floats | None,
     relative: bool,
     tolerance: float,
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]: ...

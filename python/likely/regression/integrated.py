@@ -65,13 +65,15 @@ def _check(prepared: Prepared, part: str, prior: Any, method: str) -> None:
     if len(groups) > 1 and not model.in_memory:
         terms = f"two random terms ({groups[0].term.label} and {groups[1].term.label})"
         raise refuse_pair(terms, "data read in batches", "Load the columns into memory.")
-    dense = len(model.encoder.names) + sum(each.count * len(each.names) for each in groups[1:])
-    if dense > MOST_COEFFICIENTS:
-        raise InputError(
-            f"Beside {groups[0].term.label}, which may have any size, the model has {dense:,} "
-            f"coefficients and effects, and the limit is {MOST_COEFFICIENTS:,}. Pool the rare "
-            f"levels of {groups[1].term.name!r}, or leave it out."
-        )
+
+
+def _too_crossed(model: Model) -> InputError:
+    largest, second, *_ = (each.term for each in model.groups)
+    return InputError(
+        f"Beside {largest.label} and nested terms, which may have any size, the limit is "
+        f"{MOST_COEFFICIENTS:,} crossed effects. Pool the rare levels of {second.name!r}, or leave "
+        "it out."
+    )
 
 
 class _Solver:
@@ -99,7 +101,10 @@ class _Solver:
     def solve(
         self, dispersion: float = 1.0, curve: Curve | None = None, start: Floats | None = None
     ) -> Maximum:
-        maximum = maximise(self.problem(dispersion, curve), start)
+        try:
+            maximum = maximise(self.problem(dispersion, curve), start)
+        except OverflowError:
+            raise _too_crossed(self.rows.model) from None
         if self.rows.model.groups and maximum.status in ("infeasible", "failed"):
             explain_failure(self.rows, self.family)
         return require_found(maximum, self.family)

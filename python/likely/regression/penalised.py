@@ -164,7 +164,7 @@ def solve_path(
             strengths=strengths,
             l1_ratio=l1_ratio,
             scales=scales,
-            **({} if factors is None else {"factors": factors}),
+            factors=factors,
             relative=relative,
             tolerance=tolerance,
         )

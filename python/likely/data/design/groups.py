@@ -275,7 +275,13 @@ def _levels(variable: Variable, seen: _Seen) -> Levels:
         raise InputError(f"{variable.text} names groups, but it is missing in every row.")
     if isinstance(seen, np.ndarray):
         return Levels(seen)
-    found = arrange(seen, variable.label)[0]
+    if len(seen.occurs) <= MOST_COEFFICIENTS or type(seen.kind) is not Factor:
+        found = arrange(seen, variable.label)[0]
+    elif not seen.orders and set(map(type, seen.occurs)) == {str}:
+        # So many labels are identifiers, and a search for slips in them would outlast the fit.
+        return Levels(sorted(seen.occurs))
+    else:
+        found = [level for level in seen.in_order() if seen.occurs[level]]
     if len({isinstance(level, str) for level in found}) > 1:
         texts = {level for level in found if isinstance(level, str)}
         if any(str(level) in texts for level in found if not isinstance(level, str)):

@@ -24,6 +24,7 @@ SECTIONS = {
     "bench_likelihoods": "Ordinal, zero-inflated, beta and Tweedie regression",
     "bench_many_fits": "Matched sets, fits by group and the bootstrap",
     "bench_effects": "Average effects",
+    "bench_mixed": "Random effects",
     "bench_large_data": "Data larger than memory",
     "bench_distributions": "Distributions",
     "bench_neighbors": "Neighbours and distances",
@@ -32,7 +33,7 @@ SECTIONS = {
     "bench_plots": "Plots",
 }
 PACKAGES = (
-    "numpy scipy pandas polars pyarrow scikit-learn statsmodels glum rustystats dask "
+    "numpy scipy pandas polars pyarrow scikit-learn statsmodels glum rustystats gpboost dask "
     "dask-glm pykdtree napf faiss-cpu dcor"
 )
 INTRODUCTION = """\

@@ -23,6 +23,7 @@ theme:
 extra_css: [site.css]
 
 markdown_extensions:
+  - md_in_html
   - pymdownx.highlight
   - pymdownx.superfences
   - toc:

@@ -81,7 +81,7 @@ def test_parquet(record, folder):
     scan = min(scan, best_time(read))
     record(
         f"Poisson 100M from Parquet, 133 coefficients: {seconds:.1f} s, which is "
-        f"{seconds / scan:.1f} plain pyarrow scans of {scan:.1f} s (limit 6)"
+        f"{seconds / scan:.1f} plain pyarrow scans of {scan:.1f} s (limit 4)"
     )
     record(
         f"Peak memory of that process: {peak:.0f} MB (limit 1,000), against {small_peak:.0f} MB "
@@ -98,7 +98,7 @@ def test_parquet(record, folder):
         f"{seconds + 4 * 2000 * 1e-3:.0f} s. That is the time above, plus a millisecond of "
         "scheduling for each file in each of four passes, if storage is as fast as cached files"
     )
-    assert seconds < 6 * scan
+    assert seconds < 4 * scan
     assert peak < min(1000, 1.2 * small_peak)
 
 

@@ -10,12 +10,13 @@ from collections import defaultdict
 import pytest
 
 import likely as lk
+from likely._native import core
 from outcomes import THREADS, Outcome, Results
 
 # Peers to leave out for a quicker run, by the start of their names and between commas.
 SKIPPED = tuple(filter(None, os.environ.get("LIKELY_BENCH_SKIP", "").split(",")))
 # Each contender is repeated for about this long, and its best time counts.
-SECONDS = 0.7
+SECONDS = 0.4
 
 
 # By benchmark file.
@@ -52,6 +53,16 @@ def best_time(job):
     return min(first, *(_timed(job)[0] for _ in range(_rounds(first))))
 
 
+def serial_share(job):
+    """The share of the job's work that ran on one thread, Python included, at best of three."""
+    shares = []
+    for _ in range(3):
+        before, seconds = core.shared_seconds(), _timed(job)[0]
+        shared = core.shared_seconds() - before
+        shares.append((seconds - shared) / (seconds - shared + THREADS * shared))
+    return min(shares)
+
+
 @pytest.fixture
 def race(benchmark, request):
     """Time `ours` against `peers`, and fail if the fastest that agrees is within `floor` of it.
@@ -70,6 +81,7 @@ def race(benchmark, request):
         benchmark.pedantic(ours, rounds=max(_rounds(seconds), 3))
         best = benchmark.stats.stats.min
         outcome = Outcome(problem, best, floor, note(best) if note else "", headline)
+        outcome.serial = serial_share(ours) if headline else None
         for name, jobs in peers.items():
             if name.startswith(SKIPPED):
                 continue

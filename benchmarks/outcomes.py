@@ -14,6 +14,10 @@ def duration(seconds):
     return f"{float(f'{seconds * scale:.3g}'):g} {unit}"
 
 
+def table(head, rows):
+    return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])
+
+
 @dataclass
 class Outcome:
     problem: str
@@ -25,10 +29,21 @@ class Outcome:
     #: Peers that were already far behind at a setting too loose to agree.
     unfinished: dict[str, float] = field(default_factory=dict)
     disagreed: list[str] = field(default_factory=list)
+    #: Of a headline: the share of our work that ran on one thread.
+    serial: float | None = None
 
     @property
     def ratio(self):
         return min(self.peers.values(), default=float("nan")) / self.ours
+
+    @property
+    def is_loss(self):
+        return self.ratio < max(self.floor or 0, 1)
+
+    def on_cores(self, cores):
+        """Our seconds by Amdahl's law."""
+        serial = self.serial
+        return self.ours * (serial + (1 - serial) / cores) / (serial + (1 - serial) / THREADS)
 
     def cells(self):
         ranked = sorted(self.peers.items(), key=lambda peer: peer[1])
@@ -37,9 +52,8 @@ class Outcome:
         peers += [f"{name} disagrees" for name in self.disagreed]
         ratio = f"{self.ratio:.{2 if self.ratio < 2 else 1 if self.ratio < 20 else 0}f}x"
         ratio = f"{self.ratio:.2g}x" if self.ratio < 0.1 else ratio
-        short = self.floor and self.ratio < self.floor
-        floor = f"{self.floor:.2g}x" if self.floor else ""
-        ratio = f"**{ratio}**" if short or self.ratio < 1 else ratio
+        floor = f"{self.floor:.3g}x" if self.floor else ""
+        ratio = f"**{ratio}**" if self.is_loss else ratio
         return [self.problem, duration(self.ours), ratio, floor, ", ".join(peers), self.note]
 
 
@@ -50,10 +64,10 @@ class Results:
 
     def markdown(self):
         head = ["Problem", "likely", "Ratio", "Floor", "Peers, fastest first", "Our time is"]
-        rows = [head, ["---"] * len(head), *(outcome.cells() for outcome in self.outcomes)]
         width = len(head) if any(outcome.note for outcome in self.outcomes) else -1
-        table = [f"| {' | '.join(row[:width])} |" for row in rows] if self.outcomes else []
-        return "\n".join([*table, "", *(f"- {fact}" for fact in self.facts)]).strip()
+        rows = [outcome.cells()[:width] for outcome in self.outcomes]
+        facts = (f"- {fact}" for fact in self.facts)
+        return "\n".join([table(head[:width], rows) if rows else "", "", *facts]).strip()
 
     def save(self, name):
         FOLDER.mkdir(exist_ok=True)

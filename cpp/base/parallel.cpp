@@ -4,6 +4,8 @@
 #include <condition_variable>
 #include <exception>
 
+#include "base/shared_time.hpp"
+
 #if !defined(_WIN32)
 #include <pthread.h>
 #endif
@@ -38,6 +40,7 @@ struct Job {
 };
 
 std::atomic<int> limit = 1;
+std::atomic<Clock::rep> shared_ticks = 0;
 void (*interrupt_hook)() = nullptr;
 thread_local const Job* current_job = nullptr;
 thread_local bool is_helper = false;
@@ -71,9 +74,11 @@ class Pool {
   // False if another loop holds the pool.
   bool try_run(Job& job) {
     if (taken_.exchange(true)) return false;
+    const auto start = Clock::now();
     open(job);
     job.work(0);
     close(job);
+    shared_ticks += (Clock::now() - start).count();
     taken_ = false;
     return true;
   }
@@ -151,6 +156,9 @@ Pool* pool = [] {
 
 void set_thread_limit(int value) { limit = value; }
 int thread_limit() { return limit; }
+double shared_seconds() {
+  return std::chrono::duration<double>(Clock::duration(shared_ticks.load())).count();
+}
 void set_interrupt_hook(void (*hook)()) { interrupt_hook = hook; }
 
 void check_interrupt() {

@@ -14,17 +14,20 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from likely._native import LEVEL
-from outcomes import THREADS, Results, duration
+from outcomes import THREADS, Results, duration, table
 
 HERE = Path(__file__).parent
 DOCS = HERE.parent / "docs"
 SECTIONS = {
     "bench_glm": "GLM fits",
-    "bench_glm_inference": "GLM inference and penalty paths",
-    "bench_likelihoods": "Ordinal, zero-inflated, beta and Tweedie regression",
-    "bench_many_fits": "Matched sets, fits by group and the bootstrap",
-    "bench_effects": "Average effects",
+    "bench_glm_inference": "GLM inference",
+    "bench_penalties": "Ridge, lasso and elastic net",
+    "bench_smooths": "Smooths",
     "bench_mixed": "Random effects",
+    "bench_absorbed": "Absorbed effects",
+    "bench_likelihoods": "Further likelihoods",
+    "bench_many_fits": "Matched sets and many fits",
+    "bench_effects": "Average effects",
     "bench_large_data": "Data larger than memory",
     "bench_distributions": "Distributions",
     "bench_neighbors": "Neighbours and distances",
@@ -33,13 +36,31 @@ SECTIONS = {
     "bench_plots": "Plots",
 }
 PACKAGES = (
-    "numpy scipy pandas polars pyarrow scikit-learn statsmodels glum rustystats gpboost dask "
-    "dask-glm pykdtree napf faiss-cpu dcor"
+    "numpy scipy pandas polars pyarrow scikit-learn statsmodels glum rustystats edi-kernels "
+    "gpboost fereg dask dask-glm pykdtree napf faiss-cpu dcor"
 )
-INTRODUCTION = """\
+PAGE = """\
 # Benchmarks
 
 ![How many times faster likely is than the fastest peer, on the headline problems](benchmarks.png)
+
+Each ratio is the fastest peer's time over ours, on {threads} threads. Our times include input
+checks and, for fits, standard errors.
+
+## Headlines
+
+{headlines}
+
+"On one thread" is the share of our work that no second thread helps with, Python included. The last
+column is an estimate from that share, by Amdahl's law. It ignores memory bandwidth, which limits
+the fits that are within a few reads of their data.
+
+## Losses
+
+Here a peer is faster, or we are below the floor that the suite sets. Calls of under a millisecond
+are only in the [full tables](#all-results).
+
+{losses}
 
 ## Method
 
@@ -49,12 +70,11 @@ python benchmarks/publish.py              # runs everything, and rewrites this p
 python -m pytest benchmarks/bench_glm.py  # prints the table of one file
 ```
 
-Each ratio is the fastest peer's time over ours, both the best of several runs in one process on
-{threads} threads. A peer counts only if its answer agrees with ours, and is timed at its loosest
-setting that does; "over" marks one that was far behind before it agreed.
-Our times include input checks and, for fits, standard errors. A floor is the
-least ratio that the suite accepts, and a ratio in bold is below its floor or below 1. The last
-column, where there is one, gives our time in units of what the memory or the arithmetic allows.
+Each time is the best of several runs, or one run of a peer that is slow or in another process. A
+peer counts only if its answer agrees with ours. It is timed at its loosest setting that does, and
+"over" marks one that was far behind before it agreed. A floor is the least ratio that the suite
+accepts. A ratio in bold is below its floor or below 1. "Our time is" gives our time in units of
+what the memory or the arithmetic allows.
 
 `LIKELY_BENCH_THREADS` sets the threads, and `LIKELY_BENCH_SKIP=statsmodels,glum` leaves peers out.
 Unset `OPENBLAS_CORETYPE` and `OPENBLAS_L2_SIZE`, which slow the peers. The suite needs Linux, and
@@ -62,19 +82,19 @@ uses R if it is installed.
 
 {machine}
 
-## Stronger peers
+## All results
 
-The suite lacks the strongest peers of two problems, so its ratios for them, in the tables and in
-the chart, overstate our lead. These times come from a separate race, on 2 cores with AVX2 and
-correlated columns. A path has 100 penalties down to 0.01 of the largest, and adelie ran at a
-tolerance of 1e-9. R's glmnet is missing from the suite too.
+{sections}
+"""
+SECTION = """\
+<details markdown>
+<summary>{title}</summary>
 
-| Problem | likely | Peer | Ratio |
-| --- | --- | --- | --- |
-| Logistic 1,000 x 5 | 135 µs | edi-kernels 185 µs | 1.4x |
-| Lasso path, logistic 150,000 x 80 | 1.7 s | adelie 3.1 s | 1.8x |
-| Lasso path, logistic 3,000 x 1,500 | 4.5 s | adelie 2.9 s | **0.64x** |
-| Lasso path, gaussian 400 x 12,000 | 1.3 s | adelie 0.37 s | **0.28x** |
+{about}
+
+{results}
+
+</details>
 """
 
 
@@ -108,6 +128,33 @@ def draw(outcomes):
     figure.savefig(DOCS / "benchmarks.png", dpi=100)
 
 
+def brief(outcome):
+    fastest = min(outcome.peers, key=outcome.peers.get)
+    problem, ours, ratio, floor, *_ = outcome.cells()
+    return [problem, ours, f"{fastest} {duration(outcome.peers[fastest])}", ratio, floor]
+
+
+def page(results, outcomes, headlines):
+    head = ["Problem", "likely", "Fastest peer", "Ratio", "Floor"]
+    scaling = [[*brief(o), f"{o.serial:.0%}", duration(o.on_cores(16))] for o in headlines]
+    losses = sorted((o for o in outcomes if o.is_loss and o.ours > 1e-3), key=lambda o: o.ratio)
+    sections = [
+        SECTION.format(
+            title=title,
+            about=ast.get_docstring(ast.parse((HERE / f"{name}.py").read_text("utf-8"))),
+            results=results[name].markdown(),
+        )
+        for name, title in SECTIONS.items()
+    ]
+    return PAGE.format(
+        threads=THREADS,
+        headlines=table([*head, "On one thread", "On 16 cores (estimate)"], scaling),
+        losses=table(head, map(brief, losses)),
+        machine=machine(),
+        sections="\n".join(sections).rstrip(),
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -119,14 +166,10 @@ def main():
     for name in SECTIONS if only is None else only:
         subprocess.run([sys.executable, "-m", "pytest", HERE / f"{name}.py"], env=environment)
 
-    parts, headlines = [INTRODUCTION.format(threads=THREADS, machine=machine())], []
-    for name, title in SECTIONS.items():
-        results = Results.load(name)
-        about = ast.get_docstring(ast.parse((HERE / f"{name}.py").read_text("utf-8")))
-        parts.append(f"## {title}\n\n{about}\n\n{results.markdown()}\n")
-        headlines += [outcome for outcome in results.outcomes if outcome.headline]
-    (DOCS / "benchmarks.md").write_text("\n".join(parts), "utf-8")
-
+    results = {name: Results.load(name) for name in SECTIONS}
+    outcomes = [outcome for each in results.values() for outcome in each.outcomes]
+    headlines = [outcome for outcome in outcomes if outcome.headline]
+    (DOCS / "benchmarks.md").write_text(page(results, outcomes, headlines), "utf-8")
     draw(headlines)
 
 

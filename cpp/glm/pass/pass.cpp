@@ -145,7 +145,9 @@ class Summer {
     if (request_.margin > 0) measure_shortfall();
     if (request_.barrier > 0) add_barrier();
     add_totals(b.eta[0], sums.fit);
-    if (request_.weighting != Weighting::none && plan_.family.outcomes() == 1) {
+    // Only a family of one mean and one predictor can have a dispersion.
+    const bool single = plan_.family.outcomes() == 1 && plan_.predictors == 1;
+    if (request_.weighting != Weighting::none && single) {
       terms_.pearson(0, b.scratch);
       sums.pearson += total(b.scratch);
     }

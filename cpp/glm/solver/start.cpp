@@ -94,6 +94,10 @@ Point null_start(Objective& objective, bool estimate_extras, Weighting weighting
       coef[part.first] = intercepts[a];
     ++a;
   }
+  // These have no bounds on their predictors, and no guess of their extras from a first pass.
+  if (!family->spec.parts.empty()) {
+    return objective.at(with_extras(*family, coef, estimate_extras), weighting);
+  }
   Point point = objective.at(coef, weighting);
   if (bounded && !point.valid()) {
     const auto inside =

@@ -68,8 +68,8 @@ class Joined:
             len(part.encoder.names) - part.encoder.parametric for part in parts
         )
         self.terms = {
-            part.prefix + label: range(span.start + part.shift, span.stop + part.shift)
-            for part in parts
+            part.prefix + label: range(span.start + shift, span.stop + shift)
+            for part, shift in [(part, part.shift) for part in parts]
             for label, span in part.encoder.terms.items()
         }
 

@@ -258,7 +258,10 @@ void check(const Rows& rows, const Request& request) {
     const Index q = rows.groups[f].width();
     require(tables[f].rows() == rows.groups[f].levels && tables[f].cols() == q * (p + q));
   }
-  require(request.separating.size() == 0 || (request.separating.rows() == size && rows.y));
+  const Index length = request.separating.rows();
+  require(
+      request.separating.size() == 0 ||
+      (rows.y && (length == size || (size == p && length == size + count_effects(rows.groups)))));
   const bool square =
       request.inverse.rows() >= size && request.inverse.cols() == request.inverse.rows();
   require(square || request.inverse.size() == 0);

@@ -115,10 +115,24 @@ py::dict penalised_fields(Solution& s) {
                   "tables"_a = arrays_of(std::move(s.effects_inverse.groups.terms)));
 }
 
+// The first fields of Absorbed there.
+py::dict absorbed_fields(const Solution& s) {
+  const Vector& coef = s.coef.values;
+  const Identification& known = s.identification;
+  const Index count = s.coordinates.effects;
+  const bool is_known = known.open.size() > 0;
+  return py::dict("effects"_a = array_of(Vector(coef.tail(std::min(count, coef.size())))),
+                  "rank"_a = is_known ? known.rank : count, "hidden"_a = known.hidden,
+                  "set_counts"_a = known.set_counts,
+                  "open"_a = array_of(is_known ? known.open : Vector::Zero(count)));
+}
+
 // The fields of Maximum there.
-py::dict fields_of(Solution s, bool penalised = false) {
+py::dict fields_of(Solution s, bool penalised = false, bool absorbed = false) {
   Coordinates& own = s.coordinates;
+  const py::object effects = absorbed ? py::object(absorbed_fields(s)) : py::none();
   const py::object more = penalised ? py::object(penalised_fields(s)) : py::none();
+  if (absorbed) s.coef.values.conservativeResize(std::min(own.dense(), s.coef.values.size()));
   Vector estimates = s.coef.values;
   for (Index j = 0; j < estimates.size(); j += own.columns)
     uncentre(own.basis, estimates.data() + j);
@@ -144,7 +158,8 @@ py::dict fields_of(Solution s, bool penalised = false) {
           std::vector<double>(s.extra_information.begin(), s.extra_information.end()),
       "rows"_a = s.response.rows, "nobs"_a = s.response.nobs, "weight"_a = s.response.weight,
       "constant"_a = s.constant, "response_fingerprint"_a = s.response.fingerprint,
-      "fingerprint"_a = s.fingerprint, "passes"_a = s.passes, "penalised"_a = more);
+      "fingerprint"_a = s.fingerprint, "passes"_a = s.passes, "penalised"_a = more,
+      "absorbed"_a = effects);
 }
 
 py::dict solve_model(const Source& source, const HeldFamily& family, py::handle watcher,
@@ -166,16 +181,21 @@ py::dict solve_model(const Source& source, const HeldFamily& family, py::handle 
   require(wanted.empty() || std::ssize(wanted) == size);
   const Index given = options.start.values.size();
   require(given == 0 || given == size || given == size + count_effects(source.shape.groups));
-  require(source.shape.groups.empty() || options.penalty);
+  const bool absorbed = absorbs(source.shape, options);
+  for (const Grouping& term : absorbed ? source.shape.groups : std::span<const Grouping>()) {
+    require(term.width() == 1 && !term.values[0] && !source.shape.intercept);
+    require(family->width() == 1 && !firth);
+  }
   require(source.shape.groups.size() < 2 || source.in_memory());
   require(!(firth && options.penalty));
   require(family->spec.parts.empty() || !(firth || options.penalty));
-  require(options.separating.size() == 0 || options.separating.rows() == size);
+  require(options.separating.size() == 0 ||
+          options.separating.rows() == size + absorbed * count_effects(source.shape.groups));
   require(held.rows.rows() == held.targets.size() && (held.empty() || held.rows.cols() == size));
   Solution found =
       without_gil([&] { return solve(WatchedSource(source, watcher), family.pointer, options); });
   const py::list pairs = pairs_of(source.shape, found.effects_inverse.groups.pairs);
-  const py::dict fields = fields_of(std::move(found), !penalty.is_none());
+  const py::dict fields = fields_of(std::move(found), !penalty.is_none(), absorbed);
   if (!penalty.is_none()) fields["penalised"]["pairs"] = pairs;
   return fields;
 }

@@ -75,6 +75,7 @@ from likely.neighbors.knn import (
 from likely.neighbors.pairwise import DistanceSummary, distance_summary, pairwise_distances
 from likely.neighbors.tree import KDTree
 from likely.pickling import restore
+from likely.regression.absorbed.fit import AbsorbedFit, AbsorbedLinearFit
 from likely.regression.api import glm, lm
 from likely.regression.fit import GLMFit
 from likely.regression.inference.marginal_means import MarginalMeans
@@ -96,6 +97,8 @@ __version__ = VERSION
 
 
 __all__ = [
+    "AbsorbedFit",
+    "AbsorbedLinearFit",
     "AliasWarning",
     "Bernoulli",
     "Beta",

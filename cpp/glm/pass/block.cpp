@@ -49,7 +49,8 @@ Plan::Plan(const Rows& data, const Request& asked)
     coef = in_slots(layout, request.coef.data(), predictors, centred);
   }
   if (reads_design) {
-    const Matrix& directions = request.separating;
+    const Index size = std::min(request.separating.rows(), p * predictors);
+    const Matrix directions = request.separating.topRows(size);
     separating = in_slots(layout, directions.data(), predictors * directions.cols(), true);
   }
   if (request.predictor == Predictor::response ||
@@ -192,6 +193,10 @@ Index Block::mask() {
   for (Index c = 0; c < std::ssize(moves_); ++c) {
     std::fill_n(moves_[c].values, padded, 0.0);
     tile.add_product(plan.separating.col(c).data(), moves_[c]);
+    const Index p = plan.layout.design.columns;
+    if (groups && plan.request.separating.rows() > p) {
+      groups->add_product(plan.request.separating.col(c).data() + p, moves_[c]);
+    }
   }
   const Index count = terms->exclude(moves_);
   find_skipped();

@@ -5,6 +5,7 @@
 #include "base/elementary.hpp"
 #include "glm/pass/parts.hpp"
 #include "glm/pass/summary.hpp"
+#include "linalg/absorb/factors.hpp"
 
 namespace likely::glm {
 namespace {
@@ -23,8 +24,9 @@ void operator+=(Totals& to, const Totals& other) {
 // each pair of predictors.
 class Summer {
  public:
-  explicit Summer(const Plan& plan)
-      : plan_(plan),
+  Summer(const Plan& plan, double* row_weights)
+      : row_weights_(row_weights),
+        plan_(plan),
         request_(plan.request),
         k_(plan.varying),
         m_(plan.predictors - plan.varying + plan.extras),
@@ -39,7 +41,7 @@ class Summer {
     sums.border.setZero(first_extra_ + m_, m_);
     if (request_.summarise) sums.class_weights.setZero(plan_.family.spec.classes);
     if (request_.gauge) sums.magnitudes.setZero(slots_);
-    if (request_.weighting != Weighting::none) {
+    if (request_.weighting != Weighting::none && !row_weights_) {
       sums.information.setZero(plan_.layout.gram_size, k_ * (k_ + 1) / 2);
       if (block_.groups) sums.groups = block_.groups->zeros();
     }
@@ -52,6 +54,7 @@ class Summer {
  private:
   void add_tile(RowRange rows, Sums& sums) {
     if (!block_.load_response(rows)) {
+      if (row_weights_) std::fill_n(row_weights_ + rows.first, rows.count, kNaN);
       sums.response.bad += block_.bad_weight;
       return;
     }
@@ -69,6 +72,10 @@ class Summer {
     if (request_.gauge) block_.tile.raise_magnitudes(sums.magnitudes.data());
     if (request_.measure) sums.fingerprint += fingerprint(block_);
     predict();
+    if (row_weights_) {
+      std::fill_n(row_weights_ + rows.first, rows.count, kSetAside);
+      for (const Index i : block_.skipped) row_weights_[rows.first + i] = kNaN;
+    }
     sums.masked += static_cast<double>(block_.mask());
     if (std::ssize(block_.skipped) == rows.count) return;
     if (request_.predictor != Predictor::absent) add_fit(sums);
@@ -276,7 +283,12 @@ class Summer {
       for (Index b = formed ? 0 : k_; b <= a; ++b) {
         const double* w = weights(a, b);
         if (!w) continue;
-        if (a < k_) {
+        if (a < k_ && row_weights_) {
+          double* out = row_weights_ + block_.rows.first;
+          // Adding 0 clears the sign that marks a row as set aside.
+          for (Index i = 0; i < block_.rows.count; ++i)
+            out[i] = block_.w[i] != 0 ? w[i] + 0.0 : out[i];
+        } else if (a < k_) {
           block_.tile.add_gram(w, sums.information.col(a * (a + 1) / 2 + b).data());
           if (block_.groups) block_.groups->add_gram(block_.tile, w, sums.groups);
         } else if (b < k_) {
@@ -288,6 +300,7 @@ class Summer {
     }
   }
 
+  double* row_weights_;
   const Plan& plan_;
   const Request& request_;
   Index k_, m_, slots_, first_extra_;
@@ -365,7 +378,12 @@ static Sums sum_rows(const Rows& rows, const Request& request) {
   Plan plan(rows, request);
   const Layout& layout = plan.layout;
   const Index k = plan.varying, m = plan.predictors - k + plan.extras;
-  const Index grams = request.weighting == Weighting::none ? 0 : k * (k + 1) / 2;
+  std::shared_ptr<Buffer<double>> weights;
+  if (request.row_weights && request.weighting != Weighting::none) {
+    weights = std::make_shared<Buffer<double>>(long_buffer<double>(rows.design.rows));
+  }
+  double* const row_weights = weights ? weights->data() : nullptr;
+  const Index grams = request.weighting == Weighting::none || weights ? 0 : k * (k + 1) / 2;
   Index cells = grams * layout.gram_size + k * layout.slots() + plan.effects;
   double cost = k * layout.row_cost + (grams + std::ssize(plan.forms)) * layout.gram_cost;
   if (plan.effects > 0) {
@@ -377,8 +395,9 @@ static Sums sum_rows(const Rows& rows, const Request& request) {
 
   const int workers = workers_for(plan.pieces());
   PerThread<Summer> summers(workers);
-  Sums sums = ordered_sum(plan.pieces(), workers,
-                          [&](Index piece, int worker) { return summers(worker, plan)(piece); });
+  Sums sums = ordered_sum(plan.pieces(), workers, [&](Index piece, int worker) {
+    return summers(worker, plan, row_weights)(piece);
+  });
   from_slots(layout, sums.score, k);
   from_slots(layout, sums.border, k);
   if (request.gauge) {
@@ -389,7 +408,9 @@ static Sums sum_rows(const Rows& rows, const Request& request) {
   for (Index e = 0, first = sums.border.rows() - m; e < m; ++e) {
     for (Index f = 0; f < e; ++f) sums.border(first + e, f) = sums.border(first + f, e);
   }
-  if (grams > 0) sums.information = unpack(plan, summers(0, plan).tile(), sums.information);
+  sums.row_weights = std::move(weights);
+  if (grams > 0)
+    sums.information = unpack(plan, summers(0, plan, row_weights).tile(), sums.information);
   return sums;
 }
 

@@ -16,7 +16,7 @@ struct Rows {
   bool ordered = true;       // whether a row's position is part of the fingerprint
   Index stride = 1;          // a sample reads one tile in this many
   std::vector<Grouping> groups = {};
-  std::shared_ptr<const std::vector<Crossing>> crossings = {};  // for their information
+  std::shared_ptr<std::vector<Crossing>> crossings = {};  // for their information
 };
 
 // What weights the Gram matrix that a pass returns as `information`. A row's `convex` weight is its
@@ -54,13 +54,15 @@ struct Request : Settings {
   Basis basis = {};
   Vector coef = {};  // predictor by predictor, then any effects of the grouped terms
   // Directions of the centred coefficients, one a column. What one of them moves by more than a
-  // half towards an exact fit is left out.
+  // half towards an exact fit is left out. They may go on over the effects.
   Matrix separating = {};
   Matrix inverse =
       {};  // of the information; given for variances, leverages and the bias adjustment
   GroupTables group_inverse = {};
   // If given, a pass in memory writes each row's convex weights here, a column for each predictor.
   double* curvatures = nullptr;
+  // In memory and for one predictor: return the rows' weights, in place of what they would sum.
+  bool row_weights = false;
 
   // The same request for a score, without the sums that ride along with a solver's pass.
   Request score_only() const {
@@ -100,7 +102,8 @@ struct Sums : Scalars {
   Matrix information;  // of the coefficients
   // Of each extra parameter with the coefficients, if there is a weighting, and with the extras.
   Matrix border;
-  GroupTables groups = {};  // the information of the effects
+  GroupTables groups = {};                           // the information of the effects
+  std::shared_ptr<Buffer<double>> row_weights = {};  // marked as in linalg/absorb/factors.hpp
 
   void operator+=(const Sums& other);
   // Of the coefficients and the extra parameters.

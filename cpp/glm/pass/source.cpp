@@ -32,7 +32,7 @@ Costs::Costs(const Shape& shape, Index predictors) {
 MemorySource::MemorySource(Rows rows, std::vector<double> centres)
     : Source(Shape(rows), std::move(centres)), rows_(std::move(rows)) {
   if (rows_.groups.size() > 1 && !rows_.crossings) {
-    rows_.crossings = std::make_shared<std::vector<Crossing>>(cross(rows_.groups, rows_.keep));
+    rows_.crossings = std::make_shared<std::vector<Crossing>>();
   }
   shape.crossings = rows_.crossings;
 }

@@ -12,11 +12,12 @@ struct Shape {
 
   double rows;
   Index columns;
+  bool absorbed = false;  // whether the grouped terms are, and so stand in for an intercept
   bool intercept, has_offset;
   double row_cost, gram_cost;  // in rough cycles a row
   Vector resolution;           // the relative rounding of each column's stored values
   std::vector<Grouping> groups;
-  std::shared_ptr<const std::vector<Crossing>> crossings;
+  std::shared_ptr<std::vector<Crossing>> crossings;  // empty until a penalised fit needs them
 };
 
 // What it costs to form the information and to factor it, in passes.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "glm/pass/parts.hpp"
+#include "glm/solver/absorbed.hpp"
 #include "glm/solver/rank.hpp"
 #include "glm/solver/start.hpp"
 
@@ -38,6 +39,7 @@ class Attempt {
       shortcuts = shortcuts && options.start.values.size() > 0;
       set_penalty(*options.penalty);
     }
+    if (source.shape.absorbed) objective_.absorbed = std::make_shared<Absorbed>(objective_);
     Point start = shortcuts ? shortcut_start() : Point{};
     goal_.doubts_start = start.valid() && !direct_ && !options.penalty;
     status_ = minimise_from(start.valid() ? std::move(start) : cold_start());
@@ -89,6 +91,7 @@ class Attempt {
     solution.log_determinant =
         has_prior ? -2 * irls_->point.penalty : newton_.solver.information->log_determinant();
     if (direct_ && !penalty_) refine(solution, inflation);
+    if (objective_.absorbed && options_.complete) objective_.absorbed->describe(solution);
     if (direct_) solution.pearson = solution.fit.deviance;
     if (objective_.passes.wants_null) objective_.passes.null.settle();
     solution.null_deviance = objective_.passes.null.deviance;
@@ -142,6 +145,9 @@ class Attempt {
 
   // Until they are chosen, the strengths are 1 and the covariances the identity.
   void set_penalty(const PenaltyOptions& given) {
+    if (const auto& crossings = objective_.shape().crossings; crossings && crossings->empty()) {
+      *crossings = cross(objective_.shape().groups, objective_.passes.source.in_memory()->keep);
+    }
     auto own = std::make_unique<QuadraticPenalty>();
     own->ridge = given.ridge + given.smoothing.rowwise().sum();
     own->mean = given.mean;
@@ -282,6 +288,7 @@ double null_deviance_of(const Source& source, FamilyPointer family, Options opti
     wanted.assign(rows->design.columns, true);
   } else if (rows) {
     rows->design = {rows->design.rows, 1, true, {}, {}, {}};
+    if (source.shape.absorbed) wanted = {true};
   }
   for (const Part& part : family->spec.parts) {
     if (part.intercept) wanted[part.first] = true;
@@ -313,8 +320,8 @@ Solution::Solution(Status found, const Irls& irls) : Scalars(irls.point.sums), s
                      : point.family->spec.parameters;
   extra_information = point.sums.border.bottomRows(m).diagonal() + point.sums.score.tail(m);
   if (status == Status::diverging) {
-    divergence =
-        coordinates.centred(irls.step.move.head(coordinates.dense())).values * (500 / scale(point));
+    const Index size = objective.absorbed ? coordinates.size() : coordinates.dense();
+    divergence = coordinates.centred(irls.step.move.head(size)).values * (500 / scale(point));
   }
   if (is_found(status)) {
     fit.deviance =
@@ -342,6 +349,9 @@ Vector refine_least_squares(const Basis& basis, Matrix& coef, int rounds,
 }
 
 Solution solve(const Source& source, const FamilyPointer& family, const Options& options) {
+  if (absorbs(source.shape, options) && !source.shape.absorbed) {
+    return solve_absorbed(source, family, options);
+  }
   Solution solution =
       options.firth ? solve_firth(source, family, options) : refereed(source, family, options);
   if (options.complete && is_found(solution.status) && std::isnan(solution.null_deviance) &&

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "glm/solver/laplace.hpp"
+#include "linalg/absorb/identification.hpp"
 
 namespace likely::glm {
 
@@ -31,12 +32,16 @@ struct Solution : Scalars {
   Vector extra_information;        // of each, with the coefficients held
   double log_determinant = 0, null_deviance = kNaN;
   int passes = 0;
+  Identification identification;  // of absorbed effects in memory
   // Under a penalty.
   Selection selection;
   Vector ridge;
   SelectedInverse effects_inverse;
   double penalty = 0;
 };
+
+// Whether there are grouped terms, and all of them are absorbed.
+bool absorbs(const Shape& shape, const Options& options);
 
 Solution solve(const Source& source, const FamilyPointer& family, const Options& options);
 

@@ -1,5 +1,6 @@
 #include "glm/solver/information.hpp"
 
+#include "glm/solver/absorbed.hpp"
 #include "glm/solver/rank.hpp"
 #include "linalg/rank.hpp"
 
@@ -34,6 +35,13 @@ Flags above_rounding(const Cholesky& cholesky, const Objective& objective, const
   return resolved;
 }
 
+// At a point that is not valid.
+struct NoInformation final : Information {
+  Vector solve(Vector gradient) const override { return gradient.setConstant(kNaN); }
+  Matrix inverse() const override { return {}; }
+  double log_determinant() const override { return kNaN; }
+};
+
 }  // namespace
 
 std::unique_ptr<DenseInformation> factor_among(const Objective& objective, const Point& point,
@@ -50,10 +58,15 @@ std::unique_ptr<DenseInformation> factor_among(const Objective& objective, const
   if (coordinates.effects == 0) {
     return std::make_unique<DenseInformation>(Cholesky(std::move(matrix), wanted, tolerance));
   }
+  if (objective.absorbed && objective.absorbed->by_rows) {
+    return objective.absorbed->factor(point, std::move(matrix), wanted, tolerance);
+  }
   auto elimination = std::make_shared<Elimination>(objective, point.sums, matrix);
   Flags rest(wanted.begin(), wanted.begin() + coordinates.dense());
   rest.insert(rest.end(), wanted.begin() + coordinates.size(), wanted.end());
-  rest.resize(matrix.rows(), true);
+  const Index others = matrix.rows() - std::ssize(rest);
+  rest.insert(rest.end(), wanted.begin() + coordinates.size() - others,
+              wanted.begin() + coordinates.size());
   return std::make_unique<EliminatedInformation>(Cholesky(std::move(matrix), rest, tolerance),
                                                  std::move(elimination));
 }
@@ -66,6 +79,8 @@ std::unique_ptr<Information> factor(Objective& objective, Point& point) {
   const bool may_vanish =
       point.family->can_separate() && !objective.separation_ruled_out && request.margin == 0;
   while (point.valid()) {
+    if (objective.absorbed) objective.absorbed->prepare(point);
+    if (!point.valid()) break;
     auto found =
         factor_among(objective, point, coordinates.active, is_lenient() ? 1e-15 : kWeakPivot);
     if (found->cholesky.complete()) {
@@ -84,10 +99,11 @@ std::unique_ptr<Information> factor(Objective& objective, Point& point) {
       break;
     }
   }
+  if (objective.absorbed && !point.valid()) return std::make_unique<NoInformation>();
   auto found = factor_among(objective, point, coordinates.active, 1e-14);
   const bool complete = found->cholesky.complete();
   if (!complete) found = factor_among(objective, point, coordinates.active, 0, true);
-  found->degenerate = !complete || (may_vanish && !is_lenient());
+  found->degenerate |= !complete || (may_vanish && !is_lenient());
   return found;
 }
 

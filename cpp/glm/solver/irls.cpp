@@ -58,7 +58,9 @@ class Stalls {
 // and less, and a maximum is certain once they are short (Stiemke's lemma).
 bool is_diverging(Objective& objective, const Point& point, const Step& step, int long_steps) {
   const Summary& summary = objective.summary();
-  const double small = std::max(1e-3 * point.sums.fit.size, 1e-2 * summary.weight / summary.rows);
+  // Among many absorbed effects, some always take a few long steps that gain little of the whole.
+  const double share = objective.absorbed ? 0 : 1e-3;
+  const double small = std::max(share * point.sums.fit.size, 1e-2 * summary.weight / summary.rows);
   // A fading barrier also gives a few long steps that gain little.
   const int enough = objective.passes.request.barrier > 0 ? 10 : 3;
   return (long_steps >= enough && !point.family->traits.mixture && step.decrement < small) ||

@@ -19,11 +19,12 @@ double inside(const Interval& interval, double guess, double distance) {
 void NullModel::begin(FamilyPointer family, const Summary& summary) {
   const bool again = std::exchange(family_, std::move(family)) != nullptr;
   const Shape& shape = source_.shape;
-  deviance = family_->null_deviance(summary, shape.intercept, shape.has_offset);
+  const bool intercept = shape.intercept || shape.absorbed;
+  deviance = family_->null_deviance(summary, intercept, shape.has_offset);
   settled = !std::isnan(deviance) || family_->predictors() > 1;
   const Interval domain = family_->domain();
   bracket_ = {domain.low - summary.offsets.low, domain.high - summary.offsets.high};
-  if (!shape.intercept) {
+  if (!intercept) {
     eta = 0;
   } else if (!bracket_.holds(eta) || !(shape.has_offset || again)) {
     const double own = family_->intercepts(summary)[0];
@@ -37,7 +38,7 @@ void NullModel::update(double at, const Totals& totals) {
   const Interval domain = family_->domain();
   const bool valid = domain.holds(totals.eta.low) && domain.holds(totals.eta.high);
   deviance = valid ? totals.deviance : kNaN;
-  settled = !source_.shape.intercept;
+  settled = !(source_.shape.intercept || source_.shape.absorbed);
   if (settled || !valid) return;
   eta = at;
 

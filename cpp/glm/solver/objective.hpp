@@ -27,6 +27,8 @@ struct Passes {
   int count = 0;
 };
 
+class Absorbed;
+
 class Objective {
  public:
   // `wanted` is by coefficient, or empty for all.
@@ -50,6 +52,7 @@ class Objective {
   Coordinates coordinates;
   Constraints constraints;
   std::unique_ptr<Penalty> penalty;
+  std::shared_ptr<Absorbed> absorbed;
   bool separation_ruled_out = false;
 };
 

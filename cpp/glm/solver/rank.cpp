@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "glm/solver/absorbed.hpp"
 #include "linalg/rank.hpp"
 
 namespace likely::glm {
@@ -107,12 +108,15 @@ void settle_rank(Objective& objective, Point& point) {
   Request unit{{.weighting = Weighting::unit}, point.family};
   unit.separating = objective.passes.request.separating;
   Matrix whole;
+  Vector resolution = source.shape.resolution;
   own.basis.replacements.clear();
   for (const auto& design : designs(own)) {
-    const Rank rank = find_rank(source.centre, design.first, source.shape.intercept,
-                                source.shape.resolution, [&](const Basis& basis) {
+    const Rank rank = find_rank(source.centre, design.first, source.shape.intercept, resolution,
+                                [&](const Basis& basis) {
                                   unit.basis = basis;
                                   ++objective.passes.count;
+                                  if (objective.absorbed)
+                                    return objective.absorbed->remainders(basis, resolution);
                                   whole = source.evaluate(unit).information;
                                   return gram_of(whole, design.second, own.columns);
                                 });

@@ -75,13 +75,15 @@ Point null_start(Objective& objective, bool estimate_extras, Weighting weighting
   const Shape& shape = objective.shape();
   const std::vector<double> intercepts = family->intercepts(objective.summary());
   const bool single = family->width() == 1, bounded = family->domain().bounded();
-  const bool intercept = shape.intercept && objective.coordinates.active[0];
+  const bool intercept = shape.absorbed || (shape.intercept && objective.coordinates.active[0]);
   const bool regresses =
       single && !intercept && !family->linear() && weighting == Weighting::observed;
   Vector coef = Vector::Zero(objective.size());
   if (single && intercept) {
     if (shape.has_offset && !bounded) objective.passes.null.settle();
-    coef[0] = objective.passes.null.eta;
+    auto constant =
+        shape.absorbed ? coef.segment(shape.columns, shape.groups[0].levels) : coef.head(1);
+    constant.setConstant(objective.passes.null.eta);
   } else if (regresses) {
     coef = regress(objective, 1);
   }

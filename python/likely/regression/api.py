@@ -9,6 +9,8 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 from likely.data.containers import list_labels
 from likely.distributions.families.location import Normal
 from likely.errors import AliasWarning, InputError, SeparationWarning, check_choice, warn
+from likely.regression.absorbed.checks import check_absorbed
+from likely.regression.absorbed.fit import AbsorbedFit, AbsorbedLinearFit
 from likely.regression.bad_values import require_middle_classes
 from likely.regression.base import RegressionFit
 from likely.regression.families import choose_family, refuse_with, with_zeros
@@ -207,7 +209,7 @@ def glm(
             return fit_integrated(prepared, method, prior)
         prepared.model.require_one_response()
         if not penalty:
-            return _fit(GLMFit, prepared, firth)
+            return _fit(AbsorbedFit if prepared.model.groups else GLMFit, prepared, firth)
         return fit_penalised(prepared, penalty, l1_ratio)
 
     with prepare(
@@ -221,6 +223,8 @@ def glm(
         bool(penalty),
         zeros=hurdle if zero is None else zero,
     ) as prepared:
+        others = {"strata=": strata is not None, "by=": by is not None, "firth=True": firth}
+        check_absorbed(prepared, others | {"penalty=": penalty})
         if by is None:
             return _announce(fit(prepared), call)
         plain = strata is None and not (penalty or penalised_part(prepared.model, prior))
@@ -276,6 +280,7 @@ def lm(
     given |= label_roles(formula, data, by=by)
     gaussian = choose_family("gaussian", None, None, None)
     with prepare(formula, data, gaussian, given, intercept, missing, progress) as prepared:
+        check_absorbed(prepared, {"by=": by is not None})
         integrated = penalised_part(prepared.model, prior)
         if by is not None and integrated:
             each = partial(fit_integrated, method=method, prior=prior)
@@ -284,6 +289,8 @@ def lm(
             return fit_groups(prepared, partial(_fit, LinearFit), LinearFit, False, call)
         if integrated:
             return _announce(fit_integrated(prepared, method, prior), call)
+        if prepared.model.groups:
+            return _announce(_fit(AbsorbedLinearFit, prepared), call)
         fit = _announce(_fit(LinearFit, prepared), call)
         if not prepared.model.responses:
             return fit

@@ -22,16 +22,21 @@ class GroupsFit(TermFit):
 
         Returns:
             An array of shape (levels, effects), in the order of `group_levels`. Random effects are
-            their conditional modes, as lme4's `ranef`.
+            their conditional modes, as lme4's `ranef`. Of several absorbed factors, only
+            differences within a connected set are identified. An effect that separation leaves with
+            no finite estimate is infinite or NaN.
 
         Examples:
             >>> data = {"g": list("aabbcc"), "y": [1, 2, 4, 5, 9, 8]}
             >>> lk.lm("y ~ (1 | g)", data).group_effects("g")[:, 0].round(2)
             array([-3.27, -0.33,  3.59])
         """
-        assert self._maximum.penalised is not None
-        effects = split_effects(self._model.groups, self._maximum.penalised.effects)
+        effects = split_effects(self._model.groups, self._effects())
         return np.hstack([effects[k] for k in self._group_places(group)])
+
+    def _effects(self) -> Floats:
+        assert self._maximum.penalised is not None
+        return self._maximum.penalised.effects
 
     def group_levels(self, group: str) -> list[Any]:
         """The levels of a random or absorbed factor.

@@ -53,6 +53,29 @@ class Penalised(NamedTuple):
     pairs: Sequence[Floats] = ()
 
 
+class Absorbed(NamedTuple):
+    """What absorbed effects add. Directions run over the coefficients, and then the effects."""
+
+    #: Factor by factor, and level by level. The first level of each connected set has none.
+    effects: Floats
+    #: Of the effects, and how many of their dependencies involve three factors or more.
+    rank: int
+    hidden: int
+    #: The connected sets of the factors (0, 1), (0, 2), (1, 2), (0, 3), ...
+    set_counts: list[int]
+    #: A blend of the directions that move no fitted row. What it moves has no finite estimate.
+    open: Floats
+    #: The separated rows; and a blend of the directions that do not move those either.
+    separated: int = 0
+    aliases: Floats | None = None
+    #: For each effect, a number with the sign of its limit if its level's responses are constant.
+    ray: Floats | None = None
+    #: For any other separation, directions in which the likelihood rises for ever, as columns; and
+    #: 1 for each level that has no fitted row.
+    members: Floats | None = None
+    empty: Floats | None = None
+
+
 class Maximum(NamedTuple):
     """Coefficients and directions are of the centred columns, unless said otherwise."""
 
@@ -87,11 +110,17 @@ class Maximum(NamedTuple):
     fingerprint: int
     passes: int
     penalised: Penalised | None = None
+    absorbed: Absorbed | None = None
     #: Under separation: a direction that takes out the separated rows, and all such directions.
     separating: Floats | None = None
     cone: Cone | None = None
     #: The penalty at these coefficients, on the scale of the mean half deviance.
     penalty: float = 0.0
+
+    @property
+    def effects(self) -> Floats | None:
+        """Those that are absorbed, if any are."""
+        return None if self.absorbed is None else self.absorbed.effects
 
 
 class Problem(NamedTuple):
@@ -148,6 +177,8 @@ class Problem(NamedTuple):
             raise rows.refusal(family) from None
         if self.penalty is not None:
             answer["penalised"] = Penalised(**answer["penalised"])
+        if answer["absorbed"] is not None:
+            answer["absorbed"] = Absorbed(**answer["absorbed"])
         maximum = Maximum(**answer)
         rows.verify(maximum.fingerprint)
         return maximum

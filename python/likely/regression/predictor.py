@@ -46,7 +46,7 @@ class Design(NamedTuple):
     def of(cls, batch: Batch, centre: Sequence[float] | None = None) -> "Design":
         """All the columns of a batch."""
         width = batch.rows.columns
-        bare = Batch(batch.model, batch.frame, batch.blocks, {}, batch.keep)
+        bare = Batch(batch.model, batch.frame, batch.blocks, {}, batch.keep, batch.groups)
         return cls(bare, np.arange(width), np.zeros(width) if centre is None else np.array(centre))
 
     @classmethod
@@ -136,6 +136,24 @@ class Predictor:
     @property
     def means(self) -> Means:
         return means_of(self.family)
+
+    @property
+    def size(self) -> int:
+        """The length of a gradient, which may go on over effects."""
+        return len(self.coef)
+
+    @property
+    def has_limits(self) -> bool:
+        """Whether `columns` may find limits that `free_directions` does not show."""
+        return False
+
+    def slopes(self, derivative: Design, coef: Floats) -> Floats:
+        """Of the linear predictors, from the derivative of the design."""
+        return derivative.times(coef)
+
+    def effect_sums(self, design: Design, values: Floats, groups: Any, count: int) -> Floats:
+        """As `Design.sums`, for the part of a gradient that follows the coefficients."""
+        return np.empty((count, values.shape[1], 0))
 
     def by_predictor(self, coef: Floats) -> Floats:
         """A vector like the coefficients, with a column for each linear predictor."""

@@ -121,13 +121,17 @@ class StreamedRows(Rows):
     """Every pass over the stream checks for itself that the rows are the same."""
 
     def __init__(self, model: Model, stream: Stream, sample: Sample) -> None:
-        self.model, self.stream, self._count = model, stream, sample.rows
+        self.model, self.stream, self._drawn, self._count = model, stream, sample, sample.rows
         try:
             self._sample = model.batch(sample.frame()).rows
         except InputError:
             # The stream itself can say in which file and row.
             self.reduce(lambda batch: True)
             raise
+
+    def under(self, model: Model) -> "StreamedRows":
+        """The same stream under another model."""
+        return StreamedRows(model, self.stream, self._drawn)
 
     @property
     def source(self) -> "core.glm.Source":

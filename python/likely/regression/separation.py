@@ -15,6 +15,7 @@ from likely._types import Floats, Indices
 from likely.data.blocks import Coded
 from likely.data.design.model import Batch
 from likely.errors import InputError
+from likely.regression.absorbed.separation import maximise_absorbed
 from likely.regression.cone import Cone, distinct_rows, lean, unit_rows, widest_direction
 from likely.regression.families import Family
 from likely.regression.matched.rows import MatchedBatch
@@ -29,6 +30,9 @@ _FOUND = ("converged", "boundary", "separated")
 
 
 def maximise(problem: Problem, start: Floats | None = None) -> Maximum:
+    groups = () if problem.family.parts else problem.rows.model.groups
+    if groups and not groups[0].term.random:
+        return maximise_absorbed(problem)
     best = _maximise_from(problem, start)
     if problem.family.zeros and problem.family.estimates_theta and best.status not in _FOUND:
         _require_counts(problem)

@@ -13,7 +13,7 @@ from likely.data.encoding import Coding, FormulaEncoder, MatrixEncoder
 from likely.data.formula import MOST_PENALISED, Formula, formula_of_columns, parse_formula
 from likely.regression.cone import Cone, Part
 from likely.regression.families import Family
-from likely.regression.maximum import Maximum, Penalised
+from likely.regression.maximum import Absorbed, Maximum, Penalised
 
 _NUMBERS = (
     "deviance",
@@ -127,6 +127,8 @@ def maximum_state(maximum: Maximum) -> dict[str, Any]:
     centre, replaced, combinations = maximum.basis.parts()
     cone = maximum.cone
     state = {name: getattr(maximum, name) for name in _NUMBERS}
+    if maximum.absorbed is not None:
+        state["absorbed"] = maximum.absorbed._asdict()
     if maximum.penalised is not None:
         state["penalised"] = maximum.penalised._asdict()
     return state | {
@@ -180,6 +182,7 @@ def maximum_from(state: dict[str, Any], columns: int, family: Family) -> Maximum
         fingerprint=0,
         passes=0,
         penalised=Penalised(**state["penalised"]) if "penalised" in state else None,
+        absorbed=Absorbed(**state["absorbed"]) if "absorbed" in state else None,
         cone=state["cone"] and _cone_from(state["cone"]),
         **{name: float(state[name]) for name in _NUMBERS},  # type: ignore[arg-type]
     )

@@ -112,6 +112,7 @@ def shortened(
 
 def alias_note(fit: WaldFit) -> str:
     within = "are constant within each set or " * ("strata" in fit._model.roles.places)
+    within += "are absorbed by the effects or " * (fit._maximum.absorbed is not None)
     return (
         f"These columns {within}depend on earlier ones, so have no coefficient: "
         f"{listing(fit.aliased)}."
@@ -119,6 +120,8 @@ def alias_note(fit: WaldFit) -> str:
 
 
 def separation_note(fit: WaldFit) -> str:
+    if own := fit._separation_note():
+        return own
     has_firth = fit._family.fixed_dispersion and not fit._family.parts
     has_firth &= "strata" not in fit._model.roles.places
     remedy = " Use firth=True for finite estimates, or" if has_firth else " Use"

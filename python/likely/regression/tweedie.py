@@ -35,7 +35,13 @@ class Likelihood:
         coef = maximum.basis.from_centred(maximum.coef)
         sums = self.rows.sums(
             core.glm.Request(
-                native, maximum.basis, "basis", coef, separating=maximum.separating, extras=True
+                native,
+                maximum.basis,
+                "basis",
+                coef,
+                separating=maximum.separating,
+                extras=True,
+                effects=maximum.effects,
             )
         )
         lost = rise / 2 / dispersion

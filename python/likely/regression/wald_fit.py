@@ -1,12 +1,13 @@
 """A regression with a covariance: its standard errors, and when they support no inference."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from likely._native import core
 from likely._types import Flags, Floats
 from likely.errors import InputError
 from likely.regression.cone import lean
@@ -63,6 +64,10 @@ class WaldFit(TermFit):
     _robust_again: Callable[[Any], Any] | None = None
     #: The denominator degrees of freedom of the joint test of some gradients in the basis.
     _satterthwaite: Callable[[Floats], float] | None = None
+    #: Makes the same kind of sandwich from other `RowScores`, with no bread.
+    _sandwich_of: Callable[[Any], Floats] | None = None
+    #: Replaces `comparison.spans`, where the columns are not the whole model.
+    _own_spans: Callable[[Any, Any], bool] | None = None
 
     def _derive(self, family: Family, maximum: Maximum, settings: dict[str, Any]) -> None:
         coef = maximum.estimates
@@ -232,6 +237,33 @@ class WaldFit(TermFit):
             return cov
         known = (cov.diagonal() > self._rounding_of(gradients)) | ~gradients.any(axis=1)
         return np.where(np.outer(known, known), cov, np.nan)
+
+    def _among(self, gradients: Floats) -> tuple[Floats, Floats]:
+        """These gradients in some coordinates, and the covariance of those."""
+        return gradients, self._covariance
+
+    def _derivatives_at(self, null: Maximum) -> tuple[Floats, Floats]:
+        """The score and the information at a smaller model's maximum, in its basis."""
+        coef, joint = null.basis.from_centred(null.coef), self._has_joint_extra
+        native = (self._family.at(null.parameters) if joint else self._family).native
+        # With theta, the expected information has no closed form.
+        kind = "observed" if joint and self._family.zeros else "expected"
+        sums = self._data.sums(
+            core.glm.Request(native, null.basis, "basis", coef, kind, null.separating, extras=joint)
+        )
+        return sums.score, sums.information
+
+    def _own_scores(self, plain: Any) -> Any:
+        """The `RowScores` of this kind of fit."""
+        return plain
+
+    def _clustered_rank(self, ways: Sequence[Any]) -> int:
+        """What HC1 takes from the observations, with these cluster variables."""
+        return self._rank
+
+    def _separation_note(self) -> str:
+        """Words of its own for this kind of fit, if it has any."""
+        return ""
 
     def _rounding_of(self, gradients: Floats) -> Floats:
         return np.asarray(np.einsum("ij,ij->i", lean(gradients) @ self._rounding, gradients))

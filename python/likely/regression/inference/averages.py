@@ -68,7 +68,7 @@ class _Request:
     def average(self, variants: Sequence[Scenario]) -> tuple[Labels, Sums, list[str]]:
         """Each variant at each combination of `at`: their labels, the averages and any notes."""
         predictor, names = self.fit._predictor(), list(self.at)
-        size = len(predictor.coef) if delta.has_errors(self.fit) else 0
+        size = predictor.size if delta.has_errors(self.fit) else 0
         count = int(np.prod([len(values) for values in self.at.values()])) * len(variants)
         refuse_if_large(count, predictor.means.count * (size + 1))
         scenarios = [
@@ -82,7 +82,7 @@ class _Request:
         )
         width = predictor.means.count * predictor.family.width * 24
         unread = [name for name in scenarios[0].values if name not in self._by]
-        whole = not (self._by or self._weights)
+        whole = not (self._by or self._weights) and predictor.size == len(predictor.coef)
         totals = shifts.totals(source, predictor, scenarios, size) if whole else None
         totals = totals or source.reduce(averager, self._extra, unread, width)
         groups, table = totals.in_order(self._by, self.inputs)

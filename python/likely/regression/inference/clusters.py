@@ -78,7 +78,7 @@ def multiway_meat(
 
     Also the diagonal of that sum without signs, and the number of clusters of each way.
     """
-    size = len(source.predictor.coef)
+    size = source.size
     meat, unsigned, counts = np.zeros((size, size)), np.zeros(size), []
     for order in range(1, len(ways) + 1):
         for chosen in itertools.combinations(ways, order):
@@ -99,7 +99,7 @@ def squared_sums(
     source: RowScores, batch: Batch, scores: Floats, groups: Array, count: int
 ) -> Floats:
     """The sum over groups of the outer product of their scores."""
-    size = len(source.predictor.coef)
+    size = source.size
     meat, run = np.zeros((size, size)), _MOST_CELLS // max(size, 1)
     for first in range(0, count, run):
         shifted = groups.astype(np.int64) - first if first else groups

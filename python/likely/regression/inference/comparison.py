@@ -47,7 +47,7 @@ def is_nested(fit: WaldFit, smaller: WaldFit) -> bool:
         other.estimates_power,
     )
     same_family &= (own.link, own.zeros) == (other.link, other.zeros)
-    return same_family and (_parts_span if own.zeros else spans)(fit, smaller)
+    return same_family and (_parts_span if own.zeros else fit._own_spans or spans)(fit, smaller)
 
 
 def scale_among(fit: WaldFit, fits: Iterable[Any], fall: float) -> tuple[float, float]:
@@ -70,6 +70,8 @@ def spans(fit: WaldFit, smaller: WaldFit) -> bool:
     coef = np.random.default_rng(0).uniform(1, 2, len(magnitudes))
     coef /= np.where(magnitudes > 0, magnitudes, 1)
     arbitrary = Predictor(LEAST_SQUARES, smaller._maximum.basis.parts(), coef)
+    if own := smaller._maximum.absorbed:
+        arbitrary.effects = np.random.default_rng(1).uniform(size=len(own.effects))
     if (effects := smaller._predictor().effects) is not None:
         arbitrary.effects = np.zeros_like(effects)
     # Only rows that stand in the same order can be set against each other.
@@ -81,7 +83,7 @@ def spans(fit: WaldFit, smaller: WaldFit) -> bool:
         y = other.map(lambda b: b.only_used(arbitrary.predict(b, "link", is_own, False)), None)
         if _reproduces(fit, lambda _: y, ()):
             return True
-    if _by_formulas(fit._model, model):
+    if by_formulas(fit._model, model):
         # Columns of one name need not hold the same values.
         return agree(fit, smaller) is not False
     # The smaller model's columns may be among the larger's data.
@@ -113,7 +115,7 @@ def _parts_span(fit: WaldFit, smaller: WaldFit) -> bool:
                 return False
             if not set(b.encoder.names) <= set(a.encoder.names):
                 return False
-        elif not _by_formulas(a, b):
+        elif not by_formulas(a, b):
             return False
     return agree(fit, smaller) is not False
 
@@ -123,14 +125,16 @@ def _same_matrix(*fits: WaldFit) -> bool:
     return len(found) == 2 and (found[0] is found[1] or np.array_equal(*found))
 
 
-def _by_formulas(a: Model, b: Model) -> bool:
+def by_formulas(a: Model, b: Model) -> bool:
     """Whether the terms of `a` include those of `b`. Offsets that were arrays cannot be matched."""
     larger, smaller = a.encoder.formula, b.encoder.formula
     offsets = [[model.roles.places.get(role, "") for role in OFFSETS] for model in (a, b)]
     if not (larger and smaller and offsets[0] == offsets[1] and None not in offsets[0]):
         return False
     terms = set(map(frozenset, smaller.terms)) <= set(map(frozenset, larger.terms))
-    return terms and larger.intercept >= smaller.intercept and larger.offsets == smaller.offsets
+    terms &= all(any(own.key <= each.key for each in larger.absorbed) for own in smaller.absorbed)
+    has_constant = larger.intercept or bool(larger.absorbed)
+    return terms and has_constant >= smaller.intercept and larger.offsets == smaller.offsets
 
 
 def _reproduces(fit: WaldFit, target: Callable[[Batch], Floats], extra: Collection[str]) -> bool:

@@ -15,6 +15,7 @@ from likely.results.estimates import Estimates, Labels
 from likely.results.wald import check_level, critical_value, two_sided_p
 
 _BLOCK = 256
+_NO_ROWS = "The errors of the absorbed effects need the rows of the fit, which it no longer holds."
 
 
 @dataclass
@@ -87,7 +88,20 @@ def wald(
 ) -> dict[str, Any]:
     """The members of `Estimates`, with symmetric limits. It gives the warnings too."""
     check_level(level)
-    se, df, missing = errors_of(fit, found.gradient)
+    gradient, covariance = found.gradient, np.empty((0, 0))
+    if isinstance(fit, WaldFit):
+        gradient, covariance = fit._among(found.gradient)
+    if isinstance(fit, WaldFit) and gradient is not found.gradient:
+        se, df = (
+            np.sqrt(
+                np.where(covariance.diagonal() >= 0, covariance.diagonal(), np.nan)
+                * gradient.diagonal()
+            ),
+            np.full(len(gradient), fit._df),
+        )
+        missing = [_NO_ROWS] * bool(fit._rows is None and np.isnan(se).all())
+    else:
+        se, df, missing = errors_of(fit, gradient)
     for cause in found.causes:
         warn(cause)
     with np.errstate(all="ignore"):
@@ -108,8 +122,8 @@ def wald(
         "_labels": labels,
         "_quantity": quantity,
         "_null": null,
-        "_gradient": found.gradient,
-        "_covariance": fit._covariance if isinstance(fit, WaldFit) else np.empty((0, 0)),
+        "_gradient": gradient,
+        "_covariance": covariance,
     }
 
 

@@ -174,15 +174,7 @@ def _refitted(fit: WaldFit, rows: Floats, targets: Floats, method: str) -> Hypot
         return HypothesisTest(method, nested.likelihood_ratio(fit, rise), len(rows))
     if fit._settings.get("firth"):
         raise InputError("There is no score test for Firth's fit. Use method='lrt'.")
-    coef = null.basis.from_centred(null.coef)
-    joint = fit._has_joint_extra
-    native = (fit._family.at(null.parameters) if joint else fit._family).native
-    # With theta, the expected information has no closed form.
-    kind = "observed" if joint and fit._family.zeros else "expected"
-    sums = fit._data.sums(
-        core.glm.Request(native, null.basis, "basis", coef, kind, null.separating, extras=joint)
-    )
-    statistic = np.divide(_quadratic(sums.score, sums.information), fit.dispersion)
+    statistic = np.divide(_quadratic(*fit._derivatives_at(null)), fit.dispersion)
     return HypothesisTest(method, float(statistic), len(rows))
 
 

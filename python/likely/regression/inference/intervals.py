@@ -42,7 +42,7 @@ def predict_interval(
     dispersion = fit.dispersion if kind == "observation" else None
     # An error no larger than rounding gives is none. A new observation has its own on top.
     rounding = None
-    if fit._is_robust and dispersion is None:
+    if fit._is_robust and dispersion is None and fit._maximum.absorbed is None:
         rounding = replace(predictor, covariance=fit._rounding)
     place = fit._model.roles.places.get("weights", "")
     if dispersion is not None and weights is None and data is not None and place != "":

@@ -38,7 +38,7 @@ def constrained(fit: WaldFit, rows: Floats, targets: Floats, near: Floats | None
     if fit._family.zeros != "zero" and np.isfinite(fit.coef[rows.any(axis=0)]).all():
         found = problem.solve(near, maximum.separating, separation_ruled_out=True)
         if found.status != "failed":
-            return found
+            return found._replace(separating=maximum.separating)
     return maximise(problem, near if maximum.separating is None else None)
 
 

@@ -86,6 +86,8 @@ def _solve(fit: WaldFit, j: int, critical: float, bound: float) -> float | None:
     family, basis = problem.family, maximum.basis
     if problem.firth or family.estimates_extras or family.zeros or not is_interior(fit):
         return None
+    if maximum.absorbed is not None:
+        return None
     row = basis.rows_from_design(np.eye(1, len(fit.coef), j)[0])
     start = basis.from_centred(maximum.coef)
     coef, score, deviance = start, np.zeros(len(start)), maximum.deviance

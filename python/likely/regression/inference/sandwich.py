@@ -30,12 +30,13 @@ def robust(fit: F, kind: str, cluster: Any) -> F:
     if fit._has_joint_extra and kind not in ("hc0", "hc1"):
         raise InputError(f"kind={kind!r} does not cover the {fit.family} family. Use 'hc1'.")
     with np.errstate(all="ignore"):
-        found, joint_df = _settings(fit, kind, cluster)
+        found, joint_df, scale = _settings(fit, kind, cluster)
     kept = {name: value for name, value in fit._settings.items() if name not in _SANDWICH}
     new = type(fit)(
         fit._family, fit._model, fit._maximum, fit._rows, fit.n_dropped, **kept, **found
     )
     new._set(_robust_again=lambda other: robust(other, kind, cluster), _satterthwaite=joint_df)
+    new._set(_sandwich_of=lambda source: scale * _meat(fit, source, kind, cluster))
     if note := lost_errors_note(new):
         warn(DataWarning(note))
     return new
@@ -54,12 +55,13 @@ def lost_errors_note(fit: WaldFit) -> str:
     return f"{cause} This affects {listing(fit._names[j] for j in lost)}." if some else cause
 
 
-def _settings(fit: WaldFit, kind: str, cluster: Any) -> tuple[dict[str, Any], Any]:
-    """What `WaldFit` keeps of a sandwich, and what gives its degrees of freedom if they vary."""
-    bread, units, joint_df = fit._maximum.inverse, fit.nobs, None
+def _settings(fit: WaldFit, kind: str, cluster: Any) -> tuple[dict[str, Any], Any, float]:
+    """What `WaldFit` keeps of a sandwich, what gives its degrees of freedom if they vary, and the
+    factor on its meat."""
+    bread, units, rank, joint_df = fit._maximum.inverse, fit.nobs, fit._rank, None
     found: dict[str, Any] = {"errors": kind.upper()}
     if cluster is None:
-        meat = _row_meat(fit, kind)
+        meat = _row_meat(fit, RowScores.of(fit), kind)
         unsigned = meat.diagonal()
     else:
         ways, units = clusters.ways_of(cluster, fit._data), units - 1
@@ -74,14 +76,25 @@ def _settings(fit: WaldFit, kind: str, cluster: Any) -> tuple[dict[str, Any], An
         else:
             meat, unsigned, counts = clusters.multiway_meat(fit._data, RowScores.of(fit), ways)
             found["df"] = min(counts) - 1
+            rank = fit._clustered_rank(ways) if kind == "hc1" else rank
         found["errors"] += f", in {' and '.join(f'{count:,}' for count in counts)} clusters"
     scale = 1.0
     if kind == "hc1":
-        scale = units / (fit.nobs - fit._rank) if fit.nobs > fit._rank else np.nan
+        scale = units / (fit.nobs - rank) if fit.nobs > rank else np.nan
     product = scale * bread @ meat @ bread
     found["sandwich"] = (product + product.T) / 2
     found["rounding"] = 256 * EPSILON * scale * bread**2 @ unsigned
-    return found, joint_df
+    return found, joint_df, scale
+
+
+def _meat(fit: WaldFit, source: RowScores, kind: str, cluster: Any) -> Floats:
+    if cluster is None:
+        return _row_meat(fit, source, kind)
+    if kind == "cr2":
+        raise InputError(
+            "With absorbed effects, kind='cr2' covers the coefficients alone. Use 'hc1'."
+        )
+    return clusters.multiway_meat(fit._data, source, clusters.ways_of(cluster, fit._data))[0]
 
 
 def _require_defined(kind: str, defined: Any) -> None:
@@ -91,20 +104,20 @@ def _require_defined(kind: str, defined: Any) -> None:
         )
 
 
-def _row_meat(fit: WaldFit, kind: str) -> Floats:
+def _row_meat(fit: WaldFit, source: RowScores, kind: str) -> Floats:
     maximum = fit._maximum
-    if kind not in _POWERS and not fit._has_joint_extra:
+    if kind not in _POWERS and not (fit._has_joint_extra or fit._model.groups):
         coef = maximum.basis.from_centred(maximum.coef)
         request = core.glm.Request(
             fit._family.native, maximum.basis, "basis", coef, "hc0", maximum.separating
         )
         return fit._data.sums(request).information
-    source, power = replace(RowScores.of(fit), by_unit=True), _POWERS.get(kind, 0)
+    source, power = replace(source, by_unit=True), _POWERS.get(kind, 0)
 
     def work(batch: Batch) -> tuple[Floats, int]:
         if not source.predictor.family.is_multivariate and source.extra is None:
             # A row that has no part in the fit has a leverage of NaN.
-            free = np.fmin(1 - source.leverage(batch), 1)
+            free = np.fmin(1 - source.leverage(batch), 1) if power else np.ones(batch.count)
             _require_defined(kind, free.all())
             return source.squares(batch, free**-power), batch.fingerprint or 0
         scores = source.corrected(batch, power) / np.sqrt(units_of(batch))[:, None]

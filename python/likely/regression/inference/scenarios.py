@@ -161,6 +161,7 @@ class Averager:
         self._terms, self._places = list(spans), [j for span in spans.values() for j in span]
         # Most scenarios change a few terms and nothing else, so only those are built again.
         self._narrow = self._aliases is None and self._separating is None
+        self._narrow &= not predictor.has_limits
         self._narrow &= not any(inputs.in_offset(n) or inputs.in_derived(n) for n in changed)
         sloped = {s.slope for s in self.scenarios if s.slope}
         self._narrow &= not any(map(inputs.in_groups, changed | sloped))
@@ -198,6 +199,12 @@ class Averager:
             parts = self._add_values(sums, run, rows, scenario.slope)
             if not self._narrow:
                 self._add_moves(sums, run, rows, parts, scenario.slope)
+            if self.size > len(self.predictor.coef):
+                terms, groups = run.weighted(parts[0][1]), run.groups
+                own_sums = self.predictor.effect_sums(
+                    rows.whole, terms, groups.codes, len(groups.keys)
+                )
+                sums.gradient[..., len(self.predictor.coef) :] += own_sums
             for design, derivatives in parts if self.size else ():
                 terms = run.weighted(derivatives)
                 if design is whole:
@@ -290,7 +297,10 @@ class Averager:
         batch = self._lenient.for_prediction(self._set(frame, columns))
         eta = predictor.describe(batch, "link", own=False)
         mean = predictor.means.of(eta)
-        if self._separating is not None:
+        if predictor.has_limits:
+            mean = predictor.columns(batch, "response", False, check=False)
+            eta = predictor.columns(batch, "link", False, check=False)
+        elif self._separating is not None:
             mean = predictor.columns(batch, "response", False, check=False)
             # NaN is kept for rows that have no prediction at all.
             limit = predictor.columns(batch, "link", False, check=False)
@@ -304,7 +314,7 @@ class Averager:
             self._numbers(frame, name)
         found = inputs.model.encoder.derivative_blocks(frame, name, rows.whole.batch.keep)
         design = rows.whole.narrow(found.blocks, found.columns, centred=False)
-        move = design.times(self._coef)
+        move = self.predictor.slopes(design, self._coef)
         if (effects := self.predictor.effects) is not None:
             groups = inputs.model.groups
             for own, each in zip(groups, split_effects(groups, effects), strict=True):
@@ -346,7 +356,8 @@ class Averager:
         gradients = np.zeros((*found.shape[:2], len(self._coef)))
         np.add.at(gradients.T, design.places, found.T)
         for (sums, _), own in zip(each, np.split(gradients, len(each), axis=1), strict=True):
-            sums.gradient[:] += self.predictor.gathered(own.reshape(*sums.value.shape, -1))
+            own = self.predictor.gathered(own.reshape(*sums.value.shape, -1))
+            sums.gradient[..., : own.shape[-1]] += own
 
     def _add_moves(
         self, sums: Sums, run: _Run, rows: _Rows, parts: _Parts, slope: str | None

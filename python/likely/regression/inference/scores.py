@@ -43,7 +43,14 @@ class RowScores:
             free, extra = bread.diagonal() > 0, np.zeros(len(bread))
             extra[free] = np.linalg.solve(bread[np.ix_(free, free)], cross[free])
             bread = bread - np.outer(cross, cross) / variance
-        return cls(replace(fit._predictor(), covariance=bread), maximum.separating, extra)
+        plain = cls(replace(fit._predictor(), covariance=bread), maximum.separating, extra)
+        own: Self = fit._own_scores(plain)
+        return own
+
+    @property
+    def size(self) -> int:
+        """How many coefficients have a score."""
+        return len(self.predictor.coef)
 
     @property
     def bread(self) -> Floats:

@@ -94,7 +94,7 @@ def without(fit: WaldFit, terms: Iterable[str]) -> Loss:
         found = maximise(problem)
     if math.isnan(rise := _rise(fit, found)):
         return Loss(len(constraints_of(fit, terms)), rise)
-    return Loss(fit._rank - int(wanted.sum()) + len(found.dropped), rise)
+    return Loss(size - len(maximum.dropped) - int(wanted.sum()) + len(found.dropped), rise)
 
 
 def sequential_effects(fit: WaldFit) -> dict[str, Floats | None]:

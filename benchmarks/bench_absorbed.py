@@ -1,0 +1,100 @@
+"""Absorbed fixed effects against fereg. Both sides read a pandas frame and give standard errors."""
+
+import fereg
+import numpy as np
+import pandas as pd
+import pytest
+
+import likely as lk
+from conftest import best_time
+from outcomes import THREADS
+
+COVARIATES = "x1 + x2 + x3"
+
+
+def panel(hard, workers=150_000, firms=6_000, years=8):
+    """In a hard panel a worker moves one year in twenty, and only to a nearby firm."""
+    rng = np.random.default_rng(0)
+    shape, n = (workers, years), workers * years
+    if hard:
+        steps = (rng.random(shape) < 0.05) * rng.choice([-2, -1, 1, 2], shape)
+        firm = (rng.integers(0, firms, (workers, 1)) + steps.cumsum(axis=1)).clip(0, firms - 1)
+    else:
+        firm = rng.integers(0, firms, shape)
+    worker, year = np.indices(shape).reshape(2, -1)
+    data = pd.DataFrame({"worker": worker, "year": year, "firm": firm.ravel()})
+    effects = sum(rng.normal(0, 0.4, data[name].max() + 1)[data[name]] for name in data)
+    x = rng.normal(size=(3, n)) + effects / 2
+    eta = [0.3, -0.2, 0.1] @ x + effects
+    return data.assign(
+        x1=x[0],
+        x2=x[1],
+        x3=x[2],
+        job=pd.Categorical(rng.integers(0, 200, n)),
+        count=rng.poisson(np.exp(eta)),
+        wage=eta + rng.normal(size=n),
+        event=1 * (rng.logistic(size=n) < eta),
+    )
+
+
+def gravity(countries=150, years=30):
+    rng = np.random.default_rng(0)
+    origin, target, year = np.indices((countries, countries, years)).reshape(3, -1)
+    eta = rng.normal(1, 1, (countries, countries))[origin, target]
+    for side in (origin, target):
+        eta += rng.normal(0, 0.7, (countries, years))[side, year]
+    pact = 1.0 * (year > rng.integers(0, 3 * years, (countries, countries))[origin, target])
+    tariff = rng.normal(size=len(eta))
+    trade = rng.poisson(np.exp(eta + 0.3 * pact - 0.2 * tariff))
+    columns = {"origin": origin, "target": target, "year": year, "pact": pact, "tariff": tariff}
+    return pd.DataFrame(columns | {"trade": trade})[origin != target]
+
+
+def agree(ours, theirs):
+    count = min(len(ours.coef), 2)
+    return np.allclose(ours.coef[:count], theirs.coef()[ours.names[:count]], 0, 1e-6)
+
+
+def compete(race, problem, formula, data, family):
+    peer = {
+        "gaussian": lambda: fereg.feols(formula, data, nthreads=THREADS),
+        "poisson": lambda: fereg.fepois(formula, data, nthreads=THREADS),
+        "binomial": lambda: fereg.feglm(formula, data, family="logit", nthreads=THREADS),
+    }[family]
+    race(problem, lambda: lk.glm(formula, data, family), {"fereg": peer}, agree, 2)
+
+
+@pytest.mark.parametrize(
+    ("problem", "hard", "formula", "family"),
+    [
+        ("Poisson, firms at random", False, "count ~ {} | worker + year + firm", "poisson"),
+        ("Poisson, hard", True, "count ~ {} | worker + year + firm", "poisson"),
+        ("Least squares, hard", True, "wage ~ {} | worker + year + firm", "gaussian"),
+        ("Logit, workers and years", False, "event ~ {} | worker + year", "binomial"),
+        ("The same with 200 jobs", False, "event ~ {} + job | worker + year", "binomial"),
+    ],
+)
+def test_panel(race, problem, hard, formula, family):
+    compete(race, f"{problem}, 1.2M rows", formula.format(COVARIATES), panel(hard), family)
+
+
+def test_gravity(race):
+    formula = "trade ~ pact + tariff | origin^target + origin^year + target^year"
+    compete(race, "Gravity, three paired factors, 670k rows", formula, gravity(), "poisson")
+
+
+def test_ten_times_the_rows_and_levels(record):
+    formula = f"count ~ {COVARIATES} | worker + year + firm"
+    small, large = panel(True, 15_000, 600), panel(True)
+    seconds = [best_time(lambda d=d: lk.glm(formula, d, "poisson")) for d in (small, large)]
+    record(f"Ten times the rows and levels take {seconds[1] / seconds[0]:.0f} times as long.")
+    assert seconds[1] < 15 * seconds[0]
+
+
+def test_plain_factor(record):
+    data = panel(False, 4_000, 10, 10)
+
+    def job():
+        return lk.glm("count ~ x1 + C(worker)", data, "poisson").robust("hc1", cluster="worker").se
+
+    record(f"C() with 4,000 levels and clustered errors takes {best_time(job):.3f} s.")

@@ -1,0 +1,99 @@
+// The normal equations of absorbed effects, for what follows a fit.
+#include "bindings/glm.hpp"
+#include "glm/solver/absorbed.hpp"
+
+namespace likely {
+namespace {
+
+// It copies what it needs of the rows. Solving changes its state, so calls take turns.
+class Projection {
+ public:
+  Projection(const glm::Rows& rows, const Basis& basis, const double* weights)
+      : absorption_(glm::factors_of(rows.groups, weights), weights),
+        within_(absorption_, rows.design, basis) {
+    absorption_.weigh(weights);
+    within_.project(kTolerance);
+  }
+
+  py::array regressions(py::handle given) {
+    const Matrix combinations = matrix_of(given);
+    require(combinations.rows() == within_.gram.rows());
+    return by_column(combinations.cols(), [&](Index c) {
+      Vector effects = Vector::Zero(size());
+      within_.finish(-combinations.col(c), effects);
+      return effects;
+    });
+  }
+
+  py::array solve(py::handle given) {
+    const Matrix sums = matrix_of(given);
+    require(sums.rows() == size());
+    return by_column(sums.cols(), [&](Index c) {
+      const Vector none = Vector::Zero(within_.gram.rows());
+      Vector columns = none, effects = sums.col(c);
+      within_.reduce(columns, effects, kTolerance, 0);
+      within_.finish(none, effects);
+      return effects;
+    });
+  }
+
+  py::array variances(const py::array_t<int, py::array::f_style | py::array::forcecast>& given) {
+    const std::vector<Index>& firsts = absorption_.factors.firsts;
+    require(given.ndim() == 2 && given.shape(0) + 1 == std::ssize(firsts));
+    const Eigen::MatrixXi effects =
+        Eigen::MatrixXi::Map(given.data(), given.shape(0), given.shape(1));
+    for (Index k = 0, count = effects.rows(); k < effects.size(); ++k) {
+      require(firsts[k % count] <= effects(k) && effects(k) < firsts[k % count + 1]);
+    }
+    return array_of(without_gil([&] {
+      const std::lock_guard lock(turn_);
+      return absorption_.variances(effects);
+    }));
+  }
+
+  py::list sets() const {
+    py::list all;
+    for (const ConnectedSets& each : absorption_.sets) {
+      const py::array_t<std::int32_t> labels(each.labels.size(), each.labels.data());
+      all.append(py::make_tuple(each.first, each.second, labels));
+    }
+    return all;
+  }
+
+ private:
+  static constexpr double kTolerance = 1e-12;
+
+  Index size() const { return absorption_.factors.firsts.back(); }
+  py::array by_column(Index count, const std::function<Vector(Index)>& column) {
+    return array_of(without_gil([&] {
+      const std::lock_guard lock(turn_);
+      Matrix out(size(), count);
+      for (Index c = 0; c < count; ++c) out.col(c) = column(c), check_interrupt();
+      return out;
+    }));
+  }
+
+  Absorption absorption_;
+  Within within_;
+  std::mutex turn_;
+};
+
+void bind_projection(py::module_& module) {
+  py::class_<Projection>(module, "Projection", py::module_local())
+      .def(py::init([](const HeldRows& rows, const Basis& basis, py::handle given) {
+        const Vector weights = vector_of(given);
+        require(weights.size() == rows.design.rows && rows.design.rows < INT32_MAX);
+        require(!rows.groups.empty() && !rows.design.sparse);
+        require(std::ssize(basis.centre) == rows.design.columns);
+        return without_gil([&] { return new Projection(rows, basis, weights.data()); });
+      }))
+      .def("regressions", &Projection::regressions)
+      .def("solve", &Projection::solve)
+      .def("variances", &Projection::variances)
+      .def("sets", &Projection::sets);
+}
+
+const Submodule registered("absorbed", bind_projection);
+
+}  // namespace
+}  // namespace likely

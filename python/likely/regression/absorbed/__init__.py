@@ -1,0 +1,1 @@
+"""Absorbed fixed effects: `y ~ x | a + b`."""

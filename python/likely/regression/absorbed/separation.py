@@ -1,0 +1,198 @@
+"""Maximises a likelihood with absorbed effects, whose supremum may lie at infinity.
+
+Levels whose responses are all 0 or all 1 are set aside without fitting. Any other separation
+(Correia, Guimarães and Zylkin 2021) shows as a direction in which the solver keeps moving. Least
+squares takes out of it whatever moves the other rows. If it still fits its own rows ever better,
+it proves that they are separated.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from likely._native import core
+from likely._types import Flags, Floats
+from likely.data.design.model import Batch
+from likely.regression.absorbed.limits import end_signs, with_limits
+from likely.regression.absorbed.projection import LEAST_SQUARES, firsts_of, fitted_rows, moves
+from likely.regression.families import Family
+from likely.regression.maximum import Maximum, Problem, require_found
+from likely.regression.rows import MemoryRows, Rows, StreamedRows
+
+_FOUND = ("converged", "boundary")
+# Each round of constant levels outweighs the later ones, until the weights would overflow.
+_LARGEST = 1e200
+
+
+def maximise_absorbed(problem: Problem) -> Maximum:
+    ray = _constant_levels(problem, None)
+    separating, proved = ray, 0
+    while True:
+        maximum = problem.solve(None, separating)
+        if maximum.status != "diverging":
+            break
+        proof = _proof(problem, separating, maximum.divergence)
+        if proof is None:
+            last = _whole(maximum)
+            maximum = problem.solve(last, separating, separation_ruled_out=True)
+            if maximum.status in _FOUND:
+                break
+            # The rows that are too far gone to affect the last step show in the estimates.
+            proof = _proof(problem, separating, last, 10)
+            proof = _proof(problem, separating, _whole(maximum), 60) if proof is None else proof
+            if proof is None:
+                break
+        separating = _joined(separating, proof)
+        separating = _joined(separating, _constant_levels(problem, separating))
+        proved += 1
+    if maximum.status not in _FOUND or maximum.absorbed is None:
+        return maximum
+    maximum = maximum._replace(separating=separating)
+    whole = maximum
+    if separating is not None and (proved or len(maximum.dropped) or maximum.absorbed.hidden):
+        whole = least_squares(problem, lambda batch: (np.zeros(batch.count), None), complete=True)
+    return with_limits(problem, maximum, whole, ray)
+
+
+def _whole(maximum: Maximum) -> Floats | None:
+    found = maximum.absorbed is not None and len(maximum.absorbed.effects)
+    return np.concatenate([maximum.coef, maximum.absorbed.effects]) if found else None  # type: ignore[union-attr]
+
+
+def _joined(first: Floats | None, second: Floats | None) -> Floats | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return np.hstack([first, second])
+
+
+def _constant_levels(problem: Problem, separating: Floats | None) -> Floats | None:
+    """Directions for the levels whose remaining responses are all at one end of their range.
+
+    With two ends, to set some aside may leave others constant.
+    """
+    family, model = problem.family, problem.rows.model
+    zero, one = family.native.towards_zero, family.native.towards_one
+    if not zero or (separating is not None and not one):
+        return None
+    p, factors = len(model.encoder.names), len(model.groups)
+    found = np.zeros((p + firsts_of(model)[-1], 1))
+
+    def off_ends(batch: Batch) -> Flags:
+        fitted, y = fitted_rows(batch, family, aside), batch.columns["y"]
+        ends = [0, batch.columns.get("trials", 1)][: 1 + one]
+        masks = [(fitted & (y != end)).view(np.uint8) for end in ends]
+        return np.array(
+            [
+                np.concatenate(
+                    [core.glm.codes_present(g.codes, g.levels, mask) for g in batch.groups]
+                )
+                for mask in masks
+            ]
+        )
+
+    aside = separating
+    while (
+        signs := np.array([zero, 1.0][: 1 + one]) @ ~problem.rows.reduce(off_ends, np.logical_or)
+    ).any():
+        if np.abs(found[:, -1]).max() > _LARGEST:
+            found = np.pad(found, [(0, 0), (0, 1)])
+        found[p:, -1] = factors * found[p:, -1] + signs
+        aside = _joined(separating, found)
+        if not one or factors == 1:
+            break
+    return found if found.any() else None
+
+
+def _proof(
+    problem: Problem, separating: Floats | None, guess: Floats | None, unit: float = 1.0
+) -> Floats | None:
+    """A direction near the guess that takes out more rows and moves no others, if there is one."""
+    if guess is None:
+        return None
+    family, p, guess = problem.family, len(problem.rows.model.encoder.names), guess / unit
+    if problem.penalty is not None:
+        guess[:p] *= _unpenalised(problem)
+    # A row is a candidate while each of these moves it the right way.
+    tried = guess[:, None]
+
+    def candidates(batch: Batch) -> tuple[Floats, Flags, Flags]:
+        fitted, own = fitted_rows(batch, family, separating), moves(batch, tried)
+        return (
+            own[:, -1],
+            fitted,
+            fitted & (end_signs(batch, family)[:, None] * own > 0.5).all(axis=1),
+        )
+
+    def count() -> int:
+        return problem.rows.reduce(lambda batch: int(np.count_nonzero(candidates(batch)[2])))
+
+    def others(batch: Batch) -> tuple[Floats, Flags | None]:
+        own, fitted, chosen = candidates(batch)
+        return own, fitted & ~chosen
+
+    before, left = (
+        count(),
+        problem.rows.reduce(lambda b: int(fitted_rows(b, family, separating).sum())),
+    )
+    while before:
+        direction = tried[:, -1]
+        if before < left:
+            held = None if problem.constraints is None else problem.constraints @ direction[:p]
+            direction = direction - _whole(least_squares(problem._replace(targets=held), others))
+        tried = np.column_stack([tried, direction])
+        if (after := count()) == before:
+            return direction[:, None]
+        before = after
+    return None
+
+
+def _unpenalised(problem: Problem) -> Flags:
+    assert problem.penalty is not None
+    return np.asarray(problem.penalty.ridge + problem.penalty.smoothing.sum(axis=1) == 0)
+
+
+def least_squares(
+    problem: Problem,
+    response: Callable[[Batch], tuple[Floats, Flags | None]],
+    complete: bool = False,
+) -> Maximum:
+    """The unweighted fit of the model's free columns and effects to other values on some rows."""
+    wanted = problem.wanted
+    if problem.penalty is not None:
+        wanted = (_unpenalised(problem) & np.array(wanted or True)).tolist()
+    own = problem._replace(rows=_Replaced(problem.rows, response), family=LEAST_SQUARES)
+    own = own._replace(wanted=wanted, penalty=None, complete=complete)
+    return require_found(own.solve(), LEAST_SQUARES)
+
+
+class _Replaced(Rows):
+    """A fit's design and factors, with another response on some of its rows."""
+
+    def __init__(
+        self, rows: Rows, response: Callable[[Batch], tuple[Floats, Flags | None]]
+    ) -> None:
+        self.model, self._rows, self._response = rows.model, rows, response
+
+    @property
+    def source(self) -> "core.glm.Source":
+        rows, response = self._rows, self._response
+
+        def replaced(batch: Batch) -> "core.glm.Rows":
+            y, keep = response(batch)
+            keep = batch.model.roles.used(batch.frame) if keep is None else keep
+            return Batch(batch.model, batch.frame, batch.blocks, {"y": y}, keep, batch.groups).rows
+
+        if isinstance(rows, MemoryRows):
+            return core.glm.Source(replaced(rows.batch))
+        assert isinstance(rows, StreamedRows)
+        return core.glm.Source(
+            rows._sample,
+            rows._count,
+            lambda request: rows.reduce(lambda batch: core.glm.evaluate(replaced(batch), request)),
+        )
+
+    def verify(self, fingerprint: int | None) -> None:
+        pass
+
+    def refusal(self, family: Family) -> Exception:  # type: ignore[override]
+        return self._rows.refusal(family)

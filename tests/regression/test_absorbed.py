@@ -1,0 +1,279 @@
+"""Absorbed effects, against the same models with C() terms and against fixest."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import likely as lk
+
+REFERENCE = Path(__file__).parents[1] / "reference"
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::likely.SeparationWarning", "ignore::likely.AliasWarning", "ignore::likely.DataWarning"
+)
+
+
+def close(actual, expected, tolerance=1e-8):
+    assert_allclose(actual, expected, tolerance, tolerance / 10)
+
+
+def panel(seed, n=360, units=40, parts=1, level=0.0):
+    """Units `a`, firms `b` in `parts` connected sets, and periods `c`."""
+    rng = np.random.default_rng(seed)
+    a = rng.integers(0, units, n)
+    b = rng.integers(0, 12 // parts, n) * parts + a % parts
+    data = pd.DataFrame({"a": a, "b": b, "c": rng.integers(0, 4, n), "x": rng.normal(size=n)})
+    data = data.assign(z=rng.normal(50, 1, n), g=rng.choice(list("pqr"), n), fixed=np.sin(a))
+    eta = level + 0.4 * data.x + 0.7 * rng.normal(size=units)[a] + 0.3 * rng.normal(size=12)[b]
+    return data.assign(
+        count=rng.poisson(np.exp(eta) * rng.gamma(3, 1 / 3, n)),
+        event=1 * (rng.logistic(size=n) < eta),
+        size=rng.gamma(5, np.exp(eta) / 5),
+        share=rng.beta(8 / (1 + np.exp(-eta)) + 1, 8 / (1 + np.exp(eta)) + 1),
+        w=rng.uniform(0.5, 2, n),
+        f=rng.integers(0, 4, n),
+        k=rng.integers(0, 9, n),
+    )
+
+
+def both(left, factors, data, family="gaussian", **options):
+    response, terms = left.split("~")
+    dummies = " + ".join(f"C({name})" for name in factors.split(" + "))
+    return (
+        lk.glm(f"{left} | {factors}", data, family, **options),
+        lk.glm(f"{response} ~ {dummies} + {terms}", data, family, **options),
+    )
+
+
+def same(fit, plain, tolerance=1e-8):
+    places = [plain.names.index(name) for name in fit.names]
+    close(fit.coef, plain.coef[places], tolerance)
+    close(fit.se, plain.se[places], tolerance)
+    assert (fit.status, fit.nobs, fit.df_resid) == (plain.status, plain.nobs, plain.df_resid)
+    assert fit.aliased == [name for name in plain.aliased if name in fit.names]
+    for name in ("deviance", "null_deviance", "loglik", "aic", "dispersion"):
+        close(getattr(fit, name), getattr(plain, name), tolerance)
+
+
+@pytest.mark.parametrize("factors", ["a", "a + b", "c + a + b"])
+@pytest.mark.parametrize(
+    ("response", "family", "options"),
+    [
+        ("size", "gaussian", {"weights": "w"}),
+        ("count", "poisson", {"exposure": "w"}),
+        ("count", "quasipoisson", {"frequencies": "f"}),
+        ("count", "negative_binomial", {}),
+        ("count", "tweedie", {"power": 1.5}),
+        ("event", "binomial", {}),
+        ("event", "binomial", {"link": "probit", "offset": "w"}),
+        ("size", "gamma", {"link": "log"}),
+        ("size", "gamma", {}),
+        ("share", "beta", {}),
+    ],
+)
+def test_equals_the_model_with_dummies(response, family, options, factors):
+    data = panel(1, parts=2)
+    fit, plain = both(f"{response} ~ x + z + g + fixed", factors, data, family, **options)
+    same(fit, plain)
+    close(fit.predict(), plain.predict())
+    close(fit.residuals(), plain.residuals(), 1e-7)
+
+
+@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize(("response", "family"), [("count", "poisson"), ("event", "binomial")])
+def test_separated_and_disconnected_designs(seed, response, family):
+    data = panel(seed, n=70 + 5 * seed, units=20, parts=1 + seed % 3, level=-1.0)
+    data["rare"] = 1.0 * (data[response] == 0) * (data.k < 2) * (seed % 2) + data.fixed
+    factors = ["a", "a + b", "a + b + c"][seed // 2 % 3]
+    fit, plain = both(f"{response} ~ x + rare", factors, data, family)
+    same(fit, plain, 1e-7)
+    close(fit.predict(), plain.predict(), 1e-7)
+    close(fit.predict(data), plain.predict(), 1e-7)
+
+
+def test_zeros_that_link_two_sets_one_way_are_separated():
+    a, b = [0, 0, 1, 1, 2, 2, 3, 3, 0], [0, 1, 0, 1, 2, 3, 2, 3, 2]
+    data = {"a": a, "b": b, "y": [1, 2, 3, 1, 2, 2, 4, 1, 0]}
+    fit = lk.glm("y ~ 1 | a + b", data, "poisson")
+    assert (fit.status, fit.df_resid) == ("separated", 2)
+    close(fit.predict({"a": [1, 2, 0], "b": [3, 0, 0]}), [0, np.inf, 12 / 7])
+
+
+def test_every_row_may_be_separated():
+    data = {"a": [0, 0, 1, 1], "x": [0, 1, 0, 2], "y": [0, 1, 0, 1], "z": [0, 0, 1, 1]}
+    assert lk.glm("y ~ x | a", data, "binomial").coef[0] == np.inf
+    fit = lk.glm("z ~ x | a", data, "binomial")
+    assert np.isnan(fit.coef[0])
+    close(fit.group_effects("a")[:, 0], [-np.inf, np.inf])
+
+
+def test_columns_that_the_effects_span_or_nearly_span():
+    data = panel(2)
+    data = data.assign(age=data.c - data.fixed, big=1e6 * np.cos(data.b) + data.z, twice=2 * data.x)
+    data["twice"] += np.cos(data.b)
+    fit = lk.lm("size ~ age + x + twice + big + C(a % 3) | a + b + c", data)
+    assert fit.aliased == ["age", "twice", *fit.names[4:]]
+    small = lk.lm("size ~ x + z | a + b + c", data)
+    close(fit.coef[[1, 3]], small.coef)
+    close(fit.se[[1, 3]], small.se)
+
+
+@pytest.mark.parametrize("reach", [1, 1500])
+def test_large_graphs_are_solved_to_the_end(reach):
+    """A chain of firms goes to the sparse factorisation, and a random graph to iterations."""
+    rng = np.random.default_rng(3)
+    a = np.arange(8000).repeat(5)
+    b = (a * 1500 // 8000 + rng.integers(0, reach + 1, len(a))) % 1501
+    data = pd.DataFrame({"a": a, "b": b, "c": np.arange(len(a)) % 5, "x": rng.normal(size=len(a))})
+    data["x"] += np.sin(b / 200)
+    data["y"] = rng.poisson(np.exp(1 + 0.3 * data.x + np.cos(b / 100)))
+    fit = lk.glm("y ~ x | a + b + c", data, "poisson")
+    left = data.y - fit.predict()
+    assert max(np.abs(np.bincount(data[name], left)).max() for name in "abc") < 1e-8
+    assert abs(left @ data.x) < 1e-7
+    with lk.set_threads(1):
+        assert lk.glm("y ~ x | a + b + c", data, "poisson").se[0] == fit.se[0]
+
+
+def test_three_paired_factors_have_their_exact_rank():
+    i, j, t = np.indices((6, 6, 4)).reshape(3, -1)
+    rng = np.random.default_rng(4)
+    data = pd.DataFrame({"i": i, "j": j, "t": t, "x": rng.normal(size=144)})
+    data = data.assign(y=rng.poisson(5, 144), ij=6 * i + j, it=4 * i + t, jt=4 * j + t)
+    plain = both("y ~ x", "ij + it + jt", data, "poisson")[1]
+    same(lk.glm("y ~ x | i^j + i^t + j^t", data, "poisson"), plain)
+
+
+@pytest.mark.parametrize("case", json.loads((REFERENCE / "absorbed.json").read_text()))
+def test_fixest(case):
+    data = pd.read_csv(REFERENCE / "data" / f"{case['data']}.csv")
+    data = data[data.groupby("subject").y.transform("sum") > 0] if "subject" in data else data
+    fit = lk.glm(case["formula"], data, case["family"])
+    close(fit.coef, case["coef"], 1e-7)
+    close(fit.deviance, case["deviance"])
+    close(fit.se, case["se"], 1e-6)
+    close(fit.robust("hc1").se, case["hc1"], 1e-6)
+    close(fit.robust("hc1", cluster=case["clusters"]).se, case["clustered"], 1e-6)
+
+
+@pytest.mark.parametrize("factors", ["a", "a + b"])
+@pytest.mark.parametrize(("response", "family"), [("size", "gaussian"), ("count", "poisson")])
+def test_inference(response, family, factors):
+    data = panel(5, level=-0.5)
+    data = data[data.groupby("a").x.transform("size") > 1]
+    fit, plain = both(f"{response} ~ x + g", factors, data, family, weights="w")
+    close(fit.leverage(), plain.leverage())
+    close(fit.cooks_distance(), plain.cooks_distance())
+    close(fit.dfbetas(), plain.dfbetas()[:, -3:])
+    close(fit.confint(method="profile"), plain.confint(method="profile", names=fit.names), 1e-6)
+    for method in ("wald", "lrt", "score"):
+        close(fit.test("g", method=method).p_value, plain.test("g", method=method).p_value, 1e-7)
+    close(fit.drop1(), plain.drop1().iloc[-2:], 1e-7)
+    close(fit.anova(), plain.anova().iloc[-2:], 1e-7)
+    kinds = [("hc0", None), ("hc1", None), ("hc3", None), ("hc1", "k"), ("hc0", ["a", "k"])]
+    for kind, cluster in [(None, None), *kinds]:
+        pair = [each.robust(kind, cluster=cluster) if kind else each for each in (fit, plain)]
+        same(*pair)
+        close(*(each.predict_interval(data[:6]) for each in pair))
+        for found in (
+            [each.avg_slopes("x") for each in pair],
+            [each.avg_comparisons("g", by="c") for each in pair],
+            [each.avg_predictions(at={"x": [0, 1]}) for each in pair],
+            [each.marginal_means("g").pairs() for each in pair],
+        ):
+            close(*(each.value for each in found))
+            close(*(each.cov for each in found))
+
+
+def test_score_test_leaves_out_separated_rows():
+    data = panel(5, level=-0.5)
+    rest = data[data.groupby("a")["count"].transform("sum") > 0]
+    tests = [
+        lk.glm("count ~ C(a) + g", d, "poisson").test("g", method="score") for d in (data, rest)
+    ]
+    assert len(rest) < len(data)
+    close(*(each.statistic for each in tests))
+
+
+def test_marginal_means_average_over_the_levels():
+    fit, plain = both("size ~ x + g", "a + b", panel(6))
+    close(*(each.marginal_means("g").table().select_dtypes(float) for each in (fit, plain)))
+
+
+def test_hc1_does_not_count_factors_nested_in_the_clusters():
+    data = panel(7).assign(pair=lambda d: d.a // 2)
+    fit = lk.lm("size ~ x | a + c", data)
+    ratio = (fit.robust("hc1", cluster="pair").se / fit.robust("hc0", cluster="pair").se) ** 2
+    close(ratio, 359 / (360 - 5))
+
+
+def test_comparing_fits():
+    data = panel(8, level=1)
+    pairs = [
+        both(f, g, data, "poisson") for f, g in [("count ~ x", "a"), ("count ~ x + g", "a + b")]
+    ]
+    first = lk.glm("count ~ x", data, "poisson")
+    tables = [lk.compare(first, *fits) for fits in zip(*pairs, strict=True)]
+    close(
+        *(each.table()["p_value"] if hasattr(each, "table") else each["p_value"] for each in tables)
+    )
+
+
+def test_predictions_that_are_not_identified_are_nan():
+    data = panel(9, parts=2)
+    fit = lk.lm("size ~ x + fixed | a + b", data)
+    new = {"a": [0, 0, 0], "b": [2, 1, 2], "x": 0.0, "fixed": [0, 0, 1]}
+    assert np.isnan(fit.predict(new)).tolist() == [False, True, True]
+    assert np.isnan(fit.avg_slopes("fixed").value).all()
+    with pytest.raises(lk.InputError, match="has not seen"):
+        fit.predict(new | {"a": 99})
+    assert np.isnan(fit.predict(new | {"a": 99}, unseen="nan")).all()
+
+
+@pytest.mark.parametrize("factors", ["a", "a + b"])
+def test_saving(factors, tmp_path):
+    data = panel(10, level=-1.5)
+    fit = lk.glm(f"count ~ x + fixed | {factors}", data, "poisson")
+    fit.save(tmp_path / "fit.json")
+    for loaded in (lk.load(tmp_path / "fit.json"), pickle.loads(pickle.dumps(fit))):
+        assert str(loaded) == str(fit)
+        close(loaded.predict(data), fit.predict())
+        close(loaded.group_effects("a"), fit.group_effects("a"))
+        if factors == "a":
+            close(loaded.predict_interval(data), fit.predict_interval(data))
+
+
+def test_one_factor_from_a_file(tmp_path):
+    data = panel(11, level=-1.5).assign(rare=lambda d: 1.0 * (d["count"] == 0) * (d.k == 0))
+    for k in range(3):
+        data[k::3].to_parquet(tmp_path / f"{k}.parquet")
+    fits = [lk.glm("count ~ x + z + g + fixed + rare | a", d, "poisson") for d in (tmp_path, data)]
+    same(*fits)
+    same(*(each.robust("hc1", cluster="a") for each in fits))
+    close(*(each.avg_slopes("x").se for each in fits))
+    with pytest.raises(lk.InputError, match=r"absorbed effects.*batches"):
+        lk.glm("count ~ x | a + b", tmp_path, "poisson")
+
+
+def test_summary():
+    text = " ".join(str(lk.glm("event ~ x | b + a", panel(12, parts=3), "binomial")).split())
+    for words in ("b (12 levels), a (40 levels)", "Connected sets", "incidental", "strata='a'"):
+        assert words in text
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "words"),
+    [
+        ("event ~ x | a", {"family": "binomial", "firth": True}, "firth"),
+        ("size ~ x | a", {"penalty": 0.1}, "penalty"),
+        ("g ~ x | a", {"family": "multinomial"}, "multinomial"),
+        ("size ~ x + (1 | b) | a", {}, "random"),
+    ],
+)
+def test_refusals_name_both_features(formula, options, words):
+    with pytest.raises(lk.InputError, match=f"(?s)(?=.*absorbed)(?=.*{words})"):
+        lk.glm(formula, panel(0), **options)

@@ -94,3 +94,12 @@ def test_changed_rows_are_noticed(data):
     x[5, 1] += 1
     with pytest.raises(lk.InputError, match="changed since the fit"):
         fit.avg_slopes("x0")
+
+
+@pytest.mark.parametrize("kind", ["difference", "ratio"])
+def test_a_difference_that_is_zero_by_construction_has_no_test(kind, data):
+    fit = lk.lm("y ~ center(z):h", data)
+    for by in (None, np.zeros(len(data))):
+        found = fit.avg_comparisons("h", kind=kind, by=by)
+        assert found.se == 0
+        assert np.isnan(found.p_value)

@@ -27,10 +27,13 @@ from likely.regression.inference.row_sums import (
 )
 from likely.regression.inference.scenarios import Averager, IsCategorical, Scenario, Sums
 from likely.regression.rows import MemoryRows
+from likely.regression.wald_fit import WaldFit
 from likely.results.estimates import Estimates, Labels, crossed
 from likely.results.wald import check_level
 
 _KINDS = {"difference": "Difference", "ratio": "Ratio", "odds_ratio": "Odds ratio"}
+# Of a long sum, relative to its terms.
+_ROUNDING = 256 * np.finfo(float).eps
 
 
 class Rows(NamedTuple):
@@ -176,9 +179,9 @@ def effects(fit: RegressionFit, column: str, kind: str, rows: Rows, level: float
     weights = np.eye(len(plan.scenarios))
     weights = weights if alone else weights[1:] - weights[0]
     if is_ratio:
-        found = _log_ratios(sums, weights, kind)
+        found = _log_ratios(fit, sums, weights, kind)
     else:
-        found = _linearised(sums.combined(weights), alone)
+        found = _linearised(_compared(fit, sums, weights), alone)
     words = "Slope" if alone else _KINDS.get(kind, "Difference")
     quantity = (
         f"{words} {'in' if words == 'Difference' else 'of'} {_lower(delta.response_name(fit))}"
@@ -200,6 +203,19 @@ def _lower(text: str) -> str:
     return text[0].lower() + text[1:]
 
 
+def _compared(fit: RegressionFit, sums: Sums, weights: Floats) -> Sums:
+    """Combinations of the scenarios. Where the gradients cancel but for rounding, as for a factor
+    that only multiplies a centred column, no coefficient moves the value and nothing is tested."""
+    found = sums.combined(weights)
+    if isinstance(fit, WaldFit):
+        scale = np.sqrt(np.abs(np.nan_to_num(fit._covariance.diagonal())))
+        whole = sums._replace(gradient=np.abs(sums.gradient)).combined(np.abs(weights))
+        with np.errstate(invalid="ignore"):
+            noise = np.abs(found.gradient) @ scale < _ROUNDING * (whole.gradient @ scale)
+        found.gradient[noise] = 0
+    return found
+
+
 def _linearised(sums: Sums, is_slope: bool = False) -> Linearised:
     """The averages in the order of their labels, less those that the data do not determine."""
     found = Linearised(sums.value.ravel(), sums.gradient.reshape(sums.value.size, -1))
@@ -213,12 +229,12 @@ def _linearised(sums: Sums, is_slope: bool = False) -> Linearised:
     return found
 
 
-def _log_ratios(sums: Sums, weights: Floats, kind: str) -> Linearised:
+def _log_ratios(fit: RegressionFit, sums: Sums, weights: Floats, kind: str) -> Linearised:
     mean = sums.value
     with np.errstate(all="ignore"):
         size = mean / (1 - mean) if kind == "odds_ratio" else mean
         slope = 1 / (mean * (1 - mean) if kind == "odds_ratio" else mean)
-        logs = sums.transformed(np.log(np.abs(size)), slope).combined(weights)
+        logs = _compared(fit, sums.transformed(np.log(np.abs(size)), slope), weights)
     found = _linearised(logs)
     if kind == "odds_ratio":
         wrong, why = (size[:, 1:] < 0) | (size[:, :1] < 0), "odds need averages between 0 and 1"

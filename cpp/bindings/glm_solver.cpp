@@ -127,6 +127,17 @@ py::dict absorbed_fields(const Solution& s) {
                   "open"_a = array_of(is_known ? known.open : Vector::Zero(count)));
 }
 
+// Python matches interned names to parameters by address, and others letter by letter.
+template <class... Fields>
+py::dict keywords(const Fields&... fields) {
+  py::dict named;
+  for (const py::arg_v* field : {&fields...}) {
+    named[py::reinterpret_steal<py::object>(PyUnicode_InternFromString(field->name))] =
+        field->value;
+  }
+  return named;
+}
+
 // The fields of Maximum there.
 py::dict fields_of(Solution s, bool penalised = false, bool absorbed = false) {
   Coordinates& own = s.coordinates;
@@ -143,7 +154,7 @@ py::dict fields_of(Solution s, bool penalised = false, bool absorbed = false) {
                      std::ranges::all_of(own.basis.centre, [](double c) { return c == 0; });
   const py::object changed = plain ? py::object() : array_of(covariance_of(own.basis, s.inverse));
   const py::array inverse = array_of(std::move(s.inverse));
-  return py::dict(
+  return keywords(
       "status"_a = name_of(s.status), "coef"_a = array_of(std::move(s.coef.values)),
       "estimates"_a = array_of(std::move(estimates)), "basis"_a = std::move(own.basis),
       "inverse"_a = inverse, "unscaled"_a = plain ? inverse : changed, "inverse_border"_a = border,

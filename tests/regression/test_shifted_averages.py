@@ -103,3 +103,9 @@ def test_a_difference_that_is_zero_by_construction_has_no_test(kind, data):
         found = fit.avg_comparisons("h", kind=kind, by=by)
         assert found.se == 0
         assert np.isnan(found.p_value)
+
+
+def test_a_difference_beside_absorbed_effects_is_the_coefficient(data):
+    fit = lk.lm("y ~ g + z | k", data)
+    found = fit.avg_comparisons("g")
+    assert_allclose([*found.value, *found.se], [fit.coef[0], fit.se[0]])

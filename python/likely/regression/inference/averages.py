@@ -207,7 +207,8 @@ def _compared(fit: RegressionFit, sums: Sums, weights: Floats) -> Sums:
     """Combinations of the scenarios. Where the gradients cancel but for rounding, as for a factor
     that only multiplies a centred column, no coefficient moves the value and nothing is tested."""
     found = sums.combined(weights)
-    if isinstance(fit, WaldFit):
+    # Absorbed effects lengthen the gradient, and have no covariance to weigh it by.
+    if isinstance(fit, WaldFit) and len(fit._covariance) == found.gradient.shape[-1]:
         scale = np.sqrt(np.abs(np.nan_to_num(fit._covariance.diagonal())))
         whole = sums._replace(gradient=np.abs(sums.gradient)).combined(np.abs(weights))
         with np.errstate(invalid="ignore"):

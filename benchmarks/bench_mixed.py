@@ -109,14 +109,19 @@ def test_smooths_with_groups(race, tmp_path):
     race("Poisson 50k, two smooths and 500 groups", ours, {"mgcv bam": seconds}, None, 3)
 
 
-def test_memory_of_a_million_groups(record):
-    setup = """
+@pytest.mark.parametrize(
+    ("family", "draw"), [("gaussian", "normal(eta)"), ("poisson", "poisson(np.exp(eta))")]
+)
+def test_memory_of_a_million_groups(record, family, draw):
+    setup = f"""
 rng, n = np.random.default_rng(0), 10_000_000
-data = {"x": rng.random(n), "z": rng.random(n), "g": rng.integers(1_000_000, size=n)}
+data = dict(x=rng.random(n), z=rng.random(n), g=rng.integers(1_000_000, size=n))
 eta = np.sin(6 * data["x"]) + data["z"] ** 2 + rng.normal(0, 0.5, 1_000_000)[data["g"]]
-data["y"] = rng.normal(eta)
+data["y"] = rng.{draw}
 del eta
 """
-    megabytes = extra_megabytes(setup, 'fit = lk.lm("y ~ s(x) + s(z) + (1 | g)", data)')
-    record(f"10M rows, 1M groups and two smooths: {megabytes:,.0f} MB beyond the data")
+    megabytes = extra_megabytes(
+        setup, f'fit = lk.glm("y ~ s(x) + s(z) + (1 | g)", data, "{family}")'
+    )
+    record(f"{family.title()} 10M, 1M groups and two smooths: {megabytes:,.0f} MB beyond the data")
     assert megabytes < 1000

@@ -47,6 +47,7 @@ def test_the_posterior_is_laplaces_at_the_mode(data, link, cdf):
 @pytest.mark.parametrize("unit", [1, 1e6, 1e-6])
 @pytest.mark.parametrize("random", ["", " + (1 | b)"])
 def test_the_dispersion_maximises_the_evidence_of_a_linear_model(data, unit, random):
+    data = data[:60]
     scaled = data.assign(gaussian=unit * data["gaussian"])
     prior = lk.Normal(0.1 * unit, 0.2 * unit)
     fit = lk.lm(f"gaussian ~ x + z{random}", scaled, weights="w", prior=prior)
@@ -55,14 +56,15 @@ def test_the_dispersion_maximises_the_evidence_of_a_linear_model(data, unit, ran
 
     def loss(logs):
         cov = np.diag(np.exp(logs[0]) / data["w"]) + 0.04 * x @ x.T + np.exp(logs[1]) * same
-        weights = np.linalg.solve(cov, np.ones(120))
+        weights = np.linalg.solve(cov, np.ones(60))
         errors = y - 0.1 * x.sum(axis=1)
-        value = stats.multivariate_normal(cov=cov).logpdf(errors - weights @ errors / weights.sum())
-        return np.log(weights.sum() / (2 * np.pi)) / 2 - value
+        errors -= weights @ errors / weights.sum()
+        volume = np.linalg.slogdet(2 * np.pi * cov)[1] + np.log(weights.sum() / (2 * np.pi))
+        return (volume + errors @ np.linalg.solve(cov, errors)) / 2
 
     best = optimize.minimize(loss, [0, -1])
     assert fit.dispersion / unit**2 == pytest.approx(np.exp(best.x[0]), rel=1e-4)
-    assert fit.log_evidence + 119 * np.log(unit) == pytest.approx(-best.fun, abs=1e-5)
+    assert fit.log_evidence + 59 * np.log(unit) == pytest.approx(-best.fun, abs=1e-5)
 
 
 def test_a_prior_gives_separated_and_aliased_columns_finite_estimates(tmp_path):

@@ -46,6 +46,8 @@ UNRELEASED = {
     "mantel haenszel": lambda: lk.mantel_haenszel([[[8, 2], [4, 6]], [[5, 5], [2, 8]]]),
     "fits by group": lambda: lk.lm("y ~ x", DATA, by="g"),
     "bootstrap": lambda: lk.lm("y ~ x", DATA).bootstrap(9, rng=0),
+    "random effects": lambda: lk.lm("y ~ x + (1 | g)", DATA),
+    "shrinkage": lambda: lk.shrink([1, 4, 10], [1, 1, 4]),
     "matched sets": lambda: lk.glm("flag ~ x", DATA, "binomial", strata="g"),
 }
 

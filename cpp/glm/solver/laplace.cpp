@@ -234,8 +234,15 @@ Evaluation Laplace::evaluate(Vector x, bool exact) {
     request.extras = m > 0;
     request.inverse = inverse.dense;
     request.group_inverse = std::move(inverse.groups);
+    // This pass sets the peak of memory. The factor of one grouped term is as large as its tables,
+    // and costs little to make again.
+    const bool releases = objective_.shape().groups.size() == 1;
+    of_penalised.reset();
+    if (releases) newton_.solver.information.reset();
     slope = objective_.passes.source.evaluate(request).score;
     ++objective_.passes.count;
+    request.group_inverse = {};
+    if (releases) newton_.refactor(point);
     at.value += slope.dot(move);
   }
   slope.head(p) -= penalty_.tilt / at.dispersion;

@@ -119,14 +119,36 @@ def test_a_few_events_are_not_chased():
     assert lk.smooth_counts(np.arange(96.0), counts).fitted.min() > 1e-3
 
 
-def test_overdispersed_counts_are_warned_of():
-    counts = np.random.default_rng(0).negative_binomial(2, 2 / 42, 200)
-    with pytest.warns(lk.DataWarning, match="overdispersed"):
-        lk.smooth_counts(np.arange(200), counts, df=3)
+@pytest.mark.parametrize("options", [{}, {"df": 3}, {"basis": "poly"}], ids=str)
+@pytest.mark.parametrize("swing", [0, 0.7])
+def test_the_band_of_overdispersed_counts_holds_the_truth(options, swing):
+    x, covered = np.arange(200), []
+    means = 40 * np.exp(swing * np.sin(x / 60))
+    for seed in range(12):
+        counts = np.random.default_rng(seed).negative_binomial(2, 2 / (2 + means))
+        smooth = lk.smooth_counts(x, counts, **options)
+        assert smooth.df < 8
+        assert smooth.fitted.sum() == pytest.approx(counts.sum())
+        band = smooth.predict_interval()
+        covered.append(np.mean((band["lower"] < means) & (means < band["upper"])))
+    assert np.mean(covered) > 0.8
 
 
-@pytest.mark.parametrize(("low", "high"), [(0, 10), (2, np.inf)])
-def test_a_point_mass_is_warned_of(low, high):
+def test_the_default_is_the_penalised_smooth():
+    smooth = pickle.loads(pickle.dumps(lk.smooth_counts(AGES, DEATHS, exposure=YEARS)))
+    fit = lk.glm("y ~ s(x, k=46)", {"x": AGES, "y": DEATHS}, "poisson", exposure=YEARS)
+    assert_allclose(smooth.predict() * YEARS, fit.predict(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("df", [None, 4])
+@pytest.mark.parametrize(("low", "high"), [(0, 10), (2, np.inf), (2, 10)])
+def test_a_cap_is_a_point_mass(low, high, df):
     x = np.clip(np.random.default_rng(0).gamma(2, 3, 5000), low, high)
-    with pytest.warns(lk.DataWarning, match=f"exactly {low or high}. .* point mass"):
-        lk.smooth_density(x, df=3)
+    density, levels = lk.smooth_density(x, df), np.linspace(0.05, 0.95, 19)
+    assert density.atoms == pytest.approx({v: np.mean(x == v) for v in (low, high) if v in x})
+    assert_allclose(density.ppf(levels), np.quantile(x, levels), rtol=0.05)
+    assert_allclose(density.isf(1 - levels), density.ppf(levels))
+    at = np.array([1.99, 2, 5, 9.99, 10, 11])
+    assert_allclose(density.cdf(at), (x[:, None] <= at).mean(axis=0), atol=0.01)
+    assert_allclose(density.sf(at), 1 - density.cdf(at), atol=1e-12)
+    assert_allclose([density.mean(), density.std()], [x.mean(), x.std()], rtol=0.01)

@@ -58,6 +58,15 @@ class Banded(NamedTuple):
     by: CodedFactor | None = None
     levels: int = 1
 
+    def times(self, factor: Array) -> "Banded":
+        own = self.multiplier
+        return self._replace(multiplier=factor if own is None else own * factor)
+
+    def of_level(self, level: int, combinations: Floats) -> "Banded":
+        """Combinations of the columns of one level."""
+        by = self.by and CodedFactor(self.by.codes, (self.by.shifts == level).astype(np.int32) - 1)
+        return Banded(self.margins, self.transform @ combinations, self.multiplier, by)
+
     def _rows(self, **beside: Array) -> tuple["core.glm.Rows", "core.glm.Basis", int]:
         rows = core.glm.Rows(len(self.margins[0].x), False, [self], beside)
         return rows, core.glm.Basis([0.0] * rows.columns, (), None), rows.columns

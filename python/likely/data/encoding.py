@@ -92,7 +92,6 @@ class Derivative(NamedTuple):
     Attributes:
         blocks: A narrow design with no intercept, of the terms that vary smoothly with the column.
         columns: The coefficient that each of its columns belongs to. All others have derivative 0.
-            Where one comes more than once, its columns add up.
         offset: The derivative of the sum of the formula's offsets, or None for 0.
     """
 
@@ -146,6 +145,8 @@ class FormulaEncoder:
         terms: The columns of each term, by its label.
         parametric: The number of columns before those of the smooths.
     """
+
+    _turns: Mapping[range, Array] = {}
 
     def __init__(
         self, formula: Formula, states: Mapping[str, Any], codings: Mapping[str, Coding], most: int
@@ -212,6 +213,12 @@ class FormulaEncoder:
             self.states[own.tree.key],
             self.states[constraint_key(own)]["columns"],
         )
+
+    def turning(self, turns: Mapping[range, Array]) -> "FormulaEncoder":
+        """An encoder in which the columns of some smooths are multiplied by square matrices."""
+        own = copy.copy(self)
+        own._turns = turns
+        return own
 
     def smoothing(self) -> Array:
         """The penalty on each column, with a column for each smoothing parameter."""
@@ -288,6 +295,10 @@ class FormulaEncoder:
             elif own:
                 values |= {v.key: self._value(frame, keep, v) for v in term if v.key not in values}
                 blocks += self._term_blocks(term, [[values[v.key] for v in term]], first)
+                if turns := [axes for span, axes in self._turns.items() if span.start in own]:
+                    last = blocks.pop()
+                    assert isinstance(last, Banded)
+                    blocks += [last.of_level(k, axes) for k, axes in enumerate(turns)]
             first += len(own)
         return blocks
 
@@ -306,8 +317,10 @@ class FormulaEncoder:
                 continue
             if is_smooth(term) or (len(term) == 1 and isinstance(value(term[0]), Splines)):
                 found = self._banded_slopes(term, [value(v) for v in term], frame, column)
-                blocks += found
-                columns += [*own] * len(found)
+                if found[1:]:
+                    blocks.append(np.sum([each.written_out() for each in found], axis=0))
+                blocks += found if len(found) == 1 else []
+                columns += own if found else []
             elif own and (moving := [v for v in smooth if slope(v) is not None]):
                 # The product rule.
                 products: list[list[Any]] = [
@@ -375,20 +388,22 @@ class FormulaEncoder:
             return block._replace(transform=block.transform[:, int(self._reduced[term][0]) :])
         columns = self.states[constraint_key(term[0])]["columns"]
         block = block._replace(transform=block.transform @ columns)
-        if len(term) == 1 or not isinstance(by := values[1], _Codes):
-            return block._replace(multiplier=values[1] if values[1:] else None)
+        if len(term) == 1:
+            return block
+        if not isinstance(by := values[1], _Codes):
+            return block.times(by)
         factor = CodedFactor(by.codes, np.append(by.places, -1).astype(np.int32))
         return block._replace(by=factor, levels=self.codings[term[1].key].width())
 
-    def _banded_slopes(self, term: Term, values: list[Any], frame: Frame, name: str) -> list[Block]:
+    def _banded_slopes(
+        self, term: Term, values: list[Any], frame: Frame, name: str
+    ) -> list[Banded]:
         """One block for each margin or multiplier that moves with a column."""
-        blocks: list[Block] = []
+        blocks: list[Banded] = []
         margins = [node for node in term[0].tree.arguments if node.per_row]
         for j, node in enumerate(margins):
             if (slope := differentiate(node, frame, self.states, name)) is not None:
-                block = self._banded(term, [values[0].slope(j), *values[1:]])
-                factor = slope if block.multiplier is None else slope * block.multiplier
-                blocks.append(block._replace(multiplier=factor))
+                blocks.append(self._banded(term, [values[0].slope(j), *values[1:]]).times(slope))
         for by in (v for v in term[1:] if self.codings[v.key].levels is None):
             if (slope := differentiate(by.tree, frame, self.states, name)) is not None:
                 blocks.append(self._banded(term, [values[0], slope]))

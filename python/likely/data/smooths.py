@@ -4,7 +4,6 @@ A smooth's columns are eigenvectors of its penalty, so every penalty is diagonal
 those vectors, whose signs may differ from one machine to the next.
 """
 
-import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -196,7 +195,7 @@ def learn_tensor(*columns: Any, k: Any = None, bs: Any = "cr", knots: Any = None
 
 def _kronecker(parts: Sequence[Floats]) -> Floats:
     """The first varies fastest."""
-    return np.asarray(functools.reduce(lambda fast, slow: np.kron(slow, fast), parts))
+    return parts[0] if len(parts) == 1 else np.asarray(np.kron(_kronecker(parts[1:]), parts[0]))
 
 
 def smooth(*columns: Floats, margins: Sequence[Mapping[str, Any]], direction: int = 0) -> Splines:

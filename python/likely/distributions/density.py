@@ -11,12 +11,8 @@ from likely.data.arrays import require_finite
 from likely.distributions.fitting.passes import as_batch
 from likely.distributions.fitting.result import NoMaximumError, int_if_whole, no_observations
 from likely.distributions.parameters import REAL, Values
-from likely.distributions.smoothing import SmoothDensity, check_basis, regress
-from likely.errors import (
-    DataWarning,
-    InputError,
-    warn,
-)
+from likely.distributions.smoothing import Bins, SmoothDensity, check_basis
+from likely.errors import InputError
 
 # A density has about twice this many bins, and its log is tabulated at `_STEPS` points in each.
 _BINS, _STEPS = 150, 8
@@ -32,13 +28,25 @@ def smooth_density(
 ) -> "SmoothDensity":
     """Estimate a density by binning `x` finely and smoothing the counts.
 
+    A value that is far commoner than its neighbours, such as a cap, is kept as a point mass.
+
     Args:
         x: The sample.
-        df: The number of basis functions besides the constant. By default BIC chooses it.
+        x: The sample.
+        df: The number of basis functions besides the constant. By default a spline is penalised,
+            with its smoothness chosen by REML, and BIC chooses the degree of a polynomial.
         basis: "spline", natural and cubic; or "poly", whose degree 2 is the normal distribution.
         weights: How many times each value was seen.
         support: The ends of the interval outside which the density is 0. An end that is not given
             lies as far beyond the data as the last two values are apart, but does not cross 0.
+
+    Returns:
+        A distribution.
+
+    Examples:
+        >>> density = lk.smooth_density(np.minimum(lk.Normal().ppf(np.arange(1, 1000) / 1000), 1))
+        >>> round(float(density.cdf(0)), 2), round(density.atoms[1], 2)
+        (0.5, 0.16)
 
     Returns:
         A `SmoothDensity`, which is a distribution.
@@ -61,7 +69,13 @@ def smooth_density(
             f"All the values of x are equal, to {values[0]:.15g}: no density fits."
         )
     low, high = _ends(values, support)
-    _warn_of_point_mass(sample)
+    nobs = float(sample.weight_before(np.array([len(values)]))[0])
+    if atoms := _point_masses(sample):
+        given = (None, None) if support is None else support
+        low = values[0] if values[0] in atoms and given[0] is None else low
+        high = values[-1] if values[-1] in atoms and given[1] is None else high
+        sample = sample.without(list(atoms))
+        values, quantiles = sample.values, sample.quantiles
     first, centre, third = quantiles(np.array([0.25, 0.5, 0.75]))
     unit = 2 * (third - first) or high - low
     spline = basis == "spline"
@@ -89,11 +103,11 @@ def smooth_density(
     spacings = (_by_angle, partial(_by_score, counts.sum()))
     layouts = [partial(knots, spacing) for spacing in spacings[: 2 if spline else 1]]
     centres = squeezed(edges[:-1] + widths / 2)
-    columns, fit = regress(centres, counts, widths / unit, df, spline, *layouts)
+    columns, fit = Bins(centres, counts, widths / unit, peaked=True).regress(df, spline, *layouts)
     steps = edges[:-1, None] + widths[:, None] * (np.arange(_STEPS) / _STEPS)
-    points = np.unique(np.hstack([steps.ravel(), high]))
-    logs = columns(squeezed(points)) @ fit.coef[1:]
-    return SmoothDensity(points, logs, columns.df, int_if_whole(float(counts.sum())))
+    points = np.unique(np.hstack([steps.ravel(), high, *atoms]))
+    logs = fit.predict(scale="link", **columns.rows(squeezed(points)))
+    return SmoothDensity(points, logs, columns.df, int_if_whole(nobs), atoms)
 
 
 def _by_angle(shares: Floats) -> Values:
@@ -122,6 +136,10 @@ class _Sorted:
                 np.hstack([0, weights[order].cumsum(dtype=float)]),
             )
         self.values: Floats = values.astype(float, copy=False)
+
+    def without(self, values: list[float]) -> "_Sorted":
+        kept, reached = ~np.isin(self.values, values), self._reached
+        return _Sorted(self.values[kept], None if reached is None else np.diff(reached)[kept])
 
     def weight_before(self, places: Indices) -> Floats:
         return places.astype(float) if self._reached is None else self._reached[places]
@@ -153,7 +171,7 @@ class _Sorted:
         return np.where(rounded | (edges == above), below / 2 + above / 2, edges)
 
 
-def _warn_of_point_mass(sample: _Sorted) -> None:
+def _point_masses(sample: _Sorted) -> dict[float, float]:
     """Rounding ties every value about as often as its neighbours. A cap or exact zeros do not."""
     values = sample.values
 
@@ -170,15 +188,11 @@ def _warn_of_point_mass(sample: _Sorted) -> None:
     total = float(sample.weight_before(np.array([len(values)]))[0])
     # Weights may be on any scale, so one row counts as at least their mean.
     row = max(total / len(values), 1.0) if len(values) > 100 else 1.0
-    if (spikes := (own > 5 * beside + 10 * row) & (own >= total / 100)).any():
-        top = int(np.argmax(own * spikes))
-        warn(
-            DataWarning(
-                f"{own[top] / total:.0%} of x is exactly {common[top]:.15g}. A smooth density "
-                "cannot hold a point mass, so its quantiles may be far off. Smooth the other "
-                "values alone."
-            )
-        )
+    spikes = (own > 5 * beside + 10 * row) & (own >= total / 100)
+    # The rest must have a shape to smooth.
+    if spikes.any() and np.count_nonzero(np.diff(values)) < spikes.sum() + 2:
+        return {}
+    return dict(zip(common[spikes].tolist(), (own[spikes] / total).tolist(), strict=True))
 
 
 def _ends(values: Floats, support: Any) -> tuple[float, float]:

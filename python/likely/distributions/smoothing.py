@@ -3,11 +3,11 @@
 The method is Lindsey's (1974), as Efron and Tibshirani (1996) describe it.
 """
 
-import itertools
 import math
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -24,11 +24,9 @@ from likely.distributions.parameters import NON_NEGATIVE, POSITIVE, REAL, Values
 from likely.errors import (
     AliasWarning,
     ConvergenceError,
-    DataWarning,
     InputError,
     SeparationWarning,
     check_choice,
-    warn,
 )
 from likely.pickling import stored
 from likely.regression.api import glm
@@ -43,78 +41,135 @@ _BASES = ("spline", "poly")
 _MOST_DF = 100
 # The search for df ends here, or after this many sizes that do no better than a plausible one.
 _MOST_TRIED, _MOST_WITHOUT_GAIN = 30, 5
+_MOST_KNOTS = 50
 
 
 @stored
 @dataclass(frozen=True)
 class _Basis:
-    """Natural cubic splines with these knots, or polynomials between the two that there are."""
+    """Natural cubic splines with these knots, or polynomials between the two that there are.
+
+    A `penalised` spline is in the formula of its fit, and its knots here are only the ends.
+    """
 
     knots: tuple[float, ...]
     df: int
     spline: bool
+    penalised: bool = False
+
+    def scaled(self, x: Any) -> Any:
+        low, high = self.knots[0], self.knots[-1]
+        return (x - (low / 2 + high / 2)) / (high / 2 - low / 2)
 
     def __call__(self, x: Floats) -> Floats:
-        low, high = self.knots[0], self.knots[-1]
-
-        def scaled(values: Any) -> Any:
-            return (values - (low / 2 + high / 2)) / (high / 2 - low / 2)
-
+        if self.penalised:
+            return np.asarray(self.scaled(x)[:, None])
         if self.spline:
-            return ns(scaled(x), knots=scaled(np.array(self.knots)).tolist()).values
-        return np.asarray(np.polynomial.chebyshev.chebvander(scaled(x), self.df)[:, 1:])
+            return ns(self.scaled(x), knots=self.scaled(np.array(self.knots)).tolist()).values
+        return np.asarray(np.polynomial.chebyshev.chebvander(self.scaled(x), self.df)[:, 1:])
+
+    def rows(self, x: Floats) -> dict[str, Any]:
+        """The arguments with which the fit predicts for one unit of exposure."""
+        with np.errstate(all="ignore"):
+            columns = self(x)
+        if (far := ~(np.isfinite(columns).all(axis=1) | np.isnan(x))).any():
+            raise InputError(f"The curve does not reach that far: {first_cell('x', x, far)}.")
+        data = {"x": columns[:, 0]} if self.penalised else columns
+        return {"data": data, "exposure": np.ones(len(x))}
 
 
-def regress(
-    x: Floats,
-    counts: Floats,
-    exposure: Floats | None,
-    df: int | None,
-    spline: bool,
-    *layouts: Callable[[Floats], Floats],
-) -> tuple[_Basis, GLMFit]:
-    """The fit of this `df`, or of the best by BIC. Each layout maps even shares to knots."""
-    # Weighted counts have the Poisson estimates, though not its likelihood.
-    family = "poisson" if (counts == np.floor(counts)).all() else "quasipoisson"
-    price = max(math.log(counts.sum()), 2.0)
-    best: tuple[float, int, _Basis, GLMFit] | None = None
-    tried: set[_Basis] = set()
-    # With fewer than three events each, basis functions would chase single ones.
-    most = int(min(_MOST_TRIED, max(counts.sum() / 3, 2)))
-    for size, layout in itertools.product([df] if df else range(1, most + 1), layouts):
-        if best is not None and size > best[1] + _MOST_WITHOUT_GAIN and _is_plausible(best[3]):
-            break
-        knots = np.unique(layout(np.linspace(0, 1, size + 1 if spline else 2)))
-        basis = _Basis(tuple(knots.tolist()), len(knots) - 1 if spline else size, spline)
-        if basis in tried:
-            continue
-        tried.add(basis)
-        try:
-            fit = _quiet_glm(basis(x), counts, family, exposure)
-        except ConvergenceError:
-            continue
-        score = fit.deviance + price * basis.df
-        if fit.status == "converged" and not fit.aliased and (best is None or score < best[0]):
-            best = score, size, basis, fit
-    if best is None:
-        raise NoMaximumError(
-            f"The counts are above 0 at too few values of x to fix a curve with df={df or 1}. "
-            "Lower df, or give more data."
-        )
-    return best[2:]
+@dataclass(frozen=True)
+class Bins:
+    """With `peaked`, a penalised spline shrinks towards a parabola, and not a straight line."""
+
+    x: Floats
+    counts: Floats
+    exposure: Floats | None
+    peaked: bool = False
+
+    def regress(
+        self, df: int | None, spline: bool, *layouts: Callable[[Floats], Floats]
+    ) -> tuple[_Basis, GLMFit]:
+        """The fit of this `df`, or else the penalised spline or the polynomial that BIC chooses.
+
+        Each layout maps even shares to the knots of an unpenalised spline.
+        """
+
+        def best(family: str) -> tuple[_Basis, GLMFit]:
+            if df is None and spline and len(np.unique(self.x)) > 2:
+                found = self._penalised(family)
+            else:
+                found = self._unpenalised(family, df, spline, layouts)
+            if found is None:
+                raise NoMaximumError(
+                    f"The counts are above 0 at too few values of x to fix a curve with "
+                    f"df={df or 1}. Lower df, or give more data."
+                )
+            return found
+
+        # Weighted counts have the Poisson estimates, though not its likelihood.
+        if (self.counts == np.floor(self.counts)).all():
+            found = best("poisson")
+            if not self._are_overdispersed(found[1].predict()):
+                return found
+        return best("quasipoisson")
+
+    def _fit(self, design: Any, data: Any, family: str) -> GLMFit | None:
+        with warnings.catch_warnings(), suppress(ConvergenceError):
+            warnings.simplefilter("ignore", AliasWarning)
+            warnings.simplefilter("ignore", SeparationWarning)
+            fit: GLMFit = glm(design, data, family, exposure=self.exposure, progress=False)
+            return fit if fit.status == "converged" and not fit.aliased else None
+        return None
+
+    def _penalised(self, family: str) -> tuple[_Basis, GLMFit] | None:
+        basis = _Basis((float(self.x.min()), float(self.x.max())), 1, True, True)
+        data = {"x": basis.scaled(self.x), "count": self.counts}
+        distinct = len(np.unique(data["x"]))
+        # A third of the bins are left to show the noise.
+        knots = min(distinct, max(2 * distinct // 3, 6), _MOST_KNOTS)
+        terms = f"s(x, k={knots})" if knots > 2 else "x"
+        fit = self._fit(f"count ~ I(x^2) + {terms}", data, family) if self.peaked else None
+        fit = fit or self._fit(f"count ~ {terms}", data, family)
+        if fit is None:
+            return None
+        return replace(basis, df=max(round(fit.nobs - fit.df_resid) - 1, 1)), fit
+
+    def _unpenalised(
+        self, family: str, df: int | None, spline: bool, layouts: Sequence[Callable[..., Floats]]
+    ) -> tuple[_Basis, GLMFit] | None:
+        total = self.counts.sum()
+        price, best, least = max(math.log(total), 2.0), None, math.inf
+        # With fewer than three events each, basis functions would chase single ones.
+        most = int(min(_MOST_TRIED, max(total / 3, 2), len(np.unique(self.x)) - 1))
+        for size in [df] if df else range(1, most + 1):
+            if best and size > best[0].df + _MOST_WITHOUT_GAIN and _is_plausible(best[1]):
+                break
+            for layout in layouts:
+                knots = np.unique(layout(np.linspace(0, 1, size + 1 if spline else 2)))
+                basis = _Basis(tuple(knots.tolist()), len(knots) - 1 if spline else size, spline)
+                if (fit := self._fit(basis(self.x), self.counts, family)) is None:
+                    continue
+                misfit = fit.deviance
+                if family == "quasipoisson" and (rest := fit.df_resid) > 0:
+                    # The dispersion is estimated, but is no less than the Poisson's.
+                    scale = max(misfit / rest, 1)
+                    misfit = misfit / scale + fit.nobs * math.log(scale)
+                if (score := misfit + price * basis.df) < least:
+                    best, least = (basis, fit), score
+        return best
+
+    def _are_overdispersed(self, fitted: Floats) -> bool:
+        """By differences of neighbouring residuals, which too smooth a curve does not inflate."""
+        residuals = (self.counts - fitted) / np.sqrt(np.maximum(fitted, 1.0))
+        dispersion = np.mean(np.diff(residuals[np.argsort(self.x, kind="stable")]) ** 2) / 2
+        # Its variance under the Poisson is at most 4 / n, and its cube root is nearly normal.
+        return bool(dispersion ** (1 / 3) > 1 + 2 * math.sqrt(4 / len(fitted)) / 3)
 
 
 def _is_plausible(fit: GLMFit) -> bool:
     """Whether chance explains what is left. If not, a cycle may need a far larger basis."""
     return bool(fit.deviance < fit.df_resid + 3 * math.sqrt(2 * fit.df_resid))
-
-
-def _quiet_glm(columns: Floats, counts: Floats, family: str, exposure: Floats | None) -> GLMFit:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AliasWarning)
-        warnings.simplefilter("ignore", SeparationWarning)
-        fit: GLMFit = glm(columns, counts, family, exposure=exposure, progress=False)
-    return fit
 
 
 def check_basis(df: object, basis: str) -> None:
@@ -131,14 +186,25 @@ def smooth_counts(
     *,
     exposure: object = None,
 ) -> "SmoothCounts":
-    """Fit Poisson counts with a mean whose log is a smooth function of `x`.
+    """Fit counts with a mean whose log is a smooth function of `x`.
+
+    They are taken as Poisson, or as quasi-Poisson if they vary more than that allows.
 
     Args:
         x: The centre of each bin.
         counts: The count in each.
-        df: The number of basis functions besides the constant. By default BIC chooses it.
+        df: The number of basis functions besides the constant. By default a spline is penalised,
+            with its smoothness chosen by REML, and BIC chooses the degree of a polynomial.
         basis: "spline", natural and cubic with knots at quantiles of `x`; or "poly".
         exposure: The width of each bin, or the time at risk in it. The curve is then a rate.
+
+    Returns:
+        The curve, with `fitted`, `predict`, `predict_interval` and `plot`.
+
+    Examples:
+        >>> curve = lk.smooth_counts(np.arange(8), [3, 9, 21, 30, 28, 17, 8, 2])
+        >>> curve.predict([1.5, 3.5]).round()
+        array([14., 30.])
 
     Returns:
         A `SmoothCounts`.
@@ -168,28 +234,10 @@ def smooth_counts(
     def knots_at(shares: Floats) -> Values:
         return np.interp(shares, np.linspace(0, 1, len(distinct)), distinct)
 
-    found = regress(centres, seen, sizes, df, basis == "spline", knots_at)
+    found = Bins(centres, seen, sizes).regress(df, basis == "spline", knots_at)
     smooth = SmoothCounts(centres, seen, sizes, *found)
     smooth._set(_names=(name_of(x), name_of(counts)))
-    _warn_of_overdispersion(smooth)
     return smooth
-
-
-def _warn_of_overdispersion(smooth: "SmoothCounts") -> None:
-    """By differences of neighbouring residuals, which too smooth a curve does not inflate."""
-    order = np.argsort(smooth.x, kind="stable")
-    counts, means = smooth.counts[order], np.maximum(smooth.fitted[order], 1.0)
-    residuals = (counts - smooth.fitted[order]) / np.sqrt(means)
-    dispersion = np.mean(np.diff(residuals) ** 2) / 2
-    # Its variance under the Poisson is at most 4 / n, and its cube root is nearly normal.
-    if dispersion ** (1 / 3) > 1 + 3.3 * math.sqrt(4 / len(counts)) / 3:
-        warn(
-            DataWarning(
-                f"The counts are overdispersed: their variance is about {dispersion:.1f} times a "
-                "Poisson's. The curve may follow noise, and its limits are too narrow. Use lk.glm "
-                'with family="negative_binomial".'
-            )
-        )
 
 
 class SmoothCounts(Result):
@@ -197,8 +245,9 @@ class SmoothCounts(Result):
 
     Attributes:
         fitted: The expected count in each bin. They sum to the total of `counts`.
-        df: The number of basis functions besides the constant.
-        fit: The regression on them, with its deviance and residuals.
+        df: The number of basis functions besides the constant. Of a penalised spline it is the
+            effective number, rounded.
+        fit: The regression on them, with its deviance, dispersion and residuals.
 
     Examples:
         >>> lk.smooth_counts([0, 1, 2, 3], [5, 10, 20, 40], df=1).predict([4]).round(1)
@@ -226,39 +275,36 @@ class SmoothCounts(Result):
     def predict(self, x: object = None) -> Floats:
         """The curve at `x`, by default at the bins: the mean count for one unit of exposure."""
         at = self.x if x is None else as_numbers(x, "x")
-        curve: Floats = self.fit.predict(**self._rows(at.reshape(-1)))
+        curve: Floats = self.fit.predict(**self._basis.rows(at.reshape(-1)))
         return curve.reshape(at.shape)[()]
 
     def predict_interval(self, x: object = None, level: float = 0.95) -> "pd.DataFrame":
         """The curve with pointwise limits, as columns `fit`, `se`, `lower` and `upper`."""
         at = self.x if x is None else as_vector(np.atleast_1d(as_numbers(x, "x")), "x")
-        return self.fit.predict_interval(level=level, **self._rows(at))
+        return self.fit.predict_interval(level=level, **self._basis.rows(at))
 
     def summary(self) -> Report:
+        kind = "natural spline" if self._basis.spline else "polynomial"
         facts = {
             "bins": len(self.x),
             "total": int_if_whole(float(self.counts.sum())),
-            "basis": "natural spline" if self._basis.spline else "polynomial",
+            "basis": "penalised spline" if self._basis.penalised else kind,
             "df": self.df,
             "deviance": self.fit.deviance,
             "residual df": self.fit.df_resid,
         }
+        if self.fit.family == "quasipoisson":
+            facts["dispersion"] = self.fit.dispersion
         return Report("Smoothed counts", facts)
-
-    def _rows(self, x: Floats) -> dict[str, Any]:
-        with np.errstate(all="ignore"):
-            columns = self._basis(x)
-        if (far := ~(np.isfinite(columns).all(axis=1) | np.isnan(x))).any():
-            raise InputError(f"The curve does not reach that far: {first_cell('x', x, far)}.")
-        return {"data": columns, "exposure": np.ones(len(x))}
 
 
 class SmoothDensity(Tabulated):
     """An estimated density. It is a distribution, with `pdf`, `cdf`, `ppf`, `sample` and moments.
 
     Attributes:
-        df: The number of basis functions besides the constant.
+        df: The number of basis functions besides the constant, or their effective number, rounded.
         nobs: The number of observations, or the sum of their weights.
+        atoms: The probability of each point mass, such as a cap. `pdf` is the density of the rest.
 
     Examples:
         >>> density = lk.smooth_density(lk.Exponential(1).sample(2000, rng=0), support=(0, None))
@@ -269,8 +315,10 @@ class SmoothDensity(Tabulated):
     df: int
     nobs: float
 
-    def __init__(self, points: Floats, logs: Floats, df: int, nobs: float) -> None:
-        super().__init__(points, logs)
+    def __init__(
+        self, points: Floats, logs: Floats, df: int, nobs: float, atoms: Mapping[float, float] = {}
+    ) -> None:
+        super().__init__(points, logs, atoms)
         self._set(df=df, nobs=nobs)
 
     def __repr__(self) -> str:

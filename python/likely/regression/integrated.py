@@ -17,7 +17,7 @@ from likely.regression.families import Family, refuse_with
 from likely.regression.identification import check_confounding, check_replicates, explain_failure
 from likely.regression.maximum import Maximum, Problem, Quadratic, require_found
 from likely.regression.mixed import MixedFit, effective_df
-from likely.regression.monotone import hold_monotone, monotone_smooths
+from likely.regression.monotone import RIGID, hold_monotone, monotone_smooths
 from likely.regression.preparation import Prepared
 from likely.regression.rows import Rows
 from likely.regression.saturated import Curve, Saturated, normal_curve, saturated
@@ -105,9 +105,21 @@ class _Solver:
             maximum = maximise(self.problem(dispersion, curve), start)
         except OverflowError:
             raise _too_crossed(self.rows.model) from None
+        if self.smoothing.size and maximum.status == "failed" and not self.rows.model.groups:
+            maximum = self._perfect() or maximum
         if self.rows.model.groups and maximum.status in ("infeasible", "failed"):
             explain_failure(self.rows, self.family)
         return require_found(maximum, self.family)
+
+    def _perfect(self) -> Maximum | None:
+        """The fit with straight smooths, if it leaves no residual. REML then has no maximum."""
+        strengths = np.full(self.smoothing.shape[1], RIGID)
+        penalty = Quadratic(self.smoothing @ strengths, self.mean, self.smoothing[:, :0])
+        found = maximise(Problem(self.rows, self.family, penalty=penalty))
+        size = np.abs(found.estimates) @ found.magnitudes + (not self.family.is_linear)
+        if not (found.penalised and found.pearson <= 1e-18 * found.weight * size**2):
+            return None
+        return found._replace(penalised=found.penalised._replace(strengths=strengths))
 
     def likelihood(self, maximum: Maximum) -> Saturated:
         return self.saturated or Saturated(normal_curve(maximum.nobs), maximum.constant)
@@ -206,7 +218,7 @@ def fit_integrated(prepared: Prepared, method: str, prior: Any) -> MixedFit:
     else:
         maximum = solver.solve()
     if monotone_smooths(encoder):
-        maximum, lost = hold_monotone(solver.problem(), maximum)
+        maximum, lost = hold_monotone(prepared, solver.problem(), maximum)
         settings["edf"] = effective_df(maximum)
         settings["edf"][: len(lost)] -= lost
     assert maximum.penalised is not None

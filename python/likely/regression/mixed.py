@@ -134,6 +134,10 @@ class MixedFit(SmoothsFit, RandomEffectsFit, GLMFit):
         last = encoder.parametric if self._settings.get("whole") else len(encoder.names)
         return [name for name, span in encoder.terms.items() if span.stop <= last]
 
+    def _in_basis(self, rows: Floats) -> Floats:
+        beyond = len(self._maximum.coef) - rows.shape[1]
+        return super()._in_basis(np.pad(rows, [(0, 0), (0, beyond)]))
+
     def _term_places(self, term: str) -> list[int]:
         return [j for j in self._model.encoder.terms[term] if j < len(self.coef)]
 

@@ -4,6 +4,9 @@ The smoothing parameters and the covariance stay those of the unconstrained fit.
 the active constraints as known would shrink to nothing along a flat stretch.
 """
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
 from likely._native import core
@@ -12,9 +15,15 @@ from likely.data.encoding import FormulaEncoder, MatrixEncoder
 from likely.data.smooths import Curve, Smooth
 from likely.errors import ConvergenceError, InputError
 from likely.regression.maximum import Maximum, Problem, require_found
+from likely.regression.preparation import Prepared
 from likely.regression.separation import maximise
 
 _MOST_ROUNDS = 40
+#: A penalty that holds a coefficient at 0.
+RIGID = 1e100
+# What a constrained maximum takes from the free one, and what it has anew of the penalised part.
+_KEPT = ("basis", "inverse", "unscaled", "inverse_border", "magnitudes")
+_REFITTED = ("value", "covariances", "criterion", "dispersion", "effects")
 
 
 def monotone_smooths(encoder: FormulaEncoder | MatrixEncoder) -> list[tuple[Smooth, Curve]]:
@@ -41,16 +50,62 @@ def _rises(problem: Problem, maximum: Maximum) -> Floats:
     return np.vstack(parts)
 
 
-def _active(rises: Floats, covariance: Floats, target: Floats) -> Flags:
+def _root(rises: Floats, covariance: Floats) -> Floats:
+    """Whitens the constrained coefficients: a row for every coefficient, and a column for those."""
+    used = rises.any(axis=0)
+    own = np.linalg.cholesky(covariance[np.ix_(used, used)])
+    return np.asarray(np.eye(rises.shape[1])[:, used] @ own)
+
+
+def _active(rises: Floats, root: Floats, target: Floats) -> Flags:
     """The constraints that bind at the point nearest to `target`, from the dual problem."""
     from scipy.optimize import nnls
 
-    used = rises.any(axis=0)
-    root = np.linalg.cholesky(covariance[np.ix_(used, used)])
-    columns, wanted = root.T @ rises[:, used].T, -np.linalg.solve(root, target[used])
-    columns /= np.linalg.norm(columns, axis=0)
-    return np.asarray(
-        nnls(columns, wanted / np.linalg.norm(wanted), maxiter=100 * len(rises))[0] > 0
+    used = root.any(axis=1)
+    columns, wanted = (rises @ root).T, -np.linalg.solve(root[used], target[used])
+    columns, wanted = columns / np.linalg.norm(columns, axis=0), wanted / np.linalg.norm(wanted)
+    return np.asarray(nnls(columns, wanted, maxiter=100 * len(rises))[0] > 0)
+
+
+def _turned(binding: Floats, ridge: Floats) -> tuple[Floats, Floats]:
+    """Orthonormal directions with their penalties: those that are held at 0, and then the rest."""
+    axes, count = np.linalg.qr(binding.T, "complete")[0], len(binding)
+    _, roots, turn = np.linalg.svd(np.sqrt(ridge)[:, None] * axes[:, count:], full_matrices=False)
+    axes[:, count:] = axes[:, count:] @ turn.T
+    allowed = np.where(roots > 1e-13 * math.sqrt(ridge.max()), roots**2, 0)
+    return axes, np.concatenate([np.full(count, RIGID), allowed])
+
+
+def _within(prepared: Prepared, problem: Problem, free: Maximum, binding: Floats) -> Maximum:
+    """The maximum with these constraints at 0, found in columns that leave their penalty diagonal.
+
+    The solver's own constraints lose too many digits when there are dozens of them.
+    """
+    assert free.penalised is not None
+    assert problem.penalty is not None
+    model, ridge, start = prepared.model, free.penalised.ridge.copy(), free.coef.copy()
+    assert isinstance(model.encoder, FormulaEncoder)
+    turns = {}
+    for smooth, _ in monotone_smooths(model.encoder):
+        own = binding[:, smooth.columns]
+        axes, ridge[smooth.columns] = _turned(own[own.any(axis=1)], ridge[smooth.columns])
+        turns[smooth.columns] = axes
+        start[smooth.columns] = axes.T @ start[smooth.columns] * (ridge[smooth.columns] < RIGID)
+    rows = replace(prepared, model=replace(model, encoder=model.encoder.turning(turns))).rows()
+    held = problem.penalty._replace(ridge=ridge, smoothing=problem.penalty.smoothing[:, :0])
+    found = require_found(
+        maximise(problem._replace(rows=rows, penalty=held), start), problem.family
+    )
+    assert found.penalised is not None
+    coef, estimates = found.coef.copy(), found.estimates.copy()
+    for columns, axes in turns.items():
+        coef[columns] = estimates[columns] = axes @ coef[columns]
+    own_parts = {name: getattr(found.penalised, name) for name in _REFITTED}
+    return found._replace(
+        coef=coef,
+        estimates=estimates,
+        penalised=free.penalised._replace(**own_parts),
+        **{name: getattr(free, name) for name in _KEPT},
     )
 
 
@@ -73,38 +128,27 @@ def _newton_target(problem: Problem, at: Maximum, free: Maximum) -> Floats:
     return at.coef + basis.to_centred(free.inverse @ (score - pull))
 
 
-def hold_monotone(problem: Problem, free: Maximum) -> tuple[Maximum, Floats]:
+def hold_monotone(prepared: Prepared, problem: Problem, free: Maximum) -> tuple[Maximum, Floats]:
     """The constrained maximum, with the effective degrees of freedom that each column loses."""
     rises = _rises(problem, free)
     if (rises @ free.coef >= 0).all():
         return free, np.zeros(0)
-    own, penalty = free.penalised, problem.penalty
-    assert own is not None
-    assert penalty is not None
-    held = penalty._replace(ridge=own.ridge, smoothing=penalty.smoothing[:, :0])
-    active = _active(rises, free.unscaled, free.coef)
+    root, rounding = _root(rises, free.unscaled), 1e-12 * np.abs(rises @ free.coef).max()
+    active = _active(rises, root, free.coef)
     for turn in range(_MOST_ROUNDS):
-        binding = rises[active]
-        within = problem._replace(penalty=held, constraints=binding, targets=np.zeros(len(binding)))
-        found = require_found(maximise(within, free.coef), problem.family)
-        slack = rises @ found.coef + 1e-10 * np.abs(rises @ free.coef).max()
-        following = _active(rises, free.unscaled, _newton_target(problem, found, free))
+        found = _within(prepared, problem, free, rises[active])
+        falling = ~active & (rises @ found.coef < -rounding)
+        following = _active(rises, root, _newton_target(problem, found, free))
         # Adding alone must end, should rounding make two sets take turns.
-        following = following if turn < _MOST_ROUNDS // 2 else active | (slack < 0)
-        if (slack >= 0).all() and np.array_equal(following, active):
+        following = following if turn < _MOST_ROUNDS // 2 else active | falling
+        if not falling.any() and np.array_equal(following, active):
             break
         active = following
     else:
         raise ConvergenceError(
             "The monotone fit found no maximum. Lower k, or leave monotone= out."
         )
-    assert found.penalised is not None
+    assert free.penalised is not None
+    binding = np.linalg.solve(np.linalg.qr((rises[active] @ root).T)[1].T, rises[active])
     moves = free.unscaled @ binding.T
-    shares = np.linalg.lstsq(binding @ moves, moves.T)[0].T
-    lost = np.einsum("ij,ij->i", shares, binding.T - own.ridge[:, None] * moves)
-    kept = found.penalised._replace(
-        strengths=own.strengths, spherical=own.spherical, tables=own.tables, pairs=own.pairs
-    )
-    return found._replace(
-        basis=free.basis, inverse=free.inverse, unscaled=free.unscaled, penalised=kept
-    ), lost
+    return found, np.einsum("ij,ij->i", moves, binding.T - free.penalised.ridge[:, None] * moves)

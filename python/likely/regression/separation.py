@@ -92,6 +92,8 @@ def _set_aside(problem: Problem, start: Floats | None) -> tuple[Maximum, Floats 
             new = [maximum.coef / 10] * 2
         else:
             new = [maximum.divergence]
+        if not np.isfinite(new).all():
+            break
         separating = np.column_stack(new if separating is None else [separating, *new])
         maximum, masked = problem.resumed(maximum, separating), maximum.masked
     return maximum, separating

@@ -1,12 +1,11 @@
 """Levels that a fit has not seen, inside a function that learnt levels, such as `interaction`."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from likely._types import Flags
-from likely.data.bases import Columns
+from likely.data.bases import Columns, Splines
 from likely.data.columns import missing_rows
 from likely.data.encoding import FormulaEncoder, value_of
 from likely.data.evaluation import evaluate, in_any
@@ -40,6 +39,9 @@ def _neutral(value: Any, rows: Flags) -> Any:
     if isinstance(value, Factor):
         codes = np.where(rows, np.intc(len(value.levels)), value.codes)
         return Factor(codes, [*value.levels, _UNKNOWN])
+    if isinstance(value, Splines):
+        margins = [each._replace(x=np.where(rows, 0.0, each.x)) for each in value.block.margins]
+        return Splines(value.block._replace(margins=margins, multiplier=~rows * 1.0))
     if isinstance(value, Columns):
-        return replace(value, values=np.where(rows[:, None], 0.0, value.values))
+        return Columns(np.where(rows[:, None], 0.0, value.values))
     return np.where(rows, 0.0, value)

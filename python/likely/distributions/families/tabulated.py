@@ -1,7 +1,7 @@
 """A density whose log is given at many points, and is straight between them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import ClassVar
 
@@ -21,7 +21,10 @@ def _area(width: Values, first: Values, second: Values) -> Values:
 
 
 class Tabulated(Univariate):
-    """`points` rise, and `logs` are the log-densities there, up to a constant."""
+    """`points` rise, and `logs` are the log-densities there, up to a constant.
+
+    `atoms` gives the probabilities of some of the points. Each becomes a cell of no width.
+    """
 
     _domains: ClassVar = {"points": REAL, "logs": REAL}
     points: Floats
@@ -30,12 +33,21 @@ class Tabulated(Univariate):
     _below: Floats
     _above: Floats
 
-    def __init__(self, points: Floats, logs: Floats) -> None:
+    def __init__(self, points: Floats, logs: Floats, atoms: Mapping[float, float] = {}) -> None:
         logs = logs - logs.max()
         masses = _area(np.diff(points), logs[:-1], logs[1:])
+        places, total = points.searchsorted(list(atoms)), masses.sum() / (1 - sum(atoms.values()))
+        points, logs = (np.insert(each, places, each[places]) for each in (points, logs))
+        masses = np.insert(masses, places, np.multiply(list(atoms.values()), total))
         below, above = (np.hstack([0.0, each.cumsum()]) for each in (masses, masses[::-1]))
         self._set(points=points, logs=logs - math.log(below[-1]))
         self._set(_below=below / below[-1], _above=above[::-1] / above[-1])
+
+    @property
+    def atoms(self) -> dict[float, float]:
+        cells = np.diff(self.points) == 0
+        masses = np.diff(self._below)[cells]
+        return dict(zip(self.points[1:][cells].tolist(), masses.tolist(), strict=True))
 
     @property
     def free_parameters(self) -> list[str]:
@@ -47,12 +59,15 @@ class Tabulated(Univariate):
         inside = np.clip(x, points[0], points[-1])
         cell = np.searchsorted(points[1:-1], inside, side="right")
         left, right = inside - points[cell], points[cell + 1] - inside
-        log = logs[cell] + left / (left + right) * np.diff(logs)[cell]
+        log = logs[cell] + left / np.maximum(left + right, 5e-324) * np.diff(logs)[cell]
         if function in (LOGPDF, PDF):
             log = np.where(np.abs(x - inside) > 0, -np.inf, log)[()]
             return np.exp(log) if function == PDF else log
         below = self._below[cell] + _area(left, logs[cell], log)
         above = self._above[cell + 1] + _area(right, log, logs[cell + 1])
+        # A point mass may sit on either end.
+        ends = [x < points[0], x >= points[-1]]
+        below, above = np.select(ends, [0, 1], below), np.select(ends, [1, 0], above)
         tails = np.where(below > above, 1 - above, below), np.where(below > above, above, 1 - below)
         return from_both_tails(function, *(tails[::-1] if function in (LOGSF, SF) else tails))
 
@@ -73,7 +88,8 @@ class Tabulated(Univariate):
         nodes, weights = np.polynomial.legendre.leggauss(8)
         halves = np.diff(self.points)[:, None] / 2
         x = self.points[:-1, None] + halves * (1 + nodes)
-        return x.ravel(), (halves * weights * self.pdf(x)).ravel()
+        atoms = np.diff(self._below)[:, None] * weights / 2
+        return x.ravel(), np.where(halves > 0, halves * weights * self.pdf(x), atoms).ravel()
 
     def _expect(self, function: Callable[[Floats], Values]) -> float:
         x, masses = self._rule
@@ -87,6 +103,8 @@ class Tabulated(Univariate):
         return self._expect(lambda x: (x - mean) ** 2)
 
     def _mode(self) -> Values:
+        if atoms := self.atoms:
+            return np.float64(max(atoms, key=atoms.__getitem__))
         return self.points[self.logs.argmax()]
 
     def _entropy(self) -> Values:

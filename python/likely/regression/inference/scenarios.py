@@ -354,7 +354,7 @@ class Averager:
         found = design.sums(terms, run.groups.codes, len(run.groups.keys))
         found[..., list(without)] = 0
         gradients = np.zeros((*found.shape[:2], len(self._coef)))
-        np.add.at(gradients.T, design.places, found.T)
+        gradients[..., design.places] = found
         for (sums, _), own in zip(each, np.split(gradients, len(each), axis=1), strict=True):
             own = self.predictor.gathered(own.reshape(*sums.value.shape, -1))
             sums.gradient[..., : own.shape[-1]] += own

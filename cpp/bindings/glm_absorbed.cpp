@@ -5,6 +5,27 @@
 namespace likely {
 namespace {
 
+py::list list_of(const std::vector<ConnectedSets>& sets) {
+  py::list all;
+  for (const ConnectedSets& each : sets) {
+    const py::array_t<std::int32_t> labels(each.labels.size(), each.labels.data());
+    all.append(py::make_tuple(each.first, each.second, labels));
+  }
+  return all;
+}
+
+// Of the kept rows alone.
+py::list connected_sets(const HeldRows& rows) {
+  require(rows.keep && rows.groups.size() > 1);
+  return list_of(without_gil([&] {
+    const auto weights = long_buffer<double>(rows.design.rows);
+    rows.keep.visit([&](const auto keep) {
+      parallel_indices(keep.rows, 1 << 16, [&](Index i) { weights[i] = keep(i, 0) ? 1 : kNaN; });
+    });
+    return glm::factors_of(rows.groups, weights.data()).connected_sets(nullptr);
+  }));
+}
+
 // It copies what it needs of the rows. Solving changes its state, so calls take turns.
 class Projection {
  public:
@@ -51,14 +72,7 @@ class Projection {
     }));
   }
 
-  py::list sets() const {
-    py::list all;
-    for (const ConnectedSets& each : absorption_.sets) {
-      const py::array_t<std::int32_t> labels(each.labels.size(), each.labels.data());
-      all.append(py::make_tuple(each.first, each.second, labels));
-    }
-    return all;
-  }
+  py::list sets() const { return list_of(absorption_.sets); }
 
  private:
   static constexpr double kTolerance = 1e-12;
@@ -79,6 +93,7 @@ class Projection {
 };
 
 void bind_projection(py::module_& module) {
+  module.def("connected_sets", &connected_sets);
   py::class_<Projection>(module, "Projection", py::module_local())
       .def(py::init([](const HeldRows& rows, const Basis& basis, py::handle given) {
         const Vector weights = vector_of(given);

@@ -76,6 +76,7 @@ from likely.neighbors.pairwise import DistanceSummary, distance_summary, pairwis
 from likely.neighbors.tree import KDTree
 from likely.pickling import restore
 from likely.regression.absorbed.fit import AbsorbedFit, AbsorbedLinearFit
+from likely.regression.absorbed.smooth_fit import AbsorbedSmoothFit
 from likely.regression.api import glm, lm
 from likely.regression.fit import GLMFit
 from likely.regression.inference.marginal_means import MarginalMeans
@@ -99,6 +100,7 @@ __version__ = VERSION
 __all__ = [
     "AbsorbedFit",
     "AbsorbedLinearFit",
+    "AbsorbedSmoothFit",
     "AliasWarning",
     "Bernoulli",
     "Beta",

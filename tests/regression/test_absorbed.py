@@ -10,6 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import likely as lk
+from likely.regression.absorbed import wide
+from likely.regression.structured import Structured
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 pytestmark = pytest.mark.filterwarnings(
@@ -277,3 +279,53 @@ def test_summary():
 def test_refusals_name_both_features(formula, options, words):
     with pytest.raises(lk.InputError, match=f"(?s)(?=.*absorbed)(?=.*{words})"):
         lk.glm(formula, panel(0), **options)
+
+
+@pytest.mark.parametrize("level", [2.0, -1.5], ids=["finite", "separated"])
+@pytest.mark.parametrize(
+    "terms",
+    ["x + C(a) + z + g", "C(a) + fixed + x", "fixed + C(a) + z", "0 + C(a) + x", "C(a, ref=3)"],
+)
+def test_a_plain_factor_has_the_same_answers_when_absorbed(terms, level, monkeypatch, tmp_path):
+    data = panel(13, level=level)
+    data["count"] *= (data.a != 0) | (level > 0) | ("g" in terms)
+    dense = lk.glm(f"count ~ {terms}", data, "poisson", exposure="w")
+    monkeypatch.setattr(wide, "MANY_LEVELS", 20)
+    fit = lk.glm(f"count ~ {terms}", data, "poisson", exposure="w")
+    assert isinstance(fit._maximum.inverse, Structured) == (level > 0 or terms[0] != "f")
+    kinds = [(None, None), ("hc0", None), ("hc1", "a"), ("hc1", "k")]
+    for kind, cluster in kinds:
+        own, plain = (each.robust(kind, cluster=cluster) if kind else each for each in (fit, dense))
+        own.save(tmp_path / "fit.json")
+        for each in (own, lk.load(tmp_path / "fit.json")):
+            same(each, plain)
+            close(each.cov, plain.cov)
+            close(each.predict_interval(data), plain.predict_interval(data), 1e-7)
+    close(fit.leverage(), dense.leverage())
+    close(fit.drop1(), dense.drop1(), 1e-7)
+    close(fit.anova(test="wald"), dense.anova(test="wald"), 1e-7)
+    close(*(each.confint(method="profile", names=each.names[-1]) for each in (fit, dense)), 1e-6)
+
+
+def test_thousands_of_levels_save_in_a_small_file(tmp_path):
+    data = panel(14, n=15_000, units=3000, level=-0.5)
+    fit = lk.glm("count ~ x + C(a)", data, "poisson").robust("hc1", cluster="a")
+    fit.save(tmp_path / "fit.json")
+    assert (tmp_path / "fit.json").stat().st_size < 1_000_000
+    close(fit.coef[1], lk.glm("count ~ x | a", data, "poisson").coef[0])
+
+
+@pytest.mark.parametrize("factors", ["a", "a + b + c"])
+@pytest.mark.parametrize(("response", "family"), [("size", "gaussian"), ("count", "poisson")])
+def test_smooths(response, family, factors):
+    data = panel(15, parts=2, level=-0.5)
+    data[response] *= 1 + (data.x > 0)
+    fit, plain = both(f"{response} ~ z + fixed + s(x)", factors, data, family)
+    close(fit.coef, plain.coef[-2:], 1e-5)
+    close(fit.se, plain.se[-2:], 1e-5)
+    close(fit.edf, plain.edf, 1e-5)
+    close(fit.aic, plain.aic, 1e-5)
+    close(fit.smooths(), plain.smooths(), 1e-4)
+    close(fit.predict_interval(data), plain.predict_interval(data), 1e-5)
+    close(fit.avg_slopes("x").se, plain.avg_slopes("x").se, 1e-5)
+    assert str(pickle.loads(pickle.dumps(fit))) == str(fit)

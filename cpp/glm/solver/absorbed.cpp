@@ -161,10 +161,14 @@ Matrix Absorbed::remainders(const Basis& basis, Vector& resolution) {
   Vector squares;
   Flags exact(own.columns);
   double count = 0;
+  const auto hold_empty = [&](const Vector& sizes) {
+    for (Index j = 0; j < sizes.size(); ++j) own.active[own.columns + j] = sizes[j] > 0;
+  };
   if (rows) {
     if (!absorption_) arrange(source.evaluate(unit).row_weights->data());
     absorption_->weigh(nullptr);
     if (!by_rows && absorption_->insist()) {
+      hold_empty(absorption_->totals);
       const Flags& held = absorption_->held;
       for (Index j = 0; j < std::ssize(held); ++j)
         own.active[own.size() - held.size() + j] = !held[j];
@@ -179,6 +183,7 @@ Matrix Absorbed::remainders(const Basis& basis, Vector& resolution) {
     const Sums sums = source.evaluate(unit);
     const Matrix& table = sums.groups.terms[0];
     const Vector sizes = table.col(own.columns);
+    hold_empty(sizes);
     const Matrix means =
         sizes.cwiseMax(1).cwiseInverse().asDiagonal() * table.leftCols(own.columns);
     gram = sums.information - product(means.transpose(), table.leftCols(own.columns));

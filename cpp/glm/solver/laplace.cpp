@@ -166,6 +166,10 @@ double Laplace::profile_dispersion(Evaluation& at, double deviance) const {
   for (Index j = 0; j < coordinates.dense() && options_.reml; ++j) {
     integrated += coordinates.active[j] && !coordinates.penalised[j];
   }
+  if (objective_.shape().absorbed) {
+    const auto first = coordinates.active.begin() + coordinates.dense();
+    integrated += static_cast<double>(std::count(first, first + coordinates.effects, true));
+  }
   if (!options_.free_dispersion) {
     at.value += (deviance - integrated * kLogTwoPi) / 2;
     return kInfinity;

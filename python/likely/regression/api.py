@@ -11,6 +11,7 @@ from likely.distributions.families.location import Normal
 from likely.errors import AliasWarning, InputError, SeparationWarning, check_choice, warn
 from likely.regression.absorbed.checks import check_absorbed
 from likely.regression.absorbed.fit import AbsorbedFit, AbsorbedLinearFit
+from likely.regression.absorbed.wide import maximise_wide
 from likely.regression.bad_values import require_middle_classes
 from likely.regression.base import RegressionFit
 from likely.regression.families import choose_family, refuse_with, with_zeros
@@ -307,7 +308,9 @@ def _fit(result: type[F], prepared: Prepared, firth: bool = False, response: int
     if family.estimates_power:
         family, maximum, settings = estimate_power(rows, family)
     else:
-        maximum = require_found(maximise(Problem(rows, family, bool(firth))), family)
+        # Several responses share a dense inverse.
+        wide = None if firth or rows.model.responses else maximise_wide(rows, family)
+        maximum = wide or require_found(maximise(Problem(rows, family, bool(firth))), family)
     rows.watcher = None
     family = family.at(maximum.parameters)
     return result(family, rows.model, maximum, rows, prepared.dropped, **settings)

@@ -332,7 +332,7 @@ class RegressionFit(Fit):
             "model": storage.model_state(self._model),
             "maximum": storage.maximum_state(self._maximum),
             "n_dropped": self.n_dropped,
-            "settings": settings,
+            "settings": {name: storage.packed(each) for name, each in settings.items()},
         }
 
     @classmethod
@@ -340,4 +340,7 @@ class RegressionFit(Fit):
         state = pickling.upgraded(cls, state)
         family, model = Family(**state["family"]), storage.model_from(state["model"])
         maximum = storage.maximum_from(state["maximum"], len(model.encoder.names), family)
-        return cls(family, model, maximum, None, state["n_dropped"], **state["settings"])
+        settings = dict(state["settings"])
+        if "sandwich" in settings:
+            settings["sandwich"] = storage.unpacked(settings["sandwich"])
+        return cls(family, model, maximum, None, state["n_dropped"], **settings)

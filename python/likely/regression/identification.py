@@ -19,9 +19,9 @@ def _observations(batch: Batch) -> float:
 
 def check_replicates(rows: Rows, family: Family) -> None:
     """Without more observations than effects, a free dispersion and a variance are one thing."""
-    if family.fixed_dispersion or not rows.model.groups:
+    if family.fixed_dispersion or not rows.model.random_groups:
         return
-    largest = rows.model.groups[0]
+    largest = rows.model.random_groups[0]
     size, nobs = largest.count * len(largest.names), rows.reduce(_observations)
     if size >= nobs > 0:
         what = "a group" if len(largest.names) == 1 else "an effect"
@@ -39,7 +39,7 @@ def check_confounding(rows: Rows, maximum: Maximum, group_edf: Floats) -> None:
     """
     assert maximum.penalised is not None
     for group, cov, edf in zip(
-        rows.model.groups, maximum.penalised.covariances, group_edf, strict=True
+        rows.model.random_groups, maximum.penalised.covariances, group_edf, strict=False
     ):
         if maximum.status == "converged" and cov.any() and edf < 1e-10 * group.count:
             raise InputError(
@@ -59,7 +59,7 @@ def _joined(first: list[Floats], second: list[Floats]) -> list[Floats]:
 def explain_failure(rows: Rows, family: Family) -> None:
     """Raises if the data show why the solver found no maximum."""
     rows.reduce(lambda batch: diagnose(batch, family))
-    for group, root in zip(rows.model.groups, rows.reduce(_triangles, _joined), strict=True):
+    for group, root in zip(rows.model.random_groups, rows.reduce(_triangles, _joined), strict=True):
         alone = np.abs(root.diagonal()) > 1e-7 * np.linalg.norm(root, axis=0)[: len(root)]
         if not alone.all():
             raise InputError(

@@ -12,6 +12,7 @@ from likely.data.design.groups import split_effects
 from likely.data.design.model import Model
 from likely.data.formula import MOST_COEFFICIENTS
 from likely.errors import ConvergenceError, InputError
+from likely.regression.absorbed.smooth_fit import AbsorbedSmoothFit
 from likely.regression.by_term import normal_priors
 from likely.regression.families import Family, refuse_with
 from likely.regression.identification import check_confounding, check_replicates, explain_failure
@@ -50,13 +51,18 @@ def _check(prepared: Prepared, part: str, prior: Any, method: str) -> None:
     if model.responses:
         raise refuse_pair("several responses", part, "Fit each response on its own.")
     if absorbed := [each.term.label for each in model.groups if not each.term.random]:
-        raise refuse_pair(f"absorbed effects (| {absorbed[0]})", part, "Write them as C() terms.")
+        others = {"prior=": prior is not None, "method='ml'": method == "ml"}
+        others["a smooth with monotone="] = bool(monotone_smooths(model.encoder))
+        for other in filter(others.get, others):
+            raise refuse_pair(
+                f"absorbed effects (| {absorbed[0]})", other, "Write them as C() terms."
+            )
     if prior is not None and method == "ml":
         raise refuse_pair("prior=", "method='ml'", "The evidence integrates every coefficient out.")
     if prior is not None and monotone_smooths(model.encoder):
         raise refuse_pair("prior=", "a smooth with monotone=", "Leave one of them out.")
     groups = model.groups
-    for each in groups:
+    for each in model.random_groups:
         if each.count < 2:
             raise InputError(
                 f"{each.term.name!r} has only one level, so {each.term.label} has no variance to "
@@ -91,7 +97,7 @@ class _Solver:
             self.precision * dispersion,
             self.mean,
             self.smoothing,
-            [True] * len(self.rows.model.groups),
+            [each.term.random for each in self.rows.model.groups],
             self.reml,
             not self.family.fixed_dispersion,
             curve or (self.saturated.curve if self.saturated else None),
@@ -107,7 +113,7 @@ class _Solver:
             raise _too_crossed(self.rows.model) from None
         if self.smoothing.size and maximum.status == "failed" and not self.rows.model.groups:
             maximum = self._perfect() or maximum
-        if self.rows.model.groups and maximum.status in ("infeasible", "failed"):
+        if self.rows.model.random_groups and maximum.status in ("infeasible", "failed"):
             explain_failure(self.rows, self.family)
         return require_found(maximum, self.family)
 
@@ -234,11 +240,14 @@ def fit_integrated(prepared: Prepared, method: str, prior: Any) -> MixedFit:
     found = maximum.penalised._replace(criterion=solver.criterion(maximum, dispersion), pairs=pairs)
     # The solver keeps a trace of every variance, so one that it reports as 0 leaves tiny effects.
     for effects, cov in zip(
-        split_effects(rows.model.groups, found.effects), found.covariances, strict=True
+        split_effects(rows.model.random_groups, found.effects), found.covariances, strict=False
     ):
         effects[:, cov.diagonal() == 0] = 0
     rows.watcher = None
-    return MixedFit(
+    if maximum.absorbed is not None:
+        # The errors of absorbed effects come from the rows, so their tables need no keeping.
+        found = found._replace(covariances=[], spherical=[], tables=[], pairs=[])
+    return (MixedFit if maximum.absorbed is None else AbsorbedSmoothFit)(
         family.at(maximum.parameters),
         rows.model,
         maximum._replace(penalised=found),

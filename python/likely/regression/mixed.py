@@ -40,6 +40,10 @@ def effective_df(maximum: Maximum) -> Floats:
         len(table) * len(spherical) - np.trace(spherical)
         for table, spherical in zip(own.tables, own.spherical, strict=True)
     ]
+    if maximum.absorbed is not None:
+        # Like a column, a level that separation takes to infinity does not count.
+        ray = maximum.absorbed.ray
+        groups = [maximum.absorbed.rank - (0 if ray is None else np.count_nonzero(ray))]
     return np.concatenate([columns, groups]).clip(0)
 
 
@@ -92,13 +96,13 @@ class MixedFit(SmoothsFit, RandomEffectsFit, GLMFit):
         dispersion, df_resid = 1.0, self.nobs - edf
         if "dispersion" in settings:
             dispersion = settings["dispersion"]
-        elif self._model.groups and family.distribution == "gaussian":
+        elif self._model.random_groups and family.distribution == "gaussian":
             dispersion = own.dispersion
         elif not family.fixed_dispersion:
             dispersion = self._pearson / df_resid if df_resid > 0 else math.nan
         self._set(edf=edf, _column_edf=parts[:width], df_resid=df_resid, dispersion=dispersion)
         self._set(_parameters=edf + family.extra_parameters)
-        if self._model.groups:
+        if self._model.random_groups:
             free = np.count_nonzero((own.ridge == 0) & (parts[:width] > 0))
             free += len(own.strengths) + sum(len(c) * (len(c) + 1) // 2 for c in own.covariances)
             free += np.count_nonzero(settings["prior"][1]) if "prior" in settings else 0
@@ -208,7 +212,7 @@ class MixedFit(SmoothsFit, RandomEffectsFit, GLMFit):
     def _df(self) -> float:  # type: ignore[override]
         # The rows do not count the evidence about an effect between groups, so t would be no truer.
         usual = super()._df
-        is_normal = self._model.groups or "prior" in self._settings
+        is_normal = self._model.random_groups or "prior" in self._settings
         return math.inf if is_normal and not math.isnan(usual) else usual
 
     def summary(self, level: float = 0.95, *, max_rows: int | None = 60) -> Report:
@@ -245,7 +249,7 @@ class MixedFit(SmoothsFit, RandomEffectsFit, GLMFit):
 
     def drop1(self, test: str | None = None) -> "pd.DataFrame":
         """Test leaving out each parametric term: by "wald", or after `method="ml"` by "lrt"."""
-        if test == "lrt" and self._model.groups and self.method == "ml":
+        if test == "lrt" and self._model.random_groups and self.method == "ml":
             return mixed_comparison.drop1(self._whole)
         return GLMFit.drop1(self._whole, test or "wald")
 
@@ -255,7 +259,7 @@ class MixedFit(SmoothsFit, RandomEffectsFit, GLMFit):
 
     @property
     def _feature(self) -> str:
-        if self._model.groups:
+        if self._model.random_groups:
             return "random effects"
         return "a prior" if "prior" in self._settings else "smooths"
 
@@ -263,7 +267,7 @@ class MixedFit(SmoothsFit, RandomEffectsFit, GLMFit):
         raise InputError(f"{what} is not available for a fit with {self._feature}. {remedy}")
 
     def _require_likelihood(self, what: str) -> None:
-        other = ", or lk.compare on fits with method='ml'" if self._model.groups else ""
+        other = ", or lk.compare on fits with method='ml'" if self._model.random_groups else ""
         self._refuse(what, f"Use Wald tests and intervals{other}.")
 
     def robust(self, kind: str = "hc0", *, cluster: Any = None) -> NoReturn:

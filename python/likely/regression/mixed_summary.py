@@ -15,7 +15,7 @@ from likely.results.report import Report, show
 
 def report(fit: RandomEffectsFit, level: float, max_rows: int | None) -> Report:
     plain, family = summary.report(fit, level, max_rows), fit._family
-    facts, groups = dict(plain.facts), fit._model.groups
+    facts, groups = dict(plain.facts), fit._model.random_groups
     method, edf = fit._settings["method"].upper(), fit.nobs - fit.df_resid
     facts["Deviance"] = f"{show(fit.deviance)}, with {edf:,.2f} effective degrees of freedom used"
     facts = {k: v.removesuffix(" (se nan)") if isinstance(v, str) else v for k, v in facts.items()}
@@ -50,7 +50,7 @@ def _prior_words(prior: Floats) -> str:
 
 
 def _variance_rows(fit: RandomEffectsFit) -> Iterator[tuple[str, object, str, float, str]]:
-    formula, groups = fit._model.encoder.formula, fit._model.groups
+    formula, groups = fit._model.encoder.formula, fit._model.random_groups
     assert formula is not None
     for place in sorted(range(len(groups)), key=lambda k: formula.groups.index(groups[k].term)):
         group, cov = groups[place], fit._group_cov(place)

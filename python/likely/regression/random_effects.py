@@ -47,7 +47,9 @@ class _RandomPredictor(Predictor):
         unscaled = replace(self, covariance=self.covariance / (self.dispersion or 1))
         variance = Predictor.describe(unscaled, batch, quantity, *more, **options)
         variance = (variance + self._across(batch)) * self.dispersion
-        for term, block, cov in zip(batch.model.groups, batch.groups, self.between, strict=True):
+        for term, block, cov in zip(
+            batch.model.random_groups, batch.groups, self.between, strict=True
+        ):
             if not batch.model.excludes(term) and (new := ~known_levels(block)).any():
                 values = values_of(block)[new]
                 variance[new, 0] += np.einsum("ij,ij->i", values @ cov, values)
@@ -78,10 +80,10 @@ class RandomEffectsFit(GroupsFit, WaldFit):
 
     def _predictor(self) -> Predictor:
         plain = super()._predictor()
-        if not self._model.groups:
+        if not self._model.random_groups:
             return plain
         members: dict[str, Any] = vars(plain) | {"tables": self._penalised.tables}
-        between = list(map(self._group_cov, range(len(self._model.groups))))
+        between = list(map(self._group_cov, range(len(self._model.random_groups))))
         return _RandomPredictor(
             **members, dispersion=self.dispersion, pairs=self._penalised.pairs, between=between
         )
@@ -136,7 +138,7 @@ class RandomEffectsFit(GroupsFit, WaldFit):
         import pandas as pd
 
         check_level(level)
-        places, groups = self._group_places(group), self._model.groups
+        places, groups = self._group_places(group), self._model.random_groups
         first, names = groups[places[0]], [name for k in places for name in groups[k].names]
         labels = [np.tile(each, len(names)) for each in first.grouping.labels()]
         keys = [variable.label for variable in first.term.factors]
@@ -152,7 +154,7 @@ class RandomEffectsFit(GroupsFit, WaldFit):
 
     def _group_errors(self, place: int) -> Floats:
         """Of shape (effects, levels)."""
-        width, p = len(self._model.groups[place].names), len(self._maximum.coef)
+        width, p = len(self._model.random_groups[place].names), len(self._maximum.coef)
         own = np.arange(width) * (p + width + 1) + p
         variances = self._penalised.tables[place][:, own].T * self.dispersion
         varies = self._penalised.covariances[place].diagonal()[:, None] > 0
@@ -161,7 +163,7 @@ class RandomEffectsFit(GroupsFit, WaldFit):
     @cached_property
     def _singular(self) -> list[tuple[GroupCoding, Floats]]:
         """The terms whose covariance is on the boundary, with that covariance."""
-        pairs = zip(self._model.groups, self._penalised.covariances, strict=True)
+        pairs = zip(self._model.random_groups, self._penalised.covariances, strict=True)
         return [
             (group, cov)
             for group, cov in pairs

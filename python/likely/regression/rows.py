@@ -33,6 +33,8 @@ class Rows:
     fingerprint: int | None = None
     watcher: Callable[[], object] | None = None
     call: partial[Any] | None = None
+    #: Given the cluster variables, a quicker way to the fit's sandwich; it may decline with None.
+    clustered: Callable[[Any], Any] | None = None
 
     @property
     def source(self) -> "core.glm.Source":

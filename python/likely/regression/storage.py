@@ -11,9 +11,10 @@ from likely.data.design.model import Model, Roles
 from likely.data.design.parts import Encoder, parts_of, with_second, with_thresholds
 from likely.data.encoding import Coding, FormulaEncoder, MatrixEncoder
 from likely.data.formula import MOST_PENALISED, Formula, formula_of_columns, parse_formula
-from likely.regression.cone import Cone, Part
+from likely.regression.cone import Cone, Part, lean
 from likely.regression.families import Family
 from likely.regression.maximum import Absorbed, Maximum, Penalised
+from likely.regression.structured import Structured, uncentred
 
 _NUMBERS = (
     "deviance",
@@ -137,7 +138,7 @@ def maximum_state(maximum: Maximum) -> dict[str, Any]:
         "centre": centre,
         "replaced": replaced,
         "combinations": combinations,
-        "inverse": maximum.inverse,
+        "inverse": packed(maximum.inverse),
         "inverse_border": maximum.inverse_border,
         "parameters": maximum.parameters,
         "extra_information": maximum.extra_information,
@@ -146,17 +147,44 @@ def maximum_state(maximum: Maximum) -> dict[str, Any]:
         # Only their order of size matters, and the exact ones are values from the data.
         "magnitudes": np.ldexp(np.sign(maximum.magnitudes), np.frexp(maximum.magnitudes)[1]),
         "response_fingerprint": f"{maximum.response_fingerprint:016x}",
-        "cone": cone and asdict(cone.without_rows(maximum.rows, maximum.magnitudes)),
+        "cone": cone and _cone_state(cone.without_rows(maximum.rows, maximum.magnitudes)),
     }
 
 
+def packed(matrix: Any) -> Any:
+    """A covariance that is formed on demand is stored by its parts."""
+    return asdict(matrix) if isinstance(matrix, Structured) else matrix
+
+
+def unpacked(state: Any) -> Any:
+    return Structured(**state) if isinstance(state, dict) else state
+
+
+def _cone_state(cone: Cone) -> dict[str, Any]:
+    """Many constant levels have directions that are nearly all zeros."""
+    directions: Any = cone.directions
+    if lean(directions) is not directions:
+        places = np.flatnonzero(directions)
+        directions = {
+            "shape": directions.shape,
+            "at": places.tolist(),
+            "values": directions.flat[places],
+        }
+    return asdict(replace(cone, directions=directions))
+
+
 def _cone_from(state: dict[str, Any]) -> Cone:
-    return replace(Cone(**state), parts=[Part(**part) for part in state["parts"]])
+    directions = own = state["directions"]
+    if isinstance(own, dict):
+        directions = np.zeros(own["shape"])
+        directions.flat[own["at"]] = own["values"]
+    parts = [Part(**part) for part in state["parts"]]
+    return replace(Cone(**state), directions=directions, parts=parts)
 
 
 def maximum_from(state: dict[str, Any], columns: int, family: Family) -> Maximum:
     basis = core.glm.Basis(state["centre"], state["replaced"], state["combinations"])
-    size, inverse = columns * family.predictors, state["inverse"]
+    size, inverse = columns * family.predictors, unpacked(state["inverse"])
     shapes = state["coef"].shape, len(state["centre"]), state["null_space"].shape
     if shapes != ((size,), columns, (size, len(state["dropped"]))) or inverse.shape not in (
         (size, size),
@@ -169,7 +197,7 @@ def maximum_from(state: dict[str, Any], columns: int, family: Family) -> Maximum
         estimates=basis.uncentre(state["coef"]),
         basis=basis,
         inverse=inverse,
-        unscaled=basis.covariance(inverse),
+        unscaled=uncentred(inverse, basis),
         dropped=state["dropped"],
         null_space=state["null_space"],
         magnitudes=state["magnitudes"],

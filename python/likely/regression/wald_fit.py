@@ -14,6 +14,7 @@ from likely.regression.cone import lean
 from likely.regression.families import Family
 from likely.regression.maximum import Maximum
 from likely.regression.members import TermFit
+from likely.regression.structured import Structured, uncentred
 from likely.results.wald import Estimate, critical_value
 
 EPSILON = float(np.finfo(float).eps)
@@ -95,7 +96,7 @@ class WaldFit(TermFit):
             cov = basis.covariance(self._covariance)
             known &= np.abs(cov.diagonal()) > basis.covariance(self._rounding).diagonal()
         else:
-            cov = self._maximum.unscaled * self.dispersion
+            cov = np.asarray(self._maximum.unscaled) * self.dispersion
         cov = cov if known.all() else np.where(np.outer(known, known), cov, np.nan)
         cov.setflags(write=False)
         return cov
@@ -104,10 +105,21 @@ class WaldFit(TermFit):
     def se(self) -> Floats:  # type: ignore[override]
         """The standard errors of the coefficients."""
         # Without a sandwich, only a change of basis can round a variance to below zero.
-        variances = self.cov.diagonal() if self._is_robust else np.abs(self.cov.diagonal())
+        variances = self._variances() if self._is_robust else np.abs(self._variances())
         se: Floats = np.sqrt(np.where(variances >= 0, variances, np.nan))
         se.setflags(write=False)
         return se
+
+    def _variances(self) -> Floats:
+        """The diagonal of `cov`, without forming one that is held by its parts."""
+        maximum = self._maximum
+        if not isinstance(own := self._settings.get("sandwich", maximum.inverse), Structured):
+            return self.cov.diagonal()
+        variances, known = uncentred(own, maximum.basis).diagonal(), np.isfinite(self.coef)
+        if not self._is_robust:
+            return np.where(known, variances * self.dispersion, np.nan)
+        floors = self._pearson_floor * maximum.unscaled.diagonal() + self._settings["rounding"]
+        return np.where(known & (variances > floors), variances, np.nan)
 
     @property
     def aliased(self) -> list[str]:
@@ -218,7 +230,7 @@ class WaldFit(TermFit):
             return np.full(self._maximum.inverse.shape, np.nan)
         if self._is_robust:
             return np.asarray(self._settings["sandwich"])
-        return self._maximum.inverse * self.dispersion
+        return np.asarray(self._maximum.inverse) * self.dispersion
 
     @property
     def _rounding(self) -> Floats:

@@ -191,6 +191,10 @@ class Model:
     unseen: str = "raise"
     groups: Sequence[GroupCoding] = ()
 
+    @property
+    def random_groups(self) -> list[GroupCoding]:
+        return [each for each in self.groups if each.term.random]
+
     def without(self, terms: Collection[Term | GroupTerm]) -> "Model":
         """The model in which these terms add nothing, and need no data."""
         if not terms:

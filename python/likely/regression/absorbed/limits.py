@@ -64,13 +64,21 @@ def with_limits(problem: Problem, maximum: Maximum, whole: Maximum, ray: Floats 
     if ray is not None:
         # The earliest round decides, as it does for the rows that were set aside.
         own = own._replace(ray=ray[p:] @ 1e50 ** -np.arange(ray.shape[1]))
-    is_proved = separated and (ray is None or maximum.separating.shape[1] > ray.shape[1])  # type: ignore[union-attr]
+    proofs = np.empty((0, 0))
+    if maximum.separating is not None:
+        proofs = maximum.separating[:, 0 if ray is None else ray.shape[1] :]
+    is_proved = proofs.size > 0
     if not (is_proved or len(maximum.dropped)):
         return found._replace(absorbed=own._replace(open=np.pad(own.open, (p, 0))))
+    if not len(maximum.dropped) and own.set_counts and len(proofs.T) == 1:
+        # No column is involved, so the effects' own direction says all.
+        aliases = None if whole is maximum else _blend(whole, None)
+        own = own._replace(open=np.pad(own.open, (p, 0)), members=proofs, aliases=aliases)
+        return found._replace(absorbed=own)
     projection = project(problem.rows, problem.family, maximum, weighted=False)
     own = own._replace(open=_blend(maximum, projection))
     free = _scaled(maximum)[:, [j not in whole.dropped for j in maximum.dropped]]
-    if separated:
+    if whole is not maximum:
         used = problem.rows, problem.family, whole
         own = own._replace(aliases=_blend(whole, project(*used, False) if whole.dropped else None))
     # Without a proof, all that is separated is constant levels, and the columns may go anywhere.

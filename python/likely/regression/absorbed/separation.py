@@ -26,14 +26,13 @@ _LARGEST = 1e200
 
 def maximise_absorbed(problem: Problem) -> Maximum:
     ray = _constant_levels(problem, None)
-    separating, proved = ray, 0
+    separating, last = _joined(ray, _one_way_links(problem)), None
     while True:
-        maximum = problem.solve(None, separating)
+        maximum = problem.solve(last, separating)
         if maximum.status != "diverging":
             break
-        proof = _proof(problem, separating, maximum.divergence)
+        proof, last = _proof(problem, separating, maximum.divergence), _whole(maximum)
         if proof is None:
-            last = _whole(maximum)
             maximum = problem.solve(last, separating, separation_ruled_out=True)
             if maximum.status in _FOUND:
                 break
@@ -44,12 +43,14 @@ def maximise_absorbed(problem: Problem) -> Maximum:
                 break
         separating = _joined(separating, proof)
         separating = _joined(separating, _constant_levels(problem, separating))
-        proved += 1
     if maximum.status not in _FOUND or maximum.absorbed is None:
         return maximum
     maximum = maximum._replace(separating=separating)
-    whole = maximum
-    if separating is not None and (proved or len(maximum.dropped) or maximum.absorbed.hidden):
+    whole, own = maximum, maximum.absorbed
+    assert own is not None
+    # The core counts the connected sets of all the rows, but has no directions for those.
+    is_split = separating is not ray and max(own.set_counts, default=1) > 1
+    if separating is not None and (is_split or len(maximum.dropped) or own.hidden):
         whole = least_squares(problem, lambda batch: (np.zeros(batch.count), None), complete=True)
     return with_limits(problem, maximum, whole, ray)
 
@@ -101,6 +102,45 @@ def _constant_levels(problem: Problem, separating: Floats | None) -> Floats | No
         if not one or factors == 1:
             break
     return found if found.any() else None
+
+
+def _one_way_links(problem: Problem) -> Floats | None:
+    """A direction for zeros that are the only links between sets of the two largest factors.
+
+    Such a row goes to its limit if its first level's set sinks below its second's, which other
+    zeros prevent only if they lead back again. Sparse panels of counts often have a few.
+    """
+    rows, native = problem.rows, problem.family.native
+    if not native.towards_zero or native.towards_one or len(rows.model.groups) < 2:
+        return None
+    assert isinstance(rows, MemoryRows)
+    batch, (first, second) = rows.batch, rows.batch.groups[:2]
+    used, positive = fitted_rows(batch, problem.family, None), batch.columns["y"] != 0
+    keep = (used & positive).view(np.uint8)
+    [(_, _, labels)] = core.absorbed.connected_sets(
+        core.glm.Rows(batch.count, False, [], {}, keep, False, [first, second])
+    )
+    if (count := labels.max() + 1) < 2:
+        return None
+    zeros = np.flatnonzero(used & ~positive)
+    sources, targets = labels[first.codes[zeros]], labels[first.levels :][second.codes[zeros]]
+    links = (sources != targets) & (sources >= 0) & (targets >= 0)
+    if not links.any():
+        return None
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    sources, targets = sources[links], targets[links]
+    graph = coo_array((np.ones(len(sources)), (sources, targets)), (count, count))
+    # Strong components are numbered as they are finished, which is an order that the links keep.
+    heights = connected_components(graph, connection="strong")[1]
+    drops = heights[sources] - heights[targets]
+    if not drops.any() or drops.min() < 0:
+        return None
+    own = np.where(labels < 0, 0, native.towards_zero * heights[labels])
+    own[first.levels :] *= -1
+    p, size = batch.rows.columns, firsts_of(rows.model)[-1]
+    return np.pad(own.astype(float), (p, size - len(own)))[:, None]
 
 
 def _proof(

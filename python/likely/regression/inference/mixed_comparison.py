@@ -19,7 +19,7 @@ def _likelihood(fit: WaldFit) -> str:
     """What its `loglik` is: "reml", "ml", or "conditional" on penalised coefficients."""
     if "method" not in fit._settings:
         return "ml"
-    return str(fit._settings["method"]) if fit._model.groups else "conditional"
+    return str(fit._settings["method"]) if fit._model.random_groups else "conditional"
 
 
 def _same_fixed_part(fit: WaldFit, other: WaldFit) -> bool:
@@ -37,7 +37,7 @@ def _same_fixed_part(fit: WaldFit, other: WaldFit) -> bool:
 
 
 def check_comparable(fit: WaldFit, other: WaldFit) -> None:
-    if not fit._model.groups:
+    if not fit._model.random_groups:
         return
     kinds = {_likelihood(fit), _likelihood(other)}
     if "conditional" in kinds or any("prior" in each._settings for each in (fit, other)):
@@ -55,7 +55,7 @@ def check_comparable(fit: WaldFit, other: WaldFit) -> None:
             "The fixed parts of these REML fits differ, so their likelihoods do not compare. "
             "Fit both with method='ml'."
         )
-    as_counts = not other._model.groups and other.family in ("gamma", "inverse_gaussian")
+    as_counts = not other._model.random_groups and other.family in ("gamma", "inverse_gaussian")
     if as_counts and "weights" in other._model.roles.places:
         raise InputError(
             f"With weights, the plain {other.family} likelihood counts them as frequencies, as R "
@@ -72,7 +72,7 @@ def ratio(fit: WaldFit, smaller: WaldFit) -> float:
     """Twice the gain in log-likelihood, or NaN unless `smaller` is a special case of `fit`."""
     if "conditional" in (_likelihood(fit), _likelihood(smaller)):
         return math.nan
-    own, other = fit._model.groups, smaller._model.groups
+    own, other = fit._model.random_groups, smaller._model.random_groups
     nested = all(any(_holds(larger, each) for larger in own) for each in other)
     if nested and comparison.is_nested(fit, smaller):
         return 2 * (fit.loglik - smaller.loglik)

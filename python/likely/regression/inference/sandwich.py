@@ -12,6 +12,7 @@ from likely.errors import DataWarning, InputError, check_choice, listing, warn
 from likely.regression.inference import clusters
 from likely.regression.inference.bias_reduced import BiasReduced
 from likely.regression.inference.scores import RowScores, units_of
+from likely.regression.members import unit_rows
 from likely.regression.wald_fit import EPSILON, WaldFit
 
 F = TypeVar("F", bound=WaldFit)
@@ -50,7 +51,7 @@ def lost_errors_note(fit: WaldFit) -> str:
     lost = np.flatnonzero(np.isfinite(fit.coef) & np.isnan(fit.se * fit._df))
     if not len(lost):
         return ""
-    cause = fit._error_note(fit._in_basis(np.eye(len(fit.coef))[lost]))
+    cause = fit._error_note(fit._in_basis(unit_rows(lost.tolist(), len(fit.coef))))
     some = cause and len(lost) < np.isfinite(fit.coef).sum()
     return f"{cause} This affects {listing(fit._names[j] for j in lost)}." if some else cause
 
@@ -60,12 +61,16 @@ def _settings(fit: WaldFit, kind: str, cluster: Any) -> tuple[dict[str, Any], An
     factor on its meat."""
     bread, units, rank, joint_df = fit._maximum.inverse, fit.nobs, fit._rank, None
     found: dict[str, Any] = {"errors": kind.upper()}
+    quick = None
     if cluster is None:
         meat = _row_meat(fit, RowScores.of(fit), kind)
         unsigned = meat.diagonal()
     else:
         ways, units = clusters.ways_of(cluster, fit._data), units - 1
-        if kind == "cr2":
+        if kind != "cr2" and (quick := fit._data.clustered and fit._data.clustered(ways)):
+            product, rounding, counts = quick
+            found["df"] = counts[0] - 1
+        elif kind == "cr2":
             reduced = BiasReduced(fit, ways)
             meat, counts, joint_df = reduced.meat, [reduced.count], reduced.df
             unsigned, finite = meat.diagonal(), np.isfinite(fit.coef)
@@ -81,9 +86,10 @@ def _settings(fit: WaldFit, kind: str, cluster: Any) -> tuple[dict[str, Any], An
     scale = 1.0
     if kind == "hc1":
         scale = units / (fit.nobs - rank) if fit.nobs > rank else np.nan
-    product = scale * bread @ meat @ bread
-    found["sandwich"] = (product + product.T) / 2
-    found["rounding"] = 256 * EPSILON * scale * bread**2 @ unsigned
+    if not quick:
+        product, rounding = bread @ meat @ bread, 256 * EPSILON * (bread**2 @ unsigned)
+        product = (product + product.T) / 2
+    found |= {"sandwich": scale * product, "rounding": scale * rounding}
     return found, joint_df, scale
 
 

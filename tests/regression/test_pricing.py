@@ -200,3 +200,10 @@ def test_rows_that_cannot_be_scored():
         FIT.calibration(TEST.drop(columns="claims"))
     with pytest.raises(lk.InputError, match="no rows"):
         FIT.evaluate(holes[4:5], missing="drop")
+
+
+def test_what_a_shrunken_fit_lacks_is_refused_by_its_cause():
+    with pytest.raises(lk.InputError, match="names the groups of a random"):
+        FIT.update(". ~ . - area + (1 | area)").relativities("area")
+    with pytest.raises(lk.InputError, match="A penalised fit has no intervals"):
+        FIT.update(penalty=0.01).bootstrap()

@@ -109,7 +109,7 @@ class PenalisedFit(RefittableFit, EffectsFit):
         )
 
     confint = predict_interval = robust = anova = drop1 = test = dose = _refuse
-    add1 = step = vif = leverage = cooks_distance = dfbetas = _refuse
+    add1 = step = vif = leverage = cooks_distance = dfbetas = bootstrap = _refuse
 
     def _check_comparable(self, other: Fit) -> None:
         self._refuse()

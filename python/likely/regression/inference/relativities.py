@@ -41,6 +41,7 @@ def relativities(
     inputs = Inputs(fit._model)
     shown, held = inputs.resolve(column), held_values(inputs, at)
     name = inputs.bands(shown) or shown
+    inputs.require_coefficients(name)
     if not (terms := inputs.terms(name)):
         raise InputError(f"{shown!r} is in no term of the model, so it has no relativities.")
     held = {other: value for other, value in held.items() if other not in (shown, name)}

@@ -13,6 +13,7 @@ import pytest
 
 import likely as lk
 from conftest import best_time
+from likely.data.splines import cardinal
 from outcomes import THREADS
 
 FOUR = " + ".join(f"s(x{j}, k=14, bs='cr')" for j in range(4))
@@ -80,6 +81,8 @@ def test_against_gamrs(race, shape):
         terms, own, floor = "te(x0, x1, k=7)", [gamrs.TeTerm((0, 1), (7, 7))], 3
 
     def ours():
+        # New data would have new knots.
+        cardinal.cache_clear()
         fit = lk.lm(f"y ~ {terms}", frame)
         return fit if fit.se.size else None
 

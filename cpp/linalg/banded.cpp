@@ -81,6 +81,7 @@ class Banded final : public Scattered {
   Banded(const std::vector<BandedTerm>& terms, std::unique_ptr<CodedColumns> coded)
       : coded_(std::move(coded)), scratch_(kTileRows * (2 + kOrder)), firsts_(kTileRows) {
     terms_.reserve(terms.size());
+    Index most = 0;
     for (const BandedTerm& spec : terms) {
       Term& term = terms_.emplace_back(spec);
       // The first margin varies fastest, and the level slowest.
@@ -97,8 +98,9 @@ class Banded final : public Scattered {
         runs_.push_back({&term, offsets[r], term.values.data() + r * kRunStep});
       }
       slots_ += stride * spec.levels;
-      cell_sums_.resize(std::max(cell_sums_.size(), kOrder * term.starts.size()));
+      most = std::max(most, std::ssize(term.starts));
     }
+    cell_sums_ = Buffer<double>(kOrder * most);
   }
 
   void load(RowRange rows, std::span<const Index> skipped) override {
@@ -414,7 +416,7 @@ class Banded final : public Scattered {
   RowRange rows_;
   Buffer<double> scratch_;
   Buffer<std::int32_t> firsts_;
-  mutable std::vector<double> cell_sums_;
+  Buffer<double> cell_sums_;
 };
 
 }  // namespace

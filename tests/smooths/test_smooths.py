@@ -73,6 +73,13 @@ def test_slopes_are_exact_through_margins_and_multipliers():
     assert fit.avg_slopes("x").se == pytest.approx(np.sqrt(row @ fit._whole.cov @ row), rel=1e-3)
 
 
+def test_straight_smooths_need_few_passes():
+    rng = np.random.default_rng(0)
+    data = dict(zip("xzu", rng.random((3, 5000)), strict=True))
+    data["y"] = rng.poisson(np.exp(np.sin(6 * data["x"]) + data["z"]))
+    assert lk.glm("y ~ s(x) + s(z) + s(u)", data, "poisson")._maximum.passes <= 16
+
+
 def test_validation_and_update():
     line = lk.lm("y ~ x", DATA)
     curved = line.update(". ~ . - x + s(x, by=g) + g")

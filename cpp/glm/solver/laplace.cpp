@@ -466,6 +466,11 @@ Status Laplace::run(Selection& selection) {
     const Status status = irls_.within_domain({1e-5});
     if (!is_found(status)) return status;
     objective_.separation_ruled_out = true;
+    if (smooths_ > 0 && terms_.empty()) {
+      // A smooth that tends to a straight line takes many steps, and these read no rows.
+      Evaluation near = evaluate(at.x, false);
+      if (near.value < kInfinity && descend(near, false, 1e-8) < 1e-2) at = std::move(near);
+    }
     const Coordinates& coordinates = objective_.coordinates;
     for (Index j = 0; j < coordinates.dense() && !options_.reml; ++j) {
       if (coordinates.active[j] && !coordinates.penalised[j]) tilted_.push_back(j);

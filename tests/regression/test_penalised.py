@@ -218,3 +218,13 @@ def test_every_fit_of_a_screened_path_is_a_minimum(family, link, l1_ratio, inter
     assert path[30].deviance == pytest.approx(single.deviance, rel=1e-4)
     given = lk.glm_path(X, y, family, link, penalties=path.penalties, **options)
     assert given[30].objective == pytest.approx(single.objective, rel=1e-7)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_wide_path_takes_a_spline_as_its_columns(l1_ratio):
+    X, y = problem("poisson", "log", 60, 700)
+    data = {f"x{j}": column for j, column in enumerate(X.T)} | {"y": y}
+    options = {"family": "poisson", "l1_ratio": l1_ratio, "penalties": 35, "weakest": 1e-3}
+    path = lk.glm_path("y ~ bs(x0, df=6) + . - x0", data, **options)
+    plain = lk.glm_path(np.asarray(path[0].model_matrix())[:, 1:], y, **options)
+    assert_allclose(path[34].predict(scale="link"), plain[34].predict(scale="link"), atol=1e-5)

@@ -43,6 +43,7 @@ void Unfolded::strip_design() {
   });
   for (Panel& panel : design.panels) move(panel.position);
   for (CodedTerm& term : design.terms) std::ranges::for_each(term.positions, move);
+  for (BandedTerm& term : design.banded) move(term.position);
   if (design.sparse) move(design.sparse->position);
 }
 

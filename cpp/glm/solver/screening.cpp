@@ -134,7 +134,7 @@ bool suits_screening(const Objective& objective, const PathOptions& options) {
   const Family& family = objective.family();
   return options.l1_ratio > 0 && options.strengths.size() > kRun && !options.estimate_extras &&
          family.predictors() == 1 && !family.domain().bounded() && design.terms.empty() &&
-         !design.sparse;
+         design.banded.empty() && !design.sparse;
 }
 
 std::vector<PathFit> solve_screened(Objective& objective, const Point& start,

@@ -91,13 +91,17 @@ class WaldFit(TermFit):
     @cached_property
     def cov(self) -> Floats:  # type: ignore[override]
         """The covariance matrix of the coefficients."""
-        basis, known = self._maximum.basis, np.isfinite(self.coef) & (not self._on_boundary)
-        if self._is_robust:
-            cov = basis.covariance(self._covariance)
-            known &= np.abs(cov.diagonal()) > basis.covariance(self._rounding).diagonal()
+        maximum, robust = self._maximum, self._is_robust
+        if robust:
+            cov = maximum.basis.covariance(self._covariance)
         else:
-            cov = np.asarray(self._maximum.unscaled) * self.dispersion
-        cov = cov if known.all() else np.where(np.outer(known, known), cov, np.nan)
+            cov = np.asarray(maximum.unscaled) * self.dispersion
+        if robust or maximum.status != "converged" or len(maximum.dropped):
+            known = np.isfinite(self.coef) & (not self._on_boundary)
+            if robust:
+                floors = maximum.basis.covariance(self._rounding).diagonal()
+                known &= np.abs(cov.diagonal()) > floors
+            cov[~known] = cov[:, ~known] = np.nan
         cov.setflags(write=False)
         return cov
 
@@ -105,8 +109,8 @@ class WaldFit(TermFit):
     def se(self) -> Floats:  # type: ignore[override]
         """The standard errors of the coefficients."""
         # Without a sandwich, only a change of basis can round a variance to below zero.
-        variances = self._variances() if self._is_robust else np.abs(self._variances())
-        se: Floats = np.sqrt(np.where(variances >= 0, variances, np.nan))
+        own = self._variances()
+        se: Floats = np.sqrt(np.where(own >= 0, own, np.nan) if self._is_robust else np.abs(own))
         se.setflags(write=False)
         return se
 

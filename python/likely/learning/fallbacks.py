@@ -8,6 +8,7 @@ import numpy as np
 
 from likely._types import Indices
 from likely.data.columns import missing_rows
+from likely.data.design.groups import group_column
 from likely.data.encoding import FormulaEncoder, value_of
 from likely.data.evaluation import evaluate
 from likely.data.expressions import Variable, column_variable
@@ -133,7 +134,7 @@ def _firths_fit(fit: GLMFit) -> GLMFit | None:
     family = replace(fit._family, name=fit._family.distribution, estimates_extras=False)
     if not family.fixed_dispersion or family.parts or fit._rows is None:
         return None
-    if fit._maximum.penalised is not None:
+    if fit._maximum.penalised is not None or fit._model.groups:
         # Firth's method does not go with groups, smooths or priors.
         return None
     maximum = require_found(maximise(Problem(fit._rows, family, True)), family)
@@ -145,6 +146,8 @@ def _factors(model: Any, frame: Frame) -> list[tuple[Variable, Factor]]:
     if isinstance(model, RegressionFit) and isinstance(model._model.encoder, FormulaEncoder):
         encoder = model._model.encoder
         values = [(v, value_of(v, frame, encoder.states)) for v in encoder.formula.variables]
+        for variable in (v for group in encoder.formula.absorbed for v in group.factors):
+            values.append((variable, as_factor(group_column(variable, frame, encoder.states))))
         for node, _ in encoder.learnt_levels:
             argument = Variable(node.key, node.text, node, node.columns)
             values.append((argument, as_factor(evaluate(node, frame, encoder.states))))

@@ -314,6 +314,12 @@ def _check_learner(learner: Learner) -> None:
         )
 
 
+_NOT_VALIDATED = {
+    "strata": "A conditional fit predicts no probability for a new row. Use lk.compare.",
+    "by": "Write the group as an interaction, or validate each group on its own.",
+}
+
+
 def _check_options(options: Mapping[str, Any], formulas: bool) -> None:
     for name in options:
         if not formulas and name != "frequencies":
@@ -321,5 +327,7 @@ def _check_options(options: Mapping[str, Any], formulas: bool) -> None:
                 f"{name}= is not known here. The options of glm apply only to a learner that is "
                 "a formula; give any other learner its own."
             )
+        if name in _NOT_VALIDATED and options[name] is not None:
+            raise InputError(f"Validation does not go with {name}=. {_NOT_VALIDATED[name]}")
         if name not in (known := list(inspect.signature(glm).parameters)[2:]):
             raise InputError(f"{name}= is not known. {suggestion(name, known)}")

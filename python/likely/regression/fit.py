@@ -35,6 +35,9 @@ from likely.results.wald import Estimate, chi_squared_p, critical_value
 if TYPE_CHECKING:
     import pandas as pd
 
+#: The kinds of fit that `lm` returns, and that `compare` gives an F test.
+_LINEAR = ("lm", "absorbed_lm")
+
 
 class GLMFit(WaldFit, RefittableFit, EffectsFit):
     """A generalised linear model at the maximum of its likelihood.
@@ -441,7 +444,7 @@ class GLMFit(WaldFit, RefittableFit, EffectsFit):
     ) -> tuple[float, float]:
         statistic, df_resid = comparison.scale_among(self, fits, max(ratio, 0.0))
         if test is None:
-            by_f = self.family.startswith("quasi") or all(each._kind == "lm" for each in fits)
+            by_f = self.family.startswith("quasi") or all(each._kind in _LINEAR for each in fits)
             test = "f" if by_f else "lrt"
         if test == "lrt" or self._family.fixed_dispersion:
             df_resid = math.inf

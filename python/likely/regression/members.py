@@ -105,7 +105,15 @@ class TermFit(RegressionFit):
     def _figures(self) -> dict[str, object]:
         model = {"Response": self._model.response_label, "Family": self._family.describe()}
         errors = {"Standard errors": self._settings.get("errors", "")}
-        return model | errors | super()._figures()
+        own = super()._figures()
+        if "strata" in self._model.roles.places:
+            model["Likelihood"] = "conditional"
+        elif self._model.groups and "method" in self._settings:
+            model["Likelihood"] = self._settings["method"].upper()
+        for each in self._model.groups:
+            name = f"Random {each.term.label}" if each.term.random else f"Absorbed {each.term.name}"
+            model[name] = f"{each.count:,} levels"
+        return model | errors | own
 
     def _label(self) -> str:
         text = self.formula or f"{len(self.terms):,} predictors"

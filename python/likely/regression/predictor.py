@@ -143,6 +143,11 @@ class Predictor:
         return len(self.coef)
 
     @property
+    def effects_separate(self) -> bool:
+        """Whether a fit with absorbed effects is separated."""
+        return False
+
+    @property
     def has_limits(self) -> bool:
         """Whether `columns` may find limits that `free_directions` does not show."""
         return False

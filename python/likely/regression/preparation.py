@@ -194,13 +194,13 @@ def prepare(
         )
         require_columns(named, table.names)
     _check_roles(family, roles, formula)
+    if formula and formula.groups and not family.estimates_power:
+        refuse_with(family, "A random or absorbed term")
     if family.name == "ordinal" and not (formula.intercept if formula else intercept):
         raise InputError(
             "family='ordinal' does not go with leaving out the intercept, whose place the "
             "thresholds take. Leave it in."
         )
-    if formula and formula.groups and not family.estimates_power:
-        refuse_with(family, "A random or absorbed term")
     second = None
     if family.zeros:
         taken = {*filter(None, places.values()), *reserved}

@@ -124,12 +124,15 @@ def separation_note(fit: WaldFit) -> str:
         return own
     has_firth = fit._family.fixed_dispersion and not fit._family.parts
     has_firth &= "strata" not in fit._model.roles.places
-    remedy = " Use firth=True for finite estimates, or" if has_firth else " Use"
+    remedy = "firth=True for finite estimates, or " * has_firth
+    remedy += "confint(method='profile') for one-sided intervals"
+    if fit._maximum.penalised is not None:
+        remedy = "prior=lk.Normal(0, 2.5), or another prior on those terms, for finite estimates"
     vanish = ", or have no extra zeros" * (fit._family.zeros == "zero")
     return (
         f"Separation: some rows can be fitted exactly{vanish}, so there is no finite estimate of "
         f"{listing(fit.infinite)}. The other figures are their limits, and a NaN may go to either "
-        f"infinity.{remedy} confint(method='profile') for one-sided intervals."
+        f"infinity. Use {remedy}."
     )
 
 

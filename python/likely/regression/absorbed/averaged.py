@@ -23,15 +23,17 @@ def with_intercept(fit: Any) -> GLMFit:
     gradients = np.zeros((p + 1, p + len(mean)))
     gradients[0, p:], gradients[1:, :p] = mean, fit._in_basis(np.eye(p))
     has_errors = fit._rows is not None or "projection" in fit._settings
-    is_open = own.separated or (not len(maximum.dropped) and abs(own.open[p:] @ mean) > NOISE)
+    diverges = own.members is not None and (np.abs(own.members[p:]) > NOISE).any()
+    diverges |= own.ray is not None and own.ray.any()
+    is_open = diverges or (not len(maximum.dropped) and abs(own.open[p:] @ mean) > NOISE)
     null_space, cov = np.pad(maximum.null_space, [(1, 0), (0, 0)]), np.zeros((p + 1, p + 1))
     dropped = [j + 1 for j in maximum.dropped]
     if is_open or not has_errors:
         null_space, dropped = np.column_stack([np.eye(p + 1, 1), null_space]), [0, *dropped]
-        cov[1:, 1:] = maximum.basis.covariance(fit._covariance)
     else:
         null_space[0] = -mean @ fit._errors.projection.regressions(maximum.null_space)
         cov = fit._among(gradients)[1]
+    cov[1:, 1:] = maximum.basis.covariance(fit._covariance)
     cone = maximum.cone and replace(
         maximum.cone,
         directions=np.pad(maximum.cone.directions, [(1, 0), (0, 0)]),

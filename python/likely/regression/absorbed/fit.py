@@ -289,4 +289,5 @@ class AbsorbedLinearFit(AbsorbedFit, LinearFit):
         """The report of `LinearFit.summary`, with the absorbed factors and the within R²."""
         report = super().summary(level, max_rows=max_rows)
         own = f"{report.facts['R-squared'][:-1]}, within {show(self.within_r_squared)})"  # type: ignore[index]
-        return replace(report, facts={**report.facts, "R-squared": own})
+        facts = {k: v for k, v in report.facts.items() if k != "F" or np.isfinite(self.coef).any()}
+        return replace(report, facts=facts | {"R-squared": own})

@@ -42,6 +42,10 @@ class AbsorbedPredictor(Predictor):
         return len(self.coef) + len(self.absorbed.effects)
 
     @property
+    def effects_separate(self) -> bool:
+        return bool(self.absorbed.separated)
+
+    @property
     def has_limits(self) -> bool:
         own = self.absorbed
         is_open = (

@@ -52,8 +52,12 @@ class BiasReduced:
         root = np.linalg.cholesky(bread[np.ix_(free, free)])
         self._root = np.zeros((len(bread), len(root)))
         self._root[free] = root
-        codes, self.count, (design, residuals, variances) = _gather(fit, ways[0], self._root)
+        codes, self.count, columns = _gather(fit, ways[0], self._root)
+        design, residuals, variances, roots, *groups = columns
         require_several(self.count)
+        if groups:
+            effects = _effect_columns(groups, roots, codes, np.ptp(variances) == 0)
+            design = np.hstack([design, effects])
         self._starts = np.append(np.flatnonzero(np.diff(codes, prepend=-1)), len(codes))
         weighted, self._left, self._right = design, design, -design
         if fit._working_variance_is_constant and np.ptp(variances) > 0:
@@ -63,7 +67,7 @@ class BiasReduced:
             residuals, variances = residuals * scale[:, 0], np.ones(len(codes))
             self._left = np.hstack([design, weighted])
             self._right = np.hstack([design @ (weighted.T @ weighted) - weighted, -design])
-        self._adjusted = self._adjust(weighted, variances)
+        self._adjusted = self._adjust(weighted[:, : len(root)], variances)
         scores = np.zeros((len(self._starts) - 1, len(bread)))
         sums = self._cluster_sums(residuals, self._adjusted)
         scores[:, free] = solve_triangular(root, sums.T, trans="T", lower=True).T
@@ -129,7 +133,8 @@ def _inner(a: Floats, b: Floats, c: Floats, d: Floats) -> float:
 
 
 def _gather(fit: WaldFit, way: Any, root: Floats) -> tuple[Floats, int, list[Floats]]:
-    """Sorted by cluster: the codes, their number, and U, the residuals and v of the rows."""
+    """Sorted by cluster: the codes and their number; then U, the residuals, v, the roots of the
+    working weights, and the codes of each absorbed factor."""
     source = RowScores.of(fit)
 
     def work(batch: Batch) -> list[tuple[Any, ...]]:
@@ -141,6 +146,8 @@ def _gather(fit: WaldFit, way: Any, root: Floats) -> tuple[Floats, int, list[Flo
             source.design(batch, root) * scale[:, None],
             source.scores(batch)[:, 0] / scale,
             slope**2 / information,
+            scale,
+            *(group.codes for group in batch.groups),
         )
         return [(labels[used], batch.fingerprint or 0, *(each[used] for each in columns))]
 
@@ -152,6 +159,30 @@ def _gather(fit: WaldFit, way: Any, root: Floats) -> tuple[Floats, int, list[Flo
     order = np.flatnonzero(np.isfinite(joined[1] * joined[2]))
     order = order[np.argsort(codes[order], kind="stable")]
     return codes[order], len(np.unique(codes)), [each[order] for each in joined]
+
+
+def _effect_columns(groups: list[Any], roots: Floats, clusters: Any, constant: bool) -> Floats:
+    """Orthonormal columns for the absorbed effects, which have their share of the leverage.
+
+    At a constant variance, a factor that is nested in the clusters changes nothing (Pustejovsky and
+    Tipton's theorem 2). The largest factor is then only swept out of the others.
+    """
+    from scipy.sparse import csr_array
+
+    def unit_columns(codes: Any) -> Any:
+        codes = np.unique(codes, return_inverse=True)[1]
+        lengths = np.sqrt(np.bincount(codes, roots**2))
+        return csr_array((roots / lengths[codes], codes, np.arange(len(codes) + 1)))
+
+    largest, *others = map(unit_columns, groups)
+    rest = np.hstack([np.empty((len(roots), 0)), *(each.toarray() for each in others)])
+    span, singular, _ = np.linalg.svd(rest - largest @ (largest.T @ rest), full_matrices=False)
+    span = span[:, singular > 1e-9]
+    cluster_of = np.empty(largest.shape[1])
+    cluster_of[largest.indices] = clusters
+    if constant and np.array_equal(cluster_of[largest.indices], clusters):
+        return np.asarray(span)
+    return np.hstack([largest.toarray(), span])
 
 
 def _dense(left: Floats, right: Floats, weighted: Floats, variances: Floats) -> Floats:

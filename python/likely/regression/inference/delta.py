@@ -43,7 +43,7 @@ class Linearised:
         self._lose(rows, AliasWarning, words, np.nan)
 
     def separated(self, rows: Flags, value: float | None = None) -> None:
-        words = "without an error, as separation makes coefficients infinite. Try firth=True"
+        words = "without an error, as separation makes coefficients infinite"
         self._lose(rows, SeparationWarning, words, value)
 
     def undefined(self, rows: Flags, why: str, value: float | None = np.nan) -> None:
@@ -88,10 +88,14 @@ def wald(
 ) -> dict[str, Any]:
     """The members of `Estimates`, with symmetric limits. It gives the warnings too."""
     check_level(level)
-    gradient, covariance = found.gradient, np.empty((0, 0))
+    given, p = found.gradient, len(fit._maximum.coef)
+    if fit._maximum.absorbed is not None and not np.nan_to_num(given[:, p:]).any():
+        # The effects cancel, as in a linear model's differences, so their errors are not needed.
+        given = given[:, :p]
+    gradient, covariance = given, np.empty((0, 0))
     if isinstance(fit, WaldFit):
-        gradient, covariance = fit._among(found.gradient)
-    if isinstance(fit, WaldFit) and gradient is not found.gradient:
+        gradient, covariance = fit._among(given)
+    if isinstance(fit, WaldFit) and gradient is not given:
         se, df = (
             np.sqrt(
                 np.where(covariance.diagonal() >= 0, covariance.diagonal(), np.nan)

@@ -1,6 +1,7 @@
 """Fits of other formulas to the same data: `update`, `add1` and `step`."""
 
 import math
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ import numpy as np
 
 from likely.data.design.parts import parts_of
 from likely.data.expressions import TOKEN
-from likely.data.formula import Formula, Term, read_formula, spelt, term_text
+from likely.data.formula import Formula, GroupTerm, Term, read_formula, spelt, term_text
 from likely.errors import (
     AliasWarning,
     ConvergenceError,
@@ -56,6 +57,12 @@ def _updated(old: Formula, text: Any) -> Formula:
         raise InputError(f"{text!r:.200} needs a ~, as in '. ~ . + z'.")
     assert old.response
     response, bare = spelt(old.response), not text[:tilde].strip()
+    if bar := next((t for t in _outermost(text) if t[0] == "|" and t.start() > tilde), None):
+        text, change = text[: bar.start()], text[bar.end() :]
+        tokens = [token for token in tokens if token.start() < bar.start()]
+    else:
+        # The absorbed factors stay, unless the change has no dot on the right.
+        change = "." if any(t[0] == "." and t.start() > tilde for t in tokens) else "0"
     for token in reversed(tokens):
         if token[0] == ".":
             side = response if token.start() < tilde else f"({_right_side(old)})"
@@ -63,11 +70,36 @@ def _updated(old: Formula, text: Any) -> Formula:
     columns = (*old.response.columns, *old.predictors)
     new = read_formula(response + text if bare else text, columns, ())
     assert new.response
-    # The absorbed factors stay, unless the change has a bar of its own or no dot on the right.
-    keeps = any(token[0] == "." and token.start() > tilde for token in tokens)
-    absorbed = " + ".join(group.label for group in new.absorbed or old.absorbed * keeps)
-    bar = f" | {absorbed}" if absorbed else ""
-    return read_formula(f"{spelt(new.response)} ~ {_right_side(new)}{bar}", columns, ())
+    sides = f"{spelt(new.response)} ~ {_right_side(new)}"
+    absorbed = " + ".join(group.label for group in _absorbed_after(old, change))
+    return read_formula(f"{sides} | {absorbed}" if absorbed else sides, columns, ())
+
+
+def _absorbed_after(old: Formula, change: str) -> list[GroupTerm]:
+    """The factors of a change such as `. + year - firm`. A dot is the old ones, and 0 is none."""
+    found: dict[GroupTerm, None] = {}
+    signs = [token for token in _outermost(change) if token[0] in ("+", "-")]
+    starts, ends = [0, *(sign.end() for sign in signs)], [*(s.start() for s in signs), len(change)]
+    for sign, start, end in zip(["+", *(s[0] for s in signs)], starts, ends, strict=True):
+        part, groups = change[start:end].strip(), old.absorbed
+        if part == "0":
+            groups = ()
+        elif part != ".":
+            groups = read_formula(f"`(response)` ~ 1 | {part}", old.predictors, ()).absorbed
+        if sign == "+":
+            found |= dict.fromkeys(groups)
+        else:
+            found = {group: None for group in found if group not in groups}
+    return list(found)
+
+
+def _outermost(text: str) -> Iterator[re.Match[str]]:
+    """The tokens that are in no brackets."""
+    depth = 0
+    for token in TOKEN.finditer(text):
+        depth += (token[0] in ("(", "[", "{")) - (token[0] in (")", "]", "}"))
+        if not depth:
+            yield token
 
 
 def update(fit: TermFit, formula: str | None, changes: dict[str, Any]) -> Any:

@@ -155,6 +155,7 @@ class Averager:
         inputs, predictor = self.inputs, self.predictor
         self._coef = predictor.by_predictor(predictor.coef)
         self._aliases, self._separating = predictor.free_directions()
+        self._is_separated = self._separating is not None or predictor.effects_separate
         changed = {name for s in self.scenarios for name in (*s.values, s.raised) if name}
         terms = {label for name in changed for label in inputs.terms(name)}
         spans = {k: span for k, span in inputs.model.encoder.terms.items() if k in terms}
@@ -224,7 +225,7 @@ class Averager:
         kept = table[:, 0] > 0
         means = table[kept, 2:] / table[kept, :1]
         sums = Sums.within(means.reshape(-1, variants, *self._shape[1:]))
-        if self._separating is not None and self.size:
+        if self._is_separated and self.size:
             # If every row is at its limit, the delta method would claim no error at all.
             sums.diverging[~sums.gradient.any(axis=-1)] = 1
         gradient = self.predictor.in_basis(sums.gradient.reshape(sums.value.size, self.size))
@@ -338,7 +339,7 @@ class Averager:
         if not np.isfinite(sums.value).all():
             checked = rows.eta if slope is None else rows.eta + 0 * move
             sums.undefined[:] = run.total(1.0 * np.isnan(checked[:, :1]))
-            if self._separating is not None:
+            if self._is_separated:
                 sums.diverging[:] = ~np.isfinite(sums.value)
         return parts
 

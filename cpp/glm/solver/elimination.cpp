@@ -1,5 +1,7 @@
 #include "glm/solver/elimination.hpp"
 
+#include <numeric>
+
 #include "base/parallel.hpp"
 #include "glm/solver/nesting.hpp"
 
@@ -125,8 +127,9 @@ Elimination::Elimination(const Objective& objective, const Sums& sums, Matrix& m
     term.place = std::exchange(size, size + term.levels * term.width);
   }
   size -= std::ssize(nesting.labels);
-  matrix.conservativeResizeLike(Matrix::Zero(size, size));
-  rest_ = Bordered(std::move(matrix), std::make_shared<BlockPattern>(nesting.labels));
+  Matrix corner = Matrix::Zero(size, size);
+  corner.topLeftCorner(dense_, dense_) = matrix;
+  rest_ = Bordered(std::move(corner), std::make_shared<BlockPattern>(nesting.labels));
   add_other_terms(sums);
   factor_levels(sums);
   const Index q = terms_[0].width;
@@ -156,20 +159,29 @@ void Elimination::subtract_first_term() {
         }
         return total;
       });
-  for (Index l = 0; l < levels && terms_.size() > 1; ++l) {
-    if (l % 256 == 255) check_interrupt();
-    for (Index a = 0; a < q; ++a) {
-      const double* values = values_.col(a).data();
-      for (Index i = starts_[l]; i < starts_[l + 1]; ++i) {
-        double* column = rest_.head(places_[i]);
-        for (Index j = 0; j < dense_; ++j) column[j] -= values[i] * y_(l, a * dense_ + j);
-        for (Index j = splits_[l]; j < starts_[l + 1]; ++j)
-          column[places_[j]] -= values[i] * values[j];
+  // A column at a time, which stays in the cache and belongs to one thread.
+  const Index columns = places_.empty() ? 0 : std::ranges::max(places_) + 1;
+  std::vector<Index> ends(columns + 2);
+  for (const Index place : places_) ++ends[place + 2];
+  std::partial_sum(ends.begin(), ends.end(), ends.begin());
+  std::vector<std::pair<Index, Index>> entries(places_.size());
+  for (Index l = 0; l < levels && columns > 0; ++l) {
+    for (Index i = starts_[l]; i < starts_[l + 1]; ++i) entries[ends[places_[i] + 1]++] = {l, i};
+  }
+  const Index runs = std::min(columns, ceil_div(std::ssize(entries), kRun));
+  parallel_for(runs, [&](Index run) {
+    for (Index k = ends[run * columns / runs]; k < ends[(run + 1) * columns / runs]; ++k) {
+      const auto [l, i] = entries[k];
+      double* column = rest_.head(places_[i]);
+      for (Index a = 0; a < q; ++a) {
+        const double *values = values_.col(a).data(), value = values[i];
+        for (Index j = 0; j < dense_; ++j) column[j] -= value * y_(l, a * dense_ + j);
+        for (Index j = splits_[l]; j < starts_[l + 1]; ++j) column[places_[j]] -= value * values[j];
         for (Index j = starts_[l]; i < splits_[l] && j < splits_[l]; ++j)
-          rest_(places_[j], places_[i]) -= values[i] * values[j];
+          rest_(places_[j], places_[i]) -= value * values[j];
       }
     }
-  }
+  });
   matrix.bottomLeftCorner(size - dense_, dense_) =
       matrix.topRightCorner(dense_, size - dense_).transpose();
 }

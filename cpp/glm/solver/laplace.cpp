@@ -71,6 +71,7 @@ class Laplace {
   void differentiate(Evaluation& at, const Vector& coef, const SelectedInverse& inverse,
                      const Vector& slope, const Vector& adjoint, double dispersion_curvature) const;
   double profile_dispersion(Evaluation& at, double deviance) const;
+  double hold_unpenalised(SelectedInverse& inverse) const;
   Vector newton_step(const Evaluation& at, const Matrix& curvature, bool exact) const;
   // Gives the decrease that its last step, which is taken unchecked, still promised.
   double descend(Evaluation& at, bool exact, double tolerance);
@@ -193,6 +194,32 @@ double Laplace::profile_dispersion(Evaluation& at, double deviance) const {
   }
 }
 
+// Conditions the dense and spherical parts of the inverse on the unpenalised coefficients, and
+// gives the change in the log determinant.
+double Laplace::hold_unpenalised(SelectedInverse& inverse) const {
+  const Coordinates& coordinates = objective_.coordinates;
+  const Index p = coordinates.dense();
+  const Matrix whole = inverse.dense.topLeftCorner(p, p);
+  Flags held(p);
+  for (Index j = 0; j < p; ++j) held[j] = whole(j, j) > 0 && !coordinates.penalised[j];
+  const Cholesky factor(whole, held, 0);
+  const Matrix precision = factor.inverse();
+  inverse.dense.topLeftCorner(p, p) -= sandwiched(whole, precision);
+  for (const RandomTerm& term : terms_) {
+    const Index q = term.width;
+    const auto part = [&](Index a) {
+      return inverse.groups.terms[term.term].middleCols(a * (p + q), p);
+    };
+    Matrix explained(q, q);
+    for (Index a = 0; a < q; ++a) {
+      const Matrix weighted = product(part(a), precision);
+      for (Index b = 0; b < q; ++b) explained(a, b) = weighted.cwiseProduct(part(b)).sum();
+    }
+    inverse.spherical[term.term] -= sandwiched(penalty_.roots[term.term].inverse, explained);
+  }
+  return factor.log_determinant();
+}
+
 Evaluation Laplace::evaluate(Vector x, bool exact) {
   Evaluation at{std::move(x)};
   Point& point = irls_.point;
@@ -212,15 +239,18 @@ Evaluation Laplace::evaluate(Vector x, bool exact) {
   const Vector coef = point.coef + move;
   const Index p = coordinates.dense(), m = std::ssize(extras_);
 
+  // Between terms a second factor is dear, and without the pass only sums over levels are needed.
+  const bool conditions = !options_.reml && !exact && terms_.size() > 1;
   std::unique_ptr<Information> of_penalised;
-  if (!options_.reml) {
+  if (!options_.reml && !conditions) {
     Flags wanted = coordinates.active;
     for (Index j = 0; j < p; ++j) wanted[j] = wanted[j] && coordinates.penalised[j];
     of_penalised = factor_among(objective_, point, wanted);
   }
-  const Information& integrated = options_.reml ? *newton_.solver.information : *of_penalised;
+  const Information& integrated = of_penalised ? *of_penalised : *newton_.solver.information;
   SelectedInverse inverse = integrated.select();
   at.value = integrated.log_determinant() / 2 - (m > 0 ? 0 : point.sums.constant);
+  if (conditions) at.value += hold_unpenalised(inverse) / 2;
   for (Index j = 0; j < p; ++j) {
     if (coordinates.active[j] && coordinates.penalised[j])
       at.value -= std::log(penalty_.ridge[j]) / 2;

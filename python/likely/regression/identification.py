@@ -48,12 +48,16 @@ def check_confounding(rows: Rows, maximum: Maximum, group_edf: Floats) -> None:
             )
 
 
+def _triangle(matrix: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(matrix, "r"))
+
+
 def _triangles(batch: Batch) -> list[Floats]:
-    return [np.linalg.qr(batch.only_used(values_of(block)), "r") for block in batch.groups]
+    return [_triangle(batch.only_used(values_of(block))) for block in batch.groups]
 
 
 def _joined(first: list[Floats], second: list[Floats]) -> list[Floats]:
-    return [np.linalg.qr(np.vstack(pair), "r") for pair in zip(first, second, strict=True)]
+    return [_triangle(np.vstack(pair)) for pair in zip(first, second, strict=True)]
 
 
 def explain_failure(rows: Rows, family: Family) -> None:

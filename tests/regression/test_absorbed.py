@@ -201,6 +201,12 @@ def test_score_test_leaves_out_separated_rows():
     close(*(each.statistic for each in tests))
 
 
+def test_a_sandwich_allows_for_the_precision():
+    fit, plain = both("share ~ x + g", "a + b", panel(5), "beta")
+    for cluster in (None, "k"):
+        same(*(each.robust("hc0", cluster=cluster) for each in (fit, plain)))
+
+
 def test_marginal_means_average_over_the_levels():
     fit, plain = both("size ~ x + g", "a + b", panel(6))
     close(*(each.marginal_means("g").table().select_dtypes(float) for each in (fit, plain)))
@@ -243,6 +249,7 @@ def test_saving(factors, tmp_path):
     fit.save(tmp_path / "fit.json")
     for loaded in (lk.load(tmp_path / "fit.json"), pickle.loads(pickle.dumps(fit))):
         assert str(loaded) == str(fit)
+        lk.compare(lk.glm("count ~ x", data, "poisson"), loaded)
         close(loaded.predict(data), fit.predict())
         close(loaded.group_effects("a"), fit.group_effects("a"))
         if factors == "a":

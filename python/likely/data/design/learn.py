@@ -145,7 +145,7 @@ def _coding(variable: Variable, kind: Any, rows: int, most: int) -> Coding:
         most,
         lambda: (
             f"{name!r} has that many levels. Leave it out if it is an identifier, "
-            "or else pool its rare levels."
+            "or else pool its rare levels, or absorb it as in y ~ x | unit."
         ),
     )
     levels, contrast = arrange(kind, name)

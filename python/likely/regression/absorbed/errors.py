@@ -21,6 +21,7 @@ from likely.regression.absorbed.projection import (
     Projection,
     firsts_of,
     known_codes,
+    moves,
     plain_basis,
     with_effects,
 )
@@ -58,6 +59,16 @@ class AbsorbedScores(RowScores):
     """The scores of some directions, which take the place of the columns in the basis."""
 
     directions: Floats = None  # type: ignore[assignment]
+    #: How the effects follow an extra parameter that is estimated with them.
+    pull: Floats | None = None
+
+    def _extra_scores(self, batch: Batch) -> Floats:
+        """Less the part that the effects' own scores explain."""
+        assert self.pull is not None
+        scores = np.nan_to_num(moves(batch, self.pull) * self.scores(batch))[:, 0]
+        return super()._extra_scores(batch) - scores / np.sqrt(
+            units_of(batch) if self.by_unit else 1
+        )
 
     @property
     def size(self) -> int:

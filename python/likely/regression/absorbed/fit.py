@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from likely._native import core
 from likely._types import Floats
 from likely.errors import InputError, listing
 from likely.regression.absorbed import averaged, nesting
@@ -75,7 +76,21 @@ class WithAbsorbed(GroupsFit, WaldFit):
         return AbsorbedScores(self._absorbed_predictor(errors.of_rows), maximum.separating)
 
     def _own_scores(self, plain: RowScores) -> RowScores:
-        return AbsorbedScores(**vars(plain), directions=self._errors.remainders)
+        own = AbsorbedScores(**vars(plain), directions=self._errors.remainders)
+        if plain.extra is None:
+            return own
+        maximum, p = self._maximum, len(self._maximum.coef)
+        parts = (
+            self._family.native,
+            maximum.basis,
+            "basis",
+            maximum.basis.from_centred(maximum.coef),
+        )
+        request = core.glm.Request(
+            *parts, "expected", maximum.separating, extras=True, effects=maximum.effects
+        )
+        pull = self._errors.projection.solve(self._data.sums(request).border[p:-1])
+        return replace(own, pull=np.pad(pull, [(p, 0), (0, 0)]))
 
     def _clustered_rank(self, ways: Sequence[Any]) -> int:
         nested, counts = nested_factors(self._data, ways), [g.count for g in self._model.groups]
@@ -203,9 +218,9 @@ class AbsorbedFit(WithAbsorbed, GLMFit):
         >>> data = {"g": list("aabbcc"), "x": [0, 1, 0, 2, 1, 3], "y": [1, 2, 2, 7, 3, 14]}
         >>> fit = lk.glm("y ~ x | g", data, family="poisson")
         >>> fit.coef.round(2), fit.df_resid
-        (array([0.71]), 2)
+        (array([0.72]), 2)
         >>> fit.group_effects("g")[:, 0].round(2)
-        array([-0.01,  0.56,  0.5 ])
+        array([-0.02,  0.55,  0.47])
     """
 
     _kind = "absorbed_glm"

@@ -22,11 +22,13 @@ from likely.regression.rows import MemoryRows, Rows, StreamedRows
 _FOUND = ("converged", "boundary")
 # Each round of constant levels outweighs the later ones, until the weights would overflow.
 _LARGEST = 1e200
+# Larger counts tell enough for the core to start by regressing their logs.
+_SMALL_COUNT = 2
 
 
 def maximise_absorbed(problem: Problem) -> Maximum:
     ray = _constant_levels(problem, None)
-    separating, last = _joined(ray, _one_way_links(problem)), None
+    separating, last = _joined(ray, _one_way_links(problem)), _start(problem)
     while True:
         maximum = problem.solve(last, separating)
         if maximum.status != "diverging":
@@ -53,6 +55,25 @@ def maximise_absorbed(problem: Problem) -> Maximum:
     if separating is not None and (is_split or len(maximum.dropped) or own.hidden):
         whole = least_squares(problem, lambda batch: (np.zeros(batch.count), None), complete=True)
     return with_limits(problem, maximum, whole, ray)
+
+
+def _start(problem: Problem) -> Floats | None:
+    """For small counts, each level of the largest factor at its own rate, shrunk by one row.
+
+    From a common rate, the first steps would throw the weakly linked effects far off.
+    """
+    rows, family = problem.rows, problem.family
+    if not (isinstance(rows, MemoryRows) and family.link == "log" and family.native.means[1] > 1):
+        return None
+    batch, used = rows.batch, rows.model.roles.used(rows.batch.frame)
+    y, (codes, levels, _) = batch.columns["y"], batch.groups[0]
+    if used is not None or len(batch.columns) > 1 or not 0 < (rate := y.mean()) < _SMALL_COUNT:
+        return None
+    if codes.dtype.kind not in "iu" or codes.min() < 0 or y.min() < 0:
+        return None
+    codes, p = codes.astype(np.intp, copy=False), batch.rows.columns
+    rates = (np.bincount(codes, y, levels) + rate) / (np.bincount(codes, minlength=levels) + 1)
+    return np.pad(np.log(rates[:levels]), (p, firsts_of(rows.model)[-1] - levels))
 
 
 def _whole(maximum: Maximum) -> Floats | None:

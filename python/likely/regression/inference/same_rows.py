@@ -72,7 +72,10 @@ def agree(fit: WaldFit, other: WaldFit) -> bool | None:
 def _deviance(fit: WaldFit, rows: Rows, offsets: dict[str, str], columns: list[str]) -> float:
     """Of the fit's coefficients on these rows, with those offsets alone."""
     model, predictor, separating = fit._model, fit._predictor(), fit._maximum.separating
-    if separating is None and predictor.cone is not None:
+    if separating is None and (own := fit._maximum.absorbed) and own.separated:
+        ray = [] if own.ray is None else [np.pad(own.ray, (len(predictor.coef), 0))]
+        separating = np.column_stack(ray + ([] if own.members is None else [own.members[:, 0]]))
+    elif separating is None and predictor.cone is not None:
         # A loaded fit knows the direction, though not how far along it the rows were set aside.
         separating = 1e9 * (predictor.cone.directions @ predictor.cone.inside)[:, None]
 

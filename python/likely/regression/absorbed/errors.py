@@ -230,4 +230,4 @@ def nested_factors(rows: Rows, ways: Sequence[Any]) -> list[bool]:
     names = [way for way in ways if isinstance(way, str)]
     found = rows.reduce(work, lambda a, b: list(map(merge, a, b)), names)
     nested = np.array([each is not None for each in found]).reshape(-1, len(ways))
-    return nested.any(axis=1).tolist()  # type: ignore[no-any-return]
+    return [bool(each.any()) for each in nested]

@@ -103,7 +103,7 @@ class WithAbsorbed(GroupsFit, WaldFit):
         if gradients.shape[1] == len(self._maximum.coef):
             return super()._among(gradients)
         known = np.isfinite(gradients).all(axis=1)
-        own = np.diag(np.ones(len(known)))
+        own = np.eye(len(gradients))
         own[~known] = np.nan
         cov = np.zeros_like(own)
         if known.any() and (self._rows is not None or "projection" in self._settings):

@@ -86,7 +86,7 @@ def with_limits(problem: Problem, maximum: Maximum, whole: Maximum, ray: Floats 
     if is_proved:
         members, shares = _members(problem, maximum, projection, free, ray)
         own, inside, edges = own._replace(members=members), shares[0], shares
-        empty = 1.0 * _shifts(problem, projection)[1]
+        empty = _shifts(problem, projection)[1].astype(np.float64)
         own = own._replace(empty=empty, open=own.open + np.pad(empty * np.pi, (p, 0)))
     if free.shape[1]:
         parts = [Part(list(range(len(inside))), unit_rows(edges if len(edges) else inside[None]))]

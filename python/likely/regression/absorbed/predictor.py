@@ -109,7 +109,7 @@ class AbsorbedPredictor(Predictor):
         # Whoever leaves a factor out takes its effects as they stand.
         judged = np.ones(batch.count, dtype=bool)
         if batch.model.unseen == "zero" or batch.model.encoder.formula.excluded:  # type: ignore[union-attr]
-            judged = (places_of(batch) < len(own.effects)).all(axis=0)
+            judged[:] = (places_of(batch) < len(own.effects)).all(axis=0)
 
         def moved(direction: Floats) -> Any:
             return judged & (np.abs(moves(batch, direction[:, None])[:, 0]) > NOISE)

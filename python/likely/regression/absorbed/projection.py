@@ -47,7 +47,7 @@ class OneFactor(NamedTuple):
         return self.solve(self.sums @ combinations)
 
     def variances(self, places: Indices) -> Floats:
-        return self.solve(np.ones((len(self.totals), 1)))[places[0], 0]
+        return np.asarray(self.solve(np.ones((len(self.totals), 1)))[places[0], 0])
 
     def sets(self) -> list[tuple[int, int, Array]]:
         return []

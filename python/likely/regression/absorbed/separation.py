@@ -6,6 +6,7 @@ squares takes out of it whatever moves the other rows. If it still fits its own 
 it proves that they are separated.
 """
 
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -114,7 +115,7 @@ def _constant_levels(problem: Problem, separating: Floats | None) -> Floats | No
 
     aside = separating
     while (
-        signs := np.array([zero, 1.0][: 1 + one]) @ ~problem.rows.reduce(off_ends, np.logical_or)
+        signs := np.array([zero, 1.0][: 1 + one]) @ ~problem.rows.reduce(off_ends, operator.or_)
     ).any():
         if np.abs(found[:, -1]).max() > _LARGEST:
             found = np.pad(found, [(0, 0), (0, 1)])
@@ -199,7 +200,9 @@ def _proof(
         direction = tried[:, -1]
         if before < left:
             held = None if problem.constraints is None else problem.constraints @ direction[:p]
-            direction = direction - _whole(least_squares(problem._replace(targets=held), others))
+            explained = _whole(least_squares(problem._replace(targets=held), others))
+            assert explained is not None
+            direction = direction - explained
         tried = np.column_stack([tried, direction])
         if (after := count()) == before:
             return direction[:, None]

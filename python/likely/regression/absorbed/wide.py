@@ -163,7 +163,7 @@ class _Columns:
             null_space=null_space,
             magnitudes=magnitudes,
             absorbed=None,
-            separating=cone and (cone.directions @ cone.inside)[:, None],
+            separating=None if cone is None else (cone.directions @ cone.inside)[:, None],
             cone=cone,
         )
 

@@ -207,3 +207,58 @@ def test_what_a_shrunken_fit_lacks_is_refused_by_its_cause():
         FIT.update(". ~ . - area + (1 | area)").relativities("area")
     with pytest.raises(lk.InputError, match="A penalised fit has no intervals"):
         FIT.update(penalty=0.01).bootstrap()
+
+
+@pytest.mark.parametrize("term", ["(1 | code)", "(1 | area:code)"])
+@pytest.mark.parametrize(("known", "slip"), [(int, "01"), ("{:02}".format, 1), (str, 1.0)])
+def test_a_known_group_in_another_type_is_not_priced_as_a_new_one(term, known, slip):
+    data = TRAIN.assign(code=(TRAIN["age"] // 18).map(known))
+    fit = lk.glm(f"claims ~ {term}", data, "poisson")
+    with pytest.raises(lk.InputError, match=r"code has .*1.* as .*Convert"):
+        fit.predict({"code": slip, "area": "a"})
+    quotes = [{"code": code, "area": "a"} for code in (known(1), "new", "99", 98, None)]
+    own, *new, missing = fit.predict(quotes)
+    assert new == approx([np.exp(fit.coef[0])] * 3)
+    assert own > new[0]
+    assert np.isnan(missing)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("claims ~ area", {"family": "poisson", "zero": "~ @"}),
+        ("claims ~ @", {"family": "negative_binomial", "theta": 3, "hurdle": "~ area + @"}),
+        ("claims ~ 0 + area + @", {"family": "poisson", "zero": "~ 1"}),
+        ("pmin(claims, 3) ~ @ + area", {"family": "ordinal"}),
+    ],
+)
+def test_splines_in_a_design_of_parts_equal_their_columns(formula, options):
+    columns = np.asarray(lk.lm("claims ~ ns(age, 2)", TRAIN).model_matrix())
+    data = TRAIN.assign(a=columns[:, 1], b=columns[:, 2], claims=TRAIN["claims"] * (TRAIN["n"] > 0))
+
+    def fitted(term):
+        own = {k: v.replace("@", term) if isinstance(v, str) else v for k, v in options.items()}
+        return lk.glm(formula.replace("@", term), data, **own)
+
+    splines, written = fitted("ns(age, 2)"), fitted("a + b")
+    assert splines.coef == approx(written.coef, rel=1e-6)
+    assert splines.se == approx(written.se, rel=1e-6)
+    assert splines.predict(data) == approx(written.predict(data), rel=1e-6)
+
+
+@pytest.mark.parametrize(("key", "value"), [("prior", lk.Normal(0, 0.01)), ("penalty", 0.5)])
+@pytest.mark.parametrize("name", ["area", "area[c]"])
+def test_a_term_that_update_drops_takes_its_shrinkage_along(key, value, name):
+    fit = lk.glm("claims ~ age + area", TRAIN, "poisson", **{key: {name: value, "age": value}})
+    alone = lk.glm("claims ~ age", TRAIN, "poisson", **{key: {"age": value}})
+    assert fit.update(". ~ . - area").coef == approx(alone.coef)
+    assert fit.update(". ~ n").coef == approx(lk.glm("claims ~ n", TRAIN, "poisson").coef)
+
+
+def test_the_advice_on_a_level_with_no_claims_can_be_followed():
+    data = TRAIN.assign(claims=TRAIN["claims"] * (TRAIN["area"] != "c"))
+    with pytest.warns(lk.SeparationWarning, match="Use prior="):
+        fit = lk.glm("claims ~ area + s(age)", data, "poisson")
+    assert fit.update(prior={"area": lk.Normal(0, 1)}).status == "converged"
+    with pytest.warns(lk.AliasWarning, match="not determined by the counts above 0"):
+        lk.glm("claims ~ area", data, "poisson", hurdle="~ 1")

@@ -361,9 +361,9 @@ class GLMFit(WaldFit, RefittableFit, EffectsFit):
             >>> bool(lower < claims.power < upper)
             True
         """
+        self._require_likelihood("A profile interval")
         if self.power_se is None:
             raise InputError("power_interval needs family='tweedie' with no power= given.")
-        self._require_likelihood("A profile interval")
         own = tweedie.Likelihood(self._data, self._family, self._maximum)
         return tweedie.power_limits(own, self.loglik, self.power_se, critical_value(level))
 

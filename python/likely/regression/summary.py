@@ -113,6 +113,7 @@ def shortened(
 def alias_note(fit: WaldFit) -> str:
     within = "are constant within each set or " * ("strata" in fit._model.roles.places)
     within += "are absorbed by the effects or " * (fit._maximum.absorbed is not None)
+    within += "are not determined by the counts above 0 or " * (fit._family.zeros == "hurdle")
     return (
         f"These columns {within}depend on earlier ones, so have no coefficient: "
         f"{listing(fit.aliased)}."

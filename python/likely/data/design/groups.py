@@ -46,6 +46,15 @@ def _is_dense(low: int, high: int, count: int) -> bool:
     return low >= 0 and high < 4 * count + 1024
 
 
+def _text_and_numbers(labels: Array) -> tuple[Floats, Floats]:
+    """The number that each text spells, and each label that is a number. The rest are NaN."""
+    import pandas as pd
+
+    values = np.asarray(pd.to_numeric(labels, errors="coerce"), dtype=float)
+    is_text = np.array(labels.dtype == object and [isinstance(each, str) for each in labels], bool)
+    return np.where(is_text, values, np.nan), np.where(is_text, np.nan, values)
+
+
 class Levels:
     """The levels of one grouping variable: sorted numbers, or labels in their order."""
 
@@ -96,6 +105,27 @@ class Levels:
         if len(self._table) == len(self) + 2:
             return column
         return self._table.take(np.add(column, 1, dtype=np.intp), mode="clip")
+
+    @functools.cached_property
+    def _as_numbers(self) -> tuple[Floats, Floats]:
+        return _text_and_numbers(self.array)
+
+    def refuse_other_type(self, name: str, column: Column, rows: Flags) -> None:
+        """Raises if one of `rows` has a known group as text for a number, or the reverse."""
+        if isinstance(column, Factor):
+            values = np.fromiter(column.levels, object, len(column.levels))[column.present(rows)]
+        elif self.array.dtype == object:
+            values = np.unique(column[rows])
+        else:
+            return
+        own, (texts, numbers) = self._as_numbers, _text_and_numbers(values)
+        if (twins := np.isin(texts, own[1]) | np.isin(numbers, own[0])).any():
+            [value] = plain_levels(values[twins][:1])
+            new, old = ("text", "numbers") if isinstance(value, str) else ("a number", "text")
+            raise InputError(
+                f"{name} has {value!r:.60} as {new}, but the fit has its groups as {old}, so a "
+                f"known group would be taken for a new one. Convert the column to {old}."
+            )
 
     def state(self) -> dict[str, Any]:
         # A saved array is of floats, which would round long identifiers.
@@ -163,7 +193,13 @@ class GroupCoding:
     def block(self, frame: Frame, keep: Flags | None) -> Grouped:
         values: list[Array | None] = [None] * self.slopes.intercept
         values += columns_of(self.slopes.blocks(frame, keep), len(values))
-        return Grouped(self.grouping.codes(frame, self.slopes.states), self.count, values)
+        grouping, states = self.grouping, self.slopes.states
+        block = Grouped(grouping.codes(frame, states), self.count, values)
+        # An unseen group of a random term is no error, so a slip of type would go unnoticed.
+        if self.term.random and (new := ~known_levels(block) & (keep is None or keep)).any():
+            for variable, levels in zip(grouping.variables, grouping.levels, strict=True):
+                levels.refuse_other_type(variable.text, group_column(variable, frame, states), new)
+        return block
 
     def slope(self, effects: Floats, frame: Frame, column: str) -> Floats | float:
         """The derivative of the term's `contribution` in a column."""

@@ -3,13 +3,14 @@
 import math
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from likely.data.design.naming import term_labels
 from likely.data.design.parts import parts_of
 from likely.data.expressions import TOKEN
 from likely.data.formula import Formula, GroupTerm, Term, read_formula, spelt, term_text
@@ -102,12 +103,31 @@ def _outermost(text: str) -> Iterator[re.Match[str]]:
             yield token
 
 
+def _still_named(fit: TermFit, given: Mapping[str, Any], new: Formula) -> dict[str, Any]:
+    """A prior or a penalty by term, without the terms that `new` has lost."""
+    encoder, kept = fit._model.encoder, set(map(frozenset, new.terms))
+    pairs = zip(encoder.terms, _formula_of(fit, "update").terms, strict=True)
+    lost = [label for label, term in pairs if frozenset(term) not in kept]
+    columns = {encoder.names[j] for label in lost for j in encoder.terms[label]}
+    return {
+        name: value
+        for name, value in given.items()
+        if not set(term_labels(encoder, name) or [name]) <= {*lost, *columns}
+    }
+
+
 def update(fit: TermFit, formula: str | None, changes: dict[str, Any]) -> Any:
     call = fit._data.call
     if call is None:
         raise InputError("Only a fit that lk.glm or lk.lm returned can be fitted again.")
     if formula is not None:
-        changes = {"formula": _updated(_formula_of(fit, "update"), formula).text, **changes}
+        written = _updated(_formula_of(fit, "update"), formula)
+        by_term = {
+            key: _still_named(fit, given, written)
+            for key in ("prior", "penalty")
+            if isinstance(given := call.keywords.get(key), Mapping)
+        }
+        changes = {"formula": written.text, **by_term, **changes}
     elif fit.formula and "data" not in changes:
         # A dot stands for the columns that it stood for, whatever the data have gained.
         changes = {"formula": _updated(_formula_of(fit, "update"), ". ~ .").text, **changes}

@@ -94,6 +94,7 @@ def test_a_table_of_models_names_the_effects_and_the_kind_of_likelihood(data):
     assert rows["Absorbed firm"] == ["5 levels", "", ""]
     assert rows["Random (1 | worker)"] == ["", "30 levels", "30 levels"]
     assert rows["Likelihood"] == ["", "REML", "ML"]
+    assert list(rows)[-4:] == ["Observations", "Log-likelihood", "AIC", "R-squared"]
 
 
 def test_validation_treats_an_unseen_absorbed_level_as_any_other(data):
@@ -132,3 +133,17 @@ def test_the_remedy_for_separation_is_one_that_the_fit_takes(data):
     with pytest.warns(lk.SeparationWarning, match=r"Use prior=lk.Normal\(0, 2.5\)"):
         fit = lk.glm("event ~ g + (1 | worker)", rows, "binomial")
     assert np.isfinite(fit.update(prior=lk.Normal(0, 2.5)).coef).all()
+
+
+@pytest.mark.parametrize("change", [". ~ . + (1 | worker)", ". ~ . + s(w)"])
+def test_an_update_gives_no_sandwich_to_a_fit_that_refuses_one(data, change):
+    with pytest.raises(lk.InputError, match=r"robust\(\) is not available"):
+        lk.lm("y ~ x", data).robust("hc1").update(change)
+
+
+def test_an_update_to_matched_sets_has_their_sandwich(data):
+    plain = lk.glm("I(y > 0) ~ x", data, "binomial")
+    found = plain.robust("hc1", cluster="town").update(strata="worker")
+    assert_allclose(found.se, plain.update(strata="worker").robust("hc1", cluster="town").se)
+    with pytest.raises(lk.InputError, match="strata="):
+        lk.compare(plain.update(strata="worker"), plain)

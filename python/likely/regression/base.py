@@ -317,6 +317,13 @@ class RegressionFit(Fit):
             and isinstance(other, RegressionFit)
             and other._maximum.response_fingerprint == self._maximum.response_fingerprint
         ):
+            fits = (each for each in (self, other) if isinstance(each, RegressionFit))
+            has_strata = any("strata" in each._model.roles.places for each in fits)
+            if same and has_strata:
+                raise InputError(
+                    "The fits have different strata=, rows or responses, so their likelihoods do "
+                    "not compare. A conditional fit compares only with another of the same sets."
+                )
             raise InputError(
                 f"The fits are of different rows, responses or weights ({other.nobs:,} and "
                 f"{self.nobs:,} observations), so their likelihoods do not compare. Fit them to "

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 
 from likely.errors import InputError
@@ -137,10 +137,23 @@ def model_table(
     figures = [fit._figures() for fit in fits]
     statistics = [
         [name, *(_figure(own.get(name, ""), digits) for own in figures)]
-        for name in dict.fromkeys(name for own in figures for name in own)
+        for name in _merged(figures)
     ]
     note = "Standard errors in brackets." + " * p < 0.05, ** p < 0.01, *** p < 0.001." * stars
     return ModelTable(headings, coefficients, [row for row in statistics if any(row[1:])], note)
+
+
+def _merged(figures: Sequence[Mapping[str, object]]) -> list[str]:
+    """The names of all fits' figures. A new one goes before the next that its fit shares."""
+    names: list[str] = []
+    for own in figures:
+        place = len(names)
+        for name in reversed(list(own)):
+            if name in names:
+                place = names.index(name)
+            else:
+                names.insert(place, name)
+    return names
 
 
 def _chosen(fits: Sequence[Fit], names: Sequence[str] | None) -> list[str]:

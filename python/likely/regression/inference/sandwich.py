@@ -36,7 +36,9 @@ def robust(fit: F, kind: str, cluster: Any) -> F:
     new = type(fit)(
         fit._family, fit._model, fit._maximum, fit._rows, fit.n_dropped, **kept, **found
     )
-    new._set(_robust_again=lambda other: robust(other, kind, cluster), _satterthwaite=joint_df)
+    # An update may be another kind of fit, which has its own sandwich or refuses one.
+    new._set(_robust_again=lambda other: other.robust(kind, cluster=cluster))
+    new._set(_satterthwaite=joint_df)
     new._set(_sandwich_of=lambda source: scale * _meat(fit, source, kind, cluster))
     if note := lost_errors_note(new):
         warn(DataWarning(note))

@@ -71,11 +71,16 @@ def compete(race, problem, formula, data, family):
         ("Poisson, hard", True, "count ~ {} | worker + year + firm", "poisson"),
         ("Least squares, hard", True, "wage ~ {} | worker + year + firm", "gaussian"),
         ("Logit, workers and years", False, "event ~ {} | worker + year", "binomial"),
-        ("The same with 200 jobs", False, "event ~ {} + job | worker + year", "binomial"),
     ],
 )
 def test_panel(race, problem, hard, formula, family):
     compete(race, f"{problem}, 1.2M rows", formula.format(COVARIATES), panel(hard), family)
+
+
+def test_categorical_covariate(race):
+    """At a tenth of the rows, as fereg holds and demeans a column for each level."""
+    formula, data = f"event ~ {COVARIATES} + job | worker + year", panel(False, 15_000)
+    compete(race, "Logit with a covariate of 200 levels, 120k rows", formula, data, "binomial")
 
 
 def test_gravity(race):

@@ -125,7 +125,10 @@ def repeated(rows, columns):
 LONG_FITS = {
     "tall": lambda: lk.glm(*repeated(3_000_000, 300), "poisson"),
     "wide": lambda: lk.lm(*repeated(9000, 8000)),
-    "many_levels": lambda: lk.lm("y ~ C(g)", {"g": np.arange(30_000) % 11_000, "y": range(30_000)}),
+    "many_levels": lambda: lk.lm(
+        "y ~ C(g):x",
+        {"g": np.arange(30_000) % 11_000, "x": np.sin(range(30_000)), "y": range(30_000)},
+    ),
     "path": lambda: lk.glm_path(*repeated(5000, 1500), "poisson"),
 }
 

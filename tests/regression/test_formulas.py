@@ -89,7 +89,7 @@ def test_cubic_regression_splines_are_natural_and_cardinal(frame):
         "(age",
         "age value",
         "2 * age",
-        "age | region",
+        "age | region | value",
         "I(*age)",
         "poly(age, 9^9^9)",
         "poly(age, value)[0]",

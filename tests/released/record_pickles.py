@@ -47,6 +47,9 @@ UNRELEASED = {
     "fits by group": lambda: lk.lm("y ~ x", DATA, by="g"),
     "bootstrap": lambda: lk.lm("y ~ x", DATA).bootstrap(9, rng=0),
     "random effects": lambda: lk.lm("y ~ x + (1 | g)", DATA),
+    "absorbed glm": lambda: lk.glm("count ~ x | g + w", DATA, "poisson"),
+    "absorbed lm": lambda: lk.lm("y ~ x | g", DATA),
+    "absorbed smooth": lambda: lk.lm("y ~ s(x, k=4) | g", DATA),
     "shrinkage": lambda: lk.shrink([1, 4, 10], [1, 1, 4]),
     "matched sets": lambda: lk.glm("flag ~ x", DATA, "binomial", strata="g"),
 }

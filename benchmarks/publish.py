@@ -37,7 +37,7 @@ SECTIONS = {
 }
 PACKAGES = (
     "numpy scipy pandas polars pyarrow scikit-learn statsmodels glum rustystats edi-kernels "
-    "gpboost fereg dask dask-glm pykdtree napf faiss-cpu dcor"
+    "gamrs gpboost fereg dask dask-glm pykdtree napf faiss-cpu dcor"
 )
 PAGE = """\
 # Benchmarks

@@ -70,14 +70,14 @@ class Sum {
 };
 
 // Several sums that add side by side.
-class Sums {
+class SumArray {
  public:
-  explicit Sums(Index count) : sums_(count) {}
+  explicit SumArray(Index count) : sums_(count) {}
 
   Index size() const { return std::ssize(sums_); }
   double operator[](Index i) const { return sums_[i].value(); }
   void add(Index i, double term) { sums_[i] += term; }
-  Sums& operator+=(const Sums& other) {
+  SumArray& operator+=(const SumArray& other) {
     for (Index i = 0; i < size(); ++i) sums_[i] += other.sums_[i];
     return *this;
   }

@@ -27,9 +27,9 @@ py::list connected_sets(const HeldRows& rows) {
 }
 
 // It copies what it needs of the rows. Solving changes its state, so calls take turns.
-class Projection {
+class FactorProjection {
  public:
-  Projection(const glm::Rows& rows, const Basis& basis, const double* weights)
+  FactorProjection(const glm::Rows& rows, const Basis& basis, const double* weights)
       : absorption_(glm::factors_of(rows.groups, weights), weights),
         within_(absorption_, rows.design, basis) {
     absorption_.weigh(weights);
@@ -94,21 +94,21 @@ class Projection {
 
 void bind_projection(py::module_& module) {
   module.def("connected_sets", &connected_sets);
-  py::class_<Projection>(module, "Projection", py::module_local())
+  py::class_<FactorProjection>(module, "Projection", py::module_local())
       .def(py::init([](const HeldRows& rows, const Basis& basis, py::handle given) {
         const Vector weights = vector_of(given);
         require(weights.size() == rows.design.rows && rows.design.rows < INT32_MAX);
         require(!rows.groups.empty() && !rows.design.sparse);
         require(std::ssize(basis.centre) == rows.design.columns);
-        return without_gil([&] { return new Projection(rows, basis, weights.data()); });
+        return without_gil([&] { return new FactorProjection(rows, basis, weights.data()); });
       }))
-      .def("regressions", &Projection::regressions)
-      .def("solve", &Projection::solve)
-      .def("variances", &Projection::variances)
-      .def("sets", &Projection::sets);
+      .def("regressions", &FactorProjection::regressions)
+      .def("solve", &FactorProjection::solve)
+      .def("variances", &FactorProjection::variances)
+      .def("sets", &FactorProjection::sets);
 }
 
-const Submodule registered("absorbed", bind_projection);
+const Submodule absorbed_module("absorbed", bind_projection);
 
 }  // namespace
 }  // namespace likely

@@ -130,7 +130,7 @@ class IndependenceTest {
         copies[i].emplace(y_points_, rows.data(), size_);
         margins[i] = margin_term(rows);
       });
-      const auto add = [&](const Tile& tile, Sums& sums) {
+      const auto add = [&](const Tile& tile, SumArray& sums) {
         TileValues a, b;
         a_.fill(tile, a);
         scale(tile, a, a_unit_);
@@ -140,7 +140,7 @@ class IndependenceTest {
           sums.add(i, tile.weight() * dot(tile, a, b, b_unit_));
         }
       };
-      const Sums products = Tiling(a_, 16 * width).sum(add, Sums(width));
+      const SumArray products = Tiling(a_, 16 * width).sum(add, SumArray(width));
       for (Index i = 0; i < width; ++i) {
         const Rounded drawn = statistic(products[i], margins[i]);
         if (first + i == 0) observed = drawn;
@@ -246,7 +246,7 @@ Dependence distance_dependence(const Points& x, const Points& y, bool corrected)
     return dependence_on_lines(a, b, corrected);
   }
   Shifted a(x), b(y);
-  const auto add = [&](const Tile& tile, Sums& sums) {
+  const auto add = [&](const Tile& tile, SumArray& sums) {
     TileValues left, right;
     a.take(tile, left), b.take(tile, right);
     const double twice = 2 * tile.weight();
@@ -254,7 +254,7 @@ Dependence distance_dependence(const Points& x, const Points& y, bool corrected)
     sums.add(1, twice * dot(tile, left, left));
     sums.add(2, twice * dot(tile, right, right));
   };
-  const Sums sums = Tiling(a.matrix, dims_of(y) + 32).sum(add, Sums(3), true);
+  const SumArray sums = Tiling(a.matrix, dims_of(y) + 32).sum(add, SumArray(3), true);
   return dependence(sums[0], a.marginals(sums[1]), b.marginals(sums[2]), nullptr, corrected);
 }
 

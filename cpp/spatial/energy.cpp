@@ -153,9 +153,10 @@ class EnergyTest {
     }
     parallel_indices(draws, 64,
                      [&](Index i) { divisions_.draw(first_draw + i, &bits[i + 1], width); });
-    const auto sums = Tiling(matrix_, width)
-                          .sum([&](const Tile& tile, Sums& part) { add(tile, bits.data(), part); },
-                               Sums(2 * width));
+    const auto sums =
+        Tiling(matrix_, width)
+            .sum([&](const Tile& tile, SumArray& part) { add(tile, bits.data(), part); },
+                 SumArray(2 * width));
     const double n = divisions_.marked(), m = divisions_.total - n;
     std::vector<Rounded> energies;
     for (Index i = 0; i < width; ++i) {
@@ -167,7 +168,7 @@ class EnergyTest {
   }
 
   // For each division, the sum within the marked sample and the sum of its row sums.
-  void add(const Tile& tile, const std::uint64_t* bits, Sums& sums) const {
+  void add(const Tile& tile, const std::uint64_t* bits, SumArray& sums) const {
     TileValues values;
     matrix_.fill(tile, values);
     scale(tile, values, unit_);

@@ -147,3 +147,16 @@ def test_an_update_to_matched_sets_has_their_sandwich(data):
     assert_allclose(found.se, plain.update(strata="worker").robust("hc1", cluster="town").se)
     with pytest.raises(lk.InputError, match="strata="):
         lk.compare(plain.update(strata="worker"), plain)
+
+
+@pytest.mark.parametrize("groups", ["| day", "+ (1 | day)"])
+def test_dates_name_groups_as_numbers_do(data, groups):
+    numbers, dates = (
+        data.assign(day=data.town),
+        data.assign(day=pd.to_datetime(data.town, unit="D")),
+    )
+    text = f"count ~ x {groups}"
+    found, expected = (lk.glm(text, rows, "poisson").evaluate(rows) for rows in (dates, numbers))
+    assert found.deviance == pytest.approx(expected.deviance)
+    with pytest.raises(lk.InputError, match="family='poisson' needs"):
+        lk.glm(text, dates.assign(count=dates["count"] - 1), "poisson")

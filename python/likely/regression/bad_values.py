@@ -10,7 +10,7 @@ from likely.data.arrays import first_cell, row_number
 from likely.data.bases import Columns
 from likely.data.design.model import OFFSETS, WEIGHTS, Batch, complete_rows, refuse_missing
 from likely.data.encoding import FormulaEncoder, value_of
-from likely.data.evaluation import missing
+from likely.data.evaluation import evaluate, missing
 from likely.data.expressions import Variable
 from likely.data.factors import Factor
 from likely.errors import InputError
@@ -47,7 +47,8 @@ def _check_values(name: str, values: Any, rows: Flags | None, *, computed: bool 
 def _check_inputs(variable: Variable, batch: Batch, used: Flags | None) -> None:
     """A column's value is at fault only in the rows where it spoils a variable."""
     frame, states = batch.frame, batch.model.roles.states
-    value = value_of(variable, frame, states)
+    # Dates may name groups, so they are not refused here.
+    value = evaluate(variable.tree, frame, states)
     if isinstance(value, Factor):
         return
     value = value.values if isinstance(value, Columns) else value[:, None]

@@ -262,3 +262,11 @@ def test_the_advice_on_a_level_with_no_claims_can_be_followed():
     assert fit.update(prior={"area": lk.Normal(0, 1)}).status == "converged"
     with pytest.warns(lk.AliasWarning, match="not determined by the counts above 0"):
         lk.glm("claims ~ area", data, "poisson", hurdle="~ 1")
+
+
+def test_the_profile_of_zeros_that_may_vanish_has_no_end():
+    data = TRAIN[:600].assign(claims=TRAIN["claims"] * (TRAIN.index % 9 > 0))
+    fit = lk.glm("claims ~ area + age", data, "poisson", exposure="years", zero="~ n")
+    # With no extra zeros any slope fits alike, and the data do not reject that model.
+    assert 0 < 2 * (fit.loglik - fit.update(zero=None).loglik) < stats.chi2.ppf(0.999, 1)
+    assert fit.confint(0.999, method="profile")[-1].tolist() == [-np.inf, np.inf]

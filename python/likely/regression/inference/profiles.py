@@ -1,5 +1,6 @@
 """Profile-likelihood intervals of the coefficients."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -124,6 +125,13 @@ def _apply_inverse(inverse: Floats, history: list[tuple[Floats, Floats]], to: Fl
     return inner + np.outer(step, shares - change @ inner / (step @ change))
 
 
+def _level_beyond(
+    rise: Callable[[float], float], start: float, reach: float
+) -> Callable[[float], float]:
+    known = functools.cache(rise)
+    return lambda value: known(min(max(value, start - reach), start + reach))
+
+
 def _search(
     fit: WaldFit, j: int, rise: Callable[[float], float], critical: float, bound: float
 ) -> float:
@@ -136,6 +144,10 @@ def _search(
         step = critical * math.sqrt(abs(maximum.unscaled[j, j]) * fit.dispersion)
         if not (is_interior(fit) or maximum.cone):
             step = max(step, 0.01 * unit)
+        if fit._family.zeros == "zero":
+            # Extra zeros can vanish, which leaves the profile level. At log odds of a thousand
+            # their chance is 0 or 1 to the last digit, and fits further out only hunt in rounding.
+            rise = _level_beyond(rise, estimate, max(1e3 * unit, 100 * step))
         return profile_limit(rise, estimate, step, critical, bound)
     start = 0.0
     while rise(start) >= critical**2:

@@ -429,6 +429,15 @@ def test_a_power_at_the_edge_is_reported():
         assert end in fit.power_interval()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_power_of_overdispersed_counts_beats_every_given_one(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=300)
+    y = rng.poisson(np.exp(0.5 + 0.3 * x + rng.normal(0, 0.9, 300)))
+    given = [lk.glm(x, y, "tweedie", power=power).loglik for power in (1.01, 1.1, 1.2, 1.3)]
+    assert lk.glm(x, y, "tweedie").loglik >= max(given) - 1e-6
+
+
 @pytest.mark.parametrize(
     ("name", "changes", "message"),
     [

@@ -23,7 +23,7 @@ from likely.regression.preparation import Prepared
 from likely.regression.rows import Rows
 from likely.regression.saturated import Curve, Saturated, normal_curve, saturated
 from likely.regression.separation import maximise
-from likely.regression.tweedie import LEAST_POWER, MOST_POWER
+from likely.regression.tweedie import LEAST_POWER, MOST_POWER, SPIKED_POWER
 
 METHODS = ("reml", "ml")
 
@@ -204,7 +204,15 @@ def _at_best_power(rows: Rows, family: Family, priors: Floats, reml: bool) -> Fa
 
     def loss(power: float) -> float:
         solver = _Solver(rows, replace(family, shape=float(power)), priors, reml)
-        return -solver.criterion(solver.solve(), math.nan)
+        try:
+            return -solver.criterion(solver.solve(), math.nan)
+        except ConvergenceError:
+            if power >= SPIKED_POWER:
+                raise
+            raise ConvergenceError(
+                "Tweedie's power runs towards 1, where the likelihood has many peaks. The "
+                "responses look like counts: use family='quasipoisson', or give power=."
+            ) from None
 
     bounds, options = (LEAST_POWER, MOST_POWER), {"xatol": 1e-5}
     return replace(family, shape=float(minimize_scalar(loss, bounds=bounds, options=options).x))

@@ -17,7 +17,7 @@ from likely.results.profile import profile_limit
 #: The powers that an estimate may have, as in the core.
 LEAST_POWER, MOST_POWER = 1.01, 1.999
 # Below this the density has a peak at each of the first few numbers of claims.
-_SPIKED_POWER = 1.1
+SPIKED_POWER = 1.1
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Likelihood:
             return 0.0 if maximum.masked == maximum.rows else math.inf
         # The saddlepoint approximation gives the start.
         at, low, high = math.log((maximum.deviance + rise) / maximum.nobs), -math.inf, math.inf
-        if (power := self.family.shape) < _SPIKED_POWER:
+        if (power := self.family.shape) < SPIKED_POWER:
             # Claims of nearly one size give the likelihood many peaks, about this far apart.
             width = max(math.sqrt((power - 1) / (2 - power)) / 3, 0.02)
             grid = at + np.arange(math.log(power - 1) / 2 - 1, 1, width)
@@ -91,6 +91,10 @@ def estimate_power(rows: Rows, family: Family) -> tuple[Family, Maximum, dict[st
     # Without a start the solver begins on a sample, which saves passes of the dear density.
     start = None if rows.source.sample(len(first.coef)) else first.coef
     found = Problem(rows, joint).solve(start, first.separating, separation_ruled_out=True)
+    # Counts have a higher peak at the least power, where every claim has a size of 1.
+    edge = replace(joint, shape=LEAST_POWER, scale=1.0)
+    if Likelihood(rows, edge, require_found(found, family))._at(0, 0)[0] > -found.deviance / 2:
+        found = Problem(rows, edge).solve(found.coef, first.separating, separation_ruled_out=True)
     power = require_found(found, family).parameters[0]
     family = replace(family, shape=power)
     start = found.coef if first.separating is None else None

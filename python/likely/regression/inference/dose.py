@@ -80,7 +80,7 @@ def effective_dose(
             if doses
             else "at no dose"
         )
-        hint = " Under separation, use firth=True." if fit.status == "separated" else ""
+        hint = " The fit is separated: see its summary." if fit.status == "separated" else ""
         raise InputError(f"The fitted probability is {p:g} {how}.{hint}")
     [value] = doses
     spread = math.sqrt(max(predictor.describe(rows_at(value), "variance")[0, 0], 0))

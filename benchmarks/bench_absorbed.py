@@ -61,7 +61,8 @@ def compete(race, problem, formula, data, family):
         "poisson": lambda: fereg.fepois(formula, data, nthreads=THREADS),
         "binomial": lambda: fereg.feglm(formula, data, family="logit", nthreads=THREADS),
     }[family]
-    race(problem, lambda: lk.glm(formula, data, family), {"fereg": peer}, agree, 2)
+    title, headline = f"Absorbed: {problem}", problem.startswith("Poisson, hard")
+    race(title, lambda: lk.glm(formula, data, family), {"fereg": peer}, agree, 2, None, headline)
 
 
 @pytest.mark.parametrize(

@@ -303,6 +303,13 @@ def test_models_that_cannot_be_fitted_say_why(data, formula, options, words):
         lk.glm(formula, data.assign(one=1, row=data.index, pair=data.index // 2), **options)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_an_exact_fit_is_refused_whatever_its_rounding(seed):
+    data = {"x": np.random.default_rng(seed).normal(size=240), "pair": np.arange(240) // 2}
+    with pytest.raises(lk.InputError, match="fits every response exactly"):
+        lk.lm("I(x + pair) ~ x + (1 | pair)", data)
+
+
 @pytest.mark.parametrize(
     ("call", "words"),
     [

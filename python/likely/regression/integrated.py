@@ -113,7 +113,11 @@ class _Solver:
             raise _too_crossed(self.rows.model) from None
         if self.smoothing.size and maximum.status == "failed" and not self.rows.model.groups:
             maximum = self._perfect() or maximum
-        if self.rows.model.random_groups and maximum.status in ("infeasible", "failed"):
+        # Where the residuals vanish, the solver either fails or settles on their rounding.
+        is_exact = self.family.is_linear and maximum.deviance < 1e-24 * maximum.null_deviance
+        if self.rows.model.random_groups and (
+            is_exact or maximum.status in ("infeasible", "failed")
+        ):
             explain_failure(self.rows, self.family)
         return require_found(maximum, self.family)
 

@@ -29,7 +29,7 @@ MEANS = {
 
 
 def size(n):
-    return f"{n // 10**6}M" if n >= 10**6 else f"{n // 1000}k" if n > 1000 else f"{n:,}"
+    return f"{n / 10**6:g}M" if n >= 10**6 else f"{n // 1000}k" if n > 1000 else f"{n:,}"
 
 
 @functools.lru_cache(1)

@@ -331,3 +331,15 @@ def test_firth_intervals_widen_with_their_level():
     fit = lk.glm("HG ~ NV + EH", dataset("endometrial.csv"), "binomial", firth=True)
     limits = np.array([fit.confint(level, "profile") for level in np.linspace(0.9, 0.999, 34)])
     assert (np.diff(limits, axis=0) * [-1, 1] > 0).all()
+
+
+@pytest.mark.parametrize("family", ["poisson", "gaussian"])
+@pytest.mark.parametrize("formula", ["y ~ C(g)", "y ~ x + C(g)", "y ~ 0 + C(g) + x"])
+def test_the_wald_test_of_a_large_factor_is_its_quadratic_form(formula, family):
+    rng = np.random.default_rng(0)
+    data = {"g": np.arange(6000) % 520, "x": rng.normal(50, 1, 6000), "y": rng.poisson(4, 6000)}
+    fit = lk.glm(formula, data, family)
+    own = np.array(["[" in name for name in fit.names])
+    square = fit.coef[own] @ np.linalg.solve(fit.cov[np.ix_(own, own)], fit.coef[own])
+    found = fit.test("C(g)").statistic
+    assert found == pytest.approx(square / own.sum() if family == "gaussian" else square, rel=1e-8)

@@ -35,6 +35,14 @@ class Structured:
     def diagonal(self) -> Floats:
         return np.asarray(self.own + ((self.loadings @ self.inner) * self.loadings).sum(axis=1))
 
+    def mahalanobis(self, places: list[int], vector: Floats) -> float:
+        """The squared distance under a block, by Woodbury's identity. Its diagonal part must be
+        positive."""
+        own, loadings = self.own[places], self.loadings[places]
+        pulled, gram = (vector / own) @ loadings, (loadings.T / own) @ loadings
+        shared = np.linalg.solve(np.eye(len(gram)) + gram @ self.inner, pulled)
+        return float(vector @ (vector / own) - pulled @ self.inner @ shared)
+
     @cached_property
     def dense(self) -> Floats:
         half = self.loadings @ (self.inner / 2) @ self.loadings.T

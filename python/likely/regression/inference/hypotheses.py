@@ -15,6 +15,7 @@ from likely.errors import DataWarning, InputError, check_choice, listing, sugges
 from likely.regression.inference import nested
 from likely.regression.maximum import require_found
 from likely.regression.members import TermFit, unit_rows
+from likely.regression.structured import Structured
 from likely.regression.wald_fit import PERFECT, WaldFit
 from likely.results.hypothesis import TEST_NAMES
 from likely.results.hypothesis import HypothesisTest as HypothesisTest
@@ -78,9 +79,13 @@ def test(fit: WaldFit, hypothesis: Any, value: Any, method: str) -> HypothesisTe
     places, targets = _term_places(fit, hypothesis), as_numbers(value, "value")
     if places and method == "wald" and targets.ndim == 0 and _is_ordinary(fit):
         # A large factor needs no matrix of weights, only a block of the covariance.
-        effects = whitened(fit.coef[places] - targets, fit.cov.take(places, 0).take(places, 1))
-        if np.isfinite(effects).all():
-            return HypothesisTest(method, float(effects @ effects), len(places), fit._df)
+        distance, unscaled = fit.coef[places] - targets, fit._maximum.unscaled
+        if isinstance(unscaled, Structured) and (unscaled.own[places] > 0).all():
+            statistic = unscaled.mahalanobis(places, distance) / fit.dispersion
+        else:
+            statistic = np.square(whitened(distance, fit.cov.take(places, 0).take(places, 1))).sum()
+        if math.isfinite(statistic):
+            return HypothesisTest(method, float(statistic), len(places), fit._df)
     rows = rows_of(fit, hypothesis)
     require_finite(rows, "hypothesis", "Give finite weights.")
     require_finite(targets, "value", "Give finite values.")

@@ -341,5 +341,4 @@ def test_the_wald_test_of_a_large_factor_is_its_quadratic_form(formula, family):
     fit = lk.glm(formula, data, family)
     own = np.array(["[" in name for name in fit.names])
     square = fit.coef[own] @ np.linalg.solve(fit.cov[np.ix_(own, own)], fit.coef[own])
-    found = fit.test("C(g)").statistic
-    assert found == pytest.approx(square / own.sum() if family == "gaussian" else square, rel=1e-8)
+    assert fit.test("C(g)").statistic == pytest.approx(square, rel=1e-8)

@@ -7,6 +7,9 @@ distances are approximate, and ours are not.
 
 The real data are the pixels of two photographs that ship with scikit-learn, by the Flickr users
 danielbuechele and vultilion, under CC BY 2.0.
+
+On a processor that its own OpenBLAS does not know, such as Zen 5, faiss uses slow kernels and its
+rows overstate our lead. With the right kernels there, we are 4.2 times as fast on 40k x 72.
 """
 
 import functools

@@ -188,7 +188,7 @@ def test_query(race, kind, n, d, m, k, floor):
         peers,
         same_distances,
         floor,
-        headline=kind == "uniform" and k > 1,
+        headline=kind == "uniform" and k > 1 and d < 20,
     )
 
 

@@ -58,7 +58,7 @@ the fits that are within a few reads of their data.
 ## Losses
 
 Here a peer is faster, or we are below the floor that the suite sets. Calls of under a millisecond
-are only in the [full tables](#all-results).
+are only in the [full tables](#all-results). So are the limits on Parquet scans and on scaling.
 
 {losses}
 
@@ -137,7 +137,8 @@ def brief(outcome):
 def page(results, outcomes, headlines):
     head = ["Problem", "likely", "Fastest peer", "Ratio", "Floor"]
     scaling = [[*brief(o), f"{o.serial:.0%}", duration(o.on_cores(16))] for o in headlines]
-    losses = sorted((o for o in outcomes if o.is_loss and o.ours > 1e-3), key=lambda o: o.ratio)
+    raced = [o for o in outcomes if o.ours > 1e-3 and "direct call" not in o.peers]
+    losses = sorted((o for o in raced if o.is_loss), key=lambda o: o.ratio)
     sections = [
         SECTION.format(
             title=title,

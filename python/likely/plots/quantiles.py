@@ -121,9 +121,11 @@ class Survival(NamedTuple):
 
 def estimated_survival(batch: Batch) -> Survival:
     """Kaplan and Meier's estimate with late entry, or for intervals Turnbull's."""
-    lower, upper = (limit.astype(float) for limit in batch.limits())
-    weights = np.ones(len(lower)) if batch.weights is None else batch.weights.astype(float)
-    entry = np.full(len(lower), -np.inf) if batch.truncated is None else batch.truncated
+    rows, shares = _with_ends(batch.x, 500_000)
+    lower, upper = (limit[rows].astype(float) for limit in batch.limits())
+    weights = np.ones(len(rows)) if shares is None else shares
+    weights = weights if batch.weights is None else weights * batch.weights[rows]
+    entry = np.full(len(rows), -np.inf) if batch.truncated is None else batch.truncated[rows]
     values, exact = np.unique(upper[upper < np.inf]), lower == upper
     size = len(values) + 1
     # Each row lies in the cells from `first` up to `last`, and was seen because it is in those

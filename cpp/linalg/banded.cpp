@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "linalg/scattered.hpp"
+#include "linalg/splines.hpp"
 
 namespace likely {
 namespace {
@@ -15,8 +16,6 @@ LIKELY_INLINE Quad& quad(double* at) { return *reinterpret_cast<Quad*>(at); }
 LIKELY_INLINE const Quad& quad(const double* at) { return *reinterpret_cast<const Quad*>(at); }
 LIKELY_INLINE double sum_of(const Quad& q) { return (q[0] + q[2]) + (q[1] + q[3]); }
 
-// Up to this many breaks, comparing with all of them beats a binary search.
-constexpr Index kFewBreaks = 64;
 // From the values of one run to the next. The excess keeps them off the same cache sets.
 constexpr Index kRunStep = (kTileRows + 2) * kOrder;
 
@@ -42,35 +41,14 @@ Index cells_met(const BandedTerm& a, const BandedTerm& b) {
   return cells_of(b) * (same_factor ? 1 : b.levels);
 }
 
-// Writes the four B-splines of each row and the number of the first. `x` is overwritten.
-void evaluate(const Margin& margin, RowRange rows, double* x, double* pieces, double* values,
-              std::int32_t* firsts) {
-  const std::vector<double>& breaks = margin.breaks;
-  if (const double period = margin.period, low = margin.pieces[0].origin; period > 0) {
-    for (Index i = 0; i < rows.count; ++i) x[i] -= period * std::floor((x[i] - low) / period);
-  }
-  if (std::ssize(breaks) <= kFewBreaks) {
-    for (Index i = 0; i < rows.padded(); i += 4 * kLanes) {
-      Pack own[4], passed[4] = {};
-      for (int u = 0; u < 4; ++u) own[u] = load(x + i + u * kLanes);
-      for (const double each : breaks) {
-        for (int u = 0; u < 4; ++u) passed[u] = own[u] >= each ? passed[u] + 1.0 : passed[u];
-      }
-      for (int u = 0; u < 4; ++u) store(pieces + i + u * kLanes, passed[u]);
-    }
-  } else {
-    for (Index i = 0; i < rows.count; ++i) {
-      const double* last = breaks.data() - 1;
-      for (Index left = std::ssize(breaks) + 1; left > 1; left -= left / 2) {
-        last += x[i] >= last[left / 2] ? left / 2 : 0;
-      }
-      pieces[i] = static_cast<double>(last + 1 - breaks.data());
-    }
-  }
+// Writes the four B-splines of each row and the number of the first.
+void evaluate(const Margin& margin, RowRange rows, double* values, std::int32_t* firsts) {
+  Located at;
+  at.find(margin, rows);
   const Margin::Piece* table = margin.pieces.data();
   for (Index i = 0; i < rows.count; ++i) {
-    const Margin::Piece& piece = table[static_cast<Index>(pieces[i])];
-    const double t = (x[i] - piece.origin) * piece.scale, *c = piece.powers;
+    const Margin::Piece& piece = table[at.piece[i]];
+    const double t = at.t[i], *c = piece.powers;
     quad(values + kOrder * i) = ((quad(c + 12) * t + quad(c + 8)) * t + quad(c + 4)) * t + quad(c);
     firsts[i] = piece.first;
   }
@@ -127,18 +105,7 @@ class Banded final : public Scattered {
   }
 
   void add_transposed(const double* r, double* out) const override {
-    double* sums = cell_sums_.data();
-    for (const Run& run : runs_) {
-      const double* values = run.values;
-      const std::int32_t* cell = run.term->cell.data();
-      std::fill_n(sums, kOrder * run.cells(), 0.0);
-      for (Index i = 0, count = rows_.count; i < count; ++i) {
-        quad(sums + kOrder * cell[i]) += r[i] * quad(values + kOrder * i);
-      }
-      for (int k = 0; k < kOrder; ++k) {
-        for (Index c = 0; c < run.cells(); ++c) out[run.slot(c) + k] += sums[kOrder * c + k];
-      }
-    }
+    add_column(r, 1, out);
     if (coded_) coded_->add_transposed(r, out + slots_);
   }
 
@@ -183,6 +150,8 @@ class Banded final : public Scattered {
   }
 
   void unpack_pairs(const double* pairs, const PairSink& add) const override {
+    // Many cells meet in one pair of slots.
+    std::vector<double> banded(slots_ * slots_);
     for (const Run& a : runs_) {
       for (const Run* b = runs_.data(); b <= &a; ++b) {
         const Index met = cells_met(a.term->spec, b->term->spec), local = cells_of(a.term->spec);
@@ -192,7 +161,7 @@ class Banded final : public Scattered {
           const Index column = b->slot(a.term == b->term ? own : level * met + c % met);
           for (int k = 0; k < kOrder; ++k) {
             for (int l = 0; l < (b == &a ? k + 1 : kOrder); ++l) {
-              if (const double value = pairs[kOrder * k + l]) add(row + k, column + l, value);
+              banded[(row + k) * slots_ + column + l] += pairs[kOrder * k + l];
             }
           }
         }
@@ -204,12 +173,24 @@ class Banded final : public Scattered {
         }
       }
     }
+    for (Index a = 0; a < slots_; ++a) {
+      for (Index b = 0; b < slots_; ++b) {
+        if (const double value = banded[a * slots_ + b]) add(a, b, value);
+      }
+    }
     if (!coded_) return;
     coded_->unpack_pairs(pairs,
                          [&](Index a, Index b, double v) { add(slots_ + a, slots_ + b, v); });
   }
 
-  void add_cross(const double* rows, Index width, double* cross) const override {
+  void add_cross(const double* rows, Index columns, double* cross) const override {
+    const Index width = round_up(columns, kLanes);
+    if (coded_) coded_->add_cross(rows, columns, cross + slots_ * width);
+    // A column costs one update a row, and a pack of columns four.
+    if (columns < kOrder) {
+      for (Index j = 0; j < columns; ++j) add_column(rows + j, width, cross + j);
+      return;
+    }
     for (const Run& run : runs_) {
       const double* values = run.values;
       const std::int32_t* slot = run.term->slot.data();
@@ -225,7 +206,6 @@ class Banded final : public Scattered {
         }
       }
     }
-    if (coded_) coded_->add_cross(rows, width, cross + slots_ * width);
   }
 
   void add_quadratic(const Columns& x, const double* form, Index step, Index first,
@@ -283,14 +263,12 @@ class Banded final : public Scattered {
     }
   }
 
-  // A column is at most its greatest share in a row's B-splines times the sum of their magnitudes.
-  // That bound, which is seldom twice the truth, goes to the slot of the column's number.
+  // Each B-spline of a row takes the sum of the magnitudes of them all.
   void raise_magnitudes(double* magnitudes) const override {
     double* sizes = cell_sums_.data();
     for (const Run* run = runs_.data(); run < runs_.data() + runs_.size();) {
       const Term& term = *run->term;
-      const BandedTerm& spec = term.spec;
-      const std::span runs(run, runs_of(spec));
+      const std::span runs(run, runs_of(term.spec));
       std::fill_n(sizes, run->cells(), 0.0);
       for (Index i = 0; i < rows_.count; ++i) {
         Quad total{};
@@ -300,17 +278,9 @@ class Banded final : public Scattered {
         }
         raise_magnitude(sizes[term.cell[i]], sum_of(total));
       }
-      for (Index c = 0, local = cells_of(spec); c < run->cells(); ++c) {
-        if (sizes[c] == 0) continue;
-        const Index band = term.starts[c / local * local];
+      for (Index c = 0; c < run->cells(); ++c) {
         for (const Run& each : runs) {
-          const Index width = spec.width;
-          const double* share = spec.transform.data() + (each.slot(c) - band) * width;
-          for (Index j = 0; j < width; ++j) {
-            double most = 0;
-            for (int k = 0; k < kOrder; ++k) most = std::max(most, std::abs(share[k * width + j]));
-            raise_magnitude(magnitudes[band + j], sizes[c] * most);
-          }
+          for (int k = 0; k < kOrder; ++k) raise_magnitude(magnitudes[each.slot(c) + k], sizes[c]);
         }
       }
       run += runs.size();
@@ -319,14 +289,8 @@ class Banded final : public Scattered {
   }
 
   void mix(std::uint64_t* hashes) const override {
-    double* column = scratch_.data();
-    const auto add = [&](const Numbers& values) {
-      dense::copy(values, rows_, nullptr, column, 0);
-      dense::mix(column, rows_.padded(), hashes);
-    };
     for (const Term& term : terms_) {
-      for (const Margin& margin : term.spec.margins) add(margin.x);
-      if (term.spec.multiplier) add(term.spec.multiplier);
+      mix_arguments(term.spec, rows_, hashes);
       for (Index i = 0; term.spec.by && i < rows_.count; ++i) hashes[i] += term.cell[i];
     }
     if (coded_) coded_->mix(hashes);
@@ -363,20 +327,36 @@ class Banded final : public Scattered {
     for (Index k = size; k < size * count; ++k) places.push_back(places[k - size] + stride);
   }
 
+  // Adds the products of the banded slots with a column. In both, values are `step` apart.
+  LIKELY_INLINE void add_column(const double* r, Index step, double* out) const {
+    double* sums = cell_sums_.data();
+    for (const Run& run : runs_) {
+      const double* values = run.values;
+      const std::int32_t* cell = run.term->cell.data();
+      std::fill_n(sums, kOrder * run.cells(), 0.0);
+      for (Index i = 0, count = rows_.count; i < count; ++i) {
+        quad(sums + kOrder * cell[i]) += r[i * step] * quad(values + kOrder * i);
+      }
+      for (int k = 0; k < kOrder; ++k) {
+        for (Index c = 0; c < run.cells(); ++c)
+          out[(run.slot(c) + k) * step] += sums[kOrder * c + k];
+      }
+    }
+  }
+
   void load_term(Term& term, std::span<const Index> skipped) {
     const BandedTerm& spec = term.spec;
     const Index count = rows_.count;
-    double *x = scratch_.data(), *pieces = x + kTileRows, *own = pieces + kTileRows;
+    double *x = scratch_.data(), *codes = x + kTileRows, *own = codes + kTileRows;
     double* values = term.values.data();
     std::int32_t *local = term.local.data(), *cell = term.cell.data(), *slot = term.slot.data();
     Index runs = 1;
     std::int32_t cells = 1;
     for (const Margin& margin : spec.margins) {
-      dense::copy(margin.x, rows_, nullptr, x, 0);
       if (&margin == spec.margins.data()) {
-        evaluate(margin, rows_, x, pieces, values, local);
+        evaluate(margin, rows_, values, local);
       } else {
-        evaluate(margin, rows_, x, pieces, own, firsts_.data());
+        evaluate(margin, rows_, own, firsts_.data());
         for (Index i = 0; i < count; ++i) local[i] += cells * firsts_[i];
         for (Index r = kOrder * runs - 1; r >= 0; --r) {
           const double *from = values + r % runs * kRunStep, *factor = own + r / runs;
@@ -391,10 +371,10 @@ class Banded final : public Scattered {
     std::copy_n(local, count, cell);
     if (spec.multiplier) dense::copy(spec.multiplier, rows_, nullptr, x, 0);
     if (spec.by) {
-      dense::copy(spec.by->codes, rows_, nullptr, pieces, 0);
+      dense::copy(spec.by->codes, rows_, nullptr, codes, 0);
       const auto last = static_cast<std::uint64_t>(spec.by->shifts.size() - 1);
       for (Index i = 0; i < count; ++i) {
-        const auto code = static_cast<std::uint64_t>(static_cast<Index>(pieces[i]));
+        const auto code = static_cast<std::uint64_t>(static_cast<Index>(codes[i]));
         const std::int32_t level = spec.by->shifts[std::min(code, last)];
         cell[i] += cells * std::max(level, 0);
         x[i] = level < 0 ? 0.0 : spec.multiplier ? x[i] : 1.0;

@@ -20,6 +20,7 @@ struct Band {
 
 // Banded slots are the first of the scattered ones.
 struct Bands : std::vector<Band> {
+  Bands() = default;
   explicit Bands(const Design& design);
 
   Index slots() const { return empty() ? 0 : back().slot + back().size; }

@@ -10,6 +10,8 @@ namespace likely {
 namespace {
 
 constexpr Index kPanel = 48;
+// Up to this size Eigen's blocked solves cost more to set up than they save.
+constexpr Index kLargestSmall = 160;
 
 // to[0, count) -= factor * from[0, count)
 inline void subtract(double* __restrict to, const double* __restrict from, double factor,
@@ -35,6 +37,37 @@ void subtract_earlier(double* to, const double* from, Index step, Index columns,
     double sum = to[i];
     for (Index k = 0; k < columns; ++k) sum -= from[k * step] * from[k * step + i];
     to[i] = sum;
+  }
+}
+
+// The lower part of one pack of columns of the inverse, from `first` on. The columns go side by
+// side in the lanes, and need only the trailing part of the factor.
+void invert_columns(const Matrix& lower, const Flags& kept, Index first, Matrix& result) {
+  const Index size = lower.rows() - first;
+  Pack x[kLargestSmall];
+  const auto column = [&](Index j) { return &lower(first, first + j); };
+  for (Index j = 0; j < size; ++j) {
+    x[j] = Pack{};
+    if (j < kLanes) x[j][j] = kept[first + j];
+  }
+  for (Index j = 0; j < size; ++j) {
+    const double* own = column(j);
+    const Pack value = x[j] *= 1 / own[j];
+    for (Index i = j + 1; i < size; ++i) x[i] -= own[i] * value;
+  }
+  for (Index j = size - 1; j >= 0; --j) {
+    const double* own = column(j);
+    // The latest value comes last, so that the other sums need not wait for it.
+    Pack sums[4] = {x[j]};
+    Index i = size - 1;
+    for (; i - 4 > j; i -= 4) {
+      for (int u = 0; u < 4; ++u) sums[u] -= own[i - u] * x[i - u];
+    }
+    Pack total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    for (; i > j; --i) total -= own[i] * x[i];
+    x[j] = total * (1 / own[j]);
+    for (Index c = 0; c < std::min<Index>(kLanes, size); ++c)
+      result(first + j, first + c) = x[j][c];
   }
 }
 
@@ -152,8 +185,8 @@ Vector Cholesky::remainder(Index j, Vector column) const {
 Matrix Cholesky::inverse() const {
   const Index size = lower_.rows();
   Matrix result(size, size);
-  if (size <= kPanel) {
-    for (Index j = 0; j < size; ++j) result.col(j) = solve(Vector::Unit(size, j));
+  if (size <= kLargestSmall) {
+    for (Index j = 0; j < size; j += kLanes) invert_columns(lower_, kept_, j, result);
   } else {
     // The lower part of a strip of the inverse needs only the trailing part of the factor.
     parallel_for(ceil_div(size, kPanel), [&](Index strip) {

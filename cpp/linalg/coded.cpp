@@ -111,7 +111,8 @@ class Coded final : public CodedColumns {
     }
   }
 
-  void add_cross(const double* rows, Index width, double* cross) const override {
+  void add_cross(const double* rows, Index columns, double* cross) const override {
+    const Index width = round_up(columns, kLanes);
     in_runs(width / kLanes, [&](auto packs, Index first) {
       const double* from = rows + first * kLanes;
       double* table = cross + first * kLanes;

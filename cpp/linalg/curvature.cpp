@@ -271,7 +271,7 @@ Matrix WholeDesign::sum(const Layout& layout, Index count, const Body& body, boo
   });
   Matrix out(layout.design.columns, count);
   for (Index c = 0; c < count; ++c) layout.from_slots(sums.col(c).data(), out.col(c).data());
-  if (squares) layout.sizes_from_slots(sums.col(count - 1).data(), out.col(count - 1).data());
+  if (squares) layout.squares_from_slots(sums.col(count - 1).data(), out.col(count - 1).data());
   return out;
 }
 

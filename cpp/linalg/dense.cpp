@@ -3,50 +3,15 @@
 #include <algorithm>
 #include <array>
 #include <type_traits>
-#include <utility>
 
 #include "base/parallel.hpp"
 #include "base/random.hpp"
+#include "base/transpose.hpp"
 
 namespace likely::dense {
 namespace {
 
 using Words = PackOf<std::uint64_t>;
-
-// Exchanges the off-diagonal runs of Span lanes between two packs.
-template <int Span, int... Lane>
-LIKELY_INLINE void exchange(Pack& a, Pack& b, std::integer_sequence<int, Lane...>) {
-#if defined(__clang__)
-  const Pack low = __builtin_shufflevector(a, b, (Lane & Span ? kLanes + Lane - Span : Lane)...);
-  b = __builtin_shufflevector(a, b, (Lane & Span ? kLanes + Lane : Lane + Span)...);
-#else
-  const Pack low = __builtin_shuffle(a, b, Mask{(Lane & Span ? kLanes + Lane - Span : Lane)...});
-  b = __builtin_shuffle(a, b, Mask{(Lane & Span ? kLanes + Lane : Lane + Span)...});
-#endif
-  a = low;
-}
-
-template <int Span = 1>
-LIKELY_INLINE void transpose(Pack* square) {
-#pragma GCC unroll 8
-  for (int i = 0; i < kLanes; ++i) {
-    if (i & Span) continue;
-    exchange<Span>(square[i], square[i + Span], std::make_integer_sequence<int, kLanes>{});
-  }
-  if constexpr (2 * Span < kLanes) transpose<2 * Span>(square);
-}
-
-// Lane i of the result is the sum of square[i].
-template <int Span = 1>
-LIKELY_INLINE Pack fold(Pack* square) {
-#pragma GCC unroll 8
-  for (int i = 0; i < kLanes; i += 2 * Span) {
-    exchange<Span>(square[i], square[i + Span], std::make_integer_sequence<int, kLanes>{});
-    square[i] += square[i + Span];
-  }
-  if constexpr (2 * Span < kLanes) return fold<2 * Span>(square);
-  return square[0];
-}
 
 template <class T>
 LIKELY_INLINE Pack widened(const T* from) {

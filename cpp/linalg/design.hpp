@@ -44,7 +44,7 @@ struct SparsePanel {
 struct Margin {
   static constexpr int kOrder = 4;
 
-  struct Piece {
+  struct alignas(32) Piece {
     // For each power of (x - origin) * scale, from the 0th, its coefficient in the four B-splines.
     double powers[kOrder * kOrder];
     double origin, scale;

@@ -4,7 +4,7 @@
 
 namespace likely {
 
-ScatteredShape::ScatteredShape(const Design& design) : bands(design) {
+ScatteredShape::ScatteredShape(const Design& design, bool banded) {
   for (const CodedTerm& term : design.terms) {
     // A diagonal of its own, and a table against each earlier term.
     pairs_size += (term.width + 1) * (1 + std::ssize(positions));
@@ -12,11 +12,14 @@ ScatteredShape::ScatteredShape(const Design& design) : bands(design) {
     positions.push_back(-1);
     ++entries_per_row;
   }
-  pairs_size += banded_pairs_size(design, std::ssize(positions));
-  positions.insert(positions.begin(), bands.slots(), -1);
-  // Four slots in a run cost about as much as one apart.
-  for (const BandedTerm& term : design.banded) {
-    entries_per_row += 1 + std::pow(Margin::kOrder, term.margins.size() - 1);
+  if (banded) {
+    bands = Bands(design);
+    pairs_size += banded_pairs_size(design, std::ssize(positions));
+    positions.insert(positions.begin(), bands.slots(), -1);
+    // Four slots in a run cost about as much as one apart.
+    for (const BandedTerm& term : design.banded) {
+      entries_per_row += 1 + std::pow(Margin::kOrder, term.margins.size() - 1);
+    }
   }
   if (const auto& panel = design.sparse) {
     pairs_size = panel->width * panel->width;
@@ -25,9 +28,9 @@ ScatteredShape::ScatteredShape(const Design& design) : bands(design) {
   }
 }
 
-std::unique_ptr<Scattered> Scattered::make(const Design& design) {
+std::unique_ptr<Scattered> Scattered::make(const Design& design, bool banded) {
   if (design.sparse) return make_sparse(*design.sparse);
-  if (!design.banded.empty()) return make_banded(design);
+  if (banded && !design.banded.empty()) return make_banded(design);
   return design.terms.empty() ? nullptr : make_coded(design.terms);
 }
 

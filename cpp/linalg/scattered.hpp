@@ -19,7 +19,8 @@ struct Entry {
 
 // How the scattered columns of a design are numbered, in slots, and how their sums are stored.
 struct ScatteredShape {
-  explicit ScatteredShape(const Design& design);
+  // Here and in `make`, the design's splines count only if they are `banded`.
+  explicit ScatteredShape(const Design& design, bool banded = true);
 
   // The coefficient of each slot. A coded term has a spare slot, -1, for rows with no entry.
   // Banded slots have -1 too, as `bands` translates them.
@@ -32,7 +33,7 @@ struct ScatteredShape {
 class Scattered {
  public:
   // Null if the design has no such columns.
-  static std::unique_ptr<Scattered> make(const Design& design);
+  static std::unique_ptr<Scattered> make(const Design& design, bool banded = true);
   virtual ~Scattered() = default;
 
   // Entries of the rows in `skipped`, counted from the first, count as zero whatever they hold.
@@ -42,8 +43,9 @@ class Scattered {
   virtual void add_transposed(const double* r, double* out) const = 0;
   // Adds the weighted products of these columns with each other.
   virtual void add_pairs(const double* w, double* pairs) const = 0;
-  // Adds each row of `rows` to the rows of `cross` at its slots, times its entries.
-  virtual void add_cross(const double* rows, Index width, double* cross) const = 0;
+  // Adds each row of `rows` to the rows of `cross` at its slots, times its entries. A row of either
+  // has so many columns, padded to whole packs.
+  virtual void add_cross(const double* rows, Index columns, double* cross) const = 0;
 
   // Adds what these columns, from slot `first`, give to a quadratic form with `x` and themselves.
   virtual void add_quadratic(const Columns& x, const double* form, Index step, Index first,

@@ -17,12 +17,32 @@ std::pair<double, double> costs_of_row(double raw, double dense, double entries)
           dense * (dense + 8) / 28 + entries * (entries + 3 + dense / 4)};
 }
 
+static std::vector<WrittenCurve> curves_to_write(const Design& design, const Basis& basis) {
+  if (!std::ranges::all_of(design.banded, WrittenCurve::is_curve)) return {};
+  const auto cost = [&](Index raw, Index entries) {
+    const auto [row, gram] = costs_of_row(raw, raw, entries + std::ssize(design.terms));
+    return row + gram;
+  };
+  Index raw = design.intercept, width = 0;
+  for (const Panel& panel : design.panels) raw += panel.values.cols();
+  for (const BandedTerm& term : design.banded) width += term.width;
+  std::vector<WrittenCurve> curves;
+  if (cost(raw + width, 0) > cost(raw, 2 * std::ssize(design.banded))) return curves;
+  for (const BandedTerm& term : design.banded) {
+    curves.emplace_back(term, basis.centre.empty() ? nullptr : &basis.centre[term.position]);
+  }
+  return curves;
+}
+
 Layout::Layout(const Design& source, const Basis& basis, Use use)
-    : design(source), scattered(source) {
+    : design(source), curves(curves_to_write(source, basis)), scattered(source, curves.empty()) {
   origins.reserve(design.columns + 2 * dense::kColumnGroup);
   if (design.intercept) origins.push_back(0);
   for (const Panel& panel : design.panels) {
     for (Index j = 0; j < panel.values.cols(); ++j) origins.push_back(panel.position + j);
+  }
+  for (const WrittenCurve& curve : curves) {
+    for (Index j = 0; j < curve.term.width; ++j) origins.push_back(curve.term.position + j);
   }
   raw = std::ssize(origins);
   dense = raw + std::ssize(basis.replacements);
@@ -52,7 +72,8 @@ Layout::Layout(const Design& source, const Basis& basis, Use use)
 
   const auto order = design.panels.empty() ? in_place::Order::neither
                                            : in_place::order_of(design.panels[0].values);
-  if (use == Use::products && design.panels.size() == 1 && dense == raw) direct = order;
+  if (use == Use::products && design.panels.size() == 1 && curves.empty() && dense == raw)
+    direct = order;
   // Short runs of a column are slow to fetch, so they must save more.
   const Index most = order == in_place::Order::by_row ? kTileValues : 50 * kTileValues;
   while (use != Use::squares && direct != in_place::Order::by_column &&
@@ -83,7 +104,24 @@ void Layout::from_slots(const double* values, double* out) const {
   }
 }
 
-void Layout::sizes_from_slots(const double* values, double* out) const {
+// A column is at most its greatest share in a row's B-splines times the sum of their magnitudes.
+// That bound is seldom twice the truth.
+void Layout::magnitudes_from_slots(const double* values, double* out) const {
+  for (const Band& band : scattered.bands) {
+    std::fill_n(out + band.position, band.width, 0.0);
+    for (Index s = 0; s < band.size; ++s) {
+      const double size = values[first_scattered + band.slot + s];
+      for (Index j = 0; j < band.width; ++j) {
+        raise_magnitude(out[band.position + j], size * std::abs(band.shares(s)[j]));
+      }
+    }
+  }
+  for (Index s = 0; s < slots(); ++s) {
+    if (positions[s] >= 0) out[positions[s]] = values[s];
+  }
+}
+
+void Layout::squares_from_slots(const double* values, double* out) const {
   for (const Band& band : scattered.bands) {
     std::copy_n(values + first_scattered + band.slot, band.width, out + band.position);
   }
@@ -170,7 +208,8 @@ void Layout::add_banded_gram(const double* sums, double* out, Index step) const 
   }
 }
 
-Tile::Tile(const Layout& layout) : layout_(layout), scattered_(Scattered::make(layout.design)) {
+Tile::Tile(const Layout& layout)
+    : layout_(layout), scattered_(Scattered::make(layout.design, layout.curves.empty())) {
   // The extra cache line keeps the columns from falling on the same cache sets.
   const Index step = layout.height + 8, columns = layout.first_scattered;
   memory_ = Buffer<double>((2 * columns + dense::kScratchColumns) * step);
@@ -183,8 +222,8 @@ Tile::Tile(const Layout& layout) : layout_(layout), scattered_(Scattered::make(l
 
 void Tile::look_ahead(RowRange rows) {
   runs_.clear();
-  for (const Panel& panel : layout_.design.panels) {
-    panel.values.visit([&](const auto& view) {
+  const auto ask = [&](const Numbers& values) {
+    values.visit([&](const auto& view) {
       if (rows.following == 0 || rows.following >= view.rows) return;
       const auto add = [&](const auto* first, Index count) {
         const auto address = reinterpret_cast<std::uintptr_t>(first);
@@ -199,7 +238,9 @@ void Tile::look_ahead(RowRange rows) {
         for (Index i = rows.following; i < end; ++i) add(view.at(i, 0), view.cols);
       }
     });
-  }
+  };
+  for (const Panel& panel : layout_.design.panels) ask(panel.values);
+  for (const WrittenCurve& curve : layout_.curves) ask(curve.term.margins[0].x);
   ahead_ = Ahead(runs_);
 }
 
@@ -217,6 +258,10 @@ void Tile::load(RowRange rows, std::span<const Index> skipped) {
   for (const Panel& panel : layout_.design.panels) {
     dense::copy(panel.values, rows, layout_.centre.data() + slot, x_[slot], x_.step, ahead_);
     slot += panel.values.cols();
+  }
+  for (const WrittenCurve& curve : layout_.curves) {
+    curve.write(rows, x_[slot], x_.step);
+    slot += curve.term.width;
   }
   for (const Index i : skipped) {
     for (Index j = first; j < slot; ++j) x_[j][i] = 0;
@@ -296,7 +341,7 @@ void Tile::add_gram(const double* w, double* gram) const {
   dense::add_gram(x_, w, scratch_, gram);
   if (!scattered_) return;
   dense::weighted_rows(x_, w, by_row_);
-  scattered_->add_cross(by_row_, round_up(x_.count, kLanes), gram + layout_.cross_start);
+  scattered_->add_cross(by_row_, x_.count, gram + layout_.cross_start);
   scattered_->add_pairs(w, gram + layout_.pairs_start);
 }
 
@@ -342,7 +387,10 @@ void Tile::raise_magnitudes(double* magnitudes) const {
 }
 
 void Tile::mix(std::uint64_t* hashes) const {
-  dense::mix({x_.data, x_.step, layout_.raw, x_.rows}, hashes);
+  Index copied = layout_.raw;
+  for (const WrittenCurve& curve : layout_.curves) copied -= curve.term.width;
+  dense::mix({x_.data, x_.step, copied, x_.rows}, hashes);
+  for (const WrittenCurve& curve : layout_.curves) mix_arguments(curve.term, rows_, hashes);
   if (scattered_) scattered_->mix(hashes);
 }
 

@@ -6,6 +6,7 @@
 
 #include "linalg/in_place.hpp"
 #include "linalg/scattered.hpp"
+#include "linalg/splines.hpp"
 
 namespace likely {
 
@@ -25,8 +26,9 @@ struct Layout {
   // From coefficients in the basis to slots, and back.
   void to_slots(const double* coef, double* out) const;
   void from_slots(const double* values, double* out) const;
-  // Likewise from magnitudes or sums of squares, where a spline's columns take its first slots.
-  void sizes_from_slots(const double* values, double* out) const;
+  // Likewise from what Tile::raise_magnitudes and Tile::add_squares give.
+  void magnitudes_from_slots(const double* values, double* out) const;
+  void squares_from_slots(const double* values, double* out) const;
   // From a combination of centred columns to slots.
   std::vector<double> centred_to_slots(const double* combination) const;
   // A square block with columns `step` apart, prepared for Tile::quadratic.
@@ -36,8 +38,9 @@ struct Layout {
   bool is_replaced(Index column) const;
 
   const Design& design;
+  std::vector<WrittenCurve> curves;  // all the splines, or none
   ScatteredShape scattered;
-  Index raw = 0;    // dense slots that are copied from the design
+  Index raw = 0;    // dense slots that are copied or written out from the design
   Index dense = 0;  // those and the replacements
   Index first_scattered = 0;
   Index height = kTileRows;  // of a tile: fewer rows keep a wide one in the cache

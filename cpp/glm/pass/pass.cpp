@@ -402,7 +402,7 @@ static Sums sum_rows(const Rows& rows, const Request& request) {
   from_slots(layout, sums.border, k);
   if (request.gauge) {
     const Vector by_slot = std::exchange(sums.magnitudes, Vector(layout.design.columns));
-    layout.sizes_from_slots(by_slot.data(), sums.magnitudes.data());
+    layout.magnitudes_from_slots(by_slot.data(), sums.magnitudes.data());
   }
   sums.groups = from_slots(layout, rows.groups, std::move(sums.groups));
   for (Index e = 0, first = sums.border.rows() - m; e < m; ++e) {

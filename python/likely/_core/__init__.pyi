@@ -1,6 +1,7 @@
 """The interface of each `_core_<level>` extension."""
 
 from likely._core import absorbed as absorbed
+from likely._core import bases as bases
 from likely._core import fingerprint as fingerprint
 from likely._core import glm as glm
 from likely._core import levels as levels

@@ -10,7 +10,7 @@ import numpy as np
 
 from likely._types import Floats
 from likely.data import splines
-from likely.data.blocks import Banded, BSplines, Margin
+from likely.data.blocks import Banded, BSplines, Margin, column_sums
 from likely.data.summaries import Counted, Values
 
 _MOST_COLUMNS = 1000
@@ -279,7 +279,7 @@ def learn_cr(
 
     def sums(part: Counted) -> Floats:
         counts = np.ones(len(part.x)) if part.counts is None else part.counts
-        return cr(part.x, **state).block.sums(counts)
+        return column_sums([cr(part.x, **state).block], counts)[0]
 
     return state | {"means": (x.reduce(sums) / x.extent[0]).tolist()}
 

@@ -1,5 +1,6 @@
 """The kinds of block that make up a design. A dense block is a plain array."""
 
+import itertools
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -67,19 +68,23 @@ class Banded(NamedTuple):
         by = self.by and CodedFactor(self.by.codes, (self.by.shifts == level).astype(np.int32) - 1)
         return Banded(self.margins, self.transform @ combinations, self.multiplier, by)
 
-    def _rows(self, **beside: Array) -> tuple["core.glm.Rows", "core.glm.Basis", int]:
-        rows = core.glm.Rows(len(self.margins[0].x), False, [self], beside)
-        return rows, core.glm.Basis([0.0] * rows.columns, (), None), rows.columns
-
     def written_out(self) -> Floats:
-        rows, basis, width = self._rows()
-        return core.glm.multiply(rows, basis, np.eye(width))
+        rows, basis = _rows_of([self])
+        return core.glm.multiply(rows, basis, np.eye(rows.columns))
 
-    def sums(self, weights: Array) -> Floats:
-        """Of each column. A row of weight 0 is left out, whatever it holds."""
-        rows, basis, width = self._rows(weights=weights)
-        ones = np.broadcast_to(1.0, len(weights))
-        return core.glm.residual_sums(rows, basis, ones, np.zeros((width, 1)), False)[:width, 0]
+
+def _rows_of(blocks: list[Banded], **beside: Array) -> tuple["core.glm.Rows", "core.glm.Basis"]:
+    rows = core.glm.Rows(len(blocks[0].margins[0].x), False, list(blocks), beside)
+    return rows, core.glm.Basis([0.0] * rows.columns, (), None)
+
+
+def column_sums(blocks: list[Banded], weights: Array) -> list[Floats]:
+    """Of each block's columns. A row of weight 0 is left out, whatever it holds."""
+    rows, basis = _rows_of(blocks, weights=weights)
+    ones = np.broadcast_to(1.0, len(weights))
+    sums = core.glm.residual_sums(rows, basis, ones, np.zeros((rows.columns, 1)), False)[:, 0]
+    ends = itertools.accumulate((b.levels * b.transform.shape[1] for b in blocks), initial=0)
+    return [sums[first:end] for first, end in itertools.pairwise(ends)]
 
 
 class Sparse(NamedTuple):

@@ -80,9 +80,9 @@ def _quantiles_of_distinct(x: Values, count: int, ends: Sequence[float]) -> Floa
         )
     if ends[0] < distinct[0] or distinct[-1] < ends[1]:
         distinct = np.union1d(distinct, ends)
-    ranks = np.linspace(0, len(distinct) - 1, count)
-    below = distinct[ranks.astype(np.intp)]
-    return np.asarray(below + (distinct[np.ceil(ranks).astype(np.intp)] - below) * (ranks % 1))
+    places, left = np.divmod(np.arange(count) * (len(distinct) - 1), count - 1)
+    below = distinct[places]
+    return np.asarray(below + (distinct[places + (left > 0)] - below) * (left / (count - 1)))
 
 
 def _knots(x: Values, basis: str, k: Any, given: Any, default: int) -> Floats:
@@ -122,29 +122,34 @@ def _b_splines(basis: str, knots: Sequence[float]) -> BSplines:
 def _margin(x: Values, basis: str, knots: Floats, in_tensor: bool) -> dict[str, Any]:
     """The eigenvectors of one penalty: the constant, any straight line, and ever rougher curves."""
     shapes: Array
-    free: Array
     if basis == "ps":
         shapes = np.eye(len(knots) - 4)
-        root, free = np.diff(shapes, 2, axis=0), np.vander(np.arange(len(shapes)), 2, True)
+        root, line = np.diff(shapes, 2, axis=0), np.arange(len(shapes), dtype=float)
         if in_tensor:
             # Each margin is smoothed with the others held, so its coefficients must be heights.
             grid = Margin(np.linspace(*x.extent[1:], len(shapes)), _b_splines(basis, list(knots)))
             heights = Banded([grid], shapes).written_out()
             shapes = np.linalg.inv(heights)
-            root, free = root @ shapes, heights @ free
+            root, line = root @ shapes, heights @ line
     else:
         own, shapes = splines.cardinal(tuple(knots.tolist()), basis == "cc")
-        places = (knots - knots[0]) / (knots[-1] - knots[0])
-        second, third = splines.by_piece(own)[2:, 1:-1] @ shapes / np.diff(places)[:, None] ** 1.5
+        line = (knots - knots[0]) / (knots[-1] - knots[0])
+        spans = (line[1:] - line[:-1])[:, None]
+        second, third = splines.by_piece(own)[2:, 1:-1] @ shapes / spans**1.5
         # Its squares sum to the integral of the squared second derivative.
-        root = np.vstack([2 * second + 3 * third, math.sqrt(3) * third])
-        free = np.vander(places[: shapes.shape[1]], 1 if basis == "cc" else 2, True)
-    vectors, nullity = np.linalg.qr(free, "complete")[0], free.shape[1]
-    _, roots, turn = np.linalg.svd(root @ vectors[:, nullity:], full_matrices=False)
-    vectors[:, nullity:] = vectors[:, nullity:] @ turn[::-1].T
-    vectors *= math.copysign(math.sqrt(len(vectors)), vectors[0, 0])
-    penalty = np.concatenate([np.zeros(nullity), (roots[::-1] / roots[-1]) ** 2])
-    return {"bs": basis, "knots": knots.tolist(), "shapes": shapes @ vectors, "penalty": penalty}
+        root = np.concatenate([2 * second + 3 * third, math.sqrt(3) * third])
+    size = shapes.shape[1]
+    free = np.ones((1 if basis == "cc" else 2, size))
+    if basis != "cc":
+        line -= line.sum() / size
+        free[1] = line * math.sqrt(size / (line @ line))
+    # As rows that outweigh the penalty, the free curves keep the smoothest others apart from them.
+    heavy = 2 * math.sqrt(np.vdot(root, root)) * free
+    _, roots, turn = np.linalg.svd(np.concatenate([heavy, root]), full_matrices=False)
+    rough = slice(None, len(free) - 1, -1)
+    vectors = np.concatenate([free, math.sqrt(size) * turn[rough]])
+    penalty = np.concatenate([np.zeros(len(free)), (roots[rough] / roots[-1]) ** 2])
+    return {"bs": basis, "knots": knots.tolist(), "shapes": shapes @ vectors.T, "penalty": penalty}
 
 
 def _each(value: Any, count: int, name: str) -> list[Any]:
@@ -237,6 +242,7 @@ def constrain(state: Mapping[str, Any], means: Floats, how: str) -> dict[str, An
     columns, penalties = columns[:, 1:], penalties[1:]
     # Adding unpenalised columns changes no penalty. This choice gives mgcv's marginal likelihood.
     rough = penalties.any(axis=1)
-    flat = columns[:, ~rough]
-    columns[:, rough] -= flat @ np.linalg.solve(flat.T @ flat, flat.T @ columns[:, rough])
+    flat = columns.T[~rough]
+    products = flat @ columns
+    columns -= flat.T @ np.linalg.solve(flat @ flat.T, products * rough)
     return {"columns": columns, "penalties": penalties}

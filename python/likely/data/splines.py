@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from likely._native import core
 from likely._types import Floats
 from likely.data.blocks import BSplines
 
@@ -12,7 +13,7 @@ _ORDER = 4
 
 
 def b_splines(knots: Floats, degree: int = 3, linear: bool = False, period: float = 0) -> BSplines:
-    """By the recurrence of Cox and de Boor, applied to polynomials.
+    """The B-splines on these knots.
 
     Args:
         knots: With `degree` more beyond each end, or on it.
@@ -20,24 +21,10 @@ def b_splines(knots: Floats, degree: int = 3, linear: bool = False, period: floa
         linear: Whether they go on as straight lines beyond the ends, or as the outer pieces.
         period: If positive, values are wrapped into the range of the knots.
     """
-    inner = np.flatnonzero(np.diff(knots[degree : len(knots) - degree]) > 0) + degree
-    # The outer pieces come twice. Expanded about the upper end, the last has exact zeros there.
-    starts = np.concatenate([inner[:1], inner, inner[-1:]])
-    origins, widths = knots[starts], knots[starts + 1] - knots[starts]
-    origins[-1] = knots[inner[-1] + 1]
-    powers = np.zeros((len(starts), _ORDER, _ORDER))
-    powers[:, 0, 0] = 1
-    for d in range(1, degree + 1):
-        places = starts[:, None] + np.arange(1 - d, 1)
-        spans, before = (knots[places + d] - knots[places])[:, None], powers[:, :, :d]
-        rising = before * ((origins[:, None] - knots[places])[:, None] / spans)
-        rising[:, 1:] += before[:, :-1] * (widths[:, None, None] / spans)
-        before -= rising
-        powers[:, :, 1 : d + 1] += rising
+    pieces = core.bases.b_splines(knots, degree)
     if linear:
-        powers[[0, -1], 2:] = 0
-    pieces = np.column_stack([starts - degree, origins, 1 / widths, powers.reshape(-1, _ORDER**2)])
-    return BSplines(origins[1:], pieces, len(knots) + 2 - 2 * degree, period)
+        pieces[:: len(pieces) - 1, 3 + 2 * _ORDER :] = 0
+    return BSplines(pieces[1:, 1], pieces, len(knots) + 2 - 2 * degree, period)
 
 
 def clamped(knots: Sequence[float], degree: int = 3) -> Floats:
@@ -72,11 +59,11 @@ def derivative(splines: BSplines) -> BSplines:
 def end_curvatures(knots: Floats) -> Floats:
     """Two rows, in proportion to the second derivatives of clamped cubic B-splines at the ends."""
     rows = np.zeros((2, len(knots) - _ORDER))
-    for row, own in ((rows[0], knots), (rows[1, ::-1], -knots[::-1])):
+    for row, own in ((rows[0], knots.tolist()), (rows[1, ::-1], knots.tolist()[::-1])):
         # Knots that ties have put on an end make B-splines that are 0 everywhere.
-        idle = np.count_nonzero(own == own[0]) - _ORDER
-        near, far = own[idle + _ORDER : idle + _ORDER + 2] - own[0]
-        row[idle : idle + 3] = 1, -1 - near / far, near / far
+        idle = own.count(own[0]) - _ORDER
+        share = (own[idle + _ORDER] - own[0]) / (own[idle + _ORDER + 1] - own[0])
+        row[idle : idle + 3] = 1, -1 - share, share
     return rows
 
 
@@ -89,5 +76,5 @@ def cardinal(knots: tuple[float, ...], cyclic: bool) -> tuple[BSplines, Floats]:
         wrapped = np.eye(count)[np.arange(splines.size) % count]
         return splines, wrapped @ np.linalg.inv(by_piece(splines)[0, 1:-1] @ wrapped)
     splines = b_splines(padded := clamped(knots), linear=True)
-    conditions = np.vstack([by_piece(splines)[0, 1:], end_curvatures(padded)])
+    conditions = np.concatenate([by_piece(splines)[0, 1:], end_curvatures(padded)])
     return splines, np.asarray(np.linalg.inv(conditions)[:, :count])

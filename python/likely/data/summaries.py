@@ -4,15 +4,16 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
+from likely._native import core
 from likely._types import Array, Floats
 
 T = TypeVar("T")
 
-_SAMPLE = 100_000
+_SAMPLE = 40_000
 
 
 class Counted(NamedTuple):
@@ -30,6 +31,10 @@ class Counted(NamedTuple):
     def times(self, scale: float) -> "Counted":
         return self if self.counts is None else Counted(self.x, scale * self.counts)
 
+    @property
+    def size(self) -> float:
+        return len(self.x) if self.counts is None else float(self.counts.sum())
+
     def total(self, terms: Array) -> float:
         return float(terms.sum() if self.counts is None else self.counts @ terms)
 
@@ -41,6 +46,10 @@ class Counted(NamedTuple):
         return Counted(
             np.concatenate([p.x for p in parts]), np.concatenate(counts) if counts else None
         )
+
+
+#: For each bracket, the count below it and the values in it.
+_Brackets: TypeAlias = list[tuple[float, list[Counted]]]
 
 
 class Reducer(Protocol):
@@ -61,10 +70,9 @@ class Seen:
     @classmethod
     def of(cls, part: Counted, most: int, shares: int = 1) -> "Seen":
         """`shares` is how many such batches to expect."""
-        x, counts = part
+        x = part.x
         pieces = [part.take(slice(None))] if len(x) * shares <= most else None
-        ends = float(x.min(initial=np.inf)), float(x.max(initial=-np.inf))
-        return cls(len(x), len(x) if counts is None else float(counts.sum()), *ends, pieces, most)
+        return cls(len(x), part.size, *core.bases.extremes(x), pieces, most)
 
     def __add__(self, other: "Seen") -> "Seen":
         rows, pieces = self.rows + other.rows, None
@@ -151,19 +159,18 @@ class Values:
             return np.empty(0)
         step, ranks = max(self._seen.rows // _SAMPLE, 1), np.asarray(shares) * (self.extent[0] - 1)
         sample = Counted.joined(self.reduce(lambda part: [part.take(slice(None, None, step))]))
-        if step == 1 and sample.counts is None:
-            return np.asarray(np.quantile(sample.x, shares))
         if step == 1:
-            whole = [_tally(sample, -np.inf, np.inf)]
-            return np.array([_select(whole, rank) for rank in ranks])
-        for margin in (0.008, 0.1, 1.0):
+            return _at_ranks(sample, ranks)
+        # The first margin is four standard errors of a share of the sample.
+        for margin in (2 / len(sample.x) ** 0.5, 0.1, 1.0):
             edges = np.clip(np.add.outer(shares, [-margin, margin]), 0, 1)
-            brackets = np.array(
-                np.quantile(sample.x, edges, weights=sample.counts, method="inverted_cdf"), float
-            )
+            brackets = _at_ranks(sample, np.floor(edges * max(sample.size - 1, 0)))
             brackets[edges == 0], brackets[edges == 1] = -np.inf, np.inf
-            parts = self.reduce(functools.partial(_bracketed, brackets=brackets))
-            found = [_select([part[k] for part in parts], rank) for k, rank in enumerate(ranks)]
+            work = functools.partial(_bracketed, brackets=brackets.tolist())
+            found = [
+                _at_ranks(Counted.joined(parts), np.array(rank - below))
+                for rank, (below, parts) in zip(ranks, self.reduce(work, _merged), strict=True)
+            ]
             if not np.isnan(found).any():
                 break
         return np.array(found)
@@ -180,28 +187,40 @@ def _hashed_below(values: Floats, halvings: int) -> Floats:
     return np.asarray(values[hashes < 1 << (64 - halvings)])
 
 
-def _bracketed(part: Counted, brackets: Floats) -> list[list[Any]]:
-    return [[_tally(part, low, high) for low, high in brackets]]
-
-
-def _tally(part: Counted, low: float, high: float) -> Any:
-    """The count below `low`, and the distinct values from there to `high` with their counts."""
-    below = part.x < low
-    inside = ~below & (part.x <= high)
+def _bracketed(part: Counted, brackets: list[list[float]]) -> _Brackets:
+    x = part.x
     if part.counts is None:
-        return np.count_nonzero(below), *np.unique(part.x[inside], return_counts=True)
-    values, places = np.unique(part.x[inside], return_inverse=True)
-    return part.total(below), values, np.bincount(places, part.counts[inside])
+        return [(below, [Counted(own)]) for below, own in core.bases.bracketed(x, brackets)]
+    return [(part.total(x < a), [_tally(part.take((x >= a) & (x <= b)))]) for a, b in brackets]
 
 
-def _select(parts: list[Any], rank: float) -> float:
-    """The value at a fractional rank, or NaN if the bracket missed it."""
-    below, values, counts = zip(*parts, strict=True)
-    inside = np.concatenate(values)
-    order = np.argsort(inside)
-    reached = np.cumsum(np.concatenate(counts)[order])
-    wanted = np.array([np.floor(rank), np.ceil(rank)]) - sum(below)
-    if len(reached) == 0 or wanted[0] < 0 or wanted[1] >= reached[-1]:
-        return np.nan
-    low, high = inside[order[np.searchsorted(reached, wanted, side="right")]]
-    return float(low + (high - low) * (rank % 1))
+def _merged(one: _Brackets, other: _Brackets) -> _Brackets:
+    """Ties are counted, for they may be most of the rows."""
+    return [
+        (a + b, [_tally(part) if part.counts is None else part for part in these + those])
+        for (a, these), (b, those) in zip(one, other, strict=True)
+    ]
+
+
+def _tally(part: Counted) -> Counted:
+    """The distinct values in order, with their counts."""
+    if part.counts is None:
+        values, counts = np.unique(part.x, return_counts=True)
+        return Counted(values, counts.astype(float))
+    values, places = np.unique(part.x, return_inverse=True)
+    return Counted(values, np.bincount(places, part.counts).astype(float))
+
+
+def _at_ranks(part: Counted, ranks: Floats) -> Floats:
+    """The values at fractional ranks, or NaN for a rank beyond them."""
+    places = np.array([np.floor(ranks), np.ceil(ranks)])
+    if part.counts is None:
+        values = np.sort(part.x)
+    else:
+        values, counts = _tally(part)
+        assert counts is not None
+        places = np.searchsorted(np.cumsum(counts), places, "right")
+    if ranks.min() < 0 or places.max() >= len(values):
+        return np.full(ranks.shape, np.nan)
+    low, high = values[places.astype(np.intp)]
+    return np.asarray(low + (high - low) * (ranks % 1))

@@ -7,6 +7,7 @@ import numpy as np
 
 from likely._types import Floats
 from likely.data import smooths
+from likely.data.blocks import column_sums
 from likely.data.design.model import Roles
 from likely.data.encoding import PLAIN, Coding, constraint_key, value_of
 from likely.data.evaluation import States
@@ -25,7 +26,8 @@ def sum_smooths(formula: Formula, roles: Roles, frame: Frame) -> dict[str, Float
     if (used := roles.used(frame)) is not None:
         counts = np.where(used, counts, 0)
     own = {term[0].tree.key: term[0] for term in formula.terms if is_smooth(term)}
-    return {key: value_of(v, frame, roles.states).block.sums(counts) for key, v in own.items()}
+    blocks = [value_of(each, frame, roles.states).block for each in own.values()]
+    return dict(zip(own, column_sums(blocks, counts), strict=True))
 
 
 def constraints_of(

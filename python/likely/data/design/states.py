@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from likely._native import core
 from likely.data.arrays import require_finite
 from likely.data.design.model import NO_ROWS, Roles
 from likely.data.evaluation import evaluate, guarded, learn
@@ -55,7 +56,9 @@ def _learn_together(calls: list[Node], roles: Roles, table: Frame | Stream) -> d
     }
     columns = _columns(calls, roles)
     firsts: list[Any] = [None] * len(readers)
-    if isinstance(table, Stream):
+    if isinstance(table, Frame):
+        table.read(columns)
+    else:
         # To send values from workers costs more than a few passes there.
         most, shares = _MOST_HELD // len(readers) // (16 if table.is_lazy else 1), table.shares
 
@@ -108,7 +111,7 @@ def _read(call: Node, node: Node, roles: Roles, frame: Frame) -> Any:
     if (key := f"used {len(roles.states)} {node.key}") in frame.memo:
         return frame.memo[key]
     x = doubles(value, node.text)
-    if not np.isfinite(x).all():
+    if math.isnan(core.bases.extremes(x)[0]):
         # The fit refuses a missing value later, if it reaches a term.
         used = ~np.isnan(x) if used is None else used & ~np.isnan(x)
         require_finite(np.where(used, x, 0), node.text)

@@ -1,6 +1,7 @@
 // The normal equations of absorbed effects, for what follows a fit.
 #include "bindings/glm.hpp"
 #include "glm/solver/absorbed.hpp"
+#include "linalg/codes.hpp"
 
 namespace likely {
 namespace {
@@ -14,15 +15,24 @@ py::list list_of(const std::vector<ConnectedSets>& sets) {
   return all;
 }
 
-// Of the kept rows alone.
+// Of two factors, in the kept rows alone.
 py::list connected_sets(const HeldRows& rows) {
-  require(rows.keep && rows.groups.size() > 1);
+  require(rows.keep && rows.groups.size() == 2);
   return list_of(without_gil([&] {
-    const auto weights = long_buffer<double>(rows.design.rows);
-    rows.keep.visit([&](const auto keep) {
-      parallel_indices(keep.rows, 1 << 16, [&](Index i) { weights[i] = keep(i, 0) ? 1 : kNaN; });
+    const glm::Grouping &first = rows.groups[0], &second = rows.groups[1];
+    const auto keep = std::get<MatrixView<std::uint8_t>>(rows.keep.view);
+    const auto others = long_buffer<std::int32_t>(keep.rows);
+    each_level_of(second.codes, second.levels,
+                  [keep, out = others.data()](Index i, std::int32_t level) {
+                    out[i] = level | -(keep(i, 0) == 0);
+                  });
+    Links links(first.levels, second.levels);
+    each_level_of(first.codes, first.levels, [&](Index i, std::int32_t level) {
+      if ((level | others[i]) >= 0) links.add(level, others[i]);
     });
-    return glm::factors_of(rows.groups, weights.data()).connected_sets(nullptr);
+    std::vector<ConnectedSets> sets{{0, 1}};
+    links.label(sets[0]);
+    return sets;
   }));
 }
 

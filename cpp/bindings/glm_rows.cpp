@@ -1,5 +1,6 @@
 // Arrays in and out, and rows made of them.
 #include "bindings/glm.hpp"
+#include "linalg/codes.hpp"
 
 namespace likely {
 namespace {
@@ -167,26 +168,24 @@ HeldRows rows_of(Index count, bool intercept, const py::list& blocks, const py::
   return rows;
 }
 
-// Which of `levels` codes occur in the kept rows. It stops as soon as all have.
 py::array_t<bool> codes_present(const py::array& array, Index levels, py::handle kept) {
-  py::array_t<bool> result(levels + 1);
-  bool* seen = result.mutable_data();
-  std::fill_n(seen, levels + 1, false);
-  const Numbers codes = numbers_of(array), mask = column_of(kept, codes.rows());
-  const auto* keep = mask ? &std::get<MatrixView<std::uint8_t>>(mask.view) : nullptr;
-  const WithoutGil released;
-  codes.visit([&](const auto view) {
-    const auto spare = static_cast<std::uint64_t>(levels);
-    const Index run = std::max<Index>(4 * levels, 1024);
-    for (Index first = 0; first < view.rows; first += run) {
-      for (Index i = first; i < std::min(first + run, view.rows); ++i) {
-        const auto code = static_cast<std::uint64_t>(static_cast<std::int64_t>(view(i, 0)));
-        seen[keep && !(*keep)(i, 0) ? spare : std::min(code, spare)] = true;
-      }
-      if (std::all_of(seen, seen + levels, [](bool each) { return each; })) break;
-    }
-  });
+  const Numbers codes = numbers_of(array), keep = column_of(kept, codes.rows());
+  const auto seen = without_gil([&] { return levels_present(codes, levels, keep); });
+  py::array_t<bool> result(levels);
+  std::ranges::copy(seen, result.mutable_data());
   return result;
+}
+
+py::array_t<std::int64_t> combined_codes(Index rows, const py::list& factors) {
+  std::vector<Numbers> codes;
+  std::vector<Index> counts;
+  for (const py::handle factor : factors) {
+    codes.push_back(column_of(factor[py::int_(0)], rows));
+    counts.push_back(factor[py::int_(1)].cast<Index>());
+  }
+  py::array_t<std::int64_t> keys(rows);
+  without_gil([&, out = keys.mutable_data()] { combine_levels(codes, counts, out); });
+  return keys;
 }
 
 // Given the values, pybind11 would make one array to view them and another to copy it.
@@ -245,9 +244,8 @@ void bind_rows(py::module_& module) {
            py::arg("columns") = py::dict(), py::arg("keep") = py::none(),
            py::arg("ordered") = false, py::arg("groups") = py::list())
       .def_property_readonly("columns", [](const HeldRows& rows) { return rows.design.columns; });
-  module.def("codes_present", [](const py::array& codes, Index levels, py::handle keep) {
-    return py::object(codes_present(codes, levels, keep)[py::slice(0, levels, 1)]);
-  });
+  module.def("codes_present", &codes_present);
+  module.def("combined_codes", &combined_codes);
 }
 
 }  // namespace likely

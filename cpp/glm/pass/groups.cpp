@@ -1,8 +1,6 @@
 #include "glm/pass/groups.hpp"
 
-#include <numeric>
-
-#include "base/parallel.hpp"
+#include "linalg/codes.hpp"
 
 namespace likely::glm {
 namespace {
@@ -14,20 +12,16 @@ Index step_of(const Layout& layout, const Grouping& term) {
 
 std::vector<std::int32_t> levels_of(const Grouping& term, const Numbers& keep) {
   std::vector<std::int32_t> levels(term.codes.rows());
-  term.codes.visit([&](const auto& codes) {
-    for (Index i = 0; i < codes.rows; ++i) {
-      const auto code = static_cast<double>(codes(i, 0));
-      const bool known = code >= 0 && code < static_cast<double>(term.levels);
-      levels[i] = known && (!keep || keep(i) != 0) ? static_cast<std::int32_t>(code) : -1;
-    }
+  each_level_of(term.codes, term.levels, [&](Index i, std::int32_t level) {
+    levels[i] = !keep || keep(i) != 0 ? level : -1;
   });
   return levels;
 }
 
 // Rows seldom come in the order of their levels, and a large table is far from the cache.
-LIKELY_INLINE void prefetch(const Matrix& table, const Column& levels, Index count) {
+LIKELY_INLINE void prefetch(const Matrix& table, const std::int32_t* levels, Index count) {
   for (Index i = 0; i < count && table.size() > 100'000; ++i) {
-    const double* own = table.col(static_cast<Index>(levels[i] >= 0 ? levels[i] : 0)).data();
+    const double* own = table.col(std::max(levels[i], 0)).data();
     for (Index j = 0; j < std::min<Index>(table.rows() + 7, 64); j += 8)
       __builtin_prefetch(own + j, 0, 2);
   }
@@ -53,12 +47,10 @@ std::vector<Crossing> cross(const std::vector<Grouping>& groups, const Numbers& 
   parallel_for(std::ssize(crossings), [&](Index c) {
     Crossing& own = crossings[c];
     const auto &first = levels[own.first], &second = levels[own.second];
-    // A counting sort by the first level, with the rows that have none in front.
-    std::vector<Index> ends(groups[own.first].levels + 2);
-    for (const std::int32_t level : first) ++ends[level + 2];
-    std::partial_sum(ends.begin(), ends.end(), ends.begin());
     std::vector<std::int32_t> order(first.size()), latest(groups[own.second].levels, -1);
-    for (Index i = 0; i < std::ssize(first); ++i) order[ends[first[i] + 1]++] = i;
+    const std::vector<Index> ends = sort_by_level<Index>(
+        std::ssize(first), groups[own.first].levels, [&](Index i) { return first[i]; },
+        [&](Index i, Index place) { order[place] = i; });
     own.pairs.assign(first.size(), -1);
     for (Index l = 0; l < groups[own.first].levels; ++l) {
       own.starts.push_back(std::ssize(own.levels));
@@ -98,11 +90,24 @@ void GroupTile::load(RowRange rows, std::span<const Index> skipped) {
   rows_ = rows;
   for (std::size_t f = 0; f < terms_.size(); ++f) {
     Term& term = terms_[f];
-    dense::copy(groups_[f].codes, rows, nullptr, term.levels, 0);
-    each_pack(rows.padded(), [&, levels = static_cast<double>(groups_[f].levels)](Index i) {
-      store(term.levels + i,
-            likely::load(term.levels + i) < levels ? likely::load(term.levels + i) : splat(-1.0));
+    groups_[f].codes.visit([&, levels = groups_[f].levels](const auto codes) {
+      std::int32_t* __restrict const out = term.levels;
+      std::int32_t signs = 0;
+      const auto read = [&](const auto* from, auto step) {
+        for (Index i = 0; i < rows.count; ++i)
+          signs |= out[i] = level_of(read_value(from + i * step), levels);
+      };
+      if (codes.row_step == 1) {
+        const Index count = std::min(rows.count, codes.rows - rows.following);
+        for (Index i = 0; rows.following > 0 && i < count; i += 64 / sizeof *codes.data)
+          __builtin_prefetch(codes.at(rows.following + i, 0), 0, 2);
+        read(codes.at(rows.first, 0), std::integral_constant<Index, 1>{});
+      } else {
+        read(codes.at(rows.first, 0), codes.row_step);
+      }
+      term.complete = signs >= 0 && skipped.empty();
     });
+    std::fill(term.levels + rows.count, term.levels + rows.padded(), 0);
     for (const Index i : skipped) term.levels[i] = -1;
     for (std::size_t a = 0; a < term.values.size(); ++a) {
       if (!groups_[f].values[a]) continue;
@@ -112,11 +117,32 @@ void GroupTile::load(RowRange rows, std::span<const Index> skipped) {
   }
 }
 
+Column GroupTile::Term::level_column(Index padded) const {
+  Column column;
+  std::copy_n(levels, padded, column.values);
+  return column;
+}
+
+// Sorted rows repeat a level, and sums into one place wait for each other. So four runs take turns.
 template <class Body>
 LIKELY_INLINE void GroupTile::each_row(const Term& term, Body body) const {
-  for (Index i = 0, count = rows_.count; i < count; ++i) {
-    if (term.levels[i] >= 0) body(i, static_cast<Index>(term.levels[i]));
+  constexpr Index kQuarter = kTileRows / 4;
+  if (rows_.count < kTileRows) {
+    for (Index i = 0, count = rows_.count; i < count; ++i) {
+      if (term.levels[i] >= 0) body(i, term.levels[i]);
+    }
+    return;
   }
+  const auto sweep = [&](auto complete) {
+    for (Index first = 0; first < kQuarter; ++first) {
+#pragma GCC unroll 4
+      for (Index k = 0; k < 4; ++k) {
+        const Index i = first + k * kQuarter;
+        if (complete || term.levels[i] >= 0) body(i, term.levels[i]);
+      }
+    }
+  };
+  term.complete ? sweep(std::true_type{}) : sweep(std::false_type{});
 }
 
 template <class Body>
@@ -136,18 +162,30 @@ LIKELY_INLINE void GroupTile::each_pair(const Crossing& crossing, Body body) con
 
 void GroupTile::add_product(const double* effects, double* out) const {
   for (std::size_t f = 0; f < terms_.size(); ++f) {
-    for (const Column& values : terms_[f].values) {
-      each_row(terms_[f], [&](Index i, Index level) { out[i] += values[i] * effects[level]; });
-      effects += groups_[f].levels;
+    const Term& term = terms_[f];
+    for (std::size_t a = 0; a < term.values.size(); ++a, effects += groups_[f].levels) {
+      if (groups_[f].values[a]) {
+        each_row(term, [=, values = term.values[a].values](Index i, Index level) {
+          out[i] += values[i] * effects[level];
+        });
+      } else {
+        each_row(term, [=](Index i, Index level) { out[i] += effects[level]; });
+      }
     }
   }
 }
 
 void GroupTile::add_transposed(const double* r, double* out) const {
   for (std::size_t f = 0; f < terms_.size(); ++f) {
-    for (const Column& values : terms_[f].values) {
-      each_row(terms_[f], [&](Index i, Index level) { out[level] += values[i] * r[i]; });
-      out += groups_[f].levels;
+    const Term& term = terms_[f];
+    for (std::size_t a = 0; a < term.values.size(); ++a, out += groups_[f].levels) {
+      if (groups_[f].values[a]) {
+        each_row(term, [=, values = term.values[a].values](Index i, Index level) {
+          out[level] += values[i] * r[i];
+        });
+      } else {
+        each_row(term, [=](Index i, Index level) { out[level] += r[i]; });
+      }
     }
   }
 }
@@ -163,7 +201,7 @@ void GroupTile::add_gram(const Tile& tile, const double* w, GroupTables& tables)
       each_pack(rows_.padded(), [&](Index i) {
         store(weighted + i, likely::load(w + i) * likely::load(values + i));
       });
-      tile.add_by_group(weighted, term.levels, length, table);
+      tile.add_by_group(weighted, term.level_column(rows_.padded()), length, table);
       double* own = table + layout_.slots();
       for (const Column& other : term.values) {
         each_row(term,
@@ -188,7 +226,7 @@ void GroupTile::add_quadratic(const Tile& tile, const GroupTables& tables, doubl
     prefetch(tables.terms[f], term.levels, rows_.count);
     const double* table = tables.terms[f].data();
     for (const Column& values : term.values) {
-      tile.dot_by_group(term.levels, length, table, products);
+      tile.dot_by_group(term.level_column(rows_.padded()), length, table, products);
       each_row(term, [&](Index i, Index level) {
         double total = 2 * products[i];
         const double* own = table + level * length + layout_.slots();
@@ -207,7 +245,7 @@ void GroupTile::add_quadratic(const Tile& tile, const GroupTables& tables, doubl
 
 void GroupTile::mix(std::uint64_t* hashes) const {
   for (const Term& term : terms_) {
-    dense::mix(term.levels, rows_.padded(), hashes);
+    dense::mix(term.level_column(rows_.padded()), rows_.padded(), hashes);
     for (const Column& values : term.values) dense::mix(values, rows_.padded(), hashes);
   }
 }

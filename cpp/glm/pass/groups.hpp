@@ -61,7 +61,11 @@ class GroupTile {
 
  private:
   struct Term {
-    Column levels;  // negative for none
+    // As numbers, for the kernels of a tile.
+    Column level_column(Index padded) const;
+
+    alignas(64) std::int32_t levels[kTileRows];  // -1 for none
+    bool complete;                               // whether every row has one
     std::vector<Column> values;
     Index first, step;
   };

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "base/simd.hpp"
 #include "linalg/numbers.hpp"
 
 namespace likely::glm {
@@ -15,11 +16,15 @@ class Partition {
 
   Index parts() const { return std::ssize(starts) - 1; }
   std::span<const Index> operator[](Index part) const {
-    return std::span(order).subspan(starts[part], starts[part + 1] - starts[part]);
+    return order.subspan(starts[part], starts[part + 1] - starts[part]);
   }
 
   Index rows;
-  std::vector<Index> order, starts;
+  std::vector<Index> starts;
+  std::span<const Index> order;
+
+ private:
+  Buffer<Index> order_;
 };
 
 }  // namespace likely::glm

@@ -7,6 +7,11 @@ namespace {
 
 // Of iterative solves: for one that must stand alone, for a covariance, and for a Newton step.
 constexpr double kExact = 1e-12, kCovariance = 1e-5, kStep = 3e-3;
+// Newton's step is itself only as good as the last was short, so solves may be as loose as this
+// share of its length, up to a limit (Dembo, Eisenstat and Steihaug 1982).
+constexpr double kForcing = 0.3, kLoosest = 0.1;
+
+constexpr Index kRun = 8192;
 
 void clear(Matrix& gram, Index j) {
   gram.row(j).setZero();
@@ -17,13 +22,13 @@ void clear(Matrix& gram, Index j) {
 class AbsorbedInformation final : public DenseInformation {
  public:
   AbsorbedInformation(const Within& within, const Point& point, Matrix matrix, const Flags& wanted,
-                      double tolerance)
+                      double tolerance, double looseness)
       : DenseInformation({}),
         within_(within),
         columns_(within.gram.rows()),
         extras_(point.sums.border.cols()),
         effects_(point.sums.score.size() - columns_ - extras_),
-        accuracy_(point.family->linear() ? kExact : kStep),
+        accuracy_(point.family->linear() ? kExact : std::max(kStep, looseness)),
         size_(point.sums.pearson),
         pulls_(effects_, extras_) {
     const auto border = point.sums.border.middleRows(columns_, effects_);
@@ -124,7 +129,11 @@ void Absorbed::prepare(Point& point) {
       changes_ = own.changes;
     }
     if (sound_ || point.weighting != Weighting::observed || point.family->canonical()) {
-      within_->project(point.family->linear() ? kExact : kCovariance);
+      const double loose = std::min(kForcing * std::exchange(last_length_, 0), kLoosest);
+      tolerance_ = point.family->linear() ? kExact : std::max(loose, kCovariance);
+      within_->project(tolerance_);
+      // A regression of the response only gives a start, which is far from the end.
+      if (objective_.passes.request.predictor == Predictor::response) last_length_ = 1;
       sound_ = sound_ && within_->gram.allFinite();
     }
     if (!sound_ && point.weighting == Weighting::observed && !point.family->canonical()) {
@@ -141,10 +150,27 @@ void Absorbed::prepare(Point& point) {
 
 std::unique_ptr<DenseInformation> Absorbed::factor(const Point& point, Matrix matrix,
                                                    const Flags& wanted, double tolerance) {
-  auto found =
-      std::make_unique<AbsorbedInformation>(*within_, point, std::move(matrix), wanted, tolerance);
+  auto found = std::make_unique<AbsorbedInformation>(*within_, point, std::move(matrix), wanted,
+                                                     tolerance, tolerance_);
   found->degenerate = !sound_;
+  found->error =
+      absorption_->is_iterative() && tolerance_ > kCovariance ? tolerance_ * tolerance_ : 0;
   return found;
+}
+
+// With a log link for counts, a level of the first factor that is short of its total by a share d
+// is put right by log(1 + d). Newton's step takes d, and for small counts would need several more.
+void Absorbed::improve(const Point& point, Step& step) {
+  if (!by_rows) return;
+  last_length_ = step.length;
+  if (!point.family->canonical() || point.family->spec.link != Link::log) return;
+  const Index first = objective_.coordinates.columns, levels = absorption_->factors.levels();
+  parallel_for(ceil_div(levels, kRun), [&](Index piece) {
+    const Index from = piece * kRun, count = std::min(kRun, levels - from);
+    const Eigen::ArrayXd share = point.gradient.segment(first + from, count).array() *
+                                 absorption_->shares.segment(from, count).array();
+    step.move.segment(first + from, count).array() += share.max(-0.95).log1p() - share;
+  });
 }
 
 Matrix Absorbed::remainders(const Basis& basis, Vector& resolution) {

@@ -18,6 +18,8 @@ class Absorbed {
   // Given the information of the columns and extras that `prepare` left in the point.
   std::unique_ptr<DenseInformation> factor(const Point& point, Matrix matrix, const Flags& wanted,
                                            double tolerance);
+  // Takes a step that is about to be tried. Its length sets how closely the next one is solved.
+  void improve(const Point& point, Step& step);
   // The unweighted Gram matrix of what the effects leave of the columns. The first call raises
   // each column's `resolution` to the share of that remainder which is negligible.
   Matrix remainders(const Basis& basis, Vector& resolution);
@@ -32,7 +34,8 @@ class Absorbed {
   Objective& objective_;
   std::optional<Absorption> absorption_;
   std::optional<Within> within_;
-  int changes_ = 0;  // of the basis, when `within_` was made
+  int changes_ = 0;                         // of the basis, when `within_` was made
+  double last_length_ = 0, tolerance_ = 0;  // of the step to this point, and of its projection
   bool sound_ = true, resolved_ = false;
 };
 

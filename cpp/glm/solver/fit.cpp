@@ -41,7 +41,9 @@ class Attempt {
     }
     if (source.shape.absorbed) objective_.absorbed = std::make_shared<Absorbed>(objective_);
     Point start = shortcuts ? shortcut_start() : Point{};
-    goal_.doubts_start = start.valid() && !direct_ && !options.penalty;
+    // A good start may still leave absorbed effects much of the deviance to explain.
+    const bool trusted = source.shape.absorbed && options.start.values.size() > 0;
+    goal_.doubts_start = start.valid() && !direct_ && !options.penalty && !trusted;
     status_ = minimise_from(start.valid() ? std::move(start) : cold_start());
     if (status_ != Status::poor_start) return;
     goal_.doubts_start = false;

@@ -17,6 +17,7 @@ class Information {
 
   // The weights have all but vanished in a direction that the design has.
   bool degenerate = false;
+  double error = 0;  // as a share of the inverse, where that comes from iterations stopped early
 };
 
 class DenseInformation : public Information {

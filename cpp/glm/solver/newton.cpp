@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "glm/solver/absorbed.hpp"
+
 namespace likely::glm {
 namespace {
 
@@ -88,7 +90,8 @@ Step Newton::propose(Point& point, const Goal& goal) {
   if (solver.total > 0) solver.weight = point.sums.fit.expected / solver.total;
   if (!keep || objective_.passes.count > passes) step.move = solver.step(point.gradient);
   step.decrement = step.move.dot(point.gradient);
-  step.remaining = step.length = length_of(objective_, step.move, point, step.decrement);
+  step.length = length_of(objective_, step.move, point, step.decrement);
+  step.remaining = step.length + (goal.needs == Needs::covariance ? solver.information->error : 0);
   step.deviance_decrease = objective_.penalty ? 0 : step.decrement;
   return step;
 }
@@ -110,6 +113,7 @@ Weighting Newton::prepare(const Point& point, Step& step, const Goal& goal) {
       step.length * solver.rate > goal.length) {
     correct(point, step);
   }
+  if (objective_.absorbed && shortcuts_) objective_.absorbed->improve(point, step);
   return shortcuts_ ? next_weighting(point, step, goal) : Weighting::observed;
 }
 

@@ -22,6 +22,7 @@ class Absorption {
   bool weigh(const double* weights);
   // Factors S whatever it costs, so that `held` is exact.
   bool insist();
+  bool is_iterative() const { return !direct_ && factors.rest() > 0; }
 
   // Improves x until the residual of S x = b is within `tolerance` of b, or is only the rounding
   // of sums of values with these weighted `squares`. Returns that residual; NaN on failure.
@@ -48,12 +49,14 @@ class Absorption {
   bool factor();
   void reconsider();
   Quads times(const Quads& x) const;
+  template <int Lanes>
+  Sides<Lanes> times_by_rows(const Sides<Lanes>& x) const;
   Vector total_weights();
 
   Flags has_rows_;
   bool any_set_aside_ = false, direct_ = false, settled_ = false, sound_ = true, formed_ = false;
   Index wide_ = 0;  // the rest's levels but those of small factors, which form dense rows of S
-  Index hidden_ = 0;
+  Index wide_factors_ = 0, hidden_ = 0;
   double products_ = 0, spent_ = 0;  // the triplets of S, and the cost of iterating so far
   SparseSymmetric schur_;
   std::optional<SparseCholesky> cholesky_;

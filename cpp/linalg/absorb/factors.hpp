@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/arrays.hpp"
+#include "linalg/absorb/links.hpp"
 #include "linalg/matrix.hpp"
 #include "linalg/numbers.hpp"
 
@@ -16,14 +17,6 @@ inline constexpr double kSetAside = -0.0;
 inline bool is_set_aside(double weight) {
   return std::bit_cast<std::uint64_t>(weight) == std::bit_cast<std::uint64_t>(kSetAside);
 }
-
-// Levels of two factors are in one connected set if a chain of rows leads from one to the other.
-// A constant may move from the set's effects of one factor to those of the other.
-struct ConnectedSets {
-  Index first, second;  // the factors
-  Index count = 0;
-  std::vector<std::int32_t> labels = {};  // for the levels of both in turn; -1 if one has no row
-};
 
 class Factors {
  public:
@@ -57,9 +50,6 @@ class Factors {
   std::vector<std::int32_t> starts;  // the first row of each level
   Buffer<std::int32_t> positions;    // of the data's rows, or -1
   Buffer<std::int32_t> places;       // for each row, those of its other levels among the rest
-
- private:
-  void connect(ConnectedSets& sets, const double* weights) const;
 };
 
 }  // namespace likely

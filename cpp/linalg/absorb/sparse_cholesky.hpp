@@ -10,7 +10,9 @@ namespace likely {
 
 // Four right-hand sides at a time, one a row, cost little more than one.
 using Quad = Eigen::Array4d;
-using Quads = Eigen::Array<double, 4, Eigen::Dynamic>;
+template <int Count>
+using Sides = Eigen::Array<double, Count, Eigen::Dynamic>;
+using Quads = Sides<4>;
 
 struct Triplet {
   std::int32_t row, column;

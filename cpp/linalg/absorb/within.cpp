@@ -89,11 +89,10 @@ Matrix Within::sum_rows() {
     double* const between = own + width * width;
     const double* const w = absorption_.w.data();
     const auto four = [](auto* values, Index k) { return Quad::Map(values + 4 * k); };
-    Vector scratch(2 * dense_);
-    double *const mean = scratch.data(), *const centred = mean + dense_;
+    Vector remainder(dense_);
     LevelSums effects(terms_ > 0 ? rest : 0), coded(width);
 
-    const auto add_coded = [&](Index i) {
+    const auto add_coded = [&](Index i, const double* centred) {
       for (Index e = i * terms_; e < (i + 1) * terms_; ++e) {
         const Index slot = codes_[e];
         const double value = w[i] * values_[e];
@@ -121,46 +120,58 @@ Matrix Within::sum_rows() {
       coded.clear();
       effects.clear();
     };
-    const auto sweep = [&](auto fours, auto others) {
-      const Index dense = 4 * fours;
+    // With a fixed size, the sums stay in registers.
+    const auto sweep = [&]<int Size>(std::integral_constant<int, Size>, auto others) {
+      using Values = Eigen::Matrix<double, Size, 1>;
+      const Index dense = Size == Eigen::Dynamic ? dense_ : Size;
+      Values squared_means = Values::Zero(dense), mean = squared_means, centred = mean,
+             weighted = mean;
+      Eigen::Matrix<double, Size, Size> products;
+      products.setZero(dense, dense);
+      const auto row = [dense, x = x_.data()](Index i) {
+        return Values::Map(x + i * dense, dense);
+      };
+      const std::int32_t* const places = factors_.places.data();
+      const bool has_coded = terms_ > 0;
       for (Index l = first; l < end; ++l) {
         if (l % 4096 == 4095) check_interrupt();
         const Index start = factors_.starts[l], stop = factors_.starts[l + 1];
         const double share = absorption_.shares[l];
+        auto whole = Values::Map(means_.data() + l * dense, dense);
         if (share == 0) {
-          means_.col(l).setZero();
+          whole.setZero();
           continue;
         }
         // Differences from the level's first row are exact where the column hardly varies.
-        const double* const base = &x_[start * dense];
-        for (Index k = 0; k < fours; ++k) {
-          Quad total = Quad::Zero();
-          for (Index i = start + 1; i < stop; ++i) {
-            total += w[i] * (four(&x_[i * dense], k) - four(base, k));
-          }
-          four(mean, k) = share * total;
-          const Quad whole = four(means_.col(l).data(), k) = four(base, k) + share * total;
-          four(between, k) += absorption_.totals[l] * whole.square();
-        }
+        mean.setZero();
+        for (Index i = start + 1; i < stop; ++i) mean += w[i] * (row(i) - row(start));
+        mean *= share;
+        whole = row(start) + mean;
+        squared_means += absorption_.totals[l] * whole.cwiseAbs2();
         for (Index i = start; i < stop; ++i) {
-          for (Index k = 0; k < fours; ++k) {
-            four(centred, k) = four(&x_[i * dense], k) - four(base, k) - four(mean, k);
+          centred = row(i) - row(start) - mean;
+          weighted = w[i] * centred;
+          for (Index k = 0; k < dense; k += 4) {
+            for (Index j = k; j < dense; ++j)
+              products.col(j).template segment<4>(k) +=
+                  centred[j] * weighted.template segment<4>(k);
           }
-          for (Index k = 0; k < fours; ++k) {
-            const Quad weighted = w[i] * four(centred, k);
-            for (Index j = 4 * k; j < dense; ++j) four(own + j * width, k) += centred[j] * weighted;
-            for (Index f = 0; f < others; ++f) {
-              four(cross + factors_.places[i * others + f] * width, k) += weighted;
-            }
-          }
-          if (terms_ > 0) add_coded(i);
+          for (Index f = 0; f < others; ++f)
+            Values::Map(cross + places[i * others + f] * width, dense) += weighted;
         }
-        if (terms_ > 0) centre_coded(share);
+        if (!has_coded) continue;
+        for (Index i = start; i < stop; ++i) {
+          Values::Map(remainder.data(), dense) = row(i) - row(start) - mean;
+          add_coded(i, remainder.data());
+        }
+        centre_coded(share);
       }
+      for (Index j = 0; j < dense; ++j) Values::Map(own + j * width, dense) = products.col(j);
+      Values::Map(between, dense) = squared_means;
     };
     unrolled(factors_.others, [&](auto others) {
-      if (dense_ == 4) return sweep(std::integral_constant<Index, 1>{}, others);
-      sweep(dense_ / 4, Index{others});
+      if (dense_ == 4) return sweep(std::integral_constant<int, 4>{}, others);
+      sweep(std::integral_constant<int, Eigen::Dynamic>{}, Index{others});
     });
     return table;
   });

@@ -153,12 +153,11 @@ class Grouping:
 
     def keys(self, frame: Frame, states: States) -> Array:
         """Each row's combination as one number, or -1 if any of its levels is unknown."""
-        keys, known = np.zeros(frame.rows or 0, np.int64), np.ones(frame.rows or 0, bool)
-        for variable, levels in zip(self.variables, self.levels, strict=True):
-            codes = levels.codes(group_column(variable, frame, states))
-            known &= (codes >= 0) & (codes < len(levels))
-            keys = keys * len(levels) + codes
-        return np.where(known, keys, -1)
+        factors = [
+            (levels.codes(group_column(variable, frame, states)), len(levels))
+            for variable, levels in zip(self.variables, self.levels, strict=True)
+        ]
+        return core.glm.combined_codes(frame.rows or 0, factors)
 
     def codes(self, frame: Frame, states: States) -> Array:
         if self.cells is not None:

@@ -1,7 +1,7 @@
 // The normal equations of absorbed effects, for what follows a fit.
 #include "bindings/glm.hpp"
 #include "glm/solver/absorbed.hpp"
-#include "linalg/codes.hpp"
+#include "linalg/absorb/heights.hpp"
 
 namespace likely {
 namespace {
@@ -15,25 +15,15 @@ py::list list_of(const std::vector<ConnectedSets>& sets) {
   return all;
 }
 
-// Of two factors, in the kept rows alone.
-py::list connected_sets(const HeldRows& rows) {
-  require(rows.keep && rows.groups.size() == 2);
-  return list_of(without_gil([&] {
-    const glm::Grouping &first = rows.groups[0], &second = rows.groups[1];
-    const auto keep = std::get<MatrixView<std::uint8_t>>(rows.keep.view);
-    const auto others = long_buffer<std::int32_t>(keep.rows);
-    each_level_of(second.codes, second.levels,
-                  [keep, out = others.data()](Index i, std::int32_t level) {
-                    out[i] = level | -(keep(i, 0) == 0);
-                  });
-    Links links(first.levels, second.levels);
-    each_level_of(first.codes, first.levels, [&](Index i, std::int32_t level) {
-      if ((level | others[i]) >= 0) links.add(level, others[i]);
-    });
-    std::vector<ConnectedSets> sets{{0, 1}};
-    links.label(sets[0]);
-    return sets;
-  }));
+py::array heights(const HeldRows& rows, const py::array_t<std::int8_t, py::array::c_style>& ways,
+                  std::size_t f, std::size_t g) {
+  require(ways.size() == rows.design.rows && std::max(f, g) < rows.groups.size());
+  const glm::Grouping &first = rows.groups[f], &second = rows.groups[g];
+  const auto found = without_gil([&] {
+    return separating_heights({first.codes, first.levels}, {second.codes, second.levels},
+                              ways.data());
+  });
+  return py::array_t<std::int32_t>(found.size(), found.data());
 }
 
 // It copies what it needs of the rows. Solving changes its state, so calls take turns.
@@ -103,7 +93,7 @@ class FactorProjection {
 };
 
 void bind_projection(py::module_& module) {
-  module.def("connected_sets", &connected_sets);
+  module.def("separating_heights", &heights);
   py::class_<FactorProjection>(module, "Projection", py::module_local())
       .def(py::init([](const HeldRows& rows, const Basis& basis, py::handle given) {
         const Vector weights = vector_of(given);

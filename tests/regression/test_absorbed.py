@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 import likely as lk
 from likely.regression.absorbed import wide
@@ -92,9 +94,9 @@ def test_separated_and_disconnected_designs(seed, response, family):
     data["rare"] = 1.0 * (data[response] == 0) * (data.k < 2) * (seed % 2) + data.fixed
     factors = ["a", "a + b", "a + b + c"][seed // 2 % 3]
     fit, plain = both(f"{response} ~ x + rare", factors, data, family)
-    same(fit, plain, 1e-7)
-    close(fit.predict(), plain.predict(), 1e-7)
-    close(fit.predict(data), plain.predict(), 1e-7)
+    same(fit, plain)
+    close(fit.predict(), plain.predict())
+    close(fit.predict(data), plain.predict())
 
 
 def test_zeros_that_link_two_sets_one_way_are_separated():
@@ -103,6 +105,41 @@ def test_zeros_that_link_two_sets_one_way_are_separated():
     fit = lk.glm("y ~ 1 | a + b", data, "poisson")
     assert (fit.status, fit.df_resid) == ("separated", 2)
     close(fit.predict({"a": [1, 2, 0], "b": [3, 0, 0]}), [0, np.inf, 12 / 7])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_two_factors_separate_the_rows_between_strong_components(seed):
+    """Binary panels of a few rows a unit, whose other rows are fitted as if they were alone."""
+    rng = np.random.default_rng(seed)
+    a = np.arange(3000).repeat(3)
+    b = np.where(rng.random(len(a)) < 0.3, rng.integers(700, size=len(a)), a % 700)
+    data = pd.DataFrame({"a": a, "b": b, "x": rng.normal(size=len(a))})
+    data["y"] = 1 * (rng.logistic(size=len(a)) < 0.3 * data.x)
+    ends = np.where(data.y, [a, 3000 + b], [3000 + b, a])
+    labels = connected_components(coo_array((np.ones(len(a)), ends), (3700, 3700)), True, "strong")[
+        1
+    ]
+    inside = labels[a] == labels[3000 + b]
+    fit, rest = (lk.glm("y ~ x | a + b", own, "binomial") for own in (data, data[inside]))
+    assert (fit.status, rest.status) == ("separated", "converged")
+    close(fit.predict()[~inside], data.y[~inside])
+    close(fit.predict()[inside], rest.predict())
+    close([fit.coef, fit.se], [rest.coef, rest.se])
+
+
+@pytest.mark.parametrize("hidden", [0, 1])
+def test_a_covariate_separates_beside_factors_that_are_solved_by_iteration(hidden):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(800, size=(2, 16000))
+    data = pd.DataFrame({"a": a, "b": b, "x": rng.normal(size=len(a))})
+    data["y"] = rng.poisson(np.exp(0.3 * data.x - 1))
+    rare = (data.y == 0) & (rng.random(len(a)) < 0.02)
+    data["r"] = rare + hidden * (np.sin(a) + np.cos(b))
+    fit = lk.glm("y ~ x + r | a + b", data, "poisson")
+    rest = lk.glm("y ~ x | a + b", data[~rare], "poisson")
+    close(fit.coef, [rest.coef[0], -np.inf])
+    close(fit.se[0], rest.se[0])
+    assert fit._maximum.passes < 12
 
 
 def test_every_row_may_be_separated():
@@ -205,6 +242,21 @@ def test_a_sandwich_allows_for_the_precision():
     fit, plain = both("share ~ x + g", "a + b", panel(5), "beta")
     for cluster in (None, "k"):
         same(*(each.robust("hc0", cluster=cluster) for each in (fit, plain)))
+
+
+@pytest.mark.parametrize("factors", ["a", "a + b"])
+def test_errors_of_predictions_allow_for_the_precision(factors):
+    data = panel(5)
+    pair = both("share ~ x + g", factors, data, "beta")
+    close(*(each.leverage() for each in pair))
+    for own in (pair, [each.robust("hc0") for each in pair]):
+        close(*(each.predict_interval(data[:20]) for each in own))
+        close(*(each.avg_predictions(by="g").se for each in own))
+    if factors == "a":
+        close(
+            pickle.loads(pickle.dumps(pair[0])).predict_interval(data),
+            pair[1].predict_interval(data),
+        )
 
 
 def test_marginal_means_average_over_the_levels():

@@ -207,6 +207,17 @@ def test_an_estimated_tweedie_power_has_the_highest_likelihood(data):
     assert fit.aic == pytest.approx(given.aic + 2)
 
 
+@pytest.mark.parametrize("method", ["reml", "ml"])
+def test_the_error_of_theta_is_from_the_curvature_of_its_profile(method):
+    rng = np.random.default_rng(0)
+    own = {"g": (g := np.arange(600) // 3), "x": (x := rng.normal(size=600))}
+    own["y"] = rng.poisson(rng.gamma(2, np.exp(1 + x / 3 + rng.normal(0, 0.5, 200)[g]) / 2))
+    fit = lk.glm("y ~ x + (1 | g)", own, "negative_binomial", method=method)
+    sides = [fit.update(theta=fit.theta * np.exp(step)).loglik for step in (-0.02, 0.02)]
+    expected = fit.theta * 0.02 / np.sqrt(2 * fit.loglik - sum(sides))
+    assert fit.theta_se == pytest.approx(expected, rel=0.01)
+
+
 def test_wald_tests_use_the_covariance(slopes):
     block = slopes.coef[2:] @ np.linalg.solve(slopes.cov[2:, 2:], slopes.coef[2:])
     assert slopes.test("f").statistic == pytest.approx(block)

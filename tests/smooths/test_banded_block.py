@@ -112,3 +112,37 @@ def test_splines_that_no_row_reaches_are_aliased():
         fit = lk.lm("y ~ 0 + cr(x, knots=[1, 2, 3])", data)
     assert fit.aliased == [fit.names[3]]
     assert_allclose(fit.coef[[0, 1, 2, 4]], data["y"].reshape(5, 4).mean(axis=0))
+
+
+@pytest.mark.parametrize("pieces", [1, 4, 9, 60])
+@pytest.mark.parametrize("multiplied", [False, True])
+def test_a_curve_has_the_same_sums_whether_or_not_a_tile_writes_it_out(pieces, multiplied):
+    rng = np.random.default_rng(pieces)
+    own, table = margin(rng, pieces)
+    multiplier = rng.normal(size=ROWS) if multiplied else None
+    block = Banded([own], np.eye(table.shape[1]), multiplier)
+    columns = table * (multiplier[:, None] if multiplied else 1)
+    beside = {"y": rng.poisson(2, ROWS) * 1.0, "weights": rng.integers(0, 3, ROWS) * 1.0}
+    basis = core.glm.Basis([0.0] * (1 + table.shape[1]), (), None)
+    coef = rng.normal(0, 0.2, 1 + table.shape[1])
+    request = core.glm.Request(Family("poisson", "log").native, basis, "basis", coef, "expected")
+    found, expected = (
+        core.glm.evaluate(core.glm.Rows(ROWS, True, [each], beside), request)
+        for each in (block, columns)
+    )
+    assert_allclose(found.score, expected.score, 1e-10, 1e-10)
+    assert_allclose(found.information, expected.information, 1e-10, 1e-10)
+
+
+@pytest.mark.parametrize("kind", ["smooth", "tied", "sorted", "counted", "batches"])
+def test_the_knots_of_a_long_column_are_its_exact_quantiles(kind):
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(size=130_001)
+    x = {"tied": x.round(1), "sorted": np.sort(x)}.get(kind, x)
+    counts = rng.integers(0, 3, len(x)) if kind == "counted" else np.ones(len(x), int)
+    data = pd.DataFrame({"x": x, "y": rng.normal(np.log1p(x)), "f": counts})
+    knots = np.quantile(x.repeat(counts), [0.25, 0.5, 0.75]).tolist()
+    source = (lambda: [data[:50_000], data[50_000:]]) if kind == "batches" else data
+    options = {"frequencies": "f"} if kind == "counted" else {}
+    fit = lk.lm("y ~ ns(x, 4)", source, **options)
+    assert_allclose(fit.coef, lk.lm(f"y ~ ns(x, knots={knots})", data, **options).coef, 1e-9)

@@ -82,6 +82,8 @@ class Attempt {
                       *irls_);
     if (penalty_) {
       solution.selection = selection_;
+      if (selection_.extra_information.size() > 0)
+        solution.extra_information = selection_.extra_information;
       solution.ridge = penalty_->ridge;
       solution.penalty = irls_->point.penalty;
     }

@@ -76,6 +76,7 @@ class Laplace {
   // Gives the decrease that its last step, which is taken unchecked, still promised.
   double descend(Evaluation& at, bool exact, double tolerance);
   void fit_working_models(Evaluation& at);
+  double profile_curvature(const Evaluation& at, Index j);
 
   Irls& irls_;
   Objective& objective_;
@@ -481,6 +482,21 @@ void Laplace::fit_working_models(Evaluation& at) {
   }
 }
 
+// Differences of the gradient give this unknown's column of the Hessian, which the average
+// information only sketches.
+double Laplace::profile_curvature(const Evaluation& at, Index j) {
+  const Index count = at.x.size();
+  const double length = std::min(0.1 / std::sqrt(at.curvature(j, j)), 0.05);
+  const Vector step = length * Vector::Unit(count, j);
+  promised_ = 0;
+  const Evaluation above = evaluate(at.x + step, true), below = evaluate(at.x - step, true);
+  if (!(above.value + below.value < kInfinity)) return kNaN;
+  const Vector column = (above.gradient - below.gradient) / (2 * length);
+  Flags others(count, true);
+  others[j] = false;
+  return column[j] - column.dot(Cholesky(at.curvature, others, 1e-10).solve(column));
+}
+
 Status Laplace::run(Selection& selection) {
   Evaluation at = evaluate(start_, false);
   fit_working_models(at);
@@ -513,14 +529,18 @@ Status Laplace::run(Selection& selection) {
   if (!(at.value < kInfinity && promised_ < 1e-2)) return Status::failed;
 
   bool on_bound = false;
+  Vector information = Vector::Zero(std::ssize(extras_));
   for (Index e = 0, j = first_extra_; j < first_tilt_; ++e, ++j) {
     const auto& [value, bounds, usual] = extras_[e];
-    if (usual.holds(at.x[j]) || at.curvature(j, j) > 1e-4) continue;
+    if (usual.holds(at.x[j]) || at.curvature(j, j) > 1e-4) {
+      information[e] = profile_curvature(at, j);
+      continue;
+    }
     at.x[j] = at.x[j] > usual.high ? bounds.high : bounds.low;
     on_bound = true;
   }
   selection = {at.x.head(smooths_).array().exp(), std::vector<Matrix>(options_.random.size()),
-               -at.value, at.dispersion};
+               -at.value, at.dispersion, information};
   for (const RandomTerm& term : terms_) {
     const auto snapped = [](double v) { return v > 1e4 * kLeastVariance ? v : 0; };
     selection.covariances[term.term] =

@@ -25,6 +25,8 @@ struct Selection {
   std::vector<Matrix> covariances;  // relative to the dispersion; empty for an absorbed term
   double criterion = kNaN;          // the log of the marginal or restricted likelihood
   double dispersion = 1;
+  Vector extra_information =
+      {};  // the criterion's curvature, with the other unknowns at their best
 };
 
 // The objective's penalty must be this one. It leaves the point near the minimum under the chosen

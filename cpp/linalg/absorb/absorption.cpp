@@ -339,7 +339,7 @@ Quads Absorption::solve(const Quads& b, Quads& x, double tolerance, const Quad& 
     check_interrupt();
     reconsider();
   }
-  if (rest > 0 && !direct_) return x = Quads::Constant(4, rest, kNaN);
+  if (rest > 0 && !insist()) return x = Quads::Constant(4, rest, kNaN);
   if (rest > 0) x = cholesky_->solve(b);
   return Quads::Zero(4, rest);
 }

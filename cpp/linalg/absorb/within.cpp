@@ -1,5 +1,7 @@
 #include "linalg/absorb/within.hpp"
 
+#include <ranges>
+
 namespace likely {
 namespace {
 
@@ -142,14 +144,20 @@ Matrix Within::sum_rows() {
           whole.setZero();
           continue;
         }
-        // Differences from the level's first row are exact where the column hardly varies.
+        // Differences from the heaviest row are exact where the rows that count hardly vary.
+        Index heaviest = start;
+        for (double most = 0; const Index i : std::views::iota(start, stop)) {
+          heaviest = std::abs(w[i]) > most ? i : heaviest;
+          most = std::max(most, std::abs(w[i]));
+        }
+        const auto base = row(heaviest);
         mean.setZero();
-        for (Index i = start + 1; i < stop; ++i) mean += w[i] * (row(i) - row(start));
+        for (Index i = start; i < stop; ++i) mean += w[i] * (row(i) - base);
         mean *= share;
-        whole = row(start) + mean;
+        whole = base + mean;
         squared_means += absorption_.totals[l] * whole.cwiseAbs2();
         for (Index i = start; i < stop; ++i) {
-          centred = row(i) - row(start) - mean;
+          centred = row(i) - base - mean;
           weighted = w[i] * centred;
           for (Index k = 0; k < dense; k += 4) {
             for (Index j = k; j < dense; ++j)
@@ -161,7 +169,7 @@ Matrix Within::sum_rows() {
         }
         if (!has_coded) continue;
         for (Index i = start; i < stop; ++i) {
-          Values::Map(remainder.data(), dense) = row(i) - row(start) - mean;
+          Values::Map(remainder.data(), dense) = row(i) - base - mean;
           add_coded(i, remainder.data());
         }
         centre_coded(share);

@@ -32,7 +32,6 @@ def smooth_density(
 
     Args:
         x: The sample.
-        x: The sample.
         df: The number of basis functions besides the constant. By default a spline is penalised,
             with its smoothness chosen by REML, and BIC chooses the degree of a polynomial.
         basis: "spline", natural and cubic; or "poly", whose degree 2 is the normal distribution.
@@ -41,20 +40,12 @@ def smooth_density(
             lies as far beyond the data as the last two values are apart, but does not cross 0.
 
     Returns:
-        A distribution.
+        A `SmoothDensity`, which is a distribution.
 
     Examples:
         >>> density = lk.smooth_density(np.minimum(lk.Normal().ppf(np.arange(1, 1000) / 1000), 1))
         >>> round(float(density.cdf(0)), 2), round(density.atoms[1], 2)
         (0.5, 0.16)
-
-    Returns:
-        A `SmoothDensity`, which is a distribution.
-
-    Examples:
-        >>> density = lk.smooth_density(lk.Normal(10, 2).sample(2000, rng=0))
-        >>> round(float(density.median()))
-        10
     """
     check_basis(df, basis)
     batch = as_batch(x, weights)

@@ -100,7 +100,7 @@ class Maximum(NamedTuple):
     null_deviance: float
     log_determinant: float
     parameters: list[float]
-    #: Of each extra parameter, with the means held.
+    #: Of each extra parameter, with the means held; or that of the criterion which chose it.
     extra_information: list[float]
     rows: float
     nobs: float

@@ -163,10 +163,8 @@ class MixedFit(SmoothsFit, RandomEffectsFit, GLMFit):
         return super().infinite if self._whole is self else self._whole.infinite
 
     @property
-    def theta_se(self) -> float | None:
-        """The standard error of an estimated `theta`; NaN if it was chosen with variances."""
-        is_known = self._maximum.extra_information or not self._family.estimates_theta
-        return super().theta_se if is_known else math.nan
+    def _extra_se(self) -> float:
+        return super()._extra_se if self._has_joint_extra else self._marginal_extra_se
 
     @property
     def _has_joint_extra(self) -> bool:

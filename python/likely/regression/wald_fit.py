@@ -140,12 +140,16 @@ class WaldFit(TermFit):
     def theta_se(self) -> float | None:
         """The standard error of an estimated `theta`, as in R.
 
-        With `zero=` or `hurdle=` nothing is held, and otherwise the means are.
+        A plain fit holds the means. With `zero=`, `hurdle=`, smooths or random effects, nothing is
+        held.
         """
         if not self._family.estimates_theta:
             return None
-        if self._family.zeros:
-            return self._extra_se
+        return self._extra_se if self._family.zeros else self._marginal_extra_se
+
+    @property
+    def _marginal_extra_se(self) -> float:
+        """From the extra parameter's own information."""
         [information] = self._maximum.extra_information
         return self._family.shape / math.sqrt(information) if information > 0 else math.nan
 

@@ -1,7 +1,8 @@
 """What a function of the formula language is made of, and the nodes that call one."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -37,13 +38,15 @@ class Node:
     def children(self) -> tuple["Node", ...]:
         return (*self.arguments, *(node for _, node in self.keywords))
 
-    def walk(self) -> Iterator["Node"]:
-        """Every node, each after those that it uses."""
-        for child in self.children:
-            yield from child.walk()
-        yield self
+    @cached_property
+    def _below(self) -> tuple["Node", ...]:
+        return tuple(node for child in self.children for node in child.walk())
 
-    @property
+    def walk(self) -> tuple["Node", ...]:
+        """Every node, each after those that it uses."""
+        return (*self._below, self)
+
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(node.head for node in self.walk() if node.kind == "column"))
 

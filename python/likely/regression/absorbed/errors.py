@@ -112,7 +112,9 @@ class Errors:
     Attributes:
         project: Makes the projection. It raises if that needs rows and there are none.
         inverse: The unscaled covariance of the coefficients in the basis.
-        sandwich: For a robust fit, that of some directions times the inverse information.
+        extra: Of a parameter that is estimated with them, its column of the joint covariance, and
+            what gives its information with the effects.
+        sandwich: For a robust fit, that of the scores of some directions.
     """
 
     project: Callable[[], Projection]
@@ -120,14 +122,18 @@ class Errors:
     inverse: Floats
     dispersion: float
     rows: float
-    sandwich: Callable[[Floats], Floats] | None = None
+    extra: tuple[Floats, Callable[[], Floats]] | None = None
+    sandwich: Callable[..., Floats] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """Workers need the projection only if it is already in use, and can take only a table."""
         known = vars(self).get("projection")
-        own = {"projection": known} if isinstance(known, OneFactor) else {}
+        own: dict[str, Any] = {"projection": known} if isinstance(known, OneFactor) else {}
         sandwich = self.sandwich and _stays_home
-        return vars(replace(self, project=_stays_home, sandwich=sandwich)) | own
+        if own and self.extra:
+            own["pull"] = self.pull
+        extra = self.extra and (self.extra[0], _stays_home)
+        return vars(replace(self, project=_stays_home, extra=extra, sandwich=sandwich)) | own
 
     @cached_property
     def projection(self) -> Projection:
@@ -139,20 +145,44 @@ class Errors:
         columns = core.glm.Basis(*self.basis).to_centred(np.eye(len(self.inverse)))
         return np.asfortranarray(with_effects(self.projection, columns))
 
+    @cached_property
+    def pull(self) -> Floats | None:
+        """How far the effects fall as the extra parameter rises."""
+        if self.extra is None:
+            return None
+        return np.pad(self.projection.solve(self.extra[1]()), [(len(self.inverse), 0), (0, 0)])
+
+    @property
+    def _joint(self) -> tuple[Floats, Floats]:
+        """The remainders and their covariance, with the extra parameter as one more column."""
+        if self.extra is None or self.pull is None:
+            return self.remainders, self.inverse
+        border = self.extra[0]
+        inverse = np.hstack([np.vstack([self.inverse, border[:-1].T]), border])
+        return np.hstack([self.remainders, -self.pull]), inverse
+
     def of_gradients(self, gradients: Floats) -> Floats:
         """The covariance of functions whose gradients run over the basis and the effects."""
-        p = len(self.inverse)
-        reduced = gradients[:, :p] + gradients[:, p:] @ self.remainders[p:]
-        effects = self.projection.solve(gradients[:, p:].T)
+        p, (remainders, inverse) = len(self.inverse), self._joint
+        reduced = gradients[:, p:] @ remainders[p:]
+        reduced[:, :p] += gradients[:, :p]
+        effects, shares = self.projection.solve(gradients[:, p:].T), inverse @ reduced.T
         if self.sandwich is None:
-            found = reduced @ self.inverse @ reduced.T + gradients[:, p:] @ effects
+            found = reduced @ shares + gradients[:, p:] @ effects
             return np.asarray(self.dispersion * (found + found.T) / 2)
-        directions = self.remainders @ (self.inverse @ reduced.T)
+        directions = self.remainders @ shares[:p]
         directions[p:] += effects
-        return self.sandwich(directions)
+        extra = None if self.extra is None else shares[p]
+        return self.sandwich(directions=directions, extra=extra, pull=self.pull)
 
     def of_rows(self, batch: Batch, unscaled: bool) -> Floats:
         """The variance of each row's predictor. It means nothing where that is not identified."""
+        if unscaled and self.extra is not None:
+            # Leverages hold the extra parameter.
+            cross, variance = self.extra[0][:-1], self.extra[0][-1]
+            own = replace(self, inverse=self.inverse - cross @ cross.T / variance, extra=None)
+            vars(own).update(projection=self.projection, remainders=self.remainders)
+            return own.of_rows(batch, True)
         firsts, places = firsts_of(batch.model), places_of(batch)
         known = (places < firsts[-1]).all(axis=0)
         known &= True if batch.keep is None else batch.keep
@@ -161,12 +191,13 @@ class Errors:
         if is_robust or firsts[-1] - firsts[1] > MOST_INVERTED:
             own = self if is_robust else replace(self, sandwich=None)
             own = replace(own, dispersion=1.0 if unscaled else own.dispersion)
-            vars(own).update(projection=self.projection, remainders=self.remainders)
+            vars(own).update(projection=self.projection, remainders=self.remainders, pull=self.pull)
             found[known] = own._one_by_one(batch, np.flatnonzero(known), places)
             # A multiway sandwich may be negative.
             return np.where(found >= 0, found, np.nan)
-        for run, columns in _runs(batch, self.remainders, known):
-            found[run] = np.einsum("ij,ij->i", columns @ self.inverse, columns)
+        remainders, inverse = self._joint
+        for run, columns in _runs(batch, remainders, known):
+            found[run] = np.einsum("ij,ij->i", columns @ inverse, columns)
         found[known] += self.projection.variances(places[:, known])
         found[~known] = np.nan
         return found if unscaled else found * self.dispersion

@@ -50,12 +50,22 @@ class WithAbsorbed(GroupsFit, WaldFit):
 
     @cached_property
     def _errors(self) -> Errors:
-        maximum, sandwich = self._maximum, None
-        if self._is_robust:
-            sandwich = partial(_sandwich, self._sandwich_of, self._plain_scores)
-        made = partial(_projection, self._rows, self._family, maximum, self._settings)
+        errors = replace(self._unscaled_errors, dispersion=self.dispersion)
+        if not self._is_robust:
+            return errors
+        # Sandwiches of the effects need no leverages but the model's own.
+        predictor = self._absorbed_predictor(self._unscaled_errors.of_rows)
+        scores = AbsorbedScores(predictor, self._maximum.separating)
+        return replace(errors, sandwich=partial(_sandwich, self._sandwich_of, scores))
+
+    @property
+    def _unscaled_errors(self) -> Errors:
+        maximum, extra = self._maximum, None
+        own = self._rows, self._family, maximum, self._settings
+        if self._has_joint_extra:
+            extra = maximum.inverse_border, partial(_with_extra, *own)
         parts = maximum.basis.parts()
-        return Errors(made, parts, maximum.inverse, self.dispersion, maximum.rows, sandwich)
+        return Errors(partial(_projection, *own), parts, maximum.inverse, 1.0, maximum.rows, extra)
 
     def _predictor(self) -> Predictor:
         return self._absorbed_predictor(self._errors.of_rows)
@@ -67,30 +77,9 @@ class WithAbsorbed(GroupsFit, WaldFit):
             *members, effects=own.effects, absorbed=own, coefficients=plain, variances=variances
         )
 
-    @property
-    def _plain_scores(self) -> AbsorbedScores:
-        """For sandwiches of the effects, which need no leverages but the model's own."""
-        maximum = self._maximum
-        made = partial(_projection, self._rows, self._family, maximum, self._settings)
-        errors = Errors(made, maximum.basis.parts(), maximum.inverse, 1.0, maximum.rows)
-        return AbsorbedScores(self._absorbed_predictor(errors.of_rows), maximum.separating)
-
     def _own_scores(self, plain: RowScores) -> RowScores:
-        own = AbsorbedScores(**vars(plain), directions=self._errors.remainders)
-        if plain.extra is None:
-            return own
-        maximum, p = self._maximum, len(self._maximum.coef)
-        parts = (
-            self._family.native,
-            maximum.basis,
-            "basis",
-            maximum.basis.from_centred(maximum.coef),
-        )
-        request = core.glm.Request(
-            *parts, "expected", maximum.separating, extras=True, effects=maximum.effects
-        )
-        pull = self._errors.projection.solve(self._data.sums(request).border[p:-1])
-        return replace(own, pull=np.pad(pull, [(p, 0), (0, 0)]))
+        errors = self._errors
+        return AbsorbedScores(**vars(plain), directions=errors.remainders, pull=errors.pull)
 
     def _clustered_rank(self, ways: Sequence[Any]) -> int:
         nested, counts = nested_factors(self._data, ways), [g.count for g in self._model.groups]
@@ -190,6 +179,8 @@ class WithAbsorbed(GroupsFit, WaldFit):
             own = self._errors.projection
             assert isinstance(own, OneFactor)
             state["settings"] = state["settings"] | {"projection": own._asdict()}
+            if self._errors.extra:
+                state["settings"]["with_extra"] = self._errors.extra[1]()
         return state
 
 
@@ -204,8 +195,19 @@ def _projection(rows: Any, family: Family, maximum: Maximum, settings: Any) -> P
     )
 
 
-def _sandwich(sandwich_of: Any, scores: AbsorbedScores, directions: Floats) -> Floats:
-    return np.asarray(sandwich_of(replace(scores, directions=directions)))
+def _with_extra(rows: Any, family: Family, maximum: Maximum, settings: Any) -> Floats:
+    """The information of each effect with the extra parameter."""
+    if rows is None:
+        return np.asarray(settings["with_extra"])
+    parts = family.native, maximum.basis, "basis", maximum.basis.from_centred(maximum.coef)
+    request = core.glm.Request(
+        *parts, "expected", maximum.separating, extras=True, effects=maximum.effects
+    )
+    return np.array(rows.sums(request).border[len(maximum.coef) : -1])
+
+
+def _sandwich(sandwich_of: Any, scores: AbsorbedScores, **parts: Any) -> Floats:
+    return np.asarray(sandwich_of(replace(scores, **parts)))
 
 
 class AbsorbedFit(WithAbsorbed, GLMFit):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from likely._types import Flags, Floats
+from likely._types import Array, Flags, Floats
 from likely.data.design.model import Batch
 from likely.regression.absorbed.projection import (
     Projection,
@@ -29,11 +29,13 @@ from likely.regression.maximum import Maximum, Problem
 NOISE = 1e-7
 
 
-def end_signs(batch: Batch, family: Family) -> Floats:
+def end_signs(batch: Batch, family: Family) -> Array:
     """The sign of the infinite predictor that fits each row exactly, or 0."""
     y, native = batch.columns["y"], family.native
-    ones = y == batch.columns.get("trials", 1)
-    return np.where(y == 0, float(native.towards_zero), native.towards_one * ones)
+    signs = (y == 0) * np.int8(native.towards_zero)
+    if native.towards_one:
+        signs += (y == batch.columns.get("trials", 1)) & (y != 0)
+    return np.asarray(signs)
 
 
 def agreed_limits(values: Floats) -> Floats:
@@ -140,7 +142,7 @@ def _members(
             for group, first in zip(part.groups, firsts, strict=False)
         )
         both = sparse.hstack([sparse.csr_array(own), sum(shifts[each] for each in places)])
-        return [sparse.diags_array(end_signs(batch, family)[rows]) @ both]
+        return [sparse.diags_array(1.0 * end_signs(batch, family)[rows]) @ both]
 
     facets = sparse.vstack(problem.rows.reduce(margins), format="csr")
     facets.eliminate_zeros()

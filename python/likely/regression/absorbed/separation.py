@@ -1,11 +1,12 @@
 """Maximises a likelihood with absorbed effects, whose supremum may lie at infinity.
 
-Levels whose responses are all 0 or all 1 are set aside without fitting. Any other separation
-(Correia, Guimarães and Zylkin 2021) shows as a direction in which the solver keeps moving. Least
-squares takes out of it whatever moves the other rows. If it still fits its own rows ever better,
-it proves that they are separated.
+What the effects of one or two factors separate by themselves is set aside without fitting. Any
+other separation (Correia, Guimarães and Zylkin 2021) shows as a direction in which the solver keeps
+moving. Least squares takes out of it whatever moves the other rows. If it still fits its own rows
+ever better, it proves that they are separated.
 """
 
+import itertools
 import operator
 from collections.abc import Callable
 
@@ -25,15 +26,20 @@ _FOUND = ("converged", "boundary")
 _LARGEST = 1e200
 # Larger counts tell enough for the core to start by regressing their logs.
 _SMALL_COUNT = 2
+_LEFT_OUT = 2
 
 
 def maximise_absorbed(problem: Problem) -> Maximum:
     ray = _constant_levels(problem, None)
-    separating, last = _joined(ray, _one_way_links(problem)), _start(problem)
+    separating = _joined(ray, _one_way_links(problem, ray))
+    last = start = _start(problem)
     while True:
         maximum = problem.solve(last, separating)
         if maximum.status != "diverging":
             break
+        if (wider := _closed(problem, separating)) is not separating:
+            separating = wider
+            continue
         proof, last = _proof(problem, separating, maximum.divergence), _whole(maximum)
         if proof is None:
             maximum = problem.solve(last, separating, separation_ruled_out=True)
@@ -44,8 +50,10 @@ def maximise_absorbed(problem: Problem) -> Maximum:
             proof = _proof(problem, separating, _whole(maximum), 60) if proof is None else proof
             if proof is None:
                 break
-        separating = _joined(separating, proof)
-        separating = _joined(separating, _constant_levels(problem, separating))
+        separating = _closed(problem, _joined(separating, proof))
+        # A column that separates is aliased in the rows that remain. It is then held at 0, which
+        # would leave the effects that made up for it far off.
+        last = start if proof[: len(maximum.coef)].any() else last
     if maximum.status not in _FOUND or maximum.absorbed is None:
         return maximum
     maximum = maximum._replace(separating=separating)
@@ -126,43 +134,37 @@ def _constant_levels(problem: Problem, separating: Floats | None) -> Floats | No
     return found if found.any() else None
 
 
-def _one_way_links(problem: Problem) -> Floats | None:
-    """A direction for zeros that are the only links between sets of the two largest factors.
-
-    Such a row goes to its limit if its first level's set sinks below its second's, which other
-    zeros prevent only if they lead back again. Sparse panels of counts often have a few.
-    """
+def _one_way_links(
+    problem: Problem, separating: Floats | None, pair: tuple[int, ...] = (0, 1)
+) -> Floats | None:
+    """A direction for the remaining rows that the effects of two factors separate by themselves."""
     rows, native = problem.rows, problem.family.native
-    if not native.towards_zero or native.towards_one or len(rows.model.groups) < 2:
+    if not (native.towards_zero or native.towards_one) or len(rows.model.groups) < 2:
         return None
     assert isinstance(rows, MemoryRows)
-    batch, (first, second) = rows.batch, rows.batch.groups[:2]
-    used, positive = fitted_rows(batch, problem.family, None), batch.columns["y"] != 0
-    keep = (used & positive).view(np.uint8)
-    [(_, _, labels)] = core.absorbed.connected_sets(
-        core.glm.Rows(batch.count, False, [], {}, keep, False, [first, second])
-    )
-    if (count := labels.max() + 1) < 2:
+    batch, firsts = rows.batch, np.add(firsts_of(rows.model), rows.batch.rows.columns)
+    ways = end_signs(batch, problem.family)
+    ways[~fitted_rows(batch, problem.family, separating)] = _LEFT_OUT
+    heights = core.absorbed.separating_heights(batch.rows, ways, pair[0], pair[1])
+    if not heights.any():
         return None
-    zeros = np.flatnonzero(used & ~positive)
-    sources, targets = labels[first.codes[zeros]], labels[first.levels :][second.codes[zeros]]
-    links = (sources != targets) & (sources >= 0) & (targets >= 0)
-    if not links.any():
-        return None
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    found, (f, g), front = np.zeros((firsts[-1], 1)), pair, batch.groups[pair[0]].levels
+    found[firsts[f] : firsts[f + 1], 0] = heights[:front]
+    found[firsts[g] : firsts[g + 1], 0] = -heights[front:]
+    return found
 
-    sources, targets = sources[links], targets[links]
-    graph = coo_array((np.ones(len(sources)), (sources, targets)), (count, count))
-    # Strong components are numbered as they are finished, which is an order that the links keep.
-    heights = connected_components(graph, connection="strong")[1]
-    drops = heights[sources] - heights[targets]
-    if not drops.any() or drops.min() < 0:
-        return None
-    own = np.where(labels < 0, 0, native.towards_zero * heights[labels])
-    own[first.levels :] *= -1
-    p, size = batch.rows.columns, firsts_of(rows.model)[-1]
-    return np.pad(own.astype(float), (p, size - len(own)))[:, None]
+
+def _closed(problem: Problem, separating: Floats | None) -> Floats | None:
+    """With all that one or two factors separate among the rows that remain."""
+    factors = len(problem.rows.model.groups)
+    if factors == 1:
+        return _joined(separating, _constant_levels(problem, separating))
+    while True:
+        before = separating
+        for pair in itertools.combinations(range(factors), 2):
+            separating = _joined(separating, _one_way_links(problem, separating, pair))
+        if separating is before or factors == 2:
+            return separating
 
 
 def _proof(

@@ -43,7 +43,7 @@ std::atomic<int> limit = 1;
 std::atomic<Clock::rep> shared_ticks = 0;
 void (*interrupt_hook)() = nullptr;
 thread_local const Job* current_job = nullptr;
-thread_local bool is_helper = false;
+thread_local bool is_helper = false, is_alone = false;
 thread_local Clock::time_point last_poll;
 
 void Job::work(int worker) {
@@ -155,7 +155,8 @@ Pool* pool = [] {
 }  // namespace
 
 void set_thread_limit(int value) { limit = value; }
-int thread_limit() { return limit; }
+int thread_limit() { return is_alone ? 1 : limit.load(); }
+void work_alone() { is_alone = true; }
 double shared_seconds() {
   return std::chrono::duration<double>(Clock::duration(shared_ticks.load())).count();
 }

@@ -16,6 +16,8 @@ namespace likely {
 
 void set_thread_limit(int limit);
 int thread_limit();
+// Makes the limit 1 on this thread, for one of several that a caller already keeps busy.
+void work_alone();
 
 // The hook throws if the user has asked to stop. It only ever runs on a caller's own thread.
 void set_interrupt_hook(void (*hook)());

@@ -31,6 +31,7 @@ PYBIND11_MODULE(LIKELY_MODULE, module) {
   set_interrupt_hook(raise_pending_signal);
   module.def("set_thread_limit", set_thread_limit);
   module.def("thread_limit", thread_limit);
+  module.def("work_alone", work_alone);
   module.def("shared_seconds", shared_seconds);
   for (const auto& [name, bind] : submodules()) {
     py::module_ submodule = module.def_submodule(name);

@@ -91,10 +91,13 @@ constexpr int kWide = kRegisters == 32 ? 6 : 3;
 constexpr int kUnroll = 4;
 
 template <int Tall, int Wide>
-void add_cell(const double* tall, const double* wide, Index step, Index rows, double* cell) {
+void add_cell(const double* tall, const double* wide, Index step, Index rows, double* cell,
+              Ahead& shared) {
+  Ahead ahead = shared;
   constexpr int kSums = round_up(Wide * kTall, kLanes);
   Pack sums[kSums] = {};
   for (Index i = 0; i < rows; i += kLanes) {
+    ahead.fetch();
     Pack right[Wide];
     for (int b = 0; b < Wide; ++b) right[b] = load(wide + b * step + i);
     for (int a = 0; a < Tall; ++a) {
@@ -102,6 +105,7 @@ void add_cell(const double* tall, const double* wide, Index step, Index rows, do
       for (int b = 0; b < Wide; ++b) sums[b * kTall + a] += left * right[b];
     }
   }
+  shared = ahead;
 #pragma GCC unroll 12
   for (int k = 0; k < kSums; k += kLanes) store(cell + k, load(cell + k) + fold(sums + k));
 }
@@ -167,7 +171,7 @@ Index gram_index(Index i, Index j) {
 
 Index gram_size(Index columns) { return gram_index(round_up(columns, kTall), 0); }
 
-void add_gram(const Columns& x, const double* w, double* scratch, double* gram) {
+void add_gram(const Columns& x, const double* w, double* scratch, double* gram, Ahead ahead) {
   // Each run of columns meets all the strips in the scratch while it is in the nearest cache.
   for (Index first = 0; first < x.count; first += kScratchColumns) {
     if (first > 0 && first % 256 == 0) check_interrupt();
@@ -185,7 +189,7 @@ void add_gram(const Columns& x, const double* w, double* scratch, double* gram) 
         if (width <= 0) continue;
         const Cell* cells = last - i > 2 ? kCells<kTall> : kCells<2>;
         cells[(width - 1) / (kWide / 3)](scratch + (i - first) * x.step, x[j], x.step, x.rows,
-                                         gram + gram_index(i, j));
+                                         gram + gram_index(i, j), ahead);
       }
     }
   }

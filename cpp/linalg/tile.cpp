@@ -241,7 +241,8 @@ void Tile::look_ahead(RowRange rows) {
   };
   for (const Panel& panel : layout_.design.panels) ask(panel.values);
   for (const WrittenCurve& curve : layout_.curves) ask(curve.term.margins[0].x);
-  ahead_ = Ahead(runs_);
+  // A wide Gram matrix takes long enough to hide all the fetching, which a copy would wait for.
+  (expects_grams_ && layout_.raw >= 16 ? during_gram_ : ahead_) = Ahead(runs_);
 }
 
 void Tile::load(RowRange rows, std::span<const Index> skipped) {
@@ -338,7 +339,7 @@ void Tile::add_squares(const double* w, double* out) const {
 }
 
 void Tile::add_gram(const double* w, double* gram) const {
-  dense::add_gram(x_, w, scratch_, gram);
+  dense::add_gram(x_, w, scratch_, gram, std::exchange(during_gram_, {}));
   if (!scattered_) return;
   dense::weighted_rows(x_, w, by_row_);
   scattered_->add_cross(by_row_, x_.count, gram + layout_.cross_start);

@@ -69,6 +69,8 @@ class Tile {
   void add_product_compensated(const double* combination, double* out) const;
   void add_transposed(const double* r, double* out) const;
   void add_squares(const double* w, double* out) const;
+  // Says that `add_gram` will follow each `load`.
+  void expect_grams() { expects_grams_ = true; }
   void add_gram(const double* w, double* gram) const;
   // out[i] = x[i]' A x[i]
   void quadratic(const std::vector<double>& form, double* out) const;
@@ -95,8 +97,9 @@ class Tile {
   mutable std::vector<Entry> entries_;
   RowRange rows_;
   bool copied_ = true;
+  bool expects_grams_ = false;
   std::vector<Ahead::Run> runs_;
-  mutable Ahead ahead_;
+  mutable Ahead ahead_, during_gram_;
 };
 
 }  // namespace likely

@@ -34,9 +34,7 @@ struct Child {
   }
 };
 
-Index leaf_size_for(Index wanted, Index dims) {
-  return wanted > 0 ? wanted : dims <= 16 ? 56 : 128;
-}
+Index leaf_size_for(Index wanted, Index dims) { return wanted > 0 ? wanted : dims <= 5 ? 56 : 128; }
 
 // A node costs the same with few children as with eight, so its leaves may as well be small.
 Index smallest_split(Index leaf_size) { return std::max<Index>(1, leaf_size / 2); }

@@ -35,6 +35,7 @@ class Exhaustive {
     std::vector<Screen::Query> all;
     for (Index i = 0; i < std::ssize(deferred_); ++i) {
       collectors_[i].reset(batch_.wanted(), deferred_[i].limit);
+      limits_.push_back(deferred_[i].limit);
       all.push_back({i, batch_.queries.point(deferred_[i].query), 0,
                      candidates_.empty() ? nullptr : &candidates_[i]});
     }
@@ -57,12 +58,11 @@ class Exhaustive {
     for (; points != 0; points >>= kBlock, ++block) {
       if (points & 0xff) exact.scan(block, 1, points & 0xff);
     }
-    return collectors_[i].limit();
+    return limits_[i] = collectors_[i].limit();
   }
 
   double limit_of(Index i) const {
-    return std::min(collectors_[i].limit(),
-                    candidates_.empty() ? kInfinity : candidates_[i].limit());
+    return std::min(limits_[i], candidates_.empty() ? kInfinity : candidates_[i].limit());
   }
 
   // In the order of the points, so that each is read from memory once.
@@ -79,7 +79,7 @@ class Exhaustive {
     }
   }
 
-  void visit(const Node& node, const std::vector<Screen::Query>& queries) {
+  void visit(const Node& node, std::span<const Screen::Query> queries) {
     const Buffer<double> to_boxes(std::ssize(queries) * kBlock);
     double remoteness[kBlock] = {};
     for (Index q = 0; q < std::ssize(queries); ++q) {
@@ -88,7 +88,7 @@ class Exhaustive {
       std::memcpy(&to_boxes[q * kBlock], packs, sizeof packs);
       for (int c = 0; c < kBlock; ++c) remoteness[c] += to_boxes[q * kBlock + c];
     }
-    std::vector<Screen::Query> near;
+    const Buffer<Screen::Query> room(std::ssize(queries));
     for (unsigned open = (1u << node.children) - 1; open != 0;) {
       // Near children first, because they tighten the limits most.
       int c = std::countr_zero(open);
@@ -96,26 +96,33 @@ class Exhaustive {
         if (open >> other & 1 && remoteness[other] < remoteness[c]) c = other;
       }
       open &= ~(1u << c);
-      near.clear();
+      Index count = 0;
+      // Without a branch, which would be as often taken as not.
       for (Index q = 0; q < std::ssize(queries); ++q) {
-        const double limit = limit_of(queries[q].id);
-        if (to_boxes[q * kBlock + c] > metric_.reach(limit)) continue;
-        near.push_back({queries[q].id, queries[q].point, limit, queries[q].candidates});
+        Screen::Query& query = room[count] = queries[q];
+        query.limit = limit_of(query.id);
+        count += !(to_boxes[q * kBlock + c] > metric_.reach(query.limit));
       }
+      const std::span<const Screen::Query> near(room.data(), count);
       if (near.empty()) continue;
       check_interrupt();
       const Index begin = node.edge[c], end = node.edge[c + 1];
       if (holds_regions(node, c)) {
         visit(*node.child[c], near);
       } else if (holds_copies(batch_.tree, node, c)) {
-        for (const auto& query : near) descent(query.id).scan_copies(begin, end);
+        for (const auto& query : near) {
+          descent(query.id).scan_copies(begin, end);
+          limits_[query.id] = collectors_[query.id].limit();
+        }
       } else if (batch_.tree.sketch() && std::ssize(near) < kMinBatch) {
         for (const auto& query : near) read_sketch(query, begin, end);
       } else if (node.child[c] && std::ssize(near) < kMinBatch && batch_.tree.codes().empty() &&
                  batch_.request.route != Route::exhaustive) {
         VisitBudget* endless = nullptr;
-        for (const auto& query : near)
+        for (const auto& query : near) {
           descent(query.id).search(*node.child[c], PTRDIFF_MAX, endless);
+          limits_[query.id] = collectors_[query.id].limit();
+        }
       } else {
         if (!screen_) screen_.emplace(batch_.tree);
         screen_->run(node, c, near, [this](auto... hit) { return verify(hit...); });
@@ -136,6 +143,7 @@ class Exhaustive {
   const Metric& metric_;
   const std::vector<Deferred>& deferred_;
   std::vector<Collector> collectors_;
+  std::vector<double> limits_;  // those of the collectors, which lie too far apart for the cache
   std::vector<Candidates> candidates_;
   std::optional<Screen> screen_;
 };

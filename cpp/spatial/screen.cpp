@@ -112,6 +112,8 @@ void Screen::load_panel(Index first_block, Codes* codes) {
   };
   for (Index j = 0; j < dims_; ++j) {
     for (int p = 0; p < packs; ++p) {
+      // The next panel arrives while the queries meet this one.
+      __builtin_prefetch(from[p] + j * kBlock + kPanel * (dims_ + 1), 0, 2);
       const Pack x = (load(from[p] + j * kBlock) - centre_[j]) * unit_;
       sizes[p] += N == Norm::two ? x * x : abs(x);
       put(j, p, x);

@@ -144,7 +144,7 @@ void KDTree::search(Cloud queries, const Request& request, const Sink& sink) con
   // The answers are exact however the queries are cut, so pieces may follow the number of threads.
   const bool light = count * std::min(cloud_.size(), 32 * dims * dims + batch.wanted()) < (1 << 13);
   const Index workers = light ? 1 : request.workers;
-  const Index longest = std::clamp<Index>((1 << 17) / dims, 240, dims < 20 ? 720 : 1440);
+  const Index longest = std::clamp<Index>((1 << 17) / dims, 240, 1440);
   const Index length = ceil_div(count, round_up(ceil_div(count, longest), workers));
   with_metric(p_, cloud_, batch.queries, [&]<class Metric>(const Metric& metric) {
     const auto run = [&](Index begin, Index end, int worker) {

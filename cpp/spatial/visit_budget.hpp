@@ -32,7 +32,7 @@ class VisitBudget {
         // Enough to find k near points, whose distance then prunes the exhaustive search.
         seed_(route_ == Route::exhaustive
                   ? 0
-                  : (lone(batch, queries) || dims_ >= 32 ? 8 : 32) + batch.request.k / 2),
+                  : (lone(batch, queries) || dims_ >= 32 ? 8 : 20) + batch.request.k / 2),
         // A lone query has no others to learn from, so it leaves a tree that has ruled little out.
         most_in_reach_(batch.tree.cloud().size() * (lone(batch, queries) ? 0.75 : 1)),
         usual_(seed_) {

@@ -33,7 +33,9 @@ class Summer {
         slots_(plan.layout.slots()),
         first_extra_(k_ * slots_ + plan.effects),
         block_(plan),
-        terms_(*block_.terms) {}
+        terms_(*block_.terms) {
+    if (request_.weighting != Weighting::none && !row_weights) block_.tile.expect_grams();
+  }
 
   Sums operator()(Index piece) {
     Sums sums;

@@ -103,7 +103,8 @@ Weighting Newton::prepare(const Point& point, Step& step, const Goal& goal) {
   } else if (last_.decrement > 0) {
     solver.rate = std::sqrt(step.decrement / last_.decrement);
     if (last_.weighting != Weighting::none && step.length > 1e-7) {
-      solver.rate = 2 * std::max(solver.rate, last_.plain_rate);
+      // The update from the last step takes out most of what its information lacked.
+      solver.rate = std::max(2 * solver.rate, last_.plain_rate / 2);
     }
   }
   last_ = {point.weighting, step.decrement, can_correct(point) ? solver.rate : 0};

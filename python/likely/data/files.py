@@ -1,6 +1,7 @@
 """Parquet files and pyarrow datasets as streams."""
 
 import contextlib
+import itertools
 import os
 import time
 from collections.abc import Hashable, Iterator, Sequence
@@ -23,6 +24,8 @@ from likely.errors import InputError, brief
 
 # In seconds, on the coarsest file systems.
 _CLOCK_TICK = 2.0
+# A thread keeps the results of a whole shard, and an interrupt does not stop it.
+_MOST_SHARD_ROWS = 16 * BATCH_ROWS
 
 
 @contextlib.contextmanager
@@ -63,6 +66,8 @@ class ParquetFiles(Stream):
             raise InputError(f"The folder {path!r} has no files, so the data have no rows.")
         #: For each file, what its columns hold and what they mean.
         self._files: dict[str, tuple[dict[str, Kind], dict[str, ColumnType]]] = {}
+        #: For each file, the rows of its row groups.
+        self._groups: dict[str, list[int]] = {}
         self.rows = 0
         first: Any = None
         for name in self._folders:
@@ -70,6 +75,8 @@ class ParquetFiles(Stream):
                 first = first or file.schema_arrow
                 kinds = {field.name: _stored_kind(field.type) for field in file.schema_arrow}
                 self._files[name] = kinds, schema.of_parquet(file.metadata)
+                groups = map(file.metadata.row_group, range(file.num_row_groups))
+                self._groups[name] = [group.num_rows for group in groups]
                 self.rows += file.metadata.num_rows
         described, keys = schema.pandas_columns(first), self._folders.values()
         self._keys = {
@@ -115,27 +122,55 @@ class ParquetFiles(Stream):
                 first, where = kind, path
 
     def parts(self, columns: Sequence[str]) -> Iterator[Part]:
+        # One thread decodes for less work, and keeps up with two that sum. The first pass only
+        # scans the levels, so there it would be waited for.
+        threaded = core.thread_limit() > (2 if self._passes else 1)
+        return itertools.chain.from_iterable(self._runs(columns, threaded))
+
+    def shards(self, columns: Sequence[str]) -> Sequence[Iterator[Part]]:
+        longest = max(itertools.chain(*self._groups.values()), default=0)
+        return self._runs(columns, False) if longest <= _MOST_SHARD_ROWS else ()
+
+    def _runs(self, columns: Sequence[str], threaded: bool) -> list[Iterator[Part]]:
+        """The row groups of each file, in runs that are long enough to repay opening it."""
         for name in columns:
             if name not in self._checked:
                 self._check(name)
                 self._checked.add(name)
-        # One thread decodes for less work, and keeps up with two that sum. The first pass only
-        # scans the levels, so there it would be waited for.
-        threaded = core.thread_limit() > (2 if self._passes else 1)
-        for number, (path, (kinds, own)) in enumerate(self._files.items()):
-            stored = [name for name in columns if name in kinds]
-            keys = {name: self._keys[name] for name in columns if name not in kinds}
-            types = own | {name: of for name, (_, of) in keys.items() if of}
-            # Text is read as codes, which is how Parquet holds it.
-            text = [name for name in stored if kinds[name] is Kind.TEXT]
-            first, opened = 0, time.time()
-            with _reading(path), self._open(path, text) as file:
-                for batch in file.iter_batches(BATCH_ROWS, columns=stored, use_threads=threaded):
-                    for name, (values, _) in keys.items():
-                        batch = batch.append_column(name, pa.repeat(values[number], len(batch)))
-                    version = self._version(path, first, opened)
-                    yield Part(Frame(batch, types, batch=True), path, first, version)
-                    first += len(batch)
+        runs = []
+        for number, (path, sizes) in enumerate(self._groups.items()):
+            least, starts = max(4 * BATCH_ROWS, sum(sizes) // 64), [0, *itertools.accumulate(sizes)]
+            cuts = [0]
+            for k in range(1, len(sizes)):
+                cuts += [k] * (starts[k] - starts[cuts[-1]] >= min(least, _MOST_SHARD_ROWS))
+            for first, end in zip(cuts, [*cuts[1:], None], strict=True):
+                own = slice(first, end)
+                runs.append(self._read(number, path, own, starts[first], columns, threaded))
+        return runs
+
+    def _read(
+        self,
+        number: int,
+        path: str,
+        groups: slice,
+        first: int,
+        columns: Sequence[str],
+        threads: bool,
+    ) -> Iterator[Part]:
+        kinds, own = self._files[path]
+        stored = [name for name in columns if name in kinds]
+        keys = {name: self._keys[name] for name in columns if name not in kinds}
+        types = own | {name: of for name, (_, of) in keys.items() if of}
+        # Text is read as codes, which is how Parquet holds it.
+        text, opened = [name for name in stored if kinds[name] is Kind.TEXT], time.time()
+        with _reading(path), self._open(path, text) as file:
+            chosen = list(range(file.num_row_groups)[groups])
+            for batch in file.iter_batches(BATCH_ROWS, chosen, stored, use_threads=threads):
+                for name, (values, _) in keys.items():
+                    batch = batch.append_column(name, pa.repeat(values[number], len(batch)))
+                version = self._version(path, first, opened)
+                yield Part(Frame(batch, types, batch=True), path, first, version)
+                first += len(batch)
 
 
 def _keeps_blanks(form: Any) -> bool:

@@ -24,6 +24,8 @@ BATCH_ROWS = 1 << 17
 CHANGED = "The data changed between passes"
 #: The bytes of a result that may be kept in memory, where running its query again would change it.
 MOST_HELD = 1 << 27
+# Each thread that reads holds a batch, and needs the interpreter for about a tenth of its time.
+_MOST_READERS = 8
 
 
 class Part(NamedTuple):
@@ -71,6 +73,10 @@ class Stream:
 
     def parts(self, columns: Sequence[str]) -> Iterator[Part]:
         raise NotImplementedError
+
+    def shards(self, columns: Sequence[str]) -> Sequence[Iterator[Part]]:
+        """The same parts in short runs, if other threads may read those side by side."""
+        return ()
 
     def fix_order(self) -> bool:
         """Makes the rows come in one order if that is possible, and says whether they will."""
@@ -133,20 +139,27 @@ class Stream:
     def _results(self, columns: list[str], work: Callable[[Part], T]) -> Iterator[T]:
         self.progress.rows = self.rows
         self.progress.start_pass()
-        parts = self._counting(self.parts(columns))
-        tasks = (functools.partial(work, part) for part in parts)
-        # A second batch fills the time that the first spends in Python.
-        workers = min(core.thread_limit(), 2)
-        yield from overlapped(tasks, workers) if self.keeps_batches else (task() for task in tasks)
-
-    def _counting(self, parts: Iterator[Part]) -> Iterator[Part]:
         rows = 0
-        for part in parts:
-            if part.frame.rows != 0:
-                yield part
-            rows += part.frame.rows or 0
-            self.progress.advance(part.frame.rows or 0)
+        for count, found in self._by_part(columns, work):
+            rows += count
+            self.progress.advance(count)
+            yield from found
         self._counted(rows)
+
+    def _by_part(
+        self, columns: list[str], work: Callable[[Part], T]
+    ) -> Iterator[tuple[int, list[T]]]:
+        def run(parts: Iterable[Part]) -> tuple[int, list[T]]:
+            found = [(part.frame.rows or 0, work(part)) for part in parts if part.frame.rows != 0]
+            return sum(rows for rows, _ in found), [result for _, result in found]
+
+        threads, shards = core.thread_limit(), self.shards(columns)
+        if len(shards) >= (readers := min(threads, _MOST_READERS)) > 1:
+            tasks = (functools.partial(run, shard) for shard in shards)
+            return overlapped(tasks, readers, alone=readers == threads)
+        tasks = (functools.partial(run, [part]) for part in self.parts(columns))
+        # A second batch fills the time that the first spends in Python.
+        return overlapped(tasks, min(threads, 2)) if self.keeps_batches else (t() for t in tasks)
 
     def _counted(self, rows: int) -> None:
         if self.rows is not None and rows != self.rows:
@@ -166,9 +179,13 @@ def warn_of_order(remedy: str) -> None:
     )
 
 
-def overlapped(tasks: Iterator[Callable[[], T]], workers: int) -> Iterator[T]:
-    """Results in order. Other threads work on the last tasks while the caller makes the next."""
-    pool, running = ThreadPoolExecutor(workers), collections.deque["Future[T]"]()
+def overlapped(tasks: Iterator[Callable[[], T]], workers: int, alone: bool = False) -> Iterator[T]:
+    """Results in order. Other threads work on the last tasks while the caller makes the next.
+
+    Workers that are `alone` take no more threads in the core.
+    """
+    pool = ThreadPoolExecutor(workers, initializer=core.work_alone if alone else None)
+    running = collections.deque["Future[T]"]()
     try:
         for task in tasks:
             running.append(pool.submit(task))

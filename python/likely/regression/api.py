@@ -224,8 +224,9 @@ def glm(
         bool(penalty),
         zeros=hurdle if zero is None else zero,
     ) as prepared:
-        others = {"strata=": strata is not None, "by=": by is not None, "firth=True": firth}
-        check_absorbed(prepared, others | {"penalty=": penalty})
+        if prepared.model.groups:
+            others = {"strata=": strata is not None, "by=": by is not None, "firth=True": firth}
+            check_absorbed(prepared, others | {"penalty=": penalty})
         if by is None:
             return _announce(fit(prepared), call)
         plain = strata is None and not (penalty or penalised_part(prepared.model, prior))

@@ -27,6 +27,7 @@ from likely.regression.rows import MemoryRows, Rows, StreamedRows
 
 # Fits of fewer rows end before a progress bar would appear.
 _WORTH_WATCHING = 5000
+_CLASSES = ("multinomial", "ordinal")
 
 
 def given_roles(**roles: Any) -> dict[str, Any]:
@@ -107,7 +108,7 @@ def _has_columns(design: Any) -> bool:
 
 def _response_of(family: Family) -> Response:
     kind = family.distribution
-    classes = kind in ("multinomial", "ordinal")
+    classes = kind in _CLASSES
     return Response(family.name, kind == "binomial", classes, kind == "ordinal", family.is_linear)
 
 
@@ -206,7 +207,6 @@ def prepare(
         taken = {*filter(None, places.values()), *reserved}
         second = _second(family.zeros, zeros, formula, table, taken)
         named = list(dict.fromkeys([*named, *(second.formula.predictors if formula else ())]))
-    response = _response_of(family)
     own = Roles(places, named, missing == "drop")
     most = MOST_PENALISED if penalised and isinstance(table, Frame) else MOST_COEFFICIENTS
 
@@ -219,7 +219,7 @@ def prepare(
         formula is None
         and not own.drop
         and "trials" not in places
-        and not (response.classes or second)
+        and not (family.distribution in _CLASSES or second)
         and getattr(table.given["y"], "ndim", 0) == 1
     ):
         # A matrix and a numeric response leave nothing to learn.
@@ -227,6 +227,7 @@ def prepare(
             raise InputError(NO_ROWS)
         encoder = MatrixEncoder(table.given["X"].shape[1], bool(intercept), most)
         return Prepared(family, Model(encoder, own), table, 0, None, watcher)
+    response = _response_of(family)
     try:
         model, scan = learn_model(formula, bool(intercept), response, own, table, most, second)
     except BaseException:

@@ -14,16 +14,20 @@
 namespace likely {
 
 // Large pages are several times cheaper to touch first, and to visit at random.
+inline void ask_for_large_pages([[maybe_unused]] void* data, [[maybe_unused]] Index bytes) {
+#if defined(MADV_HUGEPAGE)
+  constexpr std::uintptr_t page = 4096;
+  if (bytes >= (1 << 22)) {
+    const auto start = (reinterpret_cast<std::uintptr_t>(data) + page - 1) & ~(page - 1);
+    madvise(reinterpret_cast<void*>(start), bytes - page, MADV_HUGEPAGE);
+  }
+#endif
+}
+
 template <class T>
 Buffer<T> long_buffer(Index count) {
   Buffer<T> buffer(count);
-#if defined(MADV_HUGEPAGE)
-  constexpr std::uintptr_t page = 4096;
-  if (count * sizeof(T) >= (1 << 22)) {
-    const auto start = (reinterpret_cast<std::uintptr_t>(buffer.data()) + page - 1) & ~(page - 1);
-    madvise(reinterpret_cast<void*>(start), count * sizeof(T) - page, MADV_HUGEPAGE);
-  }
-#endif
+  ask_for_large_pages(buffer.data(), count * sizeof(T));
   return buffer;
 }
 

@@ -43,7 +43,7 @@ MatchedSource matched(const HeldRows& rows, const Partition& partition, const He
   require(rows.y && partition.rows == rows.design.rows && !rows.design.intercept);
   require(rows.groups.empty() && family->predictors() == 1);
   return without_gil([&] {
-    Request request{{.summarise = true, .measure = true, .gauge = true}, family.pointer};
+    Request request{{.summarise = true, .measure = true, .magnitudes = true}, family.pointer};
     request.basis.centre.resize(rows.design.columns);
     const Sums plain = evaluate(rows, request);
     const bool finite = (plain.magnitudes.array() <= kLargestValue).all();

@@ -1,4 +1,7 @@
 // The solvers, and the sources that they read.
+#include <numeric>
+
+#include "base/arrays.hpp"
 #include "bindings/glm_parts.hpp"
 #include "glm/solver/path.hpp"
 #include "linalg/basis.hpp"
@@ -80,8 +83,8 @@ std::optional<PenaltyOptions> penalty_of(py::handle given, const Source& source,
   return own;
 }
 
-// The covariances between two terms, a row for each pair of levels, which leads it as one number.
-// Where a level meets many others they are small, and too many to keep.
+// The covariances between two terms, a row for each pair of levels, which leads it as one number,
+// in rising order. Where a level meets many others they are small, and too many to keep.
 py::list pairs_of(const Shape& shape, const std::vector<Matrix>& covariances) {
   constexpr Index kMostPerLevel = 16;
   py::list tables;
@@ -91,11 +94,18 @@ py::list pairs_of(const Shape& shape, const std::vector<Matrix>& covariances) {
                 second = shape.groups[crossing.second].levels;
     const Matrix& own = covariances[c];
     Matrix table(own.rows() <= kMostPerLevel * (first + second) ? own.rows() : 0, 1 + own.cols());
-    table.rightCols(own.cols()) = own.topRows(table.rows());
-    for (Index l = 0; l < first && table.rows() > 0; ++l) {
-      for (Index pair = crossing.starts[l]; pair < crossing.starts[l + 1]; ++pair)
-        table(pair, 0) = static_cast<double>(l * second + crossing.levels[pair]);
-    }
+    std::vector<Index> order(table.rows());
+    parallel_indices(table.rows() > 0 ? first : 0, 4096, [&](Index l) {
+      const auto begin = order.begin() + crossing.starts[l],
+                 end = order.begin() + crossing.starts[l + 1];
+      std::iota(begin, end, crossing.starts[l]);
+      std::sort(begin, end,
+                [&](Index a, Index b) { return crossing.levels[a] < crossing.levels[b]; });
+      for (Index k = crossing.starts[l]; k < crossing.starts[l + 1]; ++k) {
+        table(k, 0) = static_cast<double>(l * second + crossing.levels[order[k]]);
+        for (Index j = 0; j < own.cols(); ++j) table(k, 1 + j) = own(order[k], j);
+      }
+    });
     tables.append(array_of(std::move(table)));
   }
   return tables;

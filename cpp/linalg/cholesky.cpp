@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/parallel.hpp"
+#include "base/arrays.hpp"
 #include "base/simd.hpp"
 
 namespace likely {
@@ -71,13 +71,14 @@ void invert_columns(const Matrix& lower, const Flags& kept, Index first, Matrix&
   }
 }
 
-template <class Source>
-Matrix by_columns(Index rows, Index cols, Source column) {
+// Calls fill(values, first, count) on runs of a new matrix.
+Matrix by_runs(Index rows, Index cols, auto fill) {
+  constexpr Index kRun = 1 << 17;
   Matrix out(rows, cols);
-  for (Index j = 0; j < cols; ++j) {
-    if (j % 256 == 255) check_interrupt();
-    out.col(j) = column(j);
-  }
+  ask_for_large_pages(out.data(), out.size() * sizeof(double));
+  parallel_for(ceil_div(out.size(), kRun), [&](Index run) {
+    fill(out.data() + run * kRun, run * kRun, std::min(kRun, out.size() - run * kRun));
+  });
   return out;
 }
 
@@ -86,11 +87,13 @@ Matrix by_columns(Index rows, Index cols, Source column) {
 Matrix product(const Matrix& a, const Matrix& b) { return a * b; }
 
 Matrix zeros(Index rows, Index cols) {
-  return by_columns(rows, cols, [&](Index) { return Vector::Zero(rows); });
+  return by_runs(rows, cols, [](double* to, Index, Index count) { std::fill_n(to, count, 0.0); });
 }
 
 Matrix copy_of(const Matrix& a) {
-  return by_columns(a.rows(), a.cols(), [&](Index j) { return a.col(j); });
+  return by_runs(a.rows(), a.cols(), [&](double* to, Index first, Index count) {
+    std::copy_n(a.data() + first, count, to);
+  });
 }
 
 Cholesky::Cholesky(Matrix a, const Flags& wanted, double tolerance)
@@ -118,17 +121,30 @@ Cholesky::Cholesky(Matrix a, const Flags& wanted, double tolerance)
 
 void Cholesky::factor_panel(Index first, Index width, const Vector& floors) {
   const Index size = lower_.rows();
-  for (Index j = first; j < first + width; ++j) {
-    double* column = &lower_(j, j);
-    subtract_earlier(column, &lower_(j, first), size, j - first, size - j);
-    pivots_[j] = column[0];
-    if (kept_[j] && !(column[0] > floors[j])) kept_[j] = complete_ = false;
+  const Index rest = first + width, end = size - rest > 4 * kPanel ? rest : size;
+  const auto reduce = [&](Index j, Index from, Index to) {
+    subtract_earlier(&lower_(j, j), &lower_(j, first), size, j - first, to - j, from - j);
+  };
+  const auto scale = [&](Index j, Index from, Index to) {
+    auto part = lower_.col(j).segment(from, to - from);
     if (kept_[j]) {
-      lower_.col(j).tail(size - j) *= 1 / std::sqrt(pivots_[j]);
+      part *= 1 / std::sqrt(pivots_[j]);
     } else {
-      std::fill_n(column, size - j, 0.0);
+      part.setZero();
     }
+  };
+  for (Index j = first; j < rest; ++j) {
+    reduce(j, j, end);
+    pivots_[j] = lower_(j, j);
+    if (kept_[j] && !(pivots_[j] > floors[j])) kept_[j] = complete_ = false;
+    scale(j, j, end);
   }
+  // Below the panel's own triangle, rows do not depend on each other.
+  constexpr Index kRun = 96;
+  parallel_for(ceil_div(size - end, kRun), [&](Index run) {
+    const Index from = end + run * kRun, to = std::min(size, from + kRun);
+    for (Index j = first; j < rest; ++j) reduce(j, from, to), scale(j, from, to);
+  });
 }
 
 double Cholesky::log_determinant() const {
@@ -199,10 +215,12 @@ Matrix Cholesky::inverse() const {
       trailing.transpose().triangularView<Eigen::Upper>().solveInPlace(block);
     });
   }
-  for (Index j = 0; j < size; ++j) {
-    if (j % 256 == 255) check_interrupt();
-    for (Index i = j + 1; i < size; ++i) result(j, i) = result(i, j);
-  }
+  parallel_for(ceil_div(size, 2 * kPanel), [&](Index strip) {
+    const Index first = 2 * kPanel * strip, end = std::min(size, first + 2 * kPanel);
+    for (Index j = 0; j < end; ++j) {
+      for (Index i = std::max(first, j + 1); i < end; ++i) result(j, i) = result(i, j);
+    }
+  });
   return result;
 }
 

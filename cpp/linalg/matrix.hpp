@@ -14,7 +14,7 @@ using Flags = std::vector<char>;
 // Every general product goes through here, so that Eigen's kernel is compiled once.
 Matrix product(const Matrix& a, const Matrix& b);
 
-// A matrix may take a gigabyte, so these answer Ctrl-C between its columns.
+// A matrix may take a gigabyte, so these use all threads and answer Ctrl-C.
 Matrix zeros(Index rows, Index cols);
 Matrix copy_of(const Matrix& a);
 

@@ -10,6 +10,12 @@
 
 namespace likely {
 
+// A design of fewer values stays in the caches from one pass to the next.
+inline constexpr Index kCachedValues = 100'000;
+
+// A tile of so many values stays in the second cache, beside the next one.
+inline constexpr Index kTileValues = 20'000;
+
 // What is asked of a tile: `add_product` and `add_transposed` alone; anything whose cost is in
 // proportion to the columns; or also Gram sums and quadratic forms.
 enum class Use { products, copies, squares };

@@ -53,12 +53,13 @@ def test_cloglog_with_a_skewed_predictor():
     assert fit.coef == pytest.approx([-0.9780751, -0.04452268], rel=1e-5)
 
 
-def test_a_separation_beside_a_row_that_hardly_moves():
+@pytest.mark.parametrize("shift", np.linspace(0, 3, 12))
+def test_a_separation_beside_a_row_that_hardly_moves(shift):
     """R's glm, with epsilon = 1e-14, creeps up to the same deviance."""
     x = [-2.15, -1.57, -1.18, -0.96, -0.83, -0.79, -0.58, -0.51, -0.48, -0.26, -0.01, 0.14, 0.62]
     data = {"x": [*x, 0.74, 0.76, 0.77, 0.89, 1.17, 1.57, 2.52], "y": [0, 1, 0, 0, 1, 0] + [1] * 14}
     with pytest.warns(lk.SeparationWarning):
-        fit = lk.glm("y ~ ns(x, df=4)", data, "binomial")
+        fit = lk.glm(f"y ~ ns(x + {shift}, df=4)", data, "binomial")
     assert fit.deviance == pytest.approx(7.358413, rel=1e-6)
 
 

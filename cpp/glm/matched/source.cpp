@@ -70,7 +70,7 @@ class SetSummer {
     Sums sums;
     if (request_.predictor != Predictor::absent) sums.score.setZero(p_);
     sums.border.setZero(p_, 0);
-    if (request_.gauge) sums.magnitudes.setZero(p_);
+    if (request_.magnitudes) sums.magnitudes.setZero(p_);
     for (Index s = first; s < end; ++s) {
       copies_ = copies.size() > 0 ? copies[s] : 1.0;
       if (copies_ > 0) add_set(sets_.starts[s], sets_.starts[s + 1], sums);
@@ -86,7 +86,7 @@ class SetSummer {
       if (sets_.units[i] > 0) rows_.push_back(i);
     }
     if (!informs()) return;
-    if (request_.gauge) {
+    if (request_.magnitudes) {
       load();
       for (Index k = 0; k < std::ssize(rows_); ++k) {
         for (Index j = 0; j < p_; ++j)

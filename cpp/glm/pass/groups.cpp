@@ -27,13 +27,7 @@ LIKELY_INLINE void prefetch(const Matrix& table, const std::int32_t* levels, Ind
   }
 }
 
-// Calls body(level) in parallel.
-void each_level(Index levels, const auto& body) {
-  constexpr Index kRun = 8192;
-  parallel_for(ceil_div(levels, kRun), [&](Index piece) {
-    for (Index l = piece * kRun; l < std::min(levels, (piece + 1) * kRun); ++l) body(l);
-  });
-}
+constexpr Index kLevelsARun = 1024;
 
 }  // namespace
 
@@ -253,11 +247,11 @@ void GroupTile::mix(std::uint64_t* hashes) const {
 GroupTables GroupTile::zeros() const {
   GroupTables tables;
   for (std::size_t f = 0; f < terms_.size(); ++f) {
-    tables.terms.push_back(Matrix::Zero(terms_[f].step * groups_[f].width(), groups_[f].levels));
+    tables.terms.push_back(likely::zeros(terms_[f].step * groups_[f].width(), groups_[f].levels));
   }
   for (const Crossing& crossing : crossings_) {
     const Index width = groups_[crossing.first].width() * groups_[crossing.second].width();
-    tables.pairs.push_back(Matrix::Zero(std::ssize(crossing.levels), width));
+    tables.pairs.push_back(likely::zeros(std::ssize(crossing.levels), width));
   }
   return tables;
 }
@@ -267,7 +261,7 @@ GroupTables from_slots(const Layout& layout, const std::vector<Grouping>& groups
   for (std::size_t f = 0; f < sums.terms.size(); ++f) {
     const Index p = layout.design.columns, q = groups[f].width(), step = step_of(layout, groups[f]);
     Matrix table(groups[f].levels, q * (p + q));
-    each_level(table.rows(), [&](Index l) {
+    parallel_indices(table.rows(), kLevelsARun, [&](Index l) {
       thread_local std::vector<double> row;
       row.assign(p + q, 0.0);
       for (Index a = 0; a < q; ++a) {
@@ -287,8 +281,8 @@ GroupTables to_slots(const Layout& layout, const std::vector<Grouping>& groups,
   GroupTables tables{{}, form.pairs};
   for (std::size_t f = 0; f < form.terms.size(); ++f) {
     const Index p = layout.design.columns, q = groups[f].width(), step = step_of(layout, groups[f]);
-    Matrix& table = tables.terms.emplace_back(Matrix::Zero(q * step, groups[f].levels));
-    each_level(table.cols(), [&](Index l) {
+    Matrix& table = tables.terms.emplace_back(zeros(q * step, groups[f].levels));
+    parallel_indices(table.cols(), kLevelsARun, [&](Index l) {
       thread_local std::vector<double> row;
       row.resize(p + q);
       for (Index a = 0; a < q; ++a) {

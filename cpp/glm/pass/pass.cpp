@@ -42,7 +42,7 @@ class Summer {
     if (request_.predictor != Predictor::absent) sums.score.setZero(first_extra_ + m_);
     sums.border.setZero(first_extra_ + m_, m_);
     if (request_.summarise) sums.class_weights.setZero(plan_.family.spec.classes);
-    if (request_.gauge) sums.magnitudes.setZero(slots_);
+    if (request_.magnitudes) sums.magnitudes.setZero(slots_);
     if (request_.weighting != Weighting::none && !row_weights_) {
       sums.information.setZero(plan_.layout.gram_size, k_ * (k_ + 1) / 2);
       if (block_.groups) sums.groups = block_.groups->zeros();
@@ -71,7 +71,7 @@ class Summer {
     if (!plan_.reads_design) return;
 
     block_.load_design();
-    if (request_.gauge) block_.tile.raise_magnitudes(sums.magnitudes.data());
+    if (request_.magnitudes) block_.tile.raise_magnitudes(sums.magnitudes.data());
     if (request_.measure) sums.fingerprint += fingerprint(block_);
     predict();
     if (row_weights_) {
@@ -402,7 +402,7 @@ static Sums sum_rows(const Rows& rows, const Request& request) {
   });
   from_slots(layout, sums.score, k);
   from_slots(layout, sums.border, k);
-  if (request.gauge) {
+  if (request.magnitudes) {
     const Vector by_slot = std::exchange(sums.magnitudes, Vector(layout.design.columns));
     layout.magnitudes_from_slots(by_slot.data(), sums.magnitudes.data());
   }

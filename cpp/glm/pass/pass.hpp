@@ -46,7 +46,7 @@ struct Settings {
   bool extras = false;       // also differentiate by the family's extra parameters
   bool summarise = false;    // check and total the response
   bool measure = false;      // find the fingerprint
-  bool gauge = false;        // and the magnitudes too
+  bool magnitudes = false;   // and the magnitudes too
 };
 
 struct Request : Settings {
@@ -70,7 +70,7 @@ struct Request : Settings {
     plain.weighting = Weighting::none;
     plain.null_eta = kNaN;
     plain.curvatures = nullptr;
-    plain.summarise = plain.measure = plain.gauge = plain.extras = false;
+    plain.summarise = plain.measure = plain.magnitudes = plain.extras = false;
     return plain;
   }
 

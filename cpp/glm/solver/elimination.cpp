@@ -1,14 +1,12 @@
 #include "glm/solver/elimination.hpp"
 
-#include <numeric>
-
-#include "base/parallel.hpp"
 #include "glm/solver/nesting.hpp"
+#include "linalg/codes.hpp"
 
 namespace likely::glm {
 namespace {
 
-constexpr Index kRun = 4096;
+constexpr Index kRun = 2048;
 
 // Each row of a "stack" holds a small matrix by rows, so that arithmetic runs down all the levels.
 Matrix transposed(const Matrix& stack, Index rows) {
@@ -127,7 +125,7 @@ Elimination::Elimination(const Objective& objective, const Sums& sums, Matrix& m
     term.place = std::exchange(size, size + term.levels * term.width);
   }
   size -= std::ssize(nesting.labels);
-  Matrix corner = Matrix::Zero(size, size);
+  Matrix corner = zeros(size, size);
   corner.topLeftCorner(dense_, dense_) = matrix;
   rest_ = Bordered(std::move(corner), std::make_shared<BlockPattern>(nesting.labels));
   add_other_terms(sums);
@@ -159,18 +157,22 @@ void Elimination::subtract_first_term() {
         }
         return total;
       });
-  // A column at a time, which stays in the cache and belongs to one thread.
+  // A strip of columns at a time, which stays in the cache and belongs to one thread. Each meets
+  // the levels in their order.
   const Index columns = places_.empty() ? 0 : std::ranges::max(places_) + 1;
-  std::vector<Index> ends(columns + 2);
-  for (const Index place : places_) ++ends[place + 2];
-  std::partial_sum(ends.begin(), ends.end(), ends.begin());
-  std::vector<std::pair<Index, Index>> entries(places_.size());
-  for (Index l = 0; l < levels && columns > 0; ++l) {
-    for (Index i = starts_[l]; i < starts_[l + 1]; ++i) entries[ends[places_[i] + 1]++] = {l, i};
-  }
-  const Index runs = std::min(columns, ceil_div(std::ssize(entries), kRun));
+  const Index widest = std::min(32768 / std::max<Index>(size, 1), columns / (2 * thread_limit()));
+  const int shift = std::bit_width(static_cast<std::size_t>(std::max<Index>(widest, 1))) - 1;
+  const Index strips = ceil_div(columns, Index{1} << shift), count = std::ssize(places_);
+  const Buffer<std::int32_t> owners(count);
+  parallel_indices(count > 0 ? levels : 0, kRun,
+                   [&](Index l) { std::fill(&owners[starts_[l]], &owners[starts_[l + 1]], l); });
+  const auto entries = long_buffer<std::array<std::int32_t, 2>>(count);
+  const std::vector<Index> ends = sort_by_level<Index>(
+      count, strips, [&](Index i) { return places_[i] >> shift; },
+      [&](Index i, Index k) { entries[k] = {owners[i], static_cast<std::int32_t>(i)}; });
+  const Index runs = std::min(strips, ceil_div(count, kRun));
   parallel_for(runs, [&](Index run) {
-    for (Index k = ends[run * columns / runs]; k < ends[(run + 1) * columns / runs]; ++k) {
+    for (Index k = ends[run * strips / runs]; k < ends[(run + 1) * strips / runs]; ++k) {
       const auto [l, i] = entries[k];
       double* column = rest_.head(places_[i]);
       for (Index a = 0; a < q; ++a) {
@@ -242,7 +244,7 @@ void Elimination::factor_levels(const Sums& sums) {
     const Eigen::ArrayXd kept =
         (pivots > 1e-14 * diagonal.col(a * q + a).array().abs()).cast<double>();
     const Eigen::ArrayXd safe = kept * pivots + (1 - kept), inverse = kept / safe;
-    for (const double pivot : safe) log_determinant += std::log(pivot);
+    log_determinant += safe.log().sum();
     for (Index b = a + 1; b < q; ++b) {
       const Vector share = blocks.col(a * q + b).array() * inverse;
       for (Index c = 0; c < q; ++c) {
@@ -273,13 +275,13 @@ void Elimination::gather_pairs(const Sums& sums) {
   for (Index l = 0; l < levels; ++l) splits_[l] = starts_[l] + splits_[l + 1] - splits_[l];
   places_.resize(starts_.back());
   values_.resize(starts_.back(), q);
-  for (Index l = 0; l < levels; ++l) {
+  parallel_indices(levels, kRun / 8, [&](Index l) {
     each_entry(l, [&](Index c, Index pair, Index b, Index entry) {
       const Term& other = terms_[c + 1];
       places_[entry] = other.place + b * other.levels + (*crossings_)[c].levels[pair];
       for (Index a = 0; a < q; ++a) values_(entry, a) = stacks[c](pair, a * other.width + b);
     });
-  }
+  });
 }
 
 Vector Elimination::solve(const Vector& gradient, const Cholesky& rest) const {
@@ -287,13 +289,12 @@ Vector Elimination::solve(const Vector& gradient, const Cholesky& rest) const {
   const auto effects = [](auto& values, Index first, const Term& term) {
     return values.segment(first, term.levels * term.width).reshaped(term.levels, term.width);
   };
-  const auto each_value = [&](auto body) {
-    for (Index l = 0; l + 1 < std::ssize(starts_); ++l) {
-      for (Index a = 0; a < q; ++a) {
-        for (Index i = starts_[l]; i < starts_[l + 1]; ++i) body(l, a, places_[i], values_(i, a));
-      }
+  const auto each_value = [&](Index l, auto body) {
+    for (Index a = 0; a < q; ++a) {
+      for (Index i = starts_[l]; i < starts_[l + 1]; ++i) body(a, places_[i], values_(i, a));
     }
   };
+  const Index linked = starts_.empty() ? 0 : levels;
   Matrix own = times(transposed(t_, q), effects(gradient, columns_, terms_[0]), q);
   Vector x(gradient.size() - levels * q);
   x.head(dense_) << gradient.head(columns_), gradient.tail(extras);
@@ -301,10 +302,14 @@ Vector Elimination::solve(const Vector& gradient, const Cholesky& rest) const {
     effects(x, term.place, term) = product(effects(gradient, term.first, term), term.root);
   }
   for (Index j = 0; j < q * dense_; ++j) x[j % dense_] -= y_.col(j).dot(own.col(j / dense_));
-  each_value([&](Index l, Index a, Index place, double value) { x[place] -= value * own(l, a); });
+  for (Index l = 0; l < linked; ++l) {
+    each_value(l, [&](Index a, Index place, double value) { x[place] -= value * own(l, a); });
+  }
   x = rest_.solve(std::move(x), [&](Vector shared) { return rest.solve(std::move(shared)); });
   for (Index j = 0; j < q * dense_; ++j) own.col(j / dense_) -= x[j % dense_] * y_.col(j);
-  each_value([&](Index l, Index a, Index place, double value) { own(l, a) -= value * x[place]; });
+  parallel_indices(linked, kRun / 4, [&](Index l) {
+    each_value(l, [&](Index a, Index place, double value) { own(l, a) -= value * x[place]; });
+  });
 
   Vector step(gradient.size());
   step.head(columns_) = x.head(columns_);
@@ -374,12 +379,12 @@ SelectedInverse Elimination::select(Matrix of_rest) const {
     add_term(term, times(repeated(term.root, term.levels), dense, w), own);
     out.groups.pairs.emplace_back(std::ssize((*crossings_)[c].levels), q * w);
   }
-  for (Index l = 0; l + 1 < std::ssize(starts_); ++l) {
+  parallel_indices(starts_.empty() ? 0 : levels, kRun / 8, [&](Index l) {
     each_entry(l, [&](Index c, Index pair, Index e, Index entry) {
       for (Index a = 0; a < q; ++a)
         out.groups.pairs[c](pair, a * terms_[c + 1].width + e) = b_values(entry, a);
     });
-  }
+  });
   for (Index c = 0; crossings_ && c < std::ssize(*crossings_); ++c) {
     const Crossing& crossing = (*crossings_)[c];
     const Term &one = terms_[crossing.first], &other = terms_[crossing.second];

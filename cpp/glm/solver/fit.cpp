@@ -155,7 +155,7 @@ class Attempt {
     auto own = std::make_unique<QuadraticPenalty>();
     own->ridge = given.ridge + given.smoothing.rowwise().sum();
     own->mean = given.mean;
-    own->tilt.setZero(given.ridge.size());
+    own->linear.setZero(given.ridge.size());
     for (std::size_t f = 0; f < given.random.size(); ++f) {
       const Index q = given.random[f] ? objective_.shape().groups[f].width() : 0;
       own->roots.push_back({Matrix::Identity(q, q), Matrix::Identity(q, q)});

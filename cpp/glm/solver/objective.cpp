@@ -8,7 +8,7 @@ Sums Passes::run(Coordinates& coordinates) {
   const Weighting weighting = request.weighting;
   request.basis = coordinates.basis;
   request.summarise = !summary;
-  request.gauge = request.measure =
+  request.magnitudes = request.measure =
       coordinates.magnitudes.size() == 0 && request.predictor != Predictor::absent;
   // The null model needs a step on the first pass only if the mean response does not solve it.
   const bool first = !summary && (source.shape.has_offset || request.family->linear());

@@ -13,8 +13,8 @@ void ElasticNet::apply(Objective&, Point& point) {
 void QuadraticPenalty::apply(Objective& objective, Point& point) {
   Index first = ridge.size();
   const Vector away = point.coef.head(first) - mean, pull = ridge.cwiseProduct(away);
-  point.penalty = away.dot(pull) / 2 + tilt.dot(point.coef.head(first));
-  point.gradient.head(first) -= pull + tilt;
+  point.penalty = away.dot(pull) / 2 + linear.dot(point.coef.head(first));
+  point.gradient.head(first) -= pull + linear;
   for (std::size_t f = 0; f < roots.size(); ++f) {
     const Grouping& term = objective.shape().groups[f];
     const Index count = term.levels * term.width();

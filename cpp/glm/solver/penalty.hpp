@@ -66,7 +66,7 @@ class QuadraticPenalty final : public Penalty {
   }
 
   Vector ridge, mean;
-  Vector tilt;  // the weights of a linear term
+  Vector linear;  // the weights of a linear term
   std::vector<Root> roots;
 };
 

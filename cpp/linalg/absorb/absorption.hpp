@@ -45,6 +45,9 @@ class Absorption {
   std::vector<ConnectedSets> sets;  // of the fitted rows
 
  private:
+  // Small factors with this many levels in all are dense rows of S.
+  static constexpr Index kMostNarrow = 64;
+
   void form();
   bool factor();
   void reconsider();

@@ -13,9 +13,10 @@ import numpy as np
 from likely._types import Flags, Floats
 from likely.data.blocks import Block, Coded
 from likely.data.design.naming import term_labels
-from likely.data.encoding import FormulaEncoder, MatrixEncoder, refuse_if_wide
+from likely.data.encoding import FormulaEncoder, refuse_if_wide
 from likely.data.formula import MOST_COEFFICIENTS
 from likely.data.frames import Frame
+from likely.data.matrices import MatrixEncoder
 from likely.distributions.families.location import Normal
 from likely.errors import AliasWarning, InputError, listing, suggestion, warn
 from likely.regression.maximum import Problem

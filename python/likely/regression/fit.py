@@ -27,7 +27,7 @@ from likely.regression.inference.effects import EffectsFit
 from likely.regression.refittable import RefittableFit
 from likely.regression.wald_fit import WaldFit
 from likely.results.bootstrap import Bootstrap
-from likely.results.figures import PRICING, plotted_by
+from likely.results.figures import PRICING, REGRESSION, plotted_by
 from likely.results.fit import Fit
 from likely.results.report import Report
 from likely.results.wald import Estimate, chi_squared_p, critical_value
@@ -55,19 +55,7 @@ class GLMFit(WaldFit, RefittableFit, EffectsFit):
 
     _kind = "glm"
 
-    plot = plotted_by(
-        "diagnostics",
-        "residuals",
-        "binned_residuals",
-        "qq",
-        "scale_location",
-        "leverage",
-        "coefficients",
-        "effect",
-        "dose_response",
-        "profile",
-        *PRICING,
-    )
+    plot = plotted_by(*REGRESSION, "profile", *PRICING)
 
     @property
     def penalized_loglik(self) -> float:

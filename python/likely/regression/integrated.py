@@ -248,8 +248,7 @@ def fit_integrated(prepared: Prepared, method: str, prior: Any) -> MixedFit:
         if not (family.fixed_dispersion or priors[1].any() or solver.chooses):
             dispersion = maximum.pearson / (maximum.nobs - settings["edf"].sum())
     assert maximum.penalised is not None
-    pairs = [table[np.argsort(table[:, 0])] for table in maximum.penalised.pairs]
-    found = maximum.penalised._replace(criterion=solver.criterion(maximum, dispersion), pairs=pairs)
+    found = maximum.penalised._replace(criterion=solver.criterion(maximum, dispersion))
     # The solver keeps a trace of every variance, so one that it reports as 0 leaves tiny effects.
     for effects, cov in zip(
         split_effects(rows.model.random_groups, found.effects), found.covariances, strict=False

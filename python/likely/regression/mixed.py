@@ -20,7 +20,7 @@ from likely.regression.saturated import has_likelihood
 from likely.regression.smooths import SmoothsFit
 from likely.regression.wald_fit import WaldFit
 from likely.results.estimates import Estimates
-from likely.results.figures import PRICING, plotted_by
+from likely.results.figures import PRICING, REGRESSION, plotted_by
 from likely.results.fit import Fit
 from likely.results.hypothesis import HypothesisTest
 from likely.results.report import Report
@@ -73,20 +73,7 @@ class MixedFit(SmoothsFit, RandomEffectsFit, GLMFit):
     #: Of each column of the design, smooths included.
     _column_edf: Floats
 
-    plot = plotted_by(
-        "diagnostics",
-        "residuals",
-        "binned_residuals",
-        "qq",
-        "scale_location",
-        "leverage",
-        "coefficients",
-        "effect",
-        "dose_response",
-        "groups",
-        "smooths",
-        *PRICING,
-    )
+    plot = plotted_by(*REGRESSION, "groups", "smooths", *PRICING)
 
     def _derive(self, family: Family, maximum: Maximum, settings: dict[str, Any]) -> None:
         super()._derive(family, maximum, settings)

@@ -11,7 +11,8 @@ import numpy as np
 
 from likely._native import core
 from likely._types import Flags, Floats
-from likely.data.encoding import FormulaEncoder, MatrixEncoder
+from likely.data.encoding import FormulaEncoder
+from likely.data.matrices import MatrixEncoder
 from likely.data.smooths import Curve, Smooth
 from likely.errors import ConvergenceError, InputError
 from likely.regression.maximum import Maximum, Problem, require_found

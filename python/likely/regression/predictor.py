@@ -14,8 +14,8 @@ from likely._native import core
 from likely._types import Array, Flags, Floats, Indices
 from likely.data.arrays import row_number
 from likely.data.design.model import Batch, Model
-from likely.data.encoding import MatrixEncoder
 from likely.data.frames import Frame
+from likely.data.matrices import MatrixEncoder
 from likely.errors import AliasWarning, DataWarning, SeparationWarning, warn
 from likely.regression.bad_values import check_prediction
 from likely.regression.cone import Cone

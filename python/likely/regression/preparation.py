@@ -9,7 +9,6 @@ import numpy as np
 from likely.data.design.learn import Response, Second, learn_model
 from likely.data.design.model import NO_ROWS, Model, Roles
 from likely.data.design.parts import parts_of
-from likely.data.encoding import MatrixEncoder
 from likely.data.formula import (
     MOST_COEFFICIENTS,
     MOST_PENALISED,
@@ -18,6 +17,7 @@ from likely.data.formula import (
     read_formula,
 )
 from likely.data.frames import Frame, data_columns, is_frame, require_columns
+from likely.data.matrices import MatrixEncoder
 from likely.data.progress import Progress
 from likely.data.sources import is_streamed, open_table
 from likely.data.streams import Sample, Stream

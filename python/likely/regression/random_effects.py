@@ -62,7 +62,9 @@ class _RandomPredictor(Predictor):
             if not len(table):
                 continue
             keys = one.codes * float(other.levels) + other.codes
-            places = np.searchsorted(table[:, 0], keys).clip(max=len(table) - 1)
+            # Searches in order find the table in the cache.
+            order, places = np.argsort(keys), np.empty(len(keys), np.intp)
+            places[order] = np.searchsorted(table[:, 0], keys[order]).clip(max=len(table) - 1)
             rows = known_levels(one) & known_levels(other) & (table[places, 0] == keys)
             cov = table[places[rows], 1:].reshape(-1, len(one.values), len(other.values))
             first, second = values_of(one)[rows], values_of(other)[rows]

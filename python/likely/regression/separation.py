@@ -71,12 +71,17 @@ def _maximise_from(problem: Problem, start: Floats | None) -> Maximum:
     if separating is None:
         return maximum
     maximum = _settle(problem, maximum, separating)
-    if maximum.status != "failed" or not len(maximum.coef):
+    if maximum.status not in ("failed", "converged") or not len(maximum.coef):
         return maximum
     # Rounding in a candidate that hardly moves can hide a separation. The fit has then found all
     # that is finite, and the rows that it fits to the last digit are the right candidates.
     separating = maximum.coef[:, None] / 60
-    return _settle(problem, _refit(problem, maximum, separating), separating)
+    rest = _refit(problem, maximum, separating)
+    if maximum.status == "failed":
+        return _settle(problem, rest, separating)
+    # Rows that leave nothing of the coefficients free are not separated.
+    found = _settle(problem, rest, separating) if len(rest.dropped) > len(maximum.dropped) else rest
+    return found if found.status == "separated" else maximum
 
 
 def _set_aside(problem: Problem, start: Floats | None) -> tuple[Maximum, Floats | None]:

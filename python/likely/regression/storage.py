@@ -9,8 +9,9 @@ from likely._native import core
 from likely.data.design.groups import Grouping, Levels, group_codings
 from likely.data.design.model import Model, Roles
 from likely.data.design.parts import Encoder, parts_of, with_second, with_thresholds
-from likely.data.encoding import Coding, FormulaEncoder, MatrixEncoder
+from likely.data.encoding import Coding, FormulaEncoder
 from likely.data.formula import MOST_PENALISED, Formula, formula_of_columns, parse_formula
+from likely.data.matrices import MatrixEncoder
 from likely.regression.cone import Cone, Part, lean
 from likely.regression.families import Family
 from likely.regression.maximum import Absorbed, Maximum, Penalised

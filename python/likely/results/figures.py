@@ -6,6 +6,18 @@ from typing import Any
 
 from likely.errors import check_choice
 
+#: What any fit of a GLM offers, with its default first.
+REGRESSION = (
+    "diagnostics",
+    "residuals",
+    "binned_residuals",
+    "qq",
+    "scale_location",
+    "leverage",
+    "coefficients",
+    "effect",
+    "dose_response",
+)
 PRICING = ("relativities", "calibration", "lift", "double_lift", "lorenz")
 
 

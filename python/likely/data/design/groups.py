@@ -60,6 +60,7 @@ class Levels:
 
     def __init__(self, values: Array | Sequence[Level]) -> None:
         self.values = values
+        self._last: tuple[object, Array] = None, np.empty(0)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -91,12 +92,24 @@ class Levels:
         table[own + 1] = np.arange(len(own))
         return table
 
+    def _places_of(self, labels: Sequence[Level]) -> Array:
+        """The runs of one column share its labels, so the last answer is kept."""
+        known, found = self._last
+        if known is not labels:
+            own = np.fromiter(labels, object, len(labels))
+            found = self._index.get_indexer(own).astype(np.int32)
+            self._last = labels, found
+        return found
+
     def codes(self, column: Column) -> Array:
         """The place of each row's level. That of any other value is outside the levels."""
         if isinstance(column, Factor):
-            labels = np.fromiter(column.levels, object, len(column.levels))
-            found = self._index.get_indexer(labels).astype(np.int32)
-            if self.array.dtype == object and (column.present() & (found < 0)).any():
+            found = self._places_of(column.levels)
+            if (
+                self.array.dtype == object
+                and (found < 0).any()
+                and (column.present() & (found < 0)).any()
+            ):
                 found = column.find(self.array.tolist())
             same = len(found) >= len(self) and np.array_equal(found, np.arange(len(found)))
             return column.codes if same else column.look_up(found, -1)

@@ -14,19 +14,13 @@ from likely.data.design.model import NO_ROWS, Model, Roles
 from likely.data.design.parts import Encoder, together, with_second, with_thresholds
 from likely.data.design.smooth_terms import constraints_of, sum_smooths
 from likely.data.design.states import learn_states
-from likely.data.encoding import (
-    PLAIN,
-    Coding,
-    FormulaEncoder,
-    MatrixEncoder,
-    refuse_if_wide,
-    value_of,
-)
+from likely.data.encoding import PLAIN, Coding, FormulaEncoder, refuse_if_wide, value_of
 from likely.data.expressions import Variable
 from likely.data.factors import Factor, Level, LevelScan, factorize, quoted
 from likely.data.formula import Formula
 from likely.data.frames import Frame
 from likely.data.functions.levels import arrange
+from likely.data.matrices import MatrixEncoder
 from likely.data.streams import Sample, Stream
 from likely.errors import DataWarning, InputError, listing, warn
 

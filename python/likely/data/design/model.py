@@ -16,12 +16,13 @@ from likely.data.blocks import Grouped
 from likely.data.columns import missing_rows
 from likely.data.design.groups import GroupCoding, group_column, known_levels
 from likely.data.design.unseen import neutralise
-from likely.data.encoding import FormulaEncoder, MatrixEncoder, value_of
+from likely.data.encoding import FormulaEncoder, value_of
 from likely.data.evaluation import States, in_any, is_learnt, missing
 from likely.data.expressions import Variable
 from likely.data.factors import Factor, Level, factorize
 from likely.data.formula import GroupTerm, Term
 from likely.data.frames import Frame, numbers_of
+from likely.data.matrices import MatrixEncoder
 from likely.errors import InputError
 
 WEIGHTS = ("weights", "frequencies", "trials")

@@ -3,8 +3,9 @@
 from contextlib import suppress
 from typing import Any
 
-from likely.data.encoding import FormulaEncoder, MatrixEncoder
+from likely.data.encoding import FormulaEncoder
 from likely.data.formula import Formula, GroupTerm, Term, parse_formula
+from likely.data.matrices import MatrixEncoder
 from likely.errors import InputError, listing
 
 

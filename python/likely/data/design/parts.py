@@ -11,9 +11,10 @@ import numpy as np
 
 from likely._types import Flags
 from likely.data.blocks import Block, Coded, Sparse
-from likely.data.encoding import Derivative, FormulaEncoder, MatrixEncoder
+from likely.data.encoding import Derivative, FormulaEncoder
 from likely.data.formula import Formula, GroupTerm, Term
 from likely.data.frames import Frame
+from likely.data.matrices import MatrixEncoder
 from likely.errors import InputError
 
 Encoder: TypeAlias = FormulaEncoder | MatrixEncoder

@@ -211,12 +211,14 @@ def _low_rank(left: Floats, right: Floats, weighted: Floats, variances: Floats) 
     target, update = weighted - null @ (null.T @ weighted), np.hstack([v * span * singular, null])
     signs = np.diag(np.repeat([-1.0, 1.0], [len(singular), null.shape[1]]))
     least = v.min() * math.sqrt(np.min(1 - singular[free] ** 2, initial=1))
-    # B^(-1/2) is 2 / pi times the integral of (B + t^2)^-1. The trapezoidal rule in log t is good
-    # to eight digits at this step, and Woodbury's identity gives each inverse.
-    total, step = np.zeros_like(target), 0.5
-    for t in np.exp(np.arange(math.log(least) - 20, 20, step)):
+    # B^(-1/2) is 2 / pi times the integral of (B + t^2)^-1, and Woodbury's identity gives each
+    # inverse. The trapezoidal rule in log t, with the tails drawn in, is good to nine digits.
+    total, step, lowest = np.zeros_like(target), 0.4, math.log(least)
+    nodes = np.arange(lowest - 5.5, 5.9, step)
+    above, below = np.exp(nodes) / 10, np.exp(lowest - nodes) / 10
+    for t, stretch in zip(np.exp(nodes + above - below), 1 + above + below, strict=True):
         inverse = 1 / (v**2 + t**2)
         scaled = inverse * update
         inner = np.linalg.solve(signs + update.T @ scaled, scaled.T @ target)
-        total += t * (inverse * target - scaled @ inner)
+        total += t * stretch * (inverse * target - scaled @ inner)
     return np.asarray(2 / math.pi * step * v * total)

@@ -15,7 +15,7 @@ from likely.data.factors import Factor, factorize
 from likely.data.frames import is_frame
 from likely.data.labels import columns_of
 from likely.errors import InputError
-from likely.regression.inference.scores import RowScores
+from likely.regression.inference.scores import RowScores, units_of
 from likely.regression.rows import MemoryRows, Rows
 
 # The most sums that are held at once; further clusters take another pass.
@@ -60,15 +60,19 @@ def labels_of(batch: Batch, way: Any) -> tuple[Factor, Flags]:
 
 def _crossed(batch: Batch, factors: Sequence[Factor]) -> tuple[Array, Array]:
     """Codes of the combinations that the used rows have, and a row of each combination."""
+    import pandas as pd
+
     used = batch.model.roles.used(batch.frame)
     rows = np.arange(batch.count) if used is None else np.flatnonzero(used)
-    own = np.zeros(len(rows), np.int64)
+    own, count = np.zeros(len(rows), np.int64), 1
     for factor in factors:
-        joint = own * len(factor.levels) + factor.codes[rows]
-        _, first, own = np.unique(joint, return_index=True, return_inverse=True)
-    codes = np.full(batch.count, -1)
-    codes[rows] = own
-    return codes, rows[first]
+        own, count = own * len(factor.levels) + factor.codes[rows], count * len(factor.levels)
+        if count > len(rows) or factor is factors[-1]:
+            own, distinct = pd.factorize(own)
+            count = len(distinct)
+    codes, examples = np.full(batch.count, -1), np.empty(count, np.intp)
+    codes[rows], examples[own] = own, rows
+    return codes, examples
 
 
 def multiway_meat(
@@ -114,10 +118,18 @@ def _meat(rows: Rows, source: RowScores, ways: Sequence[Any]) -> tuple[Floats, i
         factors, presents = zip(*(labels_of(rows.batch, way) for way in ways), strict=True)
         codes, present = factors[0].codes, presents[0]
         if len(ways) > 1:
-            codes, first = _crossed(rows.batch, factors)
-            present = np.ones(len(first), bool)
-        scores = rows.map(source.scores, None)
-        return squared_sums(source, rows.batch, scores, codes, len(present)), int(present.sum())
+            codes, examples = _crossed(rows.batch, factors)
+            present = np.ones(len(examples), bool)
+        scores, count = rows.map(source.scores, None), len(present)
+        meat = np.zeros((source.size, source.size))
+        if len(ways) > 1 and not source.predictor.family.is_multivariate and source.extra is None:
+            # Most combinations may have one row, whose square needs no table.
+            shared = np.bincount(codes + 1)[1:] > 1
+            count, alone = int(shared.sum()), np.append(~shared, False)[codes]
+            if alone.any():
+                meat = source.squares(rows.batch, alone * np.sqrt(units_of(rows.batch)))
+            codes = np.append(np.where(shared, shared.cumsum() - 1, -1), -1)[codes]
+        return meat + squared_sums(source, rows.batch, scores, codes, count), int(present.sum())
 
     def work(batch: Batch) -> _Totals:
         factors = [labels_of(batch, way)[0] for way in ways]

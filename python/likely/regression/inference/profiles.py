@@ -96,12 +96,12 @@ def _solve(fit: WaldFit, j: int, critical: float, bound: float) -> float | None:
     low, high = family.native.domain
     history: list[tuple[Floats, Floats]] = []
     for _ in range(12):
-        climb, pull = _apply_inverse(maximum.inverse, history, np.column_stack([score, row])).T
-        square = (target - deviance + score @ climb) / (row @ pull)
+        ascent, pull = _apply_inverse(maximum.inverse, history, np.column_stack([score, row])).T
+        square = (target - deviance + score @ ascent) / (row @ pull)
         if not square > 0:
             return None
         multiplier = math.copysign(math.sqrt(square), bound)
-        step = climb + multiplier * pull
+        step = ascent + multiplier * pull
         coef = coef + step
         # The error of the limit is of the order of this square, in standard errors.
         if step @ (score + multiplier * row) < 1e-8 * fit.dispersion:

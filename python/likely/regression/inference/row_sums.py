@@ -98,7 +98,8 @@ class RowSource:
             verify: Whether to check that the fit's own rows have not changed.
         """
         new, threads = self._new, core.thread_limit() if self.in_memory else 1
-        runs = functools.partial(_over_runs, work, width, threads)
+        effects = sum(each.count for each in self.model.groups)
+        runs = functools.partial(_over_runs, work, width, threads, effects)
         if new is not None:
             names = self._table.names
             absent = [name for name in without if name not in names and name not in extra]
@@ -146,13 +147,15 @@ def _over_runs(
     work: Callable[[Frame], T],
     width: int,
     threads: int,
+    effects: int,
     frame: Frame,
     used: Flags | None,
     arrays: Mapping[str, Column] = {},
 ) -> T:
     matrix, offset = frame.given.get("X"), FIRST_ROW.get()
     width += matrix.shape[1] if isinstance(matrix, np.ndarray) else 0
-    length = min(_RUN_ROWS, max(_RUN_CELLS // width, 256))
+    # Each run does some work for every effect, so with many its rows must be as many.
+    length = min(max(_RUN_ROWS, effects), max(max(_RUN_CELLS, 8 * effects) // width, 256))
 
     def run(first: int) -> T:
         rows: Any = slice(first, first + length)
@@ -258,7 +261,10 @@ class Totals:
             self.keys = list(self._places)
             more = np.zeros((len(self.keys) - len(self.sums), *other.sums.shape[1:]))
             self.sums = np.concatenate([self.sums, more])
-        np.add.at(self.sums, places, other.sums)
+        if len(set(places)) == len(places):
+            self.sums[places] += other.sums
+        else:
+            np.add.at(self.sums, places, other.sums)
         self.orders = [
             own if own is theirs or not (own and theirs) else list(dict.fromkeys([*own, *theirs]))
             for own, theirs in zip(self.orders, other.orders, strict=True)

@@ -10,8 +10,9 @@ from likely._native import core
 from likely._types import Array, Floats, Indices
 from likely.data.arrays import first_cell
 from likely.data.design.model import Batch, Model
-from likely.data.encoding import FormulaEncoder, MatrixEncoder
+from likely.data.encoding import FormulaEncoder
 from likely.data.formula import MOST_COEFFICIENTS, Term
+from likely.data.matrices import MatrixEncoder
 from likely.errors import InputError
 from likely.regression.families import Family
 from likely.regression.matched.pairs import case_control_margins

@@ -1,12 +1,14 @@
 """Absorbed fixed effects against fereg. Both sides read a pandas frame and give standard errors."""
 
+import time
+
 import fereg
 import numpy as np
 import pandas as pd
 import pytest
 
 import likely as lk
-from conftest import best_time
+from conftest import best_time, extra_megabytes
 from outcomes import THREADS
 
 COVARIATES = "x1 + x2 + x3"
@@ -79,9 +81,17 @@ def test_panel(race, problem, hard, formula, family):
 
 
 def test_categorical_covariate(race):
-    """At a tenth of the rows, as fereg holds and demeans a column for each level."""
-    formula, data = f"event ~ {COVARIATES} + job | worker + year", panel(False, 15_000)
-    compete(race, "Logit with a covariate of 200 levels, 120k rows", formula, data, "binomial")
+    """fereg holds and demeans a column for each level, so it runs only once."""
+    formula, data = f"event ~ {COVARIATES} + job | worker + year", panel(False)
+    start = time.perf_counter()
+    theirs = fereg.feglm(formula, data, family="logit", nthreads=THREADS)
+    peers = {"fereg": time.perf_counter() - start}
+
+    def ours():
+        return lk.glm(formula, data, "binomial")
+
+    assert agree(ours(), theirs)
+    race("Absorbed: Logit with a covariate of 200 levels, 1.2M rows", ours, peers, None, 2)
 
 
 def test_gravity(race):
@@ -89,12 +99,22 @@ def test_gravity(race):
     compete(race, "Gravity, three paired factors, 670k rows", formula, gravity(), "poisson")
 
 
-def test_ten_times_the_rows_and_levels(record):
-    formula = f"count ~ {COVARIATES} | worker + year + firm"
-    small, large = panel(True, 15_000, 600), panel(True)
-    seconds = [best_time(lambda d=d: lk.glm(formula, d, "poisson")) for d in (small, large)]
-    record(f"Ten times the rows and levels take {seconds[1] / seconds[0]:.0f} times as long.")
+def test_ten_times_the_rows_and_levels(record, tmp_path):
+    formula, seconds, megabytes = f"count ~ {COVARIATES} | worker + year + firm", [], []
+    for scale in (1, 10):
+        data = panel(True, 150_000 * scale, 6000 * scale)
+        seconds.append(best_time(lambda data=data: lk.glm(formula, data, "poisson")))
+        data.to_pickle(path := tmp_path / "panel")
+        setup = f"import pandas; data = pandas.read_pickle({str(path)!r})"
+        megabytes.append(extra_megabytes(setup, f"lk.glm({formula!r}, data, 'poisson')"))
+        path.unlink()
+    record(
+        f"Poisson, hard, at 12M rows and ten times the levels: {seconds[1]:.1f} s, and "
+        f"{megabytes[1]:,.0f} MB beyond the data. That is {seconds[1] / seconds[0]:.0f} times the "
+        f"time, and {megabytes[1] / megabytes[0]:.0f} times the memory."
+    )
     assert seconds[1] < 15 * seconds[0]
+    assert megabytes[1] < 12 * megabytes[0]
 
 
 def test_plain_factor(record):

@@ -13,6 +13,7 @@ import pytest
 
 import likely as lk
 from conftest import best_time
+from glm_problems import FACTORS, policies
 from likely.data.splines import cardinal
 from outcomes import THREADS
 
@@ -97,12 +98,14 @@ def test_against_gamrs(race, shape):
 
 
 def test_splines_cost_little_more_than_straight_lines(record):
-    frame, rng = problem(700_000, "poisson"), np.random.default_rng(1)
-    for j, levels in enumerate([22, 11, 6, 2]):
-        frame[f"f{j}"] = pd.Categorical(rng.integers(levels, size=len(frame)))
-    lines, splines = (
-        best_time(lambda own=own: lk.glm(f"y ~ {own} + x2 + f0 + f1 + f2 + f3", frame, "poisson"))
+    frame, rest = policies(700_000), " + ".join(["x2", "x3", *FACTORS])
+    jobs = [
+        lambda own=own: lk.glm(f"y ~ {own} + {rest}", frame, "poisson")
         for own in ("x0 + x1", "ns(x0, 5) + bs(x1, 6)")
+    ]
+    lines, splines = np.min([list(map(best_time, jobs)) for _ in range(3)], axis=0)
+    record(
+        f"Poisson 700k with six factors: two unpenalised splines take {splines / lines:.2f} times "
+        "the fit with straight lines (limit 1.5)"
     )
-    record(f"Two unpenalised splines take {splines / lines:.2f} times the fit with straight lines")
     assert splines < 1.5 * lines

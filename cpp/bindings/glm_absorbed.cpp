@@ -1,7 +1,7 @@
 // The normal equations of absorbed effects, for what follows a fit.
 #include "bindings/glm.hpp"
 #include "glm/solver/absorbed.hpp"
-#include "linalg/absorb/heights.hpp"
+#include "linalg/absorb/components.hpp"
 
 namespace likely {
 namespace {
@@ -15,15 +15,34 @@ py::list list_of(const std::vector<ConnectedSets>& sets) {
   return all;
 }
 
-py::array heights(const HeldRows& rows, const py::array_t<std::int8_t, py::array::c_style>& ways,
-                  std::size_t f, std::size_t g) {
+py::tuple components(const HeldRows& rows, const py::array_t<std::int8_t, py::array::c_style>& ways,
+                     std::size_t f, std::size_t g) {
   require(ways.size() == rows.design.rows && std::max(f, g) < rows.groups.size());
   const glm::Grouping &first = rows.groups[f], &second = rows.groups[g];
   const auto found = without_gil([&] {
-    return separating_heights({first.codes, first.levels}, {second.codes, second.levels},
-                              ways.data());
+    return strong_components({first.codes, first.levels}, {second.codes, second.levels},
+                             ways.data());
   });
-  return py::array_t<std::int32_t>(found.size(), found.data());
+  const auto copy = [](const Places& own) {
+    return py::array_t<std::int32_t>(own.size(), own.data());
+  };
+  return py::make_tuple(copy(found.labels), copy(found.heights), copy(found.sources),
+                        copy(found.targets));
+}
+
+using Wholes = py::array_t<std::int32_t, py::array::c_style | py::array::forcecast>;
+
+py::array paths(Index count, const Wholes& sources, const Wholes& targets, const Wholes& from,
+                const Wholes& to) {
+  require(count > 0 && sources.size() == targets.size() && from.size() == to.size());
+  const auto checked = [&](const Wholes& given) {
+    const std::span values(given.data(), given.size());
+    require(std::ranges::all_of(values, [&](Index value) { return value >= 0 && value < count; }));
+    return values;
+  };
+  const auto a = checked(sources), b = checked(targets), c = checked(from), d = checked(to);
+  const auto found = without_gil([&] { return leads(count, a, b, c, d); });
+  return py::array_t<std::uint8_t>(found.size(), found.data());
 }
 
 // It copies what it needs of the rows. Solving changes its state, so calls take turns.
@@ -93,7 +112,8 @@ class FactorProjection {
 };
 
 void bind_projection(py::module_& module) {
-  module.def("separating_heights", &heights);
+  module.def("strong_components", &components);
+  module.def("leads", &paths);
   py::class_<FactorProjection>(module, "Projection", py::module_local())
       .def(py::init([](const HeldRows& rows, const Basis& basis, py::handle given) {
         const Vector weights = vector_of(given);

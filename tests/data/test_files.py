@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import likely as lk
+from likely.data import files
 
 
 def groups(labels):
@@ -105,3 +106,22 @@ def test_a_delta_table_is_read_through_its_log(tmp_path):
         lk.lm("y ~ k", tmp_path)
     live = deltalake.DeltaTable(tmp_path).to_pyarrow_dataset()
     assert_allclose(lk.lm("y ~ k", live).coef, [-10 / 3, 5])
+
+
+@pytest.mark.parametrize("group_rows", [30, 700, 5000])
+def test_row_groups_are_read_side_by_side_and_kept_in_order(tmp_path, monkeypatch, group_rows):
+    monkeypatch.setattr(files, "BATCH_ROWS", 100)
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=3000), "g": rng.choice(list("abc"), 3000)})
+    data["y"] = rng.poisson(np.exp(data.x / 2))
+    data.to_parquet(path := tmp_path / "rows.parquet", row_group_size=group_rows)
+    expected, found = lk.glm("y ~ x + g", data, "poisson"), []
+    for threads in (1, 3):
+        with lk.set_threads(threads):
+            found.append(fit := lk.glm("y ~ x + g", path, "poisson"))
+            assert_allclose(np.concatenate(list(fit.predict(path))), expected.predict(), 1e-9)
+    assert np.array_equal(found[0].cov, found[1].cov)
+    data.loc[2345, "x"] = np.nan
+    data.to_parquet(path, row_group_size=group_rows)
+    with lk.set_threads(3), pytest.raises(lk.InputError, match=r"x\[2345\]"):
+        lk.glm("y ~ x + g", path, "poisson")

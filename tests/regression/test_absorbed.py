@@ -142,6 +142,19 @@ def test_a_covariate_separates_beside_factors_that_are_solved_by_iteration(hidde
     assert fit._maximum.passes < 12
 
 
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(("response", "family"), [("count", "poisson"), ("event", "binomial")])
+def test_new_pairs_of_levels_have_the_limits_of_the_model_with_dummies(
+    seed, response, family, tmp_path
+):
+    data = panel(seed, n=70 + 2 * seed, units=20, level=-0.7)
+    fit, plain = both(f"{response} ~ x", "a + b", data, family)
+    new = data[["a"]].drop_duplicates().merge(data[["b"]].drop_duplicates(), "cross").assign(x=0.0)
+    fit.save(tmp_path / "fit.json")
+    for each in (fit, lk.load(tmp_path / "fit.json")):
+        close(each.predict(new, scale="link"), plain.predict(new, scale="link"))
+
+
 def test_every_row_may_be_separated():
     data = {"a": [0, 0, 1, 1], "x": [0, 1, 0, 2], "y": [0, 1, 0, 1], "z": [0, 0, 1, 1]}
     assert lk.glm("y ~ x | a", data, "binomial").coef[0] == np.inf

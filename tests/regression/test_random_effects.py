@@ -281,6 +281,17 @@ def test_marginal_means_and_doses_are_of_a_typical_group(data, slopes):
     assert fit.dose("x", at={"a": "a1"}).value == pytest.approx(own)
 
 
+def test_averages_of_many_groups_do_not_depend_on_their_labels():
+    rng = np.random.default_rng(0)
+    own = pd.DataFrame({"g": rng.integers(70_000, size=150_000), "x": rng.normal(size=150_000)})
+    own["y"] = rng.normal(own.x * np.sin(own.g) + np.cos(own.g))
+    numbered, named = (
+        lk.lm("y ~ x + (x || g)", own.assign(g=g)) for g in (own.g, own.g.astype(str))
+    )
+    assert_allclose(named.avg_slopes("x").value, numbered.avg_slopes("x").value, atol=1e-7)
+    assert_allclose(named.avg_predictions().value, named.predict().mean(), 1e-9)
+
+
 def test_validation_predicts_held_out_groups_without_their_effects(data):
     formula, folds = "gaussian ~ x + (1 | a) + (1 | b)", data["b"].str[1:].astype(int) % 3
     errors = [

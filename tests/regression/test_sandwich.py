@@ -128,6 +128,16 @@ def test_a_row_of_leverage_1_is_always_refused(kind, family, link):
             assert (np.isnan(values) == lone).all()
 
 
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x | k"])
+def test_two_ways_count_combinations_of_one_row_like_any_other(formula):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.integers([20, 15, 4, 3, 5], size=(300, 5)), columns=[*"abkfy"])
+    data = data.assign(x=rng.normal(size=300), ab=15 * data.a + data.b, w=rng.uniform(1, 2, 300))
+    fit = lk.glm(formula, data, "poisson", weights="w", frequencies="f")
+    one, other, joint = (fit.robust("hc0", cluster=each).cov for each in ("a", "b", "ab"))
+    assert_allclose(fit.robust("hc0", cluster=["a", "b"]).cov, one + other - joint, 1e-9)
+
+
 def test_ways_of_giving_clusters(frame):
     fit, names = lk.lm("cost ~ age", frame), ["broker", "batch"]
     want = fit.robust(cluster=names).cov

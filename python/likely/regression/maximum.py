@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from likely._native import core
-from likely._types import Floats
+from likely._types import Array, Floats
 from likely.errors import ConvergenceError
 from likely.regression.cone import Cone
 from likely.regression.families import Family
@@ -74,6 +74,8 @@ class Absorbed(NamedTuple):
     #: 1 for each level that has no fitted row.
     members: Floats | None = None
     empty: Floats | None = None
+    #: The fields of the two largest factors' `Graph`, if they separate any rows.
+    graph: Sequence[Array] = ()
 
 
 class Maximum(NamedTuple):

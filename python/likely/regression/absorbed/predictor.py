@@ -8,6 +8,7 @@ import numpy as np
 
 from likely._types import Floats, Indices
 from likely.data.design.model import Batch
+from likely.regression.absorbed.graph import Graph
 from likely.regression.absorbed.limits import NOISE, agreed_limits
 from likely.regression.absorbed.projection import firsts_of, known_codes, moves
 from likely.regression.maximum import Absorbed
@@ -124,6 +125,12 @@ class AbsorbedPredictor(Predictor):
             limits = np.where(
                 touched > 0, np.where(ray == 0, np.nan, np.copysign(np.inf, ray)), limits
             )
+        if own.graph:
+            # A few directions cannot show every pair of levels that may go either way.
+            places = places_of(batch)[:2]
+            rows = np.flatnonzero(np.isinf(limits) & (places < len(own.effects)).all(axis=0))
+            theirs = Graph(*own.graph).limits(*places[:, rows])
+            limits[rows[(theirs != 0) & (theirs != limits[rows])]] = np.nan
         if own.aliases is not None:
             limits[moved(own.aliases)] = np.nan
         return limits

@@ -15,6 +15,7 @@ import numpy as np
 from likely._native import core
 from likely._types import Flags, Floats
 from likely.data.design.model import Batch
+from likely.regression.absorbed.graph import Graph
 from likely.regression.absorbed.limits import end_signs, with_limits
 from likely.regression.absorbed.projection import LEAST_SQUARES, firsts_of, fitted_rows, moves
 from likely.regression.families import Family
@@ -26,12 +27,11 @@ _FOUND = ("converged", "boundary")
 _LARGEST = 1e200
 # Larger counts tell enough for the core to start by regressing their logs.
 _SMALL_COUNT = 2
-_LEFT_OUT = 2
 
 
 def maximise_absorbed(problem: Problem) -> Maximum:
-    ray = _constant_levels(problem, None)
-    separating = _joined(ray, _one_way_links(problem, ray))
+    ray, graph = _constant_levels(problem, None), _graph(problem)
+    separating = _joined(ray, _beyond_levels(problem, graph, ray))
     last = start = _start(problem)
     while True:
         maximum = problem.solve(last, separating)
@@ -56,6 +56,8 @@ def maximise_absorbed(problem: Problem) -> Maximum:
         last = start if proof[: len(maximum.coef)].any() else last
     if maximum.status not in _FOUND or maximum.absorbed is None:
         return maximum
+    if graph is not None and len(graph.sources):
+        maximum = maximum._replace(absorbed=maximum.absorbed._replace(graph=list(graph)))
     maximum = maximum._replace(separating=separating)
     whole, own = maximum, maximum.absorbed
     assert own is not None
@@ -134,24 +136,25 @@ def _constant_levels(problem: Problem, separating: Floats | None) -> Floats | No
     return found if found.any() else None
 
 
-def _one_way_links(
-    problem: Problem, separating: Floats | None, pair: tuple[int, ...] = (0, 1)
-) -> Floats | None:
-    """A direction for the remaining rows that the effects of two factors separate by themselves."""
+def _graph(problem: Problem) -> Graph | None:
+    """That of the two largest factors, if they can separate rows."""
     rows, native = problem.rows, problem.family.native
     if not (native.towards_zero or native.towards_one) or len(rows.model.groups) < 2:
         return None
     assert isinstance(rows, MemoryRows)
-    batch, firsts = rows.batch, np.add(firsts_of(rows.model), rows.batch.rows.columns)
-    ways = end_signs(batch, problem.family)
-    ways[~fitted_rows(batch, problem.family, separating)] = _LEFT_OUT
-    heights = core.absorbed.separating_heights(batch.rows, ways, pair[0], pair[1])
-    if not heights.any():
+    return Graph.of(rows.batch, problem.family, None)
+
+
+def _beyond_levels(problem: Problem, graph: Graph | None, ray: Floats | None) -> Floats | None:
+    """The graph's direction, unless every arrow has a constant level at one end."""
+    if graph is None:
         return None
-    found, (f, g), front = np.zeros((firsts[-1], 1)), pair, batch.groups[pair[0]].levels
-    found[firsts[f] : firsts[f + 1], 0] = heights[:front]
-    found[firsts[g] : firsts[g + 1], 0] = -heights[front:]
-    return found
+    assert isinstance(problem.rows, MemoryRows)
+    batch, constant = problem.rows.batch, np.zeros(len(graph.heights), dtype=bool)
+    if ray is not None:
+        constant[graph.labels[ray[batch.rows.columns :][: len(graph.labels)].any(axis=1)]] = True
+    is_new = not (constant[graph.sources] | constant[graph.targets]).all()
+    return graph.direction(batch) if is_new else None
 
 
 def _closed(problem: Problem, separating: Floats | None) -> Floats | None:
@@ -159,10 +162,12 @@ def _closed(problem: Problem, separating: Floats | None) -> Floats | None:
     factors = len(problem.rows.model.groups)
     if factors == 1:
         return _joined(separating, _constant_levels(problem, separating))
+    assert isinstance(problem.rows, MemoryRows)
     while True:
-        before = separating
+        before, batch = separating, problem.rows.batch
         for pair in itertools.combinations(range(factors), 2):
-            separating = _joined(separating, _one_way_links(problem, separating, pair))
+            graph = Graph.of(batch, problem.family, separating, pair)
+            separating = _joined(separating, graph.direction(batch, pair))
         if separating is before or factors == 2:
             return separating
 

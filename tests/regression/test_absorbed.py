@@ -364,7 +364,7 @@ def test_a_plain_factor_has_the_same_answers_when_absorbed(terms, level, monkeyp
     dense = lk.glm(f"count ~ {terms}", data, "poisson", exposure="w")
     monkeypatch.setattr(wide, "MANY_LEVELS", 20)
     fit = lk.glm(f"count ~ {terms}", data, "poisson", exposure="w")
-    assert isinstance(fit._maximum.inverse, Structured) == (level > 0 or terms[0] != "f")
+    assert isinstance(fit._maximum.inverse, Structured)
     kinds = [(None, None), ("hc0", None), ("hc1", "a"), ("hc1", "k")]
     for kind, cluster in kinds:
         own, plain = (each.robust(kind, cluster=cluster) if kind else each for each in (fit, dense))
@@ -379,9 +379,26 @@ def test_a_plain_factor_has_the_same_answers_when_absorbed(terms, level, monkeyp
     close(*(each.confint(method="profile", names=each.names[-1]) for each in (fit, dense)), 1e-6)
 
 
-def test_thousands_of_levels_save_in_a_small_file(tmp_path):
+@pytest.mark.parametrize("seed", [0, 1, 2, 3, 4, 5, 121])
+def test_a_plain_factor_with_constant_levels_may_follow_columns_that_it_spans(seed, monkeypatch):
+    data = panel(seed, n=160, units=30, level=-1.3)
+    data = data.assign(q=data.a % 3, s=1e3 * data.fixed + 5e3)
+    formula = ["count ~ x + q + C(a)", "event ~ s + x + C(q) + C(a)", "count ~ 0 + s + C(a) + x"][
+        seed % 3
+    ]
+    family = "binomial" if "event" in formula else "poisson"
+    dense = lk.glm(formula, data, family)
+    monkeypatch.setattr(wide, "MANY_LEVELS", 5)
+    fit = lk.glm(formula, data, family)
+    assert isinstance(fit._maximum.inverse, Structured)
+    same(fit, dense)
+    close(fit.predict(data.assign(q=1, s=5e3)), dense.predict(data.assign(q=1, s=5e3)))
+
+
+@pytest.mark.parametrize("terms", ["x + C(a)", "x + fixed + C(a)"])
+def test_thousands_of_levels_save_in_a_small_file(terms, tmp_path):
     data = panel(14, n=15_000, units=3000, level=-0.5)
-    fit = lk.glm("count ~ x + C(a)", data, "poisson").robust("hc1", cluster="a")
+    fit = lk.glm(f"count ~ {terms}", data, "poisson").robust("hc1", cluster="a")
     fit.save(tmp_path / "fit.json")
     assert (tmp_path / "fit.json").stat().st_size < 1_000_000
     close(fit.coef[1], lk.glm("count ~ x | a", data, "poisson").coef[0])

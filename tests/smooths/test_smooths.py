@@ -201,3 +201,10 @@ def test_the_figure_draws_each_smooth(fit):
 def test_refusals(terms, message):
     with pytest.raises(lk.InputError, match=message):
         lk.lm(f"y ~ {terms}", DATA)
+
+
+def test_a_smooth_that_separates_the_responses_says_so():
+    x = np.random.default_rng(0).random(900)
+    with pytest.warns(lk.SeparationWarning, match="only their penalty"):
+        fit = lk.glm("y ~ s(x)", {"x": x, "y": 1 * (abs(x - 0.5) > 0.2)}, "binomial")
+    assert "p-values mean nothing" in " ".join(str(fit.summary()).split())

@@ -84,6 +84,7 @@ void Absorption::form() {
   for (std::int32_t b = wide; b < rest; ++b) {
     for (std::int32_t a = 0; a < b; ++a) all.triplets.push_back({a, b, all.border(b - wide, a)});
   }
+  if (schur_.size() == rest) return schur_.refill(all.border.row(padded), all.triplets);
   schur_ = SparseSymmetric(all.border.row(padded), all.triplets);
 }
 

@@ -4,36 +4,41 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/parallel.hpp"
+#include "linalg/codes.hpp"
 
 namespace likely {
 
 SparseSymmetric::SparseSymmetric(const Vector& diagonal, std::span<const Triplet> off_diagonal) {
-  const Index size = diagonal.size();
-  std::vector<std::int32_t> ends(size + 1), latest(size, -1);
-  for (const Triplet& each : off_diagonal) ++ends[each.row + 1], ++ends[each.column + 1];
-  std::partial_sum(ends.begin(), ends.end(), ends.begin());
-  std::vector<std::pair<std::int32_t, double>> sorted(ends.back());
-  for (const auto [row, column, value] : off_diagonal) {
-    sorted[ends[row]++] = {column, value};
-    sorted[ends[column]++] = {row, value};
-  }
-  for (Index j = 0, k = 0; j < size; ++j) {
+  const Index size = diagonal.size(), count = 2 * std::ssize(off_diagonal);
+  const auto end_of = [&](Index k) {
+    return k % 2 ? off_diagonal[k / 2].row : off_diagonal[k / 2].column;
+  };
+  const auto sorted = long_buffer<std::pair<std::int32_t, std::int32_t>>(count);
+  const auto ends = sort_by_level<std::int32_t>(
+      count, size, end_of, [&](Index k, Index place) { sorted[place] = {end_of(k ^ 1), k}; });
+  std::vector<std::int32_t> latest(size, -1);
+  entries_.resize(count);
+  for (Index j = 0; j < size; ++j) {
     if (j % 1024 == 1023) check_interrupt();
     starts.push_back(std::ssize(rows));
     rows.push_back(j);
-    values.push_back(diagonal[j]);
-    for (; k < ends[j]; ++k) {
-      const auto [row, value] = sorted[k];
+    for (const auto& [row, k] : std::span(&sorted[ends[j]], ends[j + 1] - ends[j])) {
       if (latest[row] < starts[j]) {
         latest[row] = std::ssize(rows);
         rows.push_back(row);
-        values.push_back(0);
       }
-      values[latest[row]] += value;
+      entries_[k] = latest[row];
     }
   }
   starts.push_back(std::ssize(rows));
+  refill(diagonal, off_diagonal);
+}
+
+void SparseSymmetric::refill(const Vector& diagonal, std::span<const Triplet> off_diagonal) {
+  values.assign(rows.size(), 0);
+  for (Index j = 0; j < size(); ++j) values[starts[j]] = diagonal[j];
+  for_each_index(std::ssize(entries_),
+                 [&](Index k) { values[entries_[k]] += off_diagonal[k / 2].value; });
 }
 
 Quads SparseSymmetric::times(const Quads& x) const {

@@ -25,6 +25,9 @@ struct SparseSymmetric {
   // Each triplet stands for its mirror image too, and repeated ones add.
   SparseSymmetric(const Vector& diagonal, std::span<const Triplet> off_diagonal);
 
+  // New values for the same triplets.
+  void refill(const Vector& diagonal, std::span<const Triplet> off_diagonal);
+
   Index size() const { return std::ssize(starts) - 1; }
   double diagonal(Index j) const { return values[starts[j]]; }
   Quads times(const Quads& x) const;
@@ -32,6 +35,9 @@ struct SparseSymmetric {
 
   std::vector<std::int32_t> starts, rows;  // a column starts with its diagonal entry
   std::vector<double> values;
+
+ private:
+  std::vector<std::int32_t> entries_;  // of each triplet and of its mirror image
 };
 
 class SparseCholesky {

@@ -235,15 +235,19 @@ void Within::project(double tolerance) {
 
 void Within::reduce(Vector& columns, Vector& effects, double tolerance, double size) const {
   const Index levels = factors_.levels(), rest = factors_.rest();
-  Vector taken = Vector::Zero(width_);
-  taken.head(dense_).noalias() = means_ * effects.head(levels);
+  // The last entry is what the effects add to `size`.
+  Vector taken = factors_.sum(width_, [&](Index first, Index end) {
+    const auto own = effects.segment(first, end - first);
+    Vector out = Vector::Zero(width_ + 1);
+    out.head(dense_).noalias() = means_.middleCols(first, end - first) * own;
+    out[width_] = own.cwiseAbs2().dot(absorption_.shares.segment(first, end - first));
+    return out;
+  });
+  size += taken[width_];
+  taken.conservativeResize(width_);
   if (shifted_.size() > 0) taken.head(dense_).noalias() += shifted_ * effects.tail(rest);
-  for (Index j = 0; j < effects.size(); ++j) {
-    if (j < levels) {
-      size += effects[j] * effects[j] * absorption_.shares[j];
-    } else if (absorption_.totals[j] > 1e-300) {
-      size += effects[j] * effects[j] / absorption_.totals[j];
-    }
+  for (Index j = levels; j < effects.size(); ++j) {
+    if (absorption_.totals[j] > 1e-300) size += effects[j] * effects[j] / absorption_.totals[j];
   }
   absorption_.forward(effects);
   for (Index l = 0; l < levels && terms_ > 0; ++l) {
@@ -266,7 +270,10 @@ void Within::finish(const Vector& coef, Vector& effects) const {
   Vector own = Vector::Zero(width_);
   own(slots_) = coef;
   effects.tail(rest).noalias() -= slopes_.transpose() * own;
-  effects.head(levels).noalias() -= means_.transpose() * own.head(dense_);
+  parallel_indices(levels, 8192, [&, dense = dense_](Index l) {
+    for (Index k = 0; k < dense; k += 4)
+      effects[l] -= (Quad::Map(means_.data() + l * dense + k) * Quad::Map(&own[k])).sum();
+  });
   absorption_.backward(effects);
   parallel_indices(terms_ > 0 ? levels : 0, 8192, [&](Index l) {
     double total = 0;

@@ -325,4 +325,6 @@ def _announce(fit: R, call: partial[Any]) -> R:
         warn(AliasWarning(alias_note(fit)))
     if fit.status == "separated":
         warn(SeparationWarning(separation_note(fit)))
+    elif isinstance(fit, MixedFit) and (note := fit._exact_note):
+        warn(SeparationWarning(note))
     return fit

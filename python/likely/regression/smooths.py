@@ -194,8 +194,19 @@ class SmoothsFit(WaldFit):
             "p_value": list(map(show_p, table["p_value"])),
         }
         own = Report("Smooths", {}, [each.label for each in self._smooths], columns)
-        notes = [*report.notes, *self._smooth_notes()]
+        notes = [*report.notes, *filter(None, [self._exact_note]), *self._smooth_notes()]
         return replace(report, sections=[own, *report.sections], notes=notes)
+
+    @property
+    def _exact_note(self) -> str:
+        """Binary responses with a likelihood above a half are each on the right side of a half."""
+        is_open = self._smooths and self.family == "binomial" and self.status == "converged"
+        if not (is_open and self._loglik_at(self.deviance) > -math.log(2)):
+            return ""
+        return (
+            "Separation: the smooths tell every success from every failure, so only their penalty "
+            "keeps them finite. Their errors and p-values mean nothing. Judge them by lk.validate."
+        )
 
     def _smooth_notes(self) -> Iterator[str]:
         """Names the smooths that came out as straight lines, and the bases that look too small."""

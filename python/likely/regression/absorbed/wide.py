@@ -131,6 +131,7 @@ class _Columns:
         magnitudes = np.ones(self.size)
         magnitudes[self.others] = (inner.magnitudes - np.abs(self.centre[self.others])).clip(0)
         dropped, null_space = self.others[list(inner.dropped)].tolist(), np.empty((self.size, 0))
+        rays = self._rays(reference)
         if dropped:
             whole = project(
                 self.fit._data, self.fit._family, inner._replace(separating=None), False
@@ -140,14 +141,17 @@ class _Columns:
             )
             last, null_space = _by_last_column(null_space, magnitudes)
             if sorted(last) != sorted(dropped):
-                if not fitted.all():
-                    return None
+                moved = rays[last].any(axis=0)
+                held_moves = rays[last][:, moved]
+                rest = rays[:, moved] - null_space @ held_moves
+                rounding = 1e-9 * np.abs(null_space) @ np.abs(held_moves)
+                rays[:, moved] = np.where(np.abs(rest) > rounding, rest, 0)
                 coef, inverse = coef - null_space @ coef[last], _holding(inverse, null_space, last)
                 coef[last] = 0
             dropped = last
         basis = core.glm.Basis(self.centre.tolist(), (), None)
         self.rows.clustered = partial(_clustered, self.fit, inverse.loadings[:, :q])
-        cone = None if fitted.all() else self._cone(reference)
+        cone = None if fitted.all() else _orthant(rays, basis)
         border = np.zeros(
             (self.size + len(inner.inverse_border) - q, inner.inverse_border.shape[1])
         )
@@ -167,22 +171,26 @@ class _Columns:
             cone=cone,
         )
 
-    def _cone(self, reference: int) -> Cone:
-        """Each constant level goes its own way."""
+    def _rays(self, reference: int) -> Floats:
+        """For each constant level, the direction in which it alone goes to its limit."""
         levels, signs, places = np.flatnonzero(self.signs), self.signs, self.places
-        directions, limits = np.zeros((self.size, len(levels))), np.zeros(self.size)
+        directions = np.zeros((self.size, len(levels)))
         coded = places[levels] >= 0
         directions[places[levels[coded]], coded] = signs[levels[coded]]
-        limits[places[levels[coded]]] = signs[levels[coded]] * np.inf
         if self.intercept and (sign := signs[reference]):
-            own = places[places >= 0]
-            directions[0, ~coded], directions[own, np.argmin(coded)] = sign, -sign
-            limits[0], limits[own] = (
-                sign * np.inf,
-                np.where(limits[own] * sign > 0, np.nan, -sign * np.inf),
-            )
-        parts = [Part([k], np.ones((1, 1))) for k in range(len(levels))]
-        return Cone(directions, np.full(len(levels), 1e-11), np.ones(len(levels)), parts, limits)
+            directions[0, ~coded], directions[places[places >= 0], np.argmin(coded)] = sign, -sign
+        return directions
+
+
+def _orthant(rays: Floats, basis: "core.glm.Basis") -> Cone:
+    """The cone of directions that are each free to go their own way."""
+    count, moves = rays.shape[1], basis.uncentre(rays)
+    # Only the intercept is a sum, whose terms may cancel.
+    moves[0, np.abs(moves[0]) < 1e-9 * (np.abs(basis.parts()[0]) @ np.abs(rays))] = 0
+    rises, sinks = (moves > 0).any(axis=1), (moves < 0).any(axis=1)
+    limits = np.select([rises & sinks, rises, sinks], [np.nan, np.inf, -np.inf])
+    parts = [Part([k], np.ones((1, 1))) for k in range(count)]
+    return Cone(rays, np.full(count, 1e-11), np.ones(count), parts, limits)
 
 
 def _beside(first: Floats, second: Floats) -> Floats:

@@ -144,3 +144,20 @@ def test_very_many_unused_levels_still_give_ranks_and_codes():
         fit, wanted = lk.lm(f"y ~ {term}", frame), lk.lm(column.astype(float), y)
         assert_allclose(fit.coef, wanted.coef)
         assert_allclose(fit.predict(frame[:1]), wanted.predict()[:1])
+
+
+@pytest.mark.parametrize("kind", [pl.String, pl.Categorical])
+@pytest.mark.parametrize("gaps", [0, 50])
+def test_a_long_polars_column_of_many_labels(kind, gaps):
+    rng = np.random.default_rng(0)
+    ids, x = rng.integers(40_000, size=150_000), rng.normal(size=150_000)
+    y = x + np.sin(ids) + rng.normal(size=len(x))
+    labels = [None] * gaps + [f"id{k}" for k in ids[gaps:]]
+    data = pl.DataFrame({"y": y, "x": x, "g": pl.Series(labels, dtype=kind)})
+    fit = lk.lm("y ~ x | g", data, missing="drop")
+    frame = pd.DataFrame({"y": y, "x": x})[gaps:]
+    within = frame - frame.groupby(ids[gaps:]).transform("mean")
+    slope = within["x"] @ within["y"] / (within["x"] @ within["x"])
+    assert_allclose(fit.coef, [slope], rtol=1e-10)
+    last = pl.DataFrame({"x": x[-5:], "g": labels[-5:]})
+    assert_allclose(fit.predict(last), (frame["y"] - within["y"] + slope * within["x"])[-5:])

@@ -22,8 +22,10 @@ std::vector<std::int32_t> levels_of(const Grouping& term, const Numbers& keep) {
 LIKELY_INLINE void prefetch(const Matrix& table, const std::int32_t* levels, Index count) {
   for (Index i = 0; i < count && table.size() > 100'000; ++i) {
     const double* own = table.col(std::max(levels[i], 0)).data();
-    for (Index j = 0; j < std::min<Index>(table.rows() + 7, 64); j += 8)
-      __builtin_prefetch(own + j, 0, 2);
+    const auto address = reinterpret_cast<std::uintptr_t>(own);
+    const std::uintptr_t end = address + std::min<Index>(table.rows(), 64) * sizeof(double);
+    for (std::uintptr_t line = address / 64 * 64; line < end; line += 64)
+      __builtin_prefetch(reinterpret_cast<const void*>(line), 0, 2);
   }
 }
 

@@ -9,28 +9,41 @@ namespace {
 constexpr Index kRun = 2048;
 
 // Each row of a "stack" holds a small matrix by rows, so that arithmetic runs down all the levels.
+// This calls fill(rows of the new stack, a function that gives the same rows of another's column).
+Matrix make_stack(Index rows, Index cols, auto fill) {
+  Matrix out(rows, cols);
+  ask_for_large_pages(out.data(), out.size() * sizeof(double));
+  const Index run = 16 * kRun / std::clamp<Index>(cols, 1, 16);
+  parallel_for(ceil_div(rows, run), [&](Index piece) {
+    const Index first = piece * run, count = std::min(run, rows - first);
+    fill(out.middleRows(first, count),
+         [=](const Matrix& other, Index j) { return other.col(j).segment(first, count); });
+  });
+  return out;
+}
+
 Matrix transposed(const Matrix& stack, Index rows) {
   const Index cols = stack.cols() / rows;
-  Matrix out(stack.rows(), stack.cols());
-  for (Index a = 0; a < rows; ++a) {
-    for (Index b = 0; b < cols; ++b) out.col(b * rows + a) = stack.col(a * cols + b);
-  }
-  return out;
+  return make_stack(stack.rows(), stack.cols(), [&](auto out, auto part) {
+    for (Index a = 0; a < rows; ++a) {
+      for (Index b = 0; b < cols; ++b) out.col(b * rows + a) = part(stack, a * cols + b);
+    }
+  });
 }
 
 // The first has square matrices of this size.
 Matrix times(const Matrix& left, const Matrix& right, Index size) {
   const Index cols = right.cols() / size;
-  Matrix out(right.rows(), right.cols());
-  for (Index a = 0; a < size; ++a) {
-    for (Index j = 0; j < cols; ++j) {
-      auto column = out.col(a * cols + j);
-      column = left.col(a * size).cwiseProduct(right.col(j));
-      for (Index b = 1; b < size; ++b)
-        column += left.col(a * size + b).cwiseProduct(right.col(b * cols + j));
+  return make_stack(right.rows(), right.cols(), [&](auto out, auto part) {
+    for (Index a = 0; a < size; ++a) {
+      for (Index j = 0; j < cols; ++j) {
+        auto column = out.col(a * cols + j);
+        column = part(left, a * size).cwiseProduct(part(right, j));
+        for (Index b = 1; b < size; ++b)
+          column += part(left, a * size + b).cwiseProduct(part(right, b * cols + j));
+      }
     }
-  }
-  return out;
+  });
 }
 
 // The same in place, a run of levels at a time.
@@ -48,10 +61,17 @@ Matrix repeated(const Matrix& one, Index count) {
 
 // left times each matrix times right'.
 Matrix between(const Matrix& left, const Matrix& stack, const Matrix& right) {
-  const Matrix half = times(repeated(left, stack.rows()), stack, left.rows());
-  return transposed(
-      times(repeated(right, stack.rows()), transposed(half, left.rows()), right.rows()),
-      right.rows());
+  const Index m = left.rows(), n = right.rows();
+  return make_stack(stack.rows(), m * n, [&](auto out, auto part) {
+    Matrix half(out.rows(), n);
+    out.setZero();
+    for (Index a = 0; a < m; ++a) {
+      half.setZero();
+      for (Index e = 0; e < m * n; ++e) half.col(e % n) += left(a, e / n) * part(stack, e);
+      for (Index e = 0; e < n * n; ++e)
+        out.col(a * n + e / n) += right(e / n, e % n) * half.col(e % n);
+    }
+  });
 }
 
 // The block of each level's own effects, from a table of sums.
@@ -80,13 +100,13 @@ Matrix table_of(Matrix with_dense, const Matrix& own, Index q, Index p) {
 
 // The matrix of each pair's first level.
 Matrix by_pair(const Matrix& stack, const Crossing& crossing) {
-  Matrix out(std::ssize(crossing.levels), stack.cols());
-  for (Index j = 0; j < stack.cols(); ++j) {
-    for (Index l = 0; l < stack.rows(); ++l) {
+  Matrix out = zeros(std::ssize(crossing.levels), stack.cols());
+  parallel_indices(stack.rows(), kRun / 2, [&](Index l) {
+    for (Index j = 0; j < stack.cols(); ++j) {
       std::fill(out.col(j).data() + crossing.starts[l], out.col(j).data() + crossing.starts[l + 1],
                 stack(l, j));
     }
-  }
+  });
   return out;
 }
 
@@ -191,7 +211,7 @@ void Elimination::subtract_first_term() {
 // The stack of a term's information with the columns and the extra parameters.
 Matrix Elimination::with_dense(const Sums& sums, Index f) const {
   const Term& term = terms_[f];
-  Matrix stack(term.levels, term.width * dense_);
+  Matrix stack = zeros(term.levels, term.width * dense_);
   for (Index a = 0; a < term.width; ++a) {
     stack.middleCols(a * dense_, columns_) =
         sums.groups.terms[f].middleCols(a * (columns_ + term.width), columns_);
@@ -274,7 +294,7 @@ void Elimination::gather_pairs(const Sums& sums) {
   splits_.resize(levels + 1);
   for (Index l = 0; l < levels; ++l) splits_[l] = starts_[l] + splits_[l + 1] - splits_[l];
   places_.resize(starts_.back());
-  values_.resize(starts_.back(), q);
+  values_ = zeros(starts_.back(), q);
   parallel_indices(levels, kRun / 8, [&](Index l) {
     each_entry(l, [&](Index c, Index pair, Index b, Index entry) {
       const Term& other = terms_[c + 1];
@@ -302,9 +322,14 @@ Vector Elimination::solve(const Vector& gradient, const Cholesky& rest) const {
     effects(x, term.place, term) = product(effects(gradient, term.first, term), term.root);
   }
   for (Index j = 0; j < q * dense_; ++j) x[j % dense_] -= y_.col(j).dot(own.col(j / dense_));
-  for (Index l = 0; l < linked; ++l) {
-    each_value(l, [&](Index a, Index place, double value) { x[place] -= value * own(l, a); });
-  }
+  const Index pieces = std::clamp<Index>(std::ssize(places_) / (4 * kRun + 2 * x.size()), 1, 64);
+  x -= ordered_sum(pieces, workers_for(pieces), [&](Index piece, int) {
+    Vector total = Vector::Zero(x.size());
+    for (Index l = piece * linked / pieces; l < (piece + 1) * linked / pieces; ++l) {
+      each_value(l, [&](Index a, Index place, double value) { total[place] += value * own(l, a); });
+    }
+    return total;
+  });
   x = rest_.solve(std::move(x), [&](Vector shared) { return rest.solve(std::move(shared)); });
   for (Index j = 0; j < q * dense_; ++j) own.col(j / dense_) -= x[j % dense_] * y_.col(j);
   parallel_indices(linked, kRun / 4, [&](Index l) {
@@ -327,7 +352,7 @@ SelectedInverse Elimination::select(Matrix of_rest) const {
   const Index levels = terms_[0].levels, q = terms_[0].width;
   Bordered rest = rest_.inverse(std::move(of_rest));
   SelectedInverse out{rest.corner.topLeftCorner(dense_, dense_)};
-  Matrix b(levels, q * dense_), b_values(values_.rows(), q);
+  Matrix b = zeros(levels, q * dense_), b_values = zeros(values_.rows(), q);
   Matrix middle = repeated(Matrix::Identity(q, q), levels);
   parallel_for(ceil_div(levels, kRun / 8), [&](Index piece) {
     const Index first = piece * (kRun / 8), count = std::min(kRun / 8, levels - first);
@@ -377,7 +402,7 @@ SelectedInverse Elimination::select(Matrix of_rest) const {
       }
     }
     add_term(term, times(repeated(term.root, term.levels), dense, w), own);
-    out.groups.pairs.emplace_back(std::ssize((*crossings_)[c].levels), q * w);
+    out.groups.pairs.push_back(zeros(std::ssize((*crossings_)[c].levels), q * w));
   }
   parallel_indices(starts_.empty() ? 0 : levels, kRun / 8, [&](Index l) {
     each_entry(l, [&](Index c, Index pair, Index e, Index entry) {

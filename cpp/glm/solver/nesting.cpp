@@ -12,14 +12,16 @@ constexpr double kMostCells = 12e3 * 12e3;
 // Tarjan's union-find, with path halving.
 struct Sets {
   std::vector<Index> parents;
+  Index joins = 0;
 
   Index find(Index i) {
     while (parents[i] != i) i = parents[i] = parents[parents[i]];
     return i;
   }
   void join(Index i, Index j) {
-    i = find(i);
-    parents[i] = find(j);
+    i = find(i), j = find(j);
+    joins += i != j;
+    parents[i] = j;
   }
 };
 
@@ -42,6 +44,8 @@ Nesting find_nesting(const Shape& shape, Index dense, Index eligible) {
       sets.join(i, i - groups[t].levels);
     for (const Crossing& crossing : *shape.crossings) {
       for (Index l = 0; crossing.second == t && l + 1 < std::ssize(crossing.starts); ++l) {
+        // Crossed terms soon form one set, and then the last has nothing more to learn.
+        if (t == eligible && sets.joins + 1 == firsts[t + 1]) break;
         for (Index pair = crossing.starts[l]; pair < crossing.starts[l + 1]; ++pair) {
           const Index own = firsts[t] + crossing.levels[pair];
           if (crossing.first == 0 && met[l] < 0) met[l] = own;

@@ -103,8 +103,11 @@ Weighting Newton::prepare(const Point& point, Step& step, const Goal& goal) {
   } else if (last_.decrement > 0) {
     solver.rate = std::sqrt(step.decrement / last_.decrement);
     if (last_.weighting != Weighting::none && step.length > 1e-7) {
-      // The update from the last step takes out most of what its information lacked.
-      solver.rate = std::max(2 * solver.rate, last_.plain_rate / 2);
+      // The weights behind a dense column change both ways, and mostly cancel. A level's do not.
+      const Rows* rows = objective_.passes.source.in_memory();
+      const bool dense = rows && rows->groups.empty() && rows->design.terms.empty() &&
+                         rows->design.banded.empty() && !rows->design.sparse;
+      solver.rate = 2 * std::max(solver.rate, last_.plain_rate / (dense ? 4 : 1));
     }
   }
   last_ = {point.weighting, step.decrement, can_correct(point) ? solver.rate : 0};

@@ -1,10 +1,9 @@
 #include "linalg/absorb/absorption.hpp"
 
-#include <numeric>
-
 #include "base/random.hpp"
 
 #include "linalg/cholesky.hpp"
+#include "linalg/codes.hpp"
 
 namespace likely {
 namespace {
@@ -282,36 +281,40 @@ Vector Absorption::variances(const Eigen::MatrixXi& effects) {
     inverse_ = Cholesky(schur_.dense(), wanted, kDependent).inverse();
   }
   const Index count = effects.cols();
-  std::vector<Index> order(count);
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](Index r) { return effects(0, r); });
+  const auto order = long_buffer<Index>(count);
+  const auto firsts = sort_by_level<Index>(
+      count, levels, [&](Index r) { return effects(0, r); },
+      [&](Index r, Index place) { order[place] = r; });
   Vector out(count);
-  LevelSums mean(rest);
-  double centre = 0;
-  for (Index k = 0; k < count; ++k) {
-    if (k % 1024 == 1023) check_interrupt();
-    const auto own = effects.col(order[k]);
-    const Index l = own[0];
+  factors.sum(rest, [&](Index first, Index end) {
+    LevelSums mean(rest);
     const auto with_mean = [&](Index a) {
       double total = 0;
       for (const std::int32_t b : mean.places()) total += inverse_(b, a) * mean[b];
       return total;
     };
-    if (k == 0 || l != effects(0, order[k - 1])) {
-      mean.clear();
-      for (Index e = factors.starts[l] * others; e < factors.starts[l + 1] * others; ++e) {
-        mean.add(factors.places[e], w[e / others] * shares[l]);
+    for (Index l = first; l < end; ++l, mean.clear()) {
+      if (firsts[l] == firsts[l + 1]) continue;
+      if (l % 256 == 255) check_interrupt();
+      for (Index i = factors.starts[l]; i < factors.starts[l + 1]; ++i) {
+        for (Index f = 0; f < others; ++f)
+          mean.add(factors.places[i * others + f], w[i] * shares[l]);
       }
-      centre = shares[l];
+      double centre = shares[l];
       for (const std::int32_t a : mean.places()) centre += mean[a] * with_mean(a);
+      for (Index k = firsts[l]; k < firsts[l + 1]; ++k) {
+        __builtin_prefetch(&effects(0, order[std::min(k + 16, count - 1)]));
+        const auto own = effects.col(order[k]).tail(others);
+        double total = centre;
+        for (const int a : own) {
+          total -= 2 * with_mean(a - levels);
+          for (const int b : own) total += inverse_(b - levels, a - levels);
+        }
+        out[order[k]] = total;
+      }
     }
-    double total = centre;
-    for (const int a : own.tail(others)) {
-      total -= 2 * with_mean(a - levels);
-      for (const int b : own.tail(others)) total += inverse_(b - levels, a - levels);
-    }
-    out[order[k]] = total;
-  }
+    return 0;
+  });
   return out;
 }
 

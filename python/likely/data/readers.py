@@ -121,6 +121,17 @@ class Polars(NumPy):
             keys = values.to_physical().hash().to_numpy()
             if found := _by_keys(keys, lambda rows: self.coded(values[rows])):
                 return found
+            if not values.null_count():
+                import pandas as pd
+
+                # Among so many labels two may share a hash, so the match is checked.
+                codes, distinct = pd.factorize(keys)
+                examples = np.empty(len(distinct), np.intp)
+                examples[codes] = np.arange(len(codes))
+                if (labels := values[examples].cast(pl.String))[codes].equals(
+                    values.cast(pl.String)
+                ):
+                    return [Coded(codes, labels)]
             values = values.cast(pl.Enum(values.unique().drop_nulls().cast(pl.String)))
         labels = values.dtype.categories
         codes = values.to_physical().cast(pl.Int8 if len(labels) < 128 else pl.Int32)

@@ -88,7 +88,7 @@ Point fit_sample(Objective& objective, Newton& newton, std::unique_ptr<Source> s
   if (status == Status::failed || status == Status::leaving) return {};
   if (guess.step.decrement <= 0.2 * noise) guess.point.coef += guess.step.move;
 
-  // How much of the information is the ridge's, at most.
+  // How much of the information is the ridge's, at most. That slows the steps that use it.
   double shrunk = 0;
   const auto& cholesky = static_cast<DenseInformation&>(*steps.solver.information).cholesky;
   for (Index j = 0; j < pilot.size(); ++j) {
@@ -96,8 +96,7 @@ Point fit_sample(Objective& objective, Newton& newton, std::unique_ptr<Source> s
     shrunk = std::max(shrunk, ridge[j] / (cholesky.pivot(j) * steps.solver.weight));
   }
   const Shape& shape = objective.shape();
-  const bool lends =
-      shrunk < 0.1 && shape.gram_cost > shape.row_cost && objective.constraints.empty();
+  const bool lends = shape.gram_cost > shape.row_cost && objective.constraints.empty();
   if (lends && steps.solver.weight > 3) {
     // The pilot's information came from a sample of its own, and is too coarse for all the rows.
     if (!guess.restart(guess.point.coef)) return {};
@@ -106,7 +105,7 @@ Point fit_sample(Objective& objective, Newton& newton, std::unique_ptr<Source> s
   Point point = objective.at(guess.point.coef, lends ? Weighting::none : Weighting::observed);
   if (!point.valid()) return point;
   const double ratio = objective.summary().weight / summary.weight;
-  if (shrunk < 0.1 && ratio > 8) {
+  if (ratio > 8) {
     newton.sample = std::move(sample);
     newton.sample_scale = ratio;
   }

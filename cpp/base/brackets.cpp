@@ -56,6 +56,26 @@ std::pair<double, double> extremes(std::span<const double> values) {
   return {lowest(all.low) + sum(all.zero), highest(all.high) + sum(all.zero)};
 }
 
+std::vector<double> hashed_below(std::span<const double> values, int halvings) {
+  const Index count = std::ssize(values);
+  std::vector<std::vector<double>> parts(ceil_div(count, kRun));
+  parallel_for(std::ssize(parts), [&](Index piece) {
+    const Buffer<double> kept(kRun);
+    double* end = kept.data();
+    for (const double x : values.subspan(piece * kRun, std::min(kRun, count - piece * kRun))) {
+      // Adding zero makes the two zeros one.
+      auto hash = std::bit_cast<std::uint64_t>(x + 0.0);
+      for (int round = 0; round < 2; ++round) hash = (hash ^ hash >> 32) * 0x9E3779B97F4A7C15;
+      *end = x;
+      end += hash <= ~std::uint64_t{} >> halvings;
+    }
+    parts[piece].assign(kept.data(), end);
+  });
+  std::vector<double> all;
+  for (const auto& part : parts) all.insert(all.end(), part.begin(), part.end());
+  return all;
+}
+
 void fill_brackets(std::span<const double> values, std::vector<Bracket>& brackets) {
   const Index count = std::ssize(values);
   std::vector<std::vector<Bracket>> parts(ceil_div(count, kRun), brackets);

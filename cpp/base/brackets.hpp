@@ -1,4 +1,5 @@
-// Passes over a column that find its extremes, and its quantiles once a sample has bracketed them.
+// Passes over a column that find its extremes, a sample of its distinct values, and its quantiles
+// once a sample has bracketed them.
 #pragma once
 
 #include <span>
@@ -11,6 +12,9 @@ namespace likely {
 
 // Both are NaN if any value is not finite.
 std::pair<double, double> extremes(std::span<const double> values);
+
+// The values whose hashes start with this many zero bits.
+std::vector<double> hashed_below(std::span<const double> values, int halvings);
 
 struct Bracket {
   double low, high;

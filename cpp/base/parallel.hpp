@@ -39,6 +39,15 @@ void parallel_for(Index pieces, Task&& task) {
   parallel_for(pieces, workers_for(pieces), [&](Index piece, int) { task(piece); });
 }
 
+// For a piece of a loop, which may wait for what an earlier piece does.
+template <class Condition>
+void wait_until(Condition condition) {
+  while (!condition()) {
+    check_interrupt();
+    std::this_thread::yield();
+  }
+}
+
 // Adds work(piece, worker) with += in the order of the pieces, of which there is at least one.
 // Only a few partial results exist at a time.
 template <class Work>
@@ -51,10 +60,7 @@ auto ordered_sum(Index pieces, int workers, Work&& work) {
   std::atomic<Index> added = 0;
   std::mutex mutex;
   parallel_for(pieces, workers, [&](Index piece, int worker) {
-    while (piece >= added + backlog) {
-      check_interrupt();
-      std::this_thread::yield();
-    }
+    wait_until([&] { return piece < added + backlog; });
     Result part = work(piece, worker);
     const std::lock_guard lock(mutex);
     waiting[piece % backlog] = std::move(part);

@@ -43,6 +43,15 @@ const Submodule bases_module("bases", [](py::module_& module) {
     return extremes(all);
   });
   module.def("bracketed", bracketed);
+  module.def("hashed_below", [](const Doubles& values, int halvings) {
+    const std::span all(values.data(), values.size());
+    std::vector<double> kept;
+    {
+      const WithoutGil released;
+      kept = hashed_below(all, std::clamp(halvings, 0, 63));
+    }
+    return Doubles(std::ssize(kept), kept.data());
+  });
 });
 
 }  // namespace

@@ -245,6 +245,12 @@ void bind_rows(py::module_& module) {
            py::arg("ordered") = false, py::arg("groups") = py::list())
       .def_property_readonly("columns", [](const HeldRows& rows) { return rows.design.columns; });
   module.def("codes_present", &codes_present);
+  module.def("level_totals", [](const py::array& array, Index levels, py::handle column) {
+    const Numbers codes = numbers_of(array), values = column_of(column, codes.rows());
+    require(levels >= 0 && values);
+    const auto totals = without_gil([&] { return level_totals(codes, levels, values); });
+    return py::array_t<double>({levels, Index{2}}, totals.data());
+  });
   module.def("combined_codes", &combined_codes);
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/arrays.hpp"
 #include "base/simd.hpp"
+#include "linalg/triangular.hpp"
 
 namespace likely {
 namespace {
@@ -12,12 +13,6 @@ namespace {
 constexpr Index kPanel = 48;
 // Up to this size Eigen's blocked solves cost more to set up than they save.
 constexpr Index kLargestSmall = 160;
-
-// to[0, count) -= factor * from[0, count)
-inline void subtract(double* __restrict to, const double* __restrict from, double factor,
-                     Index count) {
-  for (Index i = 0; i < count; ++i) to[i] -= factor * from[i];
-}
 
 // Takes from `to` each of `columns` columns times its first value, with the sums in registers.
 template <int Packs = 4>
@@ -153,27 +148,13 @@ double Cholesky::log_determinant() const {
   return total;
 }
 
-void Cholesky::forward_leading(Vector& b, Index size) const {
-  for (Index j = 0; j < size; ++j) {
-    b[j] = kept_[j] ? b[j] / lower_(j, j) : 0.0;
-    subtract(b.data() + j + 1, &lower_(j, j) + 1, b[j], size - j - 1);
-  }
-}
-
-void Cholesky::backward_leading(Vector& b, Index size) const {
-  for (Index j = size - 1; j >= 0; --j) {
-    const Index later = size - j - 1;
-    b[j] = (b[j] - lower_.col(j).segment(j + 1, later).dot(b.segment(j + 1, later))) / lower_(j, j);
-  }
-}
-
 Vector Cholesky::solve(Vector b) const {
-  forward_leading(b, b.size());
+  solve_lower(lower_, kept_, b.size(), b.data());
   return backward(std::move(b));
 }
 
 Vector Cholesky::backward(Vector b) const {
-  backward_leading(b, b.size());
+  solve_transposed(lower_, kept_, b.size(), b.data());
   return b;
 }
 
@@ -183,15 +164,15 @@ Matrix Cholesky::root(const Matrix& a) const {
     if (kept_[j]) continue;
     check_interrupt();
     Vector row = a.col(j);
-    if (a(j, j) > 0) forward_leading(row, row.size());
+    if (a(j, j) > 0) solve_lower(lower_, kept_, row.size(), row.data());
     out.row(j) = row;
   }
   return out;
 }
 
 Vector Cholesky::remainder(Index j, Vector column) const {
-  forward_leading(column, j);
-  backward_leading(column, j);
+  solve_lower(lower_, kept_, j, column.data());
+  solve_transposed(lower_, kept_, j, column.data());
   column = -column;
   column.tail(column.size() - j).setZero();
   column[j] = 1;

@@ -38,8 +38,6 @@ class Cholesky {
 
  private:
   void factor_panel(Index first, Index width, const Vector& floors);
-  void forward_leading(Vector& b, Index size) const;
-  void backward_leading(Vector& b, Index size) const;
 
   Matrix lower_;  // a column that was not kept is one of the identity
   Vector pivots_;

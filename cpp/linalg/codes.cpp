@@ -1,5 +1,7 @@
 #include "linalg/codes.hpp"
 
+#include "linalg/matrix.hpp"
+
 namespace likely {
 namespace {
 
@@ -38,6 +40,24 @@ std::vector<std::uint8_t> levels_present(const Numbers& codes, Index levels, con
   }
   all.levels.erase(all.levels.begin());
   return std::move(all.levels);
+}
+
+std::vector<double> level_totals(const Numbers& codes, Index levels, const Numbers& values) {
+  const Index rows = codes.rows(), pieces = std::clamp<Index>(rows / (2 * levels + 32768), 1, 64);
+  const Vector totals = ordered_sum(pieces, workers_for(pieces), [&](Index piece, int) {
+    Vector own = Vector::Zero(2 * levels);
+    const Index first = piece * rows / pieces;
+    codes.visit([&](const auto code) {
+      values.visit([&](const auto value) {
+        for_each_index((piece + 1) * rows / pieces - first, [&](Index k) {
+          const Index level = level_of(code(first + k, 0), levels);
+          if (level >= 0) own.segment<2>(2 * level) += Eigen::Vector2d(value(first + k, 0), 1);
+        });
+      });
+    });
+    return own;
+  });
+  return {totals.begin(), totals.end()};
 }
 
 void combine_levels(std::span<const Numbers> codes, std::span<const Index> counts,

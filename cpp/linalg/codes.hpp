@@ -56,6 +56,9 @@ std::vector<Place> sort_by_level(Index rows, Index levels, auto level, auto put)
 // Which levels occur in the rows to `keep`, which may be absent.
 std::vector<std::uint8_t> levels_present(const Numbers& codes, Index levels, const Numbers& keep);
 
+// For each level, the total of its rows' values and then their number.
+std::vector<double> level_totals(const Numbers& codes, Index levels, const Numbers& values);
+
 // Each row's combination of levels as one number, the last factor fastest; -1 if any is unknown.
 void combine_levels(std::span<const Numbers> codes, std::span<const Index> counts,
                     std::int64_t* keys);

@@ -4,6 +4,7 @@
 
 #include "base/parallel.hpp"
 #include "linalg/cholesky.hpp"
+#include "linalg/triangular.hpp"
 
 namespace likely {
 
@@ -75,16 +76,8 @@ void UpdatedCholesky::remove(Index place) {
 }
 
 Vector UpdatedCholesky::solve(Vector b) const {
-  const Index n = size();
-  for (Index j = 0; j < n; ++j) {
-    b[j] = live_[j] ? b[j] / lower_(j, j) : 0;
-    if (b[j] != 0) b.segment(j + 1, n - j - 1) -= b[j] * lower_.col(j).segment(j + 1, n - j - 1);
-  }
-  for (Index j = n - 1; j >= 0; --j) {
-    if (!live_[j]) continue;
-    b[j] = (b[j] - lower_.col(j).segment(j + 1, n - j - 1).dot(b.segment(j + 1, n - j - 1))) /
-           lower_(j, j);
-  }
+  solve_lower(lower_, live_, size(), b.data());
+  solve_transposed(lower_, live_, size(), b.data());
   return b;
 }
 

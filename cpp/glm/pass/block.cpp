@@ -67,12 +67,36 @@ Plan::Plan(const Rows& data, const Request& asked)
   tiles = ceil_div(ceil_div(rows.design.rows, layout.height), rows.stride);
 }
 
+GroupTile Plan::group_tile(Index by_rows) const {
+  return {rows.groups, rows.crossings ? *rows.crossings : std::span<const Crossing>(), layout,
+          by_rows};
+}
+
 void Plan::cut(double row_cost, Index piece_bytes) {
   const double cycles = std::max(1.5e5, 6.0 * piece_bytes);
   const auto least = static_cast<Index>(cycles / (row_cost * layout.height)) + 1;
   // An even number of equal pieces, and no more than threads can use.
   const Index most = std::clamp<Index>(tiles / least / 2 * 2, 1, 256);
   tiles_per_piece = std::max<Index>(ceil_div(tiles, most), 1);
+}
+
+void Plan::cut_with_effects(double row_cost, Index cells, Index cells_per_effect) {
+  cut(row_cost, sizeof(double) * (cells + effects * cells_per_effect));
+  if (effects == 0 || pieces() > 4) return;
+  const Index own = tiles_per_piece;
+  // The sums of a piece's rows should stay in the cache.
+  const Index least = static_cast<Index>(6.0 * sizeof(double) * cells / row_cost);
+  tiles_per_piece = ceil_div(std::max<Index>(least, 4096), layout.height);
+  piece_rows = tiles_per_piece * layout.height;
+  if (summed_effects() < effects / 2 && pieces() > 2) return;
+  tiles_per_piece = own;
+  piece_rows = 0;
+}
+
+Index Plan::summed_effects() const {
+  Index width = 0;
+  for (const Grouping& term : rows.groups) width += term.width();
+  return piece_rows > 0 ? piece_rows * width : effects;
 }
 
 Block::Block(const Plan& shared)
@@ -82,11 +106,7 @@ Block::Block(const Plan& shared)
       eta(shared.predictors),
       terms(shared.family.terms(*this)),
       moves_(shared.separating.cols()) {
-  if (plan.effects > 0) {
-    const auto& crossings = plan.rows.crossings;
-    groups.emplace(plan.rows.groups, crossings ? *crossings : std::span<const Crossing>(),
-                   plan.layout);
-  }
+  if (plan.effects > 0) groups.emplace(plan.group_tile(plan.piece_rows));
   has_weights = static_cast<bool>(plan.rows.weights);
   has_trials = static_cast<bool>(plan.rows.trials);
   for (Column* ones : {&prior, &frequency, &trials}) std::ranges::fill(ones->values, 1.0);

@@ -17,8 +17,14 @@ struct Plan {
   // The quadratic form of the block of `inverse` for predictors a >= b.
   const std::vector<double>& form(Index a, Index b) const { return forms[a * (a + 1) / 2 + b]; }
 
+  GroupTile group_tile(Index by_rows) const;
+
   // Cuts the rows into pieces by the cost of a row, in cycles, and of a piece, in bytes of sums.
   void cut(double row_cost, Index piece_bytes);
+  // Likewise for sums of this many cells, and of so many more for each effect.
+  void cut_with_effects(double row_cost, Index cells, Index cells_per_effect);
+  // The effects that a piece has sums for.
+  Index summed_effects() const;
   Index pieces() const { return std::max<Index>(ceil_div(tiles, tiles_per_piece), 1); }
   template <class Body>
   void each_tile(Index piece, Body body) const;
@@ -37,6 +43,7 @@ struct Plan {
   Matrix separating;  // likewise, direction by direction
   std::vector<std::vector<double>> forms;
   Index tiles, tiles_per_piece = 1;
+  Index piece_rows = 0;  // if the pieces share their tables of levels
 };
 
 struct Block : Responses {

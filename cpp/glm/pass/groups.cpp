@@ -71,8 +71,13 @@ void GroupTables::operator+=(const GroupTables& other) {
 }
 
 GroupTile::GroupTile(const std::vector<Grouping>& groups, std::span<const Crossing> crossings,
-                     const Layout& layout)
-    : groups_(groups), crossings_(crossings), layout_(layout), terms_(groups.size()) {
+                     const Layout& layout, Index piece_rows)
+    : groups_(groups),
+      crossings_(crossings),
+      layout_(layout),
+      terms_(groups.size()),
+      piece_rows_(piece_rows) {
+  if (piece_rows > 0) take_destinations();
   for (Index f = 0, first = 0; f < std::ssize(groups); ++f) {
     terms_[f].values.resize(groups[f].width());
     for (Column& column : terms_[f].values) std::ranges::fill(column.values, 1.0);
@@ -111,6 +116,19 @@ void GroupTile::load(RowRange rows, std::span<const Index> skipped) {
       for (const Index i : skipped) term.values[a][i] = 0;
     }
   }
+  for (std::size_t k = 0; k < destinations_.size(); ++k) {
+    const std::size_t terms = terms_.size();
+    const std::int32_t* own =
+        k < terms ? terms_[k].levels : &crossings_[k - terms].pairs[rows.first];
+    first_place_ = std::ssize(destinations_[k]);
+    destinations_[k].insert(destinations_[k].end(), own, own + rows.count);
+  }
+}
+
+GroupTile::Destinations GroupTile::take_destinations() {
+  Destinations next(terms_.size() + crossings_.size());
+  for (auto& places : next) places.reserve(piece_rows_);
+  return std::exchange(destinations_, std::move(next));
 }
 
 Column GroupTile::Term::level_column(Index padded) const {
@@ -142,16 +160,22 @@ LIKELY_INLINE void GroupTile::each_row(const Term& term, Body body) const {
 }
 
 template <class Body>
-LIKELY_INLINE void GroupTile::each_pair(const Crossing& crossing, Body body) const {
+LIKELY_INLINE void GroupTile::each_place(const Term& term, Body body) const {
+  if (piece_rows_ == 0) return each_row(term, body);
+  for (Index i = 0, count = rows_.count, first = first_place_; i < count; ++i) body(i, first + i);
+}
+
+template <class Body>
+LIKELY_INLINE void GroupTile::each_pair(const Crossing& crossing, bool by_row, Body body) const {
   const Term &first = terms_[crossing.first], &second = terms_[crossing.second];
   const std::int32_t* pairs = crossing.pairs.data() + rows_.first;
   Index place = 0;
   for (const Column& a : first.values) {
     for (const Column& b : second.values) {
       each_row(first, [&](Index i, Index) {
-        if (pairs[i] >= 0) body(i, place + pairs[i], a[i] * b[i]);
+        if (pairs[i] >= 0) body(i, place + (by_row ? first_place_ + i : pairs[i]), a[i] * b[i]);
       });
-      place += std::ssize(crossing.levels);
+      place += by_row ? piece_rows_ : std::ssize(crossing.levels);
     }
   }
 }
@@ -174,13 +198,13 @@ void GroupTile::add_product(const double* effects, double* out) const {
 void GroupTile::add_transposed(const double* r, double* out) const {
   for (std::size_t f = 0; f < terms_.size(); ++f) {
     const Term& term = terms_[f];
-    for (std::size_t a = 0; a < term.values.size(); ++a, out += groups_[f].levels) {
+    for (std::size_t a = 0; a < term.values.size(); ++a, out += places(groups_[f].levels)) {
       if (groups_[f].values[a]) {
-        each_row(term, [=, values = term.values[a].values](Index i, Index level) {
-          out[level] += values[i] * r[i];
+        each_place(term, [=, values = term.values[a].values](Index i, Index place) {
+          out[place] += values[i] * r[i];
         });
       } else {
-        each_row(term, [=](Index i, Index level) { out[level] += r[i]; });
+        each_place(term, [=](Index i, Index place) { out[place] += r[i]; });
       }
     }
   }
@@ -191,17 +215,22 @@ void GroupTile::add_gram(const Tile& tile, const double* w, GroupTables& tables)
   for (std::size_t f = 0; f < terms_.size(); ++f) {
     const Term& term = terms_[f];
     const Index length = tables.terms[f].rows();
-    prefetch(tables.terms[f], term.levels, rows_.count);
+    Column column = term.level_column(rows_.padded());
+    if (piece_rows_ > 0) {
+      std::iota(column.values, column.values + rows_.count, static_cast<double>(first_place_));
+    } else {
+      prefetch(tables.terms[f], term.levels, rows_.count);
+    }
     double* table = tables.terms[f].data();
     for (const Column& values : term.values) {
       each_pack(rows_.padded(), [&](Index i) {
         store(weighted + i, likely::load(w + i) * likely::load(values + i));
       });
-      tile.add_by_group(weighted, term.level_column(rows_.padded()), length, table);
+      tile.add_by_group(weighted, column, length, table);
       double* own = table + layout_.slots();
       for (const Column& other : term.values) {
-        each_row(term,
-                 [&](Index i, Index level) { own[level * length] += weighted[i] * other[i]; });
+        each_place(term,
+                   [&](Index i, Index place) { own[place * length] += weighted[i] * other[i]; });
         ++own;
       }
       table += term.step;
@@ -209,7 +238,7 @@ void GroupTile::add_gram(const Tile& tile, const double* w, GroupTables& tables)
   }
   for (std::size_t c = 0; c < crossings_.size(); ++c) {
     double* table = tables.pairs[c].data();
-    each_pair(crossings_[c],
+    each_pair(crossings_[c], piece_rows_ > 0,
               [&](Index i, Index place, double value) { table[place] += w[i] * value; });
   }
 }
@@ -234,7 +263,7 @@ void GroupTile::add_quadratic(const Tile& tile, const GroupTables& tables, doubl
   }
   for (std::size_t c = 0; c < tables.pairs.size(); ++c) {
     const double* table = tables.pairs[c].data();
-    each_pair(crossings_[c],
+    each_pair(crossings_[c], false,
               [&](Index i, Index place, double value) { out[i] += 2 * table[place] * value; });
   }
 }
@@ -249,11 +278,12 @@ void GroupTile::mix(std::uint64_t* hashes) const {
 GroupTables GroupTile::zeros() const {
   GroupTables tables;
   for (std::size_t f = 0; f < terms_.size(); ++f) {
-    tables.terms.push_back(likely::zeros(terms_[f].step * groups_[f].width(), groups_[f].levels));
+    tables.terms.push_back(
+        likely::zeros(terms_[f].step * groups_[f].width(), places(groups_[f].levels)));
   }
   for (const Crossing& crossing : crossings_) {
     const Index width = groups_[crossing.first].width() * groups_[crossing.second].width();
-    tables.pairs.push_back(likely::zeros(std::ssize(crossing.levels), width));
+    tables.pairs.push_back(likely::zeros(places(std::ssize(crossing.levels)), width));
   }
   return tables;
 }

@@ -46,8 +46,12 @@ struct GroupTables {
 // The grouped terms on one tile of rows. Its tables are transposed, and run by slot.
 class GroupTile {
  public:
+  // For each term and then each crossing, the level or pair of each row; -1 for none.
+  using Destinations = std::vector<std::vector<std::int32_t>>;
+
+  // If `piece_rows` is positive, sums have a place for each row of a piece, not for each level.
   GroupTile(const std::vector<Grouping>& groups, std::span<const Crossing> crossings,
-            const Layout& layout);
+            const Layout& layout, Index piece_rows = 0);
 
   void load(RowRange rows, std::span<const Index> skipped);
   void add_product(const double* effects, double* out) const;
@@ -58,6 +62,8 @@ class GroupTile {
   void mix(std::uint64_t* hashes) const;
 
   GroupTables zeros() const;
+  // Of the rows that were loaded since the last call.
+  Destinations take_destinations();
 
  private:
   struct Term {
@@ -72,15 +78,21 @@ class GroupTile {
   // Calls body(row, its level) for the rows that have one.
   template <class Body>
   void each_row(const Term& term, Body body) const;
-  // Calls body(row, place in the pairs' table, product of the two values).
+  // Likewise with the place of its sums.
   template <class Body>
-  void each_pair(const Crossing& crossing, Body body) const;
+  void each_place(const Term& term, Body body) const;
+  // Calls body(row, place in a table of the pairs or else of the rows, product of the two values).
+  template <class Body>
+  void each_pair(const Crossing& crossing, bool by_row, Body body) const;
+  Index places(Index levels) const { return piece_rows_ > 0 ? piece_rows_ : levels; }
 
   const std::vector<Grouping>& groups_;
   std::span<const Crossing> crossings_;
   const Layout& layout_;
   std::vector<Term> terms_;
   RowRange rows_;
+  Index piece_rows_, first_place_ = 0;
+  Destinations destinations_;
 };
 
 // From a tile's tables of sums to those by column; and back, for those of a quadratic form.

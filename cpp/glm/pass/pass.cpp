@@ -4,6 +4,7 @@
 
 #include "base/elementary.hpp"
 #include "glm/pass/parts.hpp"
+#include "glm/pass/shared_tables.hpp"
 #include "glm/pass/summary.hpp"
 #include "linalg/absorb/factors.hpp"
 
@@ -20,6 +21,17 @@ void operator+=(Totals& to, const Totals& other) {
   to.eta += other.eta;
 }
 
+// Zeros for the sums that have a place for each of this many effects.
+Sums zeros_of_effects(const Plan& plan, Index effects, const GroupTile* tables) {
+  const Index m = plan.predictors - plan.varying + plan.extras;
+  const Index size = plan.varying * plan.layout.slots() + effects + m;
+  Sums sums;
+  if (plan.request.predictor != Predictor::absent) sums.score.setZero(size);
+  sums.border.setZero(size, m);
+  if (tables) sums.groups = tables->zeros();
+  return sums;
+}
+
 // Sums the tiles of one piece. Vectors run by slot, and the information is a packed Gram sum for
 // each pair of predictors.
 class Summer {
@@ -31,23 +43,21 @@ class Summer {
         k_(plan.varying),
         m_(plan.predictors - plan.varying + plan.extras),
         slots_(plan.layout.slots()),
-        first_extra_(k_ * slots_ + plan.effects),
+        first_extra_(k_ * slots_ + plan.summed_effects()),
         block_(plan),
         terms_(*block_.terms) {
     if (request_.weighting != Weighting::none && !row_weights) block_.tile.expect_grams();
   }
 
-  Sums operator()(Index piece) {
-    Sums sums;
-    if (request_.predictor != Predictor::absent) sums.score.setZero(first_extra_ + m_);
-    sums.border.setZero(first_extra_ + m_, m_);
+  Sums operator()(Index piece, SharedTables* shared) {
+    const bool grams = request_.weighting != Weighting::none && !row_weights_;
+    Sums sums = zeros_of_effects(plan_, plan_.summed_effects(),
+                                 grams && block_.groups ? &*block_.groups : nullptr);
     if (request_.summarise) sums.class_weights.setZero(plan_.family.spec.classes);
     if (request_.magnitudes) sums.magnitudes.setZero(slots_);
-    if (request_.weighting != Weighting::none && !row_weights_) {
-      sums.information.setZero(plan_.layout.gram_size, k_ * (k_ + 1) / 2);
-      if (block_.groups) sums.groups = block_.groups->zeros();
-    }
+    if (grams) sums.information.setZero(plan_.layout.gram_size, k_ * (k_ + 1) / 2);
     plan_.each_tile(piece, [&](RowRange rows) { add_tile(rows, sums); });
+    if (shared) shared->add(piece, sums, plan_.piece_rows, block_.groups->take_destinations());
     return sums;
   }
 
@@ -386,20 +396,25 @@ static Sums sum_rows(const Rows& rows, const Request& request) {
   }
   double* const row_weights = weights ? weights->data() : nullptr;
   const Index grams = request.weighting == Weighting::none || weights ? 0 : k * (k + 1) / 2;
-  Index cells = grams * layout.gram_size + k * layout.slots() + plan.effects;
+  const Index cells = grams * layout.gram_size + k * layout.slots();
   double cost = k * layout.row_cost + (grams + std::ssize(plan.forms)) * layout.gram_cost;
-  if (plan.effects > 0) {
-    // A row's place in a large table is seldom in the cache.
-    cost += (grams > 0 ? 100 + layout.slots() : 20) * std::ssize(rows.groups);
-    cells += grams * plan.effects * (layout.slots() + kLanes);
+  // A row's place in a large table is seldom in the cache.
+  if (plan.effects > 0) cost += (grams > 0 ? 100 + layout.slots() : 20) * std::ssize(rows.groups);
+  plan.cut_with_effects(cost, cells, 1 + grams * (layout.slots() + kLanes));
+  std::optional<SharedTables> shared;
+  if (plan.piece_rows > 0) {
+    const GroupTile by_level = plan.group_tile(0);
+    shared.emplace(rows.groups,
+                   zeros_of_effects(plan, plan.effects, grams > 0 ? &by_level : nullptr),
+                   k * layout.slots());
   }
-  plan.cut(cost, sizeof(double) * cells);
 
   const int workers = workers_for(plan.pieces());
   PerThread<Summer> summers(workers);
   Sums sums = ordered_sum(plan.pieces(), workers, [&](Index piece, int worker) {
-    return summers(worker, plan, row_weights)(piece);
+    return summers(worker, plan, row_weights)(piece, shared ? &*shared : nullptr);
   });
+  if (shared) shared->complete(sums);
   from_slots(layout, sums.score, k);
   from_slots(layout, sums.border, k);
   if (request.magnitudes) {

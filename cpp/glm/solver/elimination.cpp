@@ -2,85 +2,21 @@
 
 #include "glm/solver/nesting.hpp"
 #include "linalg/codes.hpp"
+#include "linalg/stacks.hpp"
 
 namespace likely::glm {
 namespace {
 
+using namespace stacks;
+
 constexpr Index kRun = 2048;
-
-// Each row of a "stack" holds a small matrix by rows, so that arithmetic runs down all the levels.
-// This calls fill(rows of the new stack, a function that gives the same rows of another's column).
-Matrix make_stack(Index rows, Index cols, auto fill) {
-  Matrix out(rows, cols);
-  ask_for_large_pages(out.data(), out.size() * sizeof(double));
-  const Index run = 16 * kRun / std::clamp<Index>(cols, 1, 16);
-  parallel_for(ceil_div(rows, run), [&](Index piece) {
-    const Index first = piece * run, count = std::min(run, rows - first);
-    fill(out.middleRows(first, count),
-         [=](const Matrix& other, Index j) { return other.col(j).segment(first, count); });
-  });
-  return out;
-}
-
-Matrix transposed(const Matrix& stack, Index rows) {
-  const Index cols = stack.cols() / rows;
-  return make_stack(stack.rows(), stack.cols(), [&](auto out, auto part) {
-    for (Index a = 0; a < rows; ++a) {
-      for (Index b = 0; b < cols; ++b) out.col(b * rows + a) = part(stack, a * cols + b);
-    }
-  });
-}
-
-// The first has square matrices of this size.
-Matrix times(const Matrix& left, const Matrix& right, Index size) {
-  const Index cols = right.cols() / size;
-  return make_stack(right.rows(), right.cols(), [&](auto out, auto part) {
-    for (Index a = 0; a < size; ++a) {
-      for (Index j = 0; j < cols; ++j) {
-        auto column = out.col(a * cols + j);
-        column = part(left, a * size).cwiseProduct(part(right, j));
-        for (Index b = 1; b < size; ++b)
-          column += part(left, a * size + b).cwiseProduct(part(right, b * cols + j));
-      }
-    }
-  });
-}
-
-// The same in place, a run of levels at a time.
-void multiply(const Matrix& left, Matrix& right, Index size) {
-  parallel_for(ceil_div(right.rows(), kRun), [&](Index piece) {
-    const Index first = piece * kRun, count = std::min(kRun, right.rows() - first);
-    right.middleRows(first, count) =
-        times(left.middleRows(first, count), right.middleRows(first, count), size);
-  });
-}
-
-Matrix repeated(const Matrix& one, Index count) {
-  return Matrix(one.transpose()).reshaped().transpose().replicate(count, 1);
-}
-
-// left times each matrix times right'.
-Matrix between(const Matrix& left, const Matrix& stack, const Matrix& right) {
-  const Index m = left.rows(), n = right.rows();
-  return make_stack(stack.rows(), m * n, [&](auto out, auto part) {
-    Matrix half(out.rows(), n);
-    out.setZero();
-    for (Index a = 0; a < m; ++a) {
-      half.setZero();
-      for (Index e = 0; e < m * n; ++e) half.col(e % n) += left(a, e / n) * part(stack, e);
-      for (Index e = 0; e < n * n; ++e)
-        out.col(a * n + e / n) += right(e / n, e % n) * half.col(e % n);
-    }
-  });
-}
 
 // The block of each level's own effects, from a table of sums.
 Matrix own_blocks(const Matrix& table, Index q) {
   const Index step = table.cols() / q;
-  Matrix stack(table.rows(), q * q);
-  for (Index a = 0; a < q; ++a)
-    stack.middleCols(a * q, q) = table.middleCols((a + 1) * step - q, q);
-  return stack;
+  return make_stack(table.rows(), q * q, [&](auto out, auto part) {
+    for (Index e = 0; e < q * q; ++e) out.col(e) = part(table, (e / q + 1) * step - q + e % q);
+  });
 }
 
 // In place, as the stack may be as large as the data.
@@ -166,13 +102,11 @@ void Elimination::subtract_first_term() {
   const auto [levels, q] = std::pair(terms_[0].levels, terms_[0].width);
   Matrix& matrix = rest_.corner;
   const Index size = matrix.rows();
-  const Index pieces = std::max<Index>(ceil_div(levels, kRun), 1);
   matrix.topLeftCorner(dense_, dense_) -=
-      ordered_sum(pieces, workers_for(pieces), [&](Index piece, int) {
+      sum_runs(levels, y_.cols(), [&](Index first, Index count) {
         Matrix total = Matrix::Zero(dense_, dense_);
         for (Index a = 0; a < q; ++a) {
-          const Matrix part =
-              y_.block(piece * kRun, a * dense_, std::min(kRun, levels - piece * kRun), dense_);
+          const Matrix part = y_.block(first, a * dense_, count, dense_);
           total += product(part.transpose(), part);
         }
         return total;
@@ -211,13 +145,15 @@ void Elimination::subtract_first_term() {
 // The stack of a term's information with the columns and the extra parameters.
 Matrix Elimination::with_dense(const Sums& sums, Index f) const {
   const Term& term = terms_[f];
-  Matrix stack = zeros(term.levels, term.width * dense_);
-  for (Index a = 0; a < term.width; ++a) {
-    stack.middleCols(a * dense_, columns_) =
-        sums.groups.terms[f].middleCols(a * (columns_ + term.width), columns_);
-    stack.middleCols(a * dense_ + columns_, dense_ - columns_) =
-        sums.border.middleRows(term.first + a * term.levels, term.levels);
-  }
+  Matrix stack = unset(term.levels, term.width * dense_);
+  each_run(term.levels, stack.cols(), [&](Index first, Index count) {
+    for (Index a = 0; a < term.width; ++a) {
+      stack.block(first, a * dense_, count, columns_) =
+          sums.groups.terms[f].block(first, a * (columns_ + term.width), count, columns_);
+      stack.block(first, a * dense_ + columns_, count, dense_ - columns_) =
+          sums.border.middleRows(term.first + a * term.levels + first, count);
+    }
+  });
   return stack;
 }
 
@@ -252,41 +188,32 @@ void Elimination::add_other_terms(const Sums& sums) {
   }
 }
 
-// Gram and Schmidt's process under each level's block. An effect that no row informs is held.
 void Elimination::factor_levels(const Sums& sums) {
-  const auto& [levels, q, first, place, root, random] = terms_[0];
-  Matrix blocks = between(root.transpose(), own_blocks(sums.groups.terms[0], q), root.transpose());
-  for (Index a = 0; a < q && random; ++a) blocks.col(a * q + a).array() += 1;
-  const Matrix diagonal = blocks;
-  k_ = repeated(Matrix::Identity(q, q), levels);
-  for (Index a = 0; a < q; ++a) {
-    const Eigen::ArrayXd pivots = blocks.col(a * q + a);
-    const Eigen::ArrayXd kept =
-        (pivots > 1e-14 * diagonal.col(a * q + a).array().abs()).cast<double>();
-    const Eigen::ArrayXd safe = kept * pivots + (1 - kept), inverse = kept / safe;
-    log_determinant += safe.log().sum();
-    for (Index b = a + 1; b < q; ++b) {
-      const Vector share = blocks.col(a * q + b).array() * inverse;
-      for (Index c = 0; c < q; ++c) {
-        k_.col(c * q + b) -= share.cwiseProduct(k_.col(c * q + a));
-        blocks.col(b * q + c) -= share.cwiseProduct(blocks.col(a * q + c));
-      }
-    }
-    for (Index c = 0; c < q; ++c) k_.col(c * q + a).array() *= inverse.sqrt();
-  }
-  t_ = times(repeated(root, levels), k_, q);
+  const Term& term = terms_[0];
+  const Index q = term.width;
+  k_ = unset(term.levels, q * q);
+  t_ = unset(term.levels, q * q);
+  const Matrix own = own_blocks(sums.groups.terms[0], q), root = term.root.transpose();
+  log_determinant += sum_runs(term.levels, 4, [&](Index first, Index count) {
+    Matrix blocks = between(root, own.middleRows(first, count), root);
+    for (Index a = 0; a < q && term.random; ++a) blocks.col(a * q + a).array() += 1;
+    const double total = invert_roots(blocks, q);
+    k_.middleRows(first, count) = blocks;
+    t_.middleRows(first, count) = times(repeated(term.root, count), blocks, q);
+    return total;
+  });
 }
 
 void Elimination::gather_pairs(const Sums& sums) {
   const Index levels = terms_[0].levels, q = terms_[0].width;
   if (terms_.size() == 1) return;
-  std::vector<Matrix> stacks;
+  std::vector<Matrix> pairs;
   starts_.assign(levels + 1, 0);
   for (Index c = 0; c + 1 < std::ssize(terms_); ++c) {
     const Crossing& crossing = (*crossings_)[c];
     const Matrix half =
         between(Matrix::Identity(q, q), sums.groups.pairs[c], terms_[c + 1].root.transpose());
-    stacks.push_back(times(by_pair(transposed(t_, q), crossing), half, q));
+    pairs.push_back(times(by_pair(transposed(t_, q), crossing), half, q));
     for (Index l = 0; l <= levels; ++l) starts_[l] += crossing.starts[l] * terms_[c + 1].width;
     if (c < local_terms_) splits_ = starts_;
   }
@@ -299,7 +226,7 @@ void Elimination::gather_pairs(const Sums& sums) {
     each_entry(l, [&](Index c, Index pair, Index b, Index entry) {
       const Term& other = terms_[c + 1];
       places_[entry] = other.place + b * other.levels + (*crossings_)[c].levels[pair];
-      for (Index a = 0; a < q; ++a) values_(entry, a) = stacks[c](pair, a * other.width + b);
+      for (Index a = 0; a < q; ++a) values_(entry, a) = pairs[c](pair, a * other.width + b);
     });
   });
 }
@@ -315,13 +242,24 @@ Vector Elimination::solve(const Vector& gradient, const Cholesky& rest) const {
     }
   };
   const Index linked = starts_.empty() ? 0 : levels;
-  Matrix own = times(transposed(t_, q), effects(gradient, columns_, terms_[0]), q);
+  Matrix own = unset(levels, q);
   Vector x(gradient.size() - levels * q);
   x.head(dense_) << gradient.head(columns_), gradient.tail(extras);
   for (const Term& term : std::span(terms_).subspan(1)) {
     effects(x, term.place, term) = product(effects(gradient, term.first, term), term.root);
   }
-  for (Index j = 0; j < q * dense_; ++j) x[j % dense_] -= y_.col(j).dot(own.col(j / dense_));
+  x.head(dense_) -= sum_runs(levels, y_.cols(), [&](Index first, Index count) {
+    const auto part = [=](auto&& column) { return column.segment(first, count); };
+    Vector total = Vector::Zero(dense_);
+    own.middleRows(first, count).setZero();
+    for (Index e = 0; e < q * q; ++e) {
+      part(own.col(e % q)) +=
+          part(t_.col(e)).cwiseProduct(gradient.segment(columns_ + e / q * levels + first, count));
+    }
+    for (Index j = 0; j < q * dense_; ++j)
+      total[j % dense_] += part(y_.col(j)).dot(part(own.col(j / dense_)));
+    return total;
+  });
   const Index pieces = std::clamp<Index>(std::ssize(places_) / (4 * kRun + 2 * x.size()), 1, 64);
   x -= ordered_sum(pieces, workers_for(pieces), [&](Index piece, int) {
     Vector total = Vector::Zero(x.size());
@@ -331,7 +269,6 @@ Vector Elimination::solve(const Vector& gradient, const Cholesky& rest) const {
     return total;
   });
   x = rest_.solve(std::move(x), [&](Vector shared) { return rest.solve(std::move(shared)); });
-  for (Index j = 0; j < q * dense_; ++j) own.col(j / dense_) -= x[j % dense_] * y_.col(j);
   parallel_indices(linked, kRun / 4, [&](Index l) {
     each_value(l, [&](Index a, Index place, double value) { own(l, a) -= value * x[place]; });
   });
@@ -339,7 +276,16 @@ Vector Elimination::solve(const Vector& gradient, const Cholesky& rest) const {
   Vector step(gradient.size());
   step.head(columns_) = x.head(columns_);
   step.tail(extras) = x.segment(columns_, extras);
-  effects(step, columns_, terms_[0]) = times(t_, own, q);
+  each_run(levels, y_.cols(), [&](Index first, Index count) {
+    const auto part = [=](auto&& column) { return column.segment(first, count); };
+    for (Index j = 0; j < q * dense_; ++j)
+      part(own.col(j / dense_)) -= x[j % dense_] * part(y_.col(j));
+    for (Index e = 0; e < q * q; ++e) {
+      auto moves = step.segment(columns_ + e / q * levels + first, count);
+      if (e % q == 0) moves.setZero();
+      moves += part(t_.col(e)).cwiseProduct(part(own.col(e % q)));
+    }
+  });
   for (const Term& term : std::span(terms_).subspan(1)) {
     effects(step, term.first, term) = product(effects(x, term.place, term), term.root.transpose());
   }

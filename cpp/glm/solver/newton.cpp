@@ -169,6 +169,8 @@ Weighting Newton::next_weighting(const Point& point, const Step& step, const Goa
 }
 
 void Newton::moved(const Point& from, const Point& to) {
+  // The next factor would forget it.
+  if (is_fresh(to) && to.family->canonical() && !objective_.penalty) return;
   solver.update(to.coef - from.coef, from.gradient - to.gradient);
 }
 

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/arrays.hpp"
 #include "glm/pass/rowwise.hpp"
 #include "glm/solver/active_set.hpp"
 #include "linalg/curvature.hpp"
@@ -55,7 +56,9 @@ class Screening {
     const Index n = rows_.design.rows, m = std::ssize(columns), first = std::ssize(fits_);
     by_column_.fetch(columns);
     chosen_.resize(n, m);
-    for (Index c = 0; c < m; ++c) chosen_.col(c) = Vector::Map(by_column_[columns[c]].values, n);
+    parallel_indices(m, 1 + 65536 / n, [&](Index c) {
+      chosen_.col(c) = Vector::Map(by_column_[columns[c]].values, n);
+    });
     Rows rows = rows_;
     rows.design = {n, m, false, {{{MatrixView<double>{chosen_.data(), n, m, 1, n}}, 0}}, {}, {}};
     const MemorySource source(rows, std::vector<double>(m));

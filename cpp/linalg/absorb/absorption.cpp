@@ -102,8 +102,8 @@ bool Absorption::weigh(const double* weights) {
   totals.resize(factors.firsts.back());
   shares.resize(levels);
   totals.tail(factors.rest()) = total_weights();
-  sound_ = true;
-  for (Index j = 0; j < totals.size(); ++j) sound_ &= totals[j] > 1e-300 || !has_rows_[j];
+  const auto seen = Eigen::Array<char, -1, 1>::Map(has_rows_.data(), totals.size());
+  sound_ = (totals.array() > 1e-300 || seen == 0).count() == totals.size();
   formed_ = false;
   inverse_ = {};
   spent_ = 10.0 * factors.rows + 5e6;

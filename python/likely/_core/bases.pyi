@@ -8,5 +8,8 @@ def b_splines(knots: Floats, degree: int, /) -> Floats:
 def extremes(values: Floats, /) -> tuple[float, float]:
     """The least and the greatest. Both are NaN if any value is not finite."""
 
+def hashed_below(values: Floats, halvings: int, /) -> Floats:
+    """The values whose hashes start with this many zero bits."""
+
 def bracketed(values: Floats, ends: Sequence[Sequence[float]], /) -> list[tuple[int, Floats]]:
     """For each pair of ends, how many values lie below it, and those from one end to the other."""

@@ -129,13 +129,16 @@ class Values:
         """
 
         def thinned(values: Floats, halvings: int) -> tuple[Floats, int]:
-            values = np.sort(values)
-            if len(repeats := np.flatnonzero(values[1:] == values[:-1])):
-                values = np.delete(values, repeats)
-            values = _hashed_below(values, halvings)
-            while len(values) > most:
-                values = _hashed_below(values, halvings := halvings + 1)
-            return values, halvings
+            # If values seldom repeat, most of them need no sorting.
+            guess = max(halvings, (len(values) // (2 * most)).bit_length() - 1)
+            kept = _distinct(values, guess)
+            if guess == halvings or len(kept) > most:
+                halvings = guess
+            else:
+                kept = _distinct(values, halvings)
+            while len(kept) > most:
+                kept = core.bases.hashed_below(kept, halvings := halvings + 1)
+            return kept, halvings
 
         return self.reduce(
             lambda part: thinned(part.x, 0),
@@ -176,15 +179,10 @@ class Values:
         return np.array(found)
 
 
-def _hashed_below(values: Floats, halvings: int) -> Floats:
-    if not halvings:
-        return values
-    # Adding zero makes the two zeros one.
-    hashes = (values + 0.0).view(np.uint64)
-    for _ in range(2):
-        hashes ^= hashes >> 32
-        hashes *= 0x9E3779B97F4A7C15
-    return np.asarray(values[hashes < 1 << (64 - halvings)])
+def _distinct(values: Floats, halvings: int) -> Floats:
+    values = np.sort(core.bases.hashed_below(values, halvings) if halvings else values)
+    repeats = np.flatnonzero(values[1:] == values[:-1])
+    return np.delete(values, repeats) if len(repeats) else values
 
 
 def _bracketed(part: Counted, brackets: list[list[float]]) -> _Brackets:

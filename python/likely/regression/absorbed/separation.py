@@ -78,13 +78,13 @@ def _start(problem: Problem) -> Floats | None:
         return None
     batch, used = rows.batch, rows.model.roles.used(rows.batch.frame)
     y, (codes, levels, _) = batch.columns["y"], batch.groups[0]
-    if used is not None or len(batch.columns) > 1 or not 0 < (rate := y.mean()) < _SMALL_COUNT:
+    if used is not None or len(batch.columns) > 1:
         return None
-    if codes.dtype.kind not in "iu" or codes.min() < 0 or y.min() < 0:
+    totals, counts = core.glm.level_totals(codes, levels, y).T
+    if not (0 < (rate := totals.sum() / batch.count) < _SMALL_COUNT and totals.min() >= 0):
         return None
-    codes, p = codes.astype(np.intp, copy=False), batch.rows.columns
-    rates = (np.bincount(codes, y, levels) + rate) / (np.bincount(codes, minlength=levels) + 1)
-    return np.pad(np.log(rates[:levels]), (p, firsts_of(rows.model)[-1] - levels))
+    rates = (totals + rate) / (counts + 1)
+    return np.pad(np.log(rates), (batch.rows.columns, firsts_of(rows.model)[-1] - levels))
 
 
 def _whole(maximum: Maximum) -> Floats | None:

@@ -26,6 +26,11 @@ CHANGED: dict[str, str] = {
     ),
     #
     # Regression: predictions and formulas.
+    **each(
+        ["0.2.0-more?collinear*"],
+        [f"predict*/{row}" for row in (3, 19)],
+        "NumPy rounds these two cubes the other way with AVX-512, and the terms cancel.",
+    ),
     #
     # Distributions.
     "* BetaBinomial :: free_parameters": "It now has a score, in which n is given.",

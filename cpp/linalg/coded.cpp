@@ -89,7 +89,7 @@ class Coded final : public CodedColumns {
         weight = values(count_);
       }
       // The term itself comes last, and all its slots fall on the last place of their rows.
-      each_run(a + 1, [&](auto run, Index i) {
+      each_run(a + !has_margins(), [&](auto run, Index i) {
         double* row = pairs + (slot[i] - first) * length;
         const double factor = weight[i];
         for (int t = 0; t < run.size; ++t) {
@@ -102,13 +102,19 @@ class Coded final : public CodedColumns {
   }
 
   void unpack_pairs(const double* pairs, const PairSink& add) const override {
+    std::vector<double> diagonal(slot_count());
     for (Index a = 0; a < count_; ++a) {
       const Index first = firsts_[a];
-      for (Index slot = first; slot <= first + terms_[a].width; ++slot) {
-        for (Index other = 0; other < first; ++other) add(slot, other, *pairs++);
-        add(slot, slot, *pairs++);
+      for (Index slot = first; slot <= first + terms_[a].width; ++slot, pairs += first + 1) {
+        for (Index other = 0; other < first; ++other) add(slot, other, pairs[other]);
+        diagonal[slot] = pairs[first];
+        for (Index other = 0; has_margins() && a > 0 && other < firsts_[1]; ++other) {
+          diagonal[slot] += pairs[other];
+          if (a == 1) diagonal[other] += pairs[other];
+        }
       }
     }
+    for (Index slot = 0; slot < slot_count(); ++slot) add(slot, slot, diagonal[slot]);
   }
 
   void add_cross(const double* rows, Index columns, double* cross) const override {
@@ -189,6 +195,9 @@ class Coded final : public CodedColumns {
       }
     });
   }
+
+  // Whether each slot's product with itself is a margin of a table of two terms.
+  bool has_margins() const { return count_ > 1 && !multiplied_; }
 
   // A negative shift sends the row to the spare slot, where it stays.
   static std::uint32_t moved(std::uint32_t slot, std::int32_t shift, std::uint32_t spare) {

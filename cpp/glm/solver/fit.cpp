@@ -117,7 +117,7 @@ class Attempt {
     Point point =
         given ? objective_.at(with_extras(objective_.family(), coef, extras), Weighting::observed)
               : pilot_start(objective_, newton_, extras);
-    return point.valid() || penalty_ ? point : response_start(objective_, extras);
+    return point.valid() || penalty_ ? point : response_start(objective_, newton_, extras);
   }
 
   // Converged stands for ready.

@@ -157,6 +157,11 @@ Weighting Newton::next_weighting(const Point& point, const Step& step, const Goa
   if (error <= tolerance && covariance) return final_weighting(*point.family);
   if (error <= tolerance && goal.needs == Needs::nothing) return Weighting::none;
 
+  // The first steps mend the few directions where old information is far off, and are slower than
+  // the rest. So they get a quarter of what new information would cost, before their rate counts.
+  if (error > tolerance && solver.rate <= 0.5 && 4.0 * (solver.updates() + 1) < cost) {
+    return Weighting::none;
+  }
   const auto refreshed = [&](double at) {
     const double left = at * fresh_rate(point, at);
     return cost + 1 + (left > tolerance ? steps_to(tolerance, left, newton_rate(at)) : 0);

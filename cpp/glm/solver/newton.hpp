@@ -12,6 +12,7 @@ class QuasiNewton {
  public:
   void reset(std::unique_ptr<Information> factored, const Objective& objective);
   void forget() { history_.clear(); }
+  Index updates() const { return std::ssize(history_); }
   void update(Vector step, Vector gradient_change);
 
   // The step for this gradient that leaves the constraints as they are.

@@ -75,7 +75,7 @@ Point fit_sample(Objective& objective, Newton& newton, std::unique_ptr<Source> s
   Newton steps(pilot, true);
   Point start = extras ? Point{} : start_from_variances(pilot, steps);
   if (!start.valid()) start = pilot_start(pilot, steps, extras);
-  if (!start.valid()) start = response_start(pilot, extras);
+  if (!start.valid()) start = response_start(pilot, steps, extras);
   if (!start.valid()) start = null_start(pilot, extras, Weighting::observed);
   if (!pilot.coordinates.basis.replacements.empty()) return {};
   Irls guess(pilot, steps, std::move(start));

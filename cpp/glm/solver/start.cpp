@@ -13,11 +13,18 @@ Vector regress(Objective& objective, double share) {
 
 // Newton's first logistic step falls short by the share of the variance that it explains. Making
 // that up gives the linear discriminant, which is usually a whole step nearer the maximum.
-Point discriminant(Objective& objective, Point null) {
-  const Vector step = factor(objective, null)->solve(null.gradient);
+Point discriminant(Objective& objective, Newton& newton, Point null) {
+  constexpr double kMostExplained = 0.4;
+  newton.refactor(null, true);
+  const Vector step = newton.solver.information->solve(null.gradient);
   const double explained = step.dot(null.gradient) / objective.summary().weight;
-  const double stretch = 1 / (1 - std::min(explained, 0.4));
-  Point point = objective.at(null.coef + stretch * step, Weighting::observed);
+  const double stretch = 1 / (1 - std::min(explained, kMostExplained));
+  // While little is explained the weights stay alike, and dear information need not be formed anew.
+  const bool lends = explained < kMostExplained && !objective.penalty && !objective.absorbed &&
+                     objective.constraints.empty() && Costs(objective.shape(), 1).forming > 4;
+  newton.solver.rate = explained / 2;
+  Point point =
+      objective.at(null.coef + stretch * step, lends ? Weighting::none : Weighting::observed);
   return point.value < null.value ? point : objective.at(null.coef, Weighting::observed);
 }
 
@@ -111,7 +118,7 @@ Point null_start(Objective& objective, bool estimate_extras, Weighting weighting
   return add_extras(objective, std::move(point), estimate_extras);
 }
 
-Point response_start(Objective& objective, bool estimate_extras) {
+Point response_start(Objective& objective, Newton& newton, bool estimate_extras) {
   const FamilyPointer family = objective.passes.request.family;
   if (family->predictors() > 1 || family->linear() || family->spec.classes > 0) return {};
   if (family->is_coarse(objective.summary())) {
@@ -119,7 +126,7 @@ Point response_start(Objective& objective, bool estimate_extras) {
       return {};
     }
     Point null = null_start(objective, false, Weighting::observed);
-    return null.valid() ? discriminant(objective, std::move(null)) : null;
+    return null.valid() ? discriminant(objective, newton, std::move(null)) : null;
   }
   Point point = objective.at(regress(objective, 0.1), Weighting::observed);
   if (!point.valid() || touches_boundary(point)) return {};

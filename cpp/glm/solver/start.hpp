@@ -11,9 +11,10 @@ Vector with_extras(const Family& family, Vector coef, bool estimate_extras);
 // The null model, or the nearest that the columns and the domain allow.
 Point null_start(Objective& objective, bool estimate_extras, Weighting weighting);
 
-// The rest are shortcuts. This one regresses on the response itself.
-Point response_start(Objective& objective, bool estimate_extras);
-// The fit to a sample. It may also lend `newton` its information and its rows.
+// The rest are shortcuts, which may lend `newton` their information. This one regresses on the
+// response itself.
+Point response_start(Objective& objective, Newton& newton, bool estimate_extras);
+// The fit to a sample, whose rows `newton` may keep.
 Point pilot_start(Objective& objective, Newton& newton, bool estimate_extras);
 
 // Moves to a point that meets the objective's constraints.

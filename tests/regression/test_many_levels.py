@@ -64,3 +64,10 @@ def test_threads_change_no_digit(data):
         alone = lk.glm("count ~ x + (1 | g) + (1 | h)", data, "poisson")
     assert_array_equal(fit.group_effects("g"), alone.group_effects("g"))
     assert_array_equal(fit.cov, alone.cov)
+
+
+def test_a_long_column_of_sparse_identifiers_names_the_same_groups(data, monkeypatch):
+    wanted = lk.lm("y ~ x + (1 | g)", data)
+    monkeypatch.setattr("likely.data.design.groups._RUN_ROWS", 7000)
+    found = lk.lm("y ~ x + (1 | g)", data.assign(g=data["g"] * 1_000_003 - 17))
+    assert_array_equal(found.group_effects("g"), wanted.group_effects("g"))

@@ -31,6 +31,41 @@ LIKELY_INLINE void prefetch(const Matrix& table, const std::int32_t* levels, Ind
 
 constexpr Index kLevelsARun = 1024;
 
+// Lists the levels of the second term that meet each of the first, in the order of their rows.
+void find_pairs(std::span<const std::int32_t> first, Index first_count,
+                std::span<const std::int32_t> second, Index second_count, Crossing& own) {
+  const Index rows = std::ssize(first), pieces = workers_for(rows >> 15);
+  const auto order = long_buffer<std::int32_t>(rows);
+  const std::vector<Index> ends = sort_by_level<Index>(
+      rows, first_count, [&](Index i) { return first[i]; },
+      [&](Index i, Index place) { order[place] = i; });
+  own.pairs.assign(rows, -1);
+  own.starts.assign(first_count + 1, 0);
+  std::vector<std::vector<std::int32_t>> lists(pieces);
+  parallel_for(pieces, [&](Index piece) {
+    std::vector<std::int32_t> met, latest(second_count, -1);
+    for (Index l = piece * first_count / pieces; l < (piece + 1) * first_count / pieces; ++l) {
+      const Index start = std::ssize(met);
+      for (Index k = ends[l]; k < ends[l + 1]; ++k) {
+        const std::int32_t other = second[order[k]];
+        if (other < 0) continue;
+        if (latest[other] < start) {
+          latest[other] = std::ssize(met);
+          met.push_back(other);
+        }
+        own.pairs[order[k]] = latest[other] - start;
+      }
+      own.starts[l + 1] = std::ssize(met) - start;
+    }
+    lists[piece] = std::move(met);
+  });
+  std::partial_sum(own.starts.begin(), own.starts.end(), own.starts.begin());
+  for (const auto& met : lists) own.levels.insert(own.levels.end(), met.begin(), met.end());
+  parallel_indices(rows, 1 << 16, [&](Index i) {
+    if (own.pairs[i] >= 0) own.pairs[i] += own.starts[first[i]];
+  });
+}
+
 }  // namespace
 
 std::vector<Crossing> cross(const std::vector<Grouping>& groups, const Numbers& keep) {
@@ -40,28 +75,10 @@ std::vector<Crossing> cross(const std::vector<Grouping>& groups, const Numbers& 
     levels.push_back(levels_of(groups[f], keep));
     for (Index g = f + 1; g < std::ssize(groups); ++g) crossings.push_back({f, g, {}, {}, {}});
   }
-  parallel_for(std::ssize(crossings), [&](Index c) {
-    Crossing& own = crossings[c];
-    const auto &first = levels[own.first], &second = levels[own.second];
-    std::vector<std::int32_t> order(first.size()), latest(groups[own.second].levels, -1);
-    const std::vector<Index> ends = sort_by_level<Index>(
-        std::ssize(first), groups[own.first].levels, [&](Index i) { return first[i]; },
-        [&](Index i, Index place) { order[place] = i; });
-    own.pairs.assign(first.size(), -1);
-    for (Index l = 0; l < groups[own.first].levels; ++l) {
-      own.starts.push_back(std::ssize(own.levels));
-      for (Index k = ends[l]; k < ends[l + 1]; ++k) {
-        const std::int32_t other = second[order[k]];
-        if (other < 0) continue;
-        if (latest[other] < own.starts[l]) {
-          latest[other] = std::ssize(own.levels);
-          own.levels.push_back(other);
-        }
-        own.pairs[order[k]] = latest[other];
-      }
-    }
-    own.starts.push_back(std::ssize(own.levels));
-  });
+  for (Crossing& own : crossings) {
+    find_pairs(levels[own.first], groups[own.first].levels, levels[own.second],
+               groups[own.second].levels, own);
+  }
   return crossings;
 }
 

@@ -1,10 +1,8 @@
 """Tables that are read batch by batch, on every pass anew, and must not change in between."""
 
-import collections
 import functools
 import operator
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,6 +15,7 @@ from likely.data.fingerprints import Fingerprint
 from likely.data.frames import Frame, require_columns
 from likely.data.progress import Progress
 from likely.errors import DataWarning, InputError, warn
+from likely.parallel import overlapped
 
 T = TypeVar("T")
 
@@ -159,7 +158,7 @@ class Stream:
             return overlapped(tasks, readers, alone=readers == threads)
         tasks = (functools.partial(run, [part]) for part in self.parts(columns))
         # A second batch fills the time that the first spends in Python.
-        return overlapped(tasks, min(threads, 2)) if self.keeps_batches else (t() for t in tasks)
+        return overlapped(tasks, min(threads, 2) if self.keeps_batches else 0)
 
     def _counted(self, rows: int) -> None:
         if self.rows is not None and rows != self.rows:
@@ -177,24 +176,6 @@ def warn_of_order(remedy: str) -> None:
             f"with the rows of another reading. {remedy}"
         )
     )
-
-
-def overlapped(tasks: Iterator[Callable[[], T]], workers: int, alone: bool = False) -> Iterator[T]:
-    """Results in order. Other threads work on the last tasks while the caller makes the next.
-
-    Workers that are `alone` take no more threads in the core.
-    """
-    pool = ThreadPoolExecutor(workers, initializer=core.work_alone if alone else None)
-    running = collections.deque["Future[T]"]()
-    try:
-        for task in tasks:
-            running.append(pool.submit(task))
-            if len(running) > workers:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 class Batches(Stream):

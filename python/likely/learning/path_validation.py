@@ -13,11 +13,11 @@ import numpy as np
 from likely._native import core
 from likely._types import Floats, Indices
 from likely.data.design.model import Batch
-from likely.data.streams import overlapped
 from likely.errors import InputError
 from likely.learning.assignment import binned
 from likely.learning.folds import Folds, Population
 from likely.learning.observations import Part, copies_of
+from likely.parallel import overlapped
 from likely.randomness import Generator
 from likely.regression.families import Family
 from likely.regression.maximum import Maximum
@@ -73,7 +73,7 @@ def cross_validate(
     workers = min(core.thread_limit(), split.count, _MOST_CELLS_AT_ONCE // (cells + 1))
     try:
         side_by_side = workers > 1 and cells > _FEWEST_CELLS
-        scored = list(overlapped(tasks, workers) if side_by_side else (task() for task in tasks))
+        scored = list(overlapped(tasks, workers if side_by_side else 0))
     finally:
         stopped.set()
     totals = [block for fold in scored for block in fold]

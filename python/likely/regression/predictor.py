@@ -17,6 +17,7 @@ from likely.data.design.model import Batch, Model
 from likely.data.frames import Frame
 from likely.data.matrices import MatrixEncoder
 from likely.errors import AliasWarning, DataWarning, SeparationWarning, warn
+from likely.parallel import overlapped
 from likely.regression.bad_values import check_prediction
 from likely.regression.cone import Cone
 from likely.regression.families import Family
@@ -297,10 +298,11 @@ class Predictor:
         """Limits on the link scale, carried over. `noise` is the variance of a new response."""
         eta = fit = self.columns(batch, "link", own)
         if scale != "link":
-            finite = self.cone is None
-            fit = self.means.of(eta) if finite else self.columns(batch, scale, False, check=False)
+            plain = self.cone is None and self.family.width == 1
+            fit = self.means.of(eta) if plain else self.columns(batch, scale, False, check=False)
         found = Intervals(fit, *np.full((3, *fit.shape), np.nan))
-        for run, covariance in self._covariances(batch, fit):
+
+        def fill(run: Any, covariance: Floats) -> None:
             if scale == "link":
                 se = np.sqrt(np.maximum(np.einsum("nkk->nk", covariance), 0))
                 se[~np.isfinite(eta[run])] = np.nan
@@ -308,6 +310,10 @@ class Predictor:
             else:
                 part = self.means.intervals(eta[run], fit[run], covariance, critical)
             found.se[run], found.lower[run], found.upper[run] = part[1:]
+
+        fills = (functools.partial(fill, *each) for each in self._covariances(batch, fit))
+        threads, is_long = core.thread_limit(), fit.size * self.family.width > _RUN_CELLS
+        list(overlapped(fills, threads if is_long and min(threads, self.family.width) > 1 else 0))
         found = Intervals(*(self._shown(values, scale) for values in found))
         if noise is not None:
             found = Intervals.symmetric(found.fit, np.sqrt(found.se**2 + noise), critical)
@@ -331,7 +337,7 @@ class Predictor:
             return
         rows = np.flatnonzero(~np.isnan(fit).all(axis=1))
         for run, covariance in self.class_covariances(batch, rows):
-            yield rows[run], covariance
+            yield run if len(rows) == len(fit) else rows[run], covariance
 
     def class_covariances(self, batch: Batch, rows: Indices) -> Iterator[tuple[slice, Floats]]:
         """The covariance of the predictors of each of `rows`, a run of them at a time."""

@@ -24,13 +24,17 @@ from likely.data.formula import MOST_COEFFICIENTS, Formula, GroupTerm
 from likely.data.frames import Frame
 from likely.data.functions.levels import arrange
 from likely.data.rounded import Rounded
+from likely.data.streams import BATCH_ROWS
 from likely.errors import InputError
+from likely.parallel import overlapped
 
 T = TypeVar("T")
 #: Runs some work on each frame with the rows that the fit uses, and merges the results.
 Reduce: TypeAlias = Callable[[Callable[[Frame, Flags | None], T], Callable[[T, T], T]], T]
 #: The levels of a variable that some rows show. None if it is missing in all of them.
 _Seen: TypeAlias = Array | LevelScan | None
+# A stream's batches are shorter, and have their own threads.
+_RUN_ROWS = 2 * BATCH_ROWS
 
 
 def group_column(variable: Variable, frame: Frame, states: States) -> Column:
@@ -114,10 +118,20 @@ class Levels:
             same = len(found) >= len(self) and np.array_equal(found, np.arange(len(found)))
             return column.codes if same else column.look_up(found, -1)
         if column.dtype.kind not in "iu" or self._table is None:
-            return np.asarray(self._index.get_indexer(column), dtype=np.int32)
+            return self._hashed(column)
         if len(self._table) == len(self) + 2:
             return column
         return self._table.take(np.add(column, 1, dtype=np.intp), mode="clip")
+
+    def _hashed(self, column: Array) -> Array:
+        """pandas looks numbers up without the interpreter, so threads can share a long column."""
+        threads = core.thread_limit()
+        # For a column of another type, each call would convert and hash the levels anew.
+        if len(column) < _RUN_ROWS or column.dtype != self.array.dtype or threads == 1:
+            return np.asarray(self._index.get_indexer(column), dtype=np.int32)
+        runs = np.array_split(column, len(column) // _RUN_ROWS + 1)
+        tasks = (functools.partial(self._index.get_indexer, run) for run in runs)
+        return np.concatenate(list(overlapped(tasks, threads)), dtype=np.int32)
 
     @functools.cached_property
     def _as_numbers(self) -> tuple[Floats, Floats]:

@@ -4,7 +4,6 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -20,6 +19,7 @@ from likely.data.factors import Factor, Level, factorize, level_order
 from likely.data.frames import Frame, numbers_of
 from likely.data.streams import Stream
 from likely.errors import InputError, check_choice
+from likely.parallel import overlapped
 from likely.regression.base import RegressionFit
 from likely.regression.inference.inputs import Inputs
 from likely.regression.new_rows import NewRows, open_new_rows
@@ -172,11 +172,10 @@ def _over_runs(
             FIRST_ROW.reset(token)
 
     firsts = range(0, frame.rows or 1, length)
-    if min(threads, len(firsts)) == 1:
-        return functools.reduce(operator.add, map(run, firsts))
+    tasks = (functools.partial(run, first) for first in firsts)
     # The sums are added in order, so they do not depend on the threads.
-    with ThreadPoolExecutor(threads) as pool:
-        return functools.reduce(operator.add, pool.map(run, firsts))
+    sums = overlapped(tasks, threads if min(threads, len(firsts)) > 1 else 0)
+    return functools.reduce(operator.add, sums)
 
 
 def counts_of(model: Model, frame: Frame, weights: str | None = None) -> Floats | None:

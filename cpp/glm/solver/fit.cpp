@@ -26,6 +26,7 @@ class Attempt {
       : options_(options),
         objective_(source, family, options.wanted, options.separating),
         newton_(objective_, shortcuts && !(options.penalty && options.penalty->has_unknowns())),
+        shortcuts_(shortcuts),
         small_(source.shape.rows * static_cast<double>(source.shape.columns) < 2e5),
         direct_(family->linear() && options.constraints.empty()) {
     objective_.constraints = options.constraints;
@@ -141,7 +142,8 @@ class Attempt {
   Status minimise_from(Point start) {
     Status status = prepare(std::move(start));
     if (is_found(status) && penalty_ && options_.penalty->has_unknowns()) {
-      status = select_penalty(*irls_, newton_, *penalty_, *options_.penalty, selection_);
+      status =
+          select_penalty(*irls_, newton_, *penalty_, *options_.penalty, shortcuts_, selection_);
       on_bound_ = status == Status::boundary;
     }
     return is_found(status) ? irls_->minimise(goal_) : status;
@@ -209,7 +211,7 @@ class Attempt {
   const Options& options_;
   Objective objective_;
   Newton newton_;
-  bool small_, direct_;
+  bool shortcuts_, small_, direct_;
   Goal goal_;
   std::optional<Irls> irls_;
   Status status_;

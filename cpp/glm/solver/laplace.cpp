@@ -28,8 +28,13 @@ Vector Laplace::newton_step(const Evaluation& at, const Matrix& curvature, bool 
   Matrix damped = curvature;
   damped.diagonal() =
       curvature.diagonal().cwiseMax(0.0) + at.gradient.cwiseAbs().cwiseQuotient(longest);
+  // More damping is by the length allowed, so that a level direction does not hold back the rest.
+  Vector more = damped.diagonal();
+  double gain = 0;
+  for (Index j = 0; j < first_linear_; ++j) gain += free[j] * std::abs(at.gradient[j]) * longest[j];
+  more.head(first_linear_) = gain * longest.head(first_linear_).cwiseAbs2().cwiseInverse();
   for (double boost = 1e-10;; boost *= 10) {
-    damped.diagonal() = damped.diagonal().array() * (1 + boost) + 1e-200;
+    damped.diagonal() = damped.diagonal().array() * (1 + 1e-10) + boost * more.array() + 1e-200;
     const Cholesky factor(damped, free, 1e-12);
     const Vector step = -factor.solve(at.gradient);
     const bool is_short = (step.cwiseAbs().array() <= 1.2 * longest.array()).all();
@@ -83,8 +88,9 @@ double Laplace::descend(Evaluation& at, bool exact, double tolerance) {
   return promised_;
 }
 
-// Chooses the penalty for one weighted least-squares problem after another.
-void Laplace::fit_working_models(Evaluation& at) {
+// Chooses the penalty for one weighted least-squares problem after another, and says whether they
+// settled. A row with little weight and a large score can throw them ever further off.
+bool Laplace::fit_working_models(Evaluation& at) {
   const bool linear = objective_.family().linear();
   for (int round = 0; round < 8 && at.value < kInfinity; ++round) {
     for (int update = 0; update < 4 && at.distance > (round == 0 ? 1 : 2); ++update) {
@@ -94,16 +100,49 @@ void Laplace::fit_working_models(Evaluation& at) {
     }
     if (linear || round > 0) descend(at, false, linear ? 1e-7 : 1e-2);
     if (linear && at.dispersion * objective_.summary().nobs > 1e-5 * irls_.point.sums.fit.size)
-      return;
+      return true;
     for (Index e = 0, j = first_extra_; j < first_linear_; ++e, ++j) {
       const double move = std::clamp(-at.gradient[j] / at.curvature(j, j), -1.0, 1.0);
       if (extras_[e].usual.holds(at.x[j] + move)) at.x[j] += move;
     }
     set(at.x);
     irls_.run({.length = 1e-9, .most_steps = 1});
-    if (!irls_.point.valid() || (linear ? round == 2 : round > 0 && irls_.step.length < 0.2))
-      return;
+    if (!irls_.point.valid()) return false;
+    if (linear ? round == 2 : round > 0 && irls_.step.length < 0.2) return true;
     at = evaluate(at.x, false);
+  }
+  return at.value < kInfinity && irls_.step.length < 2;
+}
+
+// A rough curve may be a second maximum, beyond a dip from the smooth one. So each strength is also
+// followed from well below its start, with the weights held, unless the data rule that out.
+void Laplace::try_rougher(Evaluation& at) {
+  constexpr double kBelow = 5, kRuledOut = 12, kCoarse = 1e-2;
+  const bool exact = !objective_.family().linear();
+  double level = kNaN;
+  for (Index j = 0; j < smooths_ && at.value < kInfinity; ++j) {
+    if (at.x[j] < start_[j] - kBelow + 2) continue;
+    if (std::isnan(level)) {
+      Evaluation near = exact ? evaluate(at.x, false) : at;
+      if (exact && near.value < kInfinity) descend(near, false, kCoarse);
+      level = near.value;
+    }
+    Vector x = at.x;
+    x[j] = start_[j] - kBelow;
+    Evaluation other = evaluate(x, false);
+    if (!(other.value < level + kRuledOut && descend(other, false, kCoarse) < 0.1)) continue;
+    // The weights of the smooth curve understate a rough one, so any that comes close is checked.
+    const bool rough = exact && other.x[j] < std::min(at.x[j] - 2, start_[j] + 3);
+    if (!(other.value < level + (rough ? 3 : -kCoarse))) continue;
+    other = evaluate(other.x, exact);
+    if (other.value < kInfinity && descend(other, exact, 1e-7) < kCoarse &&
+        other.value < at.value - 1e-4) {
+      at = std::move(other);
+    } else if (exact) {
+      promised_ = 0;
+      at = evaluate(at.x, true);
+    }
+    level = kNaN;
   }
 }
 
@@ -122,11 +161,16 @@ double Laplace::profile_curvature(const Evaluation& at, Index j) {
   return column[j] - column.dot(Cholesky(at.curvature, others, 1e-10).solve(column));
 }
 
-Status Laplace::run(Selection& selection) {
+Status Laplace::run(bool shortcuts, Selection& selection) {
   Evaluation at = evaluate(start_, false);
-  fit_working_models(at);
+  const bool linear = objective_.family().linear();
+  const Centred first = objective_.coordinates.centred(irls_.point.coef);
+  if ((linear || shortcuts) && !fit_working_models(at) && !linear) {
+    at.x = start_;
+    irls_.restart(objective_.coordinates.in_basis(first));
+  }
   if (!irls_.point.valid()) return Status::failed;
-  if (!objective_.family().linear()) {
+  if (!linear) {
     // A variance that the working models put at zero may still be positive.
     for (const RandomTerm& term : terms_) {
       const auto raised = [](double v) { return std::max(v, 0.01); };
@@ -152,6 +196,8 @@ Status Laplace::run(Selection& selection) {
     if (at.value < kInfinity) promised_ = descend(at, true, 1e-7);
   }
   if (!(at.value < kInfinity && promised_ < 1e-2)) return Status::failed;
+  if (shortcuts) try_rougher(at);
+  if (at.value == kInfinity) return Status::failed;
 
   bool on_bound = false;
   Vector information = Vector::Zero(std::ssize(extras_));
@@ -178,8 +224,8 @@ Status Laplace::run(Selection& selection) {
 }
 
 Status select_penalty(Irls& irls, Newton& newton, QuadraticPenalty& penalty,
-                      const PenaltyOptions& options, Selection& selection) {
-  return Laplace(irls, newton, penalty, options).run(selection);
+                      const PenaltyOptions& options, bool shortcuts, Selection& selection) {
+  return Laplace(irls, newton, penalty, options).run(shortcuts, selection);
 }
 
 }  // namespace likely::glm

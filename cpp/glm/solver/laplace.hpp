@@ -30,8 +30,9 @@ struct Selection {
 };
 
 // The objective's penalty must be this one. It leaves the point near the minimum under the chosen
-// penalty, with the extra parameters fixed in its family.
+// penalty, with the extra parameters fixed in its family. Without shortcuts it searches once,
+// on the exact criterion alone.
 Status select_penalty(Irls& irls, Newton& newton, QuadraticPenalty& penalty,
-                      const PenaltyOptions& options, Selection& selection);
+                      const PenaltyOptions& options, bool shortcuts, Selection& selection);
 
 }  // namespace likely::glm

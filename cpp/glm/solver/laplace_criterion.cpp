@@ -121,15 +121,18 @@ double Laplace::hold_unpenalised(SelectedInverse& inverse) const {
   inverse.dense.topLeftCorner(p, p) -= sandwiched(whole, precision);
   for (const RandomTerm& term : terms_) {
     const Index q = term.width;
-    const auto part = [&](Index a) {
-      return inverse.groups.terms[term.term].middleCols(a * (p + q), p);
-    };
-    Matrix explained(q, q);
+    // In spherical units before they are squared, or rounding would hide a variance near 0.
+    const Matrix& to_spherical = penalty_.roots[term.term].inverse;
+    std::vector<Matrix> parts(q, Matrix::Zero(term.levels, p));
     for (Index a = 0; a < q; ++a) {
-      const Matrix weighted = product(part(a), precision);
-      for (Index b = 0; b < q; ++b) explained(a, b) = weighted.cwiseProduct(part(b)).sum();
+      for (Index b = 0; b < q; ++b)
+        parts[a] += to_spherical(a, b) * inverse.groups.terms[term.term].middleCols(b * (p + q), p);
     }
-    inverse.spherical[term.term] -= sandwiched(penalty_.roots[term.term].inverse, explained);
+    for (Index a = 0; a < q; ++a) {
+      const Matrix weighted = product(parts[a], precision);
+      for (Index b = 0; b < q; ++b)
+        inverse.spherical[term.term](a, b) -= weighted.cwiseProduct(parts[b]).sum();
+    }
   }
   return factor.log_determinant();
 }

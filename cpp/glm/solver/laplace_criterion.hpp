@@ -64,7 +64,7 @@ class Laplace {
  public:
   Laplace(Irls& irls, Newton& newton, QuadraticPenalty& penalty, const PenaltyOptions& options);
 
-  Status run(Selection& selection);
+  Status run(bool shortcuts, Selection& selection);
 
  private:
   void set(const Vector& x);
@@ -76,7 +76,8 @@ class Laplace {
   Vector newton_step(const Evaluation& at, const Matrix& curvature, bool exact) const;
   // Gives the decrease that its last step, which is taken unchecked, still promised.
   double descend(Evaluation& at, bool exact, double tolerance);
-  void fit_working_models(Evaluation& at);
+  bool fit_working_models(Evaluation& at);
+  void try_rougher(Evaluation& at);
   double profile_curvature(const Evaluation& at, Index j);
 
   Irls& irls_;

@@ -52,3 +52,17 @@ def waves(seed, family):
 def test_a_rough_surface_is_found_beyond_a_smooth_one_that_is_a_lower_maximum(seed, family, mgcv):
     fit = lk.glm("y ~ te(x, z)", waves(seed, family), family)
     assert_allclose(fit.edf, mgcv, rtol=0, atol=5e-3)
+
+
+def test_groups_explain_what_a_monotone_curve_cannot():
+    rng, g = np.random.default_rng(0), np.arange(12).repeat(30)
+    x = (g + rng.random(len(g))) / 12
+    noise = rng.normal(0, 0.3, (12, 30))
+    y = 2 * x + np.sin(9 * x) + (noise - noise.mean(axis=1, keepdims=True)).ravel()
+    data = {"x": x, "g": g, "y": y}
+    assert not lk.lm("y ~ s(x) + (1 | g)", data).group_cov("g").any()
+    fit = lk.lm("y ~ s(x, monotone='increasing') + (1 | g)", data)
+    # An effect is no better known than if all the coefficients were.
+    least = (30 / fit.dispersion + 1 / fit.group_cov("g").item()) ** -0.5
+    assert (fit.group_table("g")["se"] >= least).all()
+    assert fit.edf > 8

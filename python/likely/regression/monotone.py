@@ -24,7 +24,7 @@ _MOST_ROUNDS = 40
 RIGID = 1e100
 # What a constrained maximum takes from the free one, and what it has anew of the penalised part.
 _KEPT = ("basis", "inverse", "unscaled", "inverse_border", "magnitudes")
-_REFITTED = ("value", "covariances", "criterion", "dispersion", "effects")
+_REFITTED = ("value", "covariances", "criterion", "dispersion", "effects", "spherical")
 
 
 def monotone_smooths(encoder: FormulaEncoder | MatrixEncoder) -> list[tuple[Smooth, Curve]]:
@@ -77,6 +77,17 @@ def _turned(binding: Floats, ridge: Floats) -> tuple[Floats, Floats]:
     return axes, np.concatenate([np.full(count, RIGID), allowed])
 
 
+def _widened(free: Floats, held: Floats, width: int) -> Floats:
+    """A term's table of covariances, in which no effect varies less than in the constrained fit.
+
+    The constraint can leave the groups more to explain, even where their variance was 0.
+    """
+    step, table = free.shape[1] // width, free.copy()
+    own = np.arange(width) * (step + 1) + step - width
+    table[:, own] = np.maximum(free[:, own], held[:, own])
+    return table
+
+
 def _within(prepared: Prepared, problem: Problem, free: Maximum, binding: Floats) -> Maximum:
     """The maximum with these constraints at 0, found in columns that leave their penalty diagonal.
 
@@ -102,6 +113,8 @@ def _within(prepared: Prepared, problem: Problem, free: Maximum, binding: Floats
     for columns, axes in turns.items():
         coef[columns] = estimates[columns] = axes @ coef[columns]
     own_parts = {name: getattr(found.penalised, name) for name in _REFITTED}
+    widths = [len(each.names) for each in model.groups]
+    own_parts["tables"] = list(map(_widened, free.penalised.tables, found.penalised.tables, widths))
     return found._replace(
         coef=coef,
         estimates=estimates,

@@ -67,8 +67,9 @@ double invert_roots(Matrix& blocks, Index q) {
   double total = 0;
   for (Index a = 0; a < q; ++a) {
     const Eigen::ArrayXd pivots = blocks.col(a * q + a);
-    const Eigen::ArrayXd kept =
-        (pivots > 1e-14 * diagonal.col(a * q + a).array().abs()).cast<double>();
+    const Eigen::ArrayXd sizes = diagonal.col(a * q + a).array().abs();
+    const Eigen::ArrayXd kept = (pivots > 1e-14 * sizes).cast<double>();
+    if ((pivots < -1e-10 * sizes).any()) total = kNaN;
     const Eigen::ArrayXd safe = kept * pivots + (1 - kept), inverse = kept / safe;
     total += safe.log().sum();
     for (Index b = a + 1; b < q; ++b) {

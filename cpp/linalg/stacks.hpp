@@ -46,7 +46,8 @@ Matrix repeated(const Matrix& one, Index count);
 // left times each matrix times right'.
 Matrix between(const Matrix& left, const Matrix& stack, const Matrix& right);
 // Replaces each matrix by K, with K K' its inverse, by Gram and Schmidt's process under it. An
-// effect that no row informs is held. Gives the sum of the log determinants.
+// effect that no row informs is held. Gives the sum of the log determinants, or NaN if one of the
+// matrices is indefinite.
 double invert_roots(Matrix& blocks, Index q);
 
 }  // namespace likely::stacks

@@ -91,11 +91,10 @@ Elimination::Elimination(const Objective& objective, const Sums& sums, Matrix& m
   multiply(transposed(t_, q), y_, q);
   gather_pairs(sums);
   subtract_first_term();
-  const double of_sets = rest_.eliminate();
-  log_determinant += of_sets;
+  log_determinant += rest_.eliminate();
   matrix = std::move(rest_.corner);
   // The caller learns from the complement that the information is not positive definite.
-  if (std::isnan(of_sets)) matrix = -Matrix::Identity(size, size);
+  if (std::isnan(log_determinant)) matrix = -Matrix::Identity(size, size);
 }
 
 void Elimination::subtract_first_term() {

@@ -83,7 +83,9 @@ std::unique_ptr<Information> factor(Objective& objective, Point& point) {
     if (!point.valid()) break;
     auto found =
         factor_among(objective, point, coordinates.active, is_lenient() ? 1e-15 : kWeakPivot);
-    if (found->cholesky.complete()) {
+    // With no columns, only the determinant shows that a level's curvature is negative.
+    if (found->cholesky.complete() &&
+        !(coordinates.effects > 0 && std::isnan(found->log_determinant()))) {
       const Flags resolved = above_rounding(found->cholesky, objective, point);
       if (resolved == coordinates.active) return found;
       found = factor_among(objective, point, resolved, 0);

@@ -152,7 +152,13 @@ std::unique_ptr<DenseInformation> Absorbed::factor(const Point& point, Matrix ma
                                                    const Flags& wanted, double tolerance) {
   auto found = std::make_unique<AbsorbedInformation>(*within_, point, std::move(matrix), wanted,
                                                      tolerance, tolerance_);
-  found->degenerate = !sound_;
+  // Rows that are all but fitted may be the only link between two sets of levels. That loses their
+  // offset in rounding, which is harmless once no effect has a score left.
+  const auto scores = point.gradient.segment(within_->gram.rows(), absorption_->totals.size());
+  const Summary& summary = objective_.summary();
+  found->degenerate =
+      !sound_ && !(objective_.separation_ruled_out && point.family->can_separate() &&
+                   scores.lpNorm<Eigen::Infinity>() < 1e-9 * summary.weight / summary.rows);
   found->error =
       absorption_->is_iterative() && tolerance_ > kCovariance ? tolerance_ * tolerance_ : 0;
   return found;
@@ -234,6 +240,8 @@ Matrix Absorbed::remainders(const Basis& basis, Vector& resolution) {
 
 void Absorbed::describe(Solution& solution) {
   if (!absorption_) return;
+  // Uneven weights would pass weak links off as dependencies.
+  if (absorption_->may_hide()) absorption_->weigh(nullptr);
   solution.identification = absorption_->identify();
   absorption_->normalise(solution.coef.values.data() + objective_.coordinates.columns);
 }

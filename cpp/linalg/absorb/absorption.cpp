@@ -328,7 +328,7 @@ Identification Absorption::identify() {
   };
   Identification found{
       .rank = size - hidden_, .hidden = hidden_, .open = Vector::Zero(size), .set_counts = {}};
-  if (factors.others > 1 && (!direct_ || hidden_ > 0)) {
+  if (may_hide()) {
     // What S leaves of a random vector lies in its null space.
     Quads start = Quads::Zero(4, rest), fitted = start;
     start.row(0) = random(rest) - Vector::Constant(rest, 1.5);

@@ -34,6 +34,8 @@ class Absorption {
 
   // z' inverse(Z'WZ) z for rows with these effects, a column each. The inverse of S is dense.
   Vector variances(const Eigen::MatrixXi& effects);
+  // Whether `identify` must solve for dependencies among three factors or more.
+  bool may_hide() const { return factors.others > 1 && (!direct_ || hidden_ > 0); }
   Identification identify();
   // Moves constants so that the first level of each connected set has no effect.
   void normalise(double* effects) const;

@@ -35,15 +35,14 @@ def effective_df(maximum: Maximum) -> Floats:
     own, variances = maximum.penalised, maximum.inverse.diagonal()
     assert own is not None
     columns = 1 - own.ridge * variances
-    columns[variances == 0] = 0
+    # As in a plain fit, a coefficient that separation takes to infinity still counts.
+    columns[list(maximum.dropped)] = 0
     groups = [
         len(table) * len(spherical) - np.trace(spherical)
         for table, spherical in zip(own.tables, own.spherical, strict=True)
     ]
     if maximum.absorbed is not None:
-        # Like a column, a level that separation takes to infinity does not count.
-        ray = maximum.absorbed.ray
-        groups = [maximum.absorbed.rank - (0 if ray is None else np.count_nonzero(ray))]
+        groups = [maximum.absorbed.rank]
     return np.concatenate([columns, groups]).clip(0)
 
 

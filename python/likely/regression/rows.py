@@ -33,8 +33,8 @@ class Rows:
     fingerprint: int | None = None
     watcher: Callable[[], object] | None = None
     call: partial[Any] | None = None
-    #: Given the cluster variables, a quicker way to the fit's sandwich; it may decline with None.
-    clustered: Callable[[Any], Any] | None = None
+    #: Given its kind and cluster variables, a quicker way to a sandwich. It may decline with None.
+    sandwich: Callable[[str, Any], Any] | None = None
 
     @property
     def source(self) -> "core.glm.Source":

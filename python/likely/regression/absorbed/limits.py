@@ -192,19 +192,20 @@ def _opponents(facets: Any, coefficients: Floats, inside: Floats) -> list[Floats
     keys = facets @ np.sqrt(np.arange(2.0, len(inside) + 2) + np.pi)
     facets = facets[np.unique(keys, return_index=True)[1]]
     count = coefficients.shape[1]
-    coefficients = unit_rows(coefficients[coefficients.any(axis=1)])
-    goals = coefficients * np.sign(coefficients @ inside[:count])[:, None]
-    # The proofs may be long, so their shares stay small.
+    # The proofs may be long, so each coordinate is measured by how far it moves the rows.
     reach = 1 / np.maximum(abs(facets).max(axis=0).toarray().ravel(), 1)
+    coefficients = coefficients[coefficients.any(axis=1)]
+    goals = unit_rows(coefficients * reach[:count])
+    goals *= np.sign(coefficients @ inside[:count])[:, None]
     touched = np.union1d(facets.indices, np.arange(count))
-    facets, bounds = -facets[:, touched], np.column_stack([-reach, reach])[touched]
+    facets = -(facets * reach).tocsr()[:, touched]
     found: list[Floats] = []
     for goal in goals[goals.any(axis=1)]:
         if any(goal @ each[:count] < -1e-6 for each in found):
             continue
         cost = np.pad(goal, (0, len(touched) - count))
-        best = linprog(cost, facets, np.zeros(facets.shape[0]), bounds=bounds)
+        best = linprog(cost, facets, np.zeros(facets.shape[0]), bounds=(-1, 1))
         if best.success and best.fun < -1e-6:
             found.append(np.zeros(len(inside)))
             found[-1][touched] = best.x
-    return found
+    return [each * reach for each in found]

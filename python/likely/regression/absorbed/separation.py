@@ -43,8 +43,6 @@ def maximise_absorbed(problem: Problem) -> Maximum:
         proof, last = _proof(problem, separating, maximum.divergence), _whole(maximum)
         if proof is None:
             maximum = problem.solve(last, separating, separation_ruled_out=True)
-            if maximum.status in _FOUND:
-                break
             # The rows that are too far gone to affect the last step show in the estimates.
             proof = _proof(problem, separating, last, 10)
             proof = _proof(problem, separating, _whole(maximum), 60) if proof is None else proof
@@ -154,7 +152,12 @@ def _beyond_levels(problem: Problem, graph: Graph | None, ray: Floats | None) ->
     if ray is not None:
         constant[graph.labels[ray[batch.rows.columns :][: len(graph.labels)].any(axis=1)]] = True
     is_new = not (constant[graph.sources] | constant[graph.targets]).all()
-    return graph.direction(batch) if is_new else None
+    found = graph.direction(batch) if is_new else None
+    if found is None or ray is None or len(batch.groups) == 2:
+        return found
+    # The constant levels of a third factor may have taken all its rows.
+    before, after = (fitted_rows(batch, problem.family, d) for d in (ray, _joined(ray, found)))
+    return found if (before & ~after).any() else None
 
 
 def _closed(problem: Problem, separating: Floats | None) -> Floats | None:

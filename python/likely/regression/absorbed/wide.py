@@ -1,9 +1,7 @@
 """A plain factor with very many levels: fitted as absorbed, and reported as the columns it is."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -13,18 +11,15 @@ from likely.data.design.groups import Grouping, Levels, group_codings
 from likely.data.design.model import Model
 from likely.data.encoding import FormulaEncoder
 from likely.data.formula import MOST_COEFFICIENTS, GroupTerm
-from likely.regression.absorbed.errors import nested_factors
 from likely.regression.absorbed.fit import AbsorbedFit
 from likely.regression.absorbed.projection import OneFactor, project
+from likely.regression.absorbed.wide_sandwich import sandwich
 from likely.regression.cone import Cone, Part
 from likely.regression.families import Family
-from likely.regression.inference.clusters import multiway_meat
-from likely.regression.inference.scores import RowScores
 from likely.regression.maximum import Maximum, Problem
 from likely.regression.rows import MemoryRows, Rows, StreamedRows
 from likely.regression.separation import maximise
 from likely.regression.structured import Structured, uncentred
-from likely.regression.wald_fit import EPSILON
 
 #: From about here on, a dense information costs more than all else in a fit.
 MANY_LEVELS = 500
@@ -122,11 +117,20 @@ class _Columns:
         coef = self.convert(inner.coef[:, None], self.fit._absorbed.effects[:, None], base)
         slopes = self.convert(unit, -sums.regressions(unit), base)
         loadings = np.hstack([slopes, self.convert(np.zeros((q, 1)), shared, base)])
-        variances, own = sums.variances(np.arange(len(places))[None]), np.zeros(self.size)
-        own[places[places >= 0]] = (variances * (shared[:, 0] == 0))[places >= 0]
         held = places[~fitted & (places >= 0)]
         coef[held], loadings[held] = 0, 0
-        inverse = Structured(own, loadings, _beside(inner.unscaled, variances[[base]][None]))
+
+        def spread(variances: Floats) -> Structured:
+            own = np.zeros(self.size)
+            own[places[places >= 0]] = (variances * (shared[:, 0] == 0))[places >= 0]
+            return Structured(own, loadings, _beside(inner.unscaled, variances[[base]][None]))
+
+        def differences(effects: Floats) -> Floats:
+            found = self.convert(np.zeros((q, effects.shape[1])), effects, base)
+            found[held] = 0
+            return found
+
+        inverse = plain = spread(sums.variances(np.arange(len(places))[None]))
 
         magnitudes = np.ones(self.size)
         magnitudes[self.others] = (inner.magnitudes - np.abs(self.centre[self.others])).clip(0)
@@ -150,7 +154,8 @@ class _Columns:
                 coef[last] = 0
             dropped = last
         basis = core.glm.Basis(self.centre.tolist(), (), None)
-        self.rows.clustered = partial(_clustered, self.fit, inverse.loadings[:, :q])
+        by_row = (spread, differences) if inverse is plain else None
+        self.rows.sandwich = partial(sandwich, self.fit, inverse.loadings[:, :q], by_row)
         cone = None if fitted.all() else _orthant(rays, basis)
         border = np.zeros(
             (self.size + len(inner.inverse_border) - q, inner.inverse_border.shape[1])
@@ -225,21 +230,3 @@ def _holding(inverse: Structured, null_space: Floats, held: list[int]) -> Struct
     own = inverse.own.copy()
     loadings[held], own[held] = 0, 0
     return Structured(own, loadings, _beside(inverse.inner, np.diag(inverse.own[held])))
-
-
-def _clustered(
-    fit: AbsorbedFit, slopes: Floats, ways: Sequence[Any]
-) -> tuple[Structured, Floats, list[int]] | None:
-    """The sandwich, its rounding and the number of clusters, if each level lies in one cluster.
-
-    A level's scores then add to 0, so its coefficient varies only with those of the other columns.
-    """
-    if len(ways) > 1 or not nested_factors(fit._data, ways)[0]:
-        return None
-    meat, unsigned, counts = multiway_meat(fit._data, RowScores.of(fit), list(ways))
-    bread = slopes @ fit._maximum.inverse
-    return (
-        Structured(np.zeros(len(bread)), bread, meat),
-        256 * EPSILON * bread**2 @ unsigned,
-        counts,
-    )

@@ -63,14 +63,15 @@ def _settings(fit: WaldFit, kind: str, cluster: Any) -> tuple[dict[str, Any], An
     factor on its meat."""
     bread, units, rank, joint_df = fit._maximum.inverse, fit.nobs, fit._rank, None
     found: dict[str, Any] = {"errors": kind.upper()}
-    quick = None
-    if cluster is None:
-        meat = _row_meat(fit, RowScores.of(fit), kind)
+    ways = [] if cluster is None else clusters.ways_of(cluster, fit._data)
+    if quick := kind != "cr2" and fit._data.sandwich and fit._data.sandwich(kind, ways):
+        product, rounding, counts = quick
+    if cluster is None and not quick:
+        meat = row_meat(fit, RowScores.of(fit), kind)
         unsigned = meat.diagonal()
-    else:
-        ways, units = clusters.ways_of(cluster, fit._data), units - 1
-        if kind != "cr2" and (quick := fit._data.clustered and fit._data.clustered(ways)):
-            product, rounding, counts = quick
+    elif cluster is not None:
+        units -= 1
+        if quick:
             found["df"] = counts[0] - 1
         elif kind == "cr2":
             reduced = BiasReduced(fit, ways)
@@ -97,7 +98,7 @@ def _settings(fit: WaldFit, kind: str, cluster: Any) -> tuple[dict[str, Any], An
 
 def _meat(fit: WaldFit, source: RowScores, kind: str, cluster: Any) -> Floats:
     if cluster is None:
-        return _row_meat(fit, source, kind)
+        return row_meat(fit, source, kind)
     if kind == "cr2":
         raise InputError(
             "With absorbed effects, kind='cr2' covers the coefficients alone. Use 'hc1'."
@@ -112,7 +113,17 @@ def _require_defined(kind: str, defined: Any) -> None:
         )
 
 
-def _row_meat(fit: WaldFit, source: RowScores, kind: str) -> Floats:
+def score_factors(source: RowScores, batch: Batch, kind: str) -> Floats:
+    """What multiplies the score of each row, in a family of one predictor."""
+    if kind not in _POWERS:
+        return np.ones(batch.count)
+    # A row that has no part in the fit has a leverage of NaN.
+    free = np.fmin(1 - source.leverage(batch), 1)
+    _require_defined(kind, free.all())
+    return np.asarray(free ** -_POWERS[kind])
+
+
+def row_meat(fit: WaldFit, source: RowScores, kind: str) -> Floats:
     maximum = fit._maximum
     if kind not in _POWERS and not (fit._has_joint_extra or fit._model.groups):
         coef = maximum.basis.from_centred(maximum.coef)
@@ -124,10 +135,7 @@ def _row_meat(fit: WaldFit, source: RowScores, kind: str) -> Floats:
 
     def work(batch: Batch) -> tuple[Floats, int]:
         if not source.predictor.family.is_multivariate and source.extra is None:
-            # A row that has no part in the fit has a leverage of NaN.
-            free = np.fmin(1 - source.leverage(batch), 1) if power else np.ones(batch.count)
-            _require_defined(kind, free.all())
-            return source.squares(batch, free**-power), batch.fingerprint or 0
+            return source.squares(batch, score_factors(source, batch, kind)), batch.fingerprint or 0
         scores = source.corrected(batch, power) / np.sqrt(units_of(batch))[:, None]
         _require_defined(kind, not np.isnan(scores).any())
         meat = clusters.squared_sums(source, batch, scores, np.arange(batch.count), batch.count)

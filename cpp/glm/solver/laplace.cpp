@@ -129,8 +129,8 @@ void Laplace::try_rougher(Evaluation& at) {
     }
     Vector x = at.x;
     x[j] = start_[j] - kBelow;
-    Evaluation other = evaluate(x, false);
-    if (!(other.value < level + kRuledOut && descend(other, false, kCoarse) < 0.1)) continue;
+    Evaluation other = evaluate(x, false, level + kRuledOut);
+    if (!(other.value < kInfinity && descend(other, false, kCoarse) < 0.1)) continue;
     // The weights of the smooth curve understate a rough one, so any that comes close is checked.
     const bool rough = exact && other.x[j] < std::min(at.x[j] - 2, start_[j] + 3);
     if (!(other.value < level + (rough ? 3 : -kCoarse))) continue;

@@ -137,7 +137,7 @@ double Laplace::hold_unpenalised(SelectedInverse& inverse) const {
   return factor.log_determinant();
 }
 
-Evaluation Laplace::evaluate(Vector x, bool exact) {
+Evaluation Laplace::evaluate(Vector x, bool exact, double ceiling) {
   Evaluation at{std::move(x)};
   Point& point = irls_.point;
   const Coordinates& coordinates = objective_.coordinates;
@@ -165,7 +165,7 @@ Evaluation Laplace::evaluate(Vector x, bool exact) {
     of_penalised = factor_among(objective_, point, wanted);
   }
   const Information& integrated = of_penalised ? *of_penalised : *newton_.solver.information;
-  SelectedInverse inverse = integrated.select();
+  SelectedInverse inverse = conditions ? integrated.select() : SelectedInverse{};
   at.value = integrated.log_determinant() / 2 - (m > 0 ? 0 : point.sums.constant);
   if (conditions) at.value += hold_unpenalised(inverse) / 2;
   for (Index j = 0; j < p; ++j) {
@@ -174,6 +174,8 @@ Evaluation Laplace::evaluate(Vector x, bool exact) {
   }
   const double curvature = profile_dispersion(
       at, point.total() - move.dot(point.gradient) - 2 * penalty_.linear.dot(coef.head(p)));
+  if (at.value > ceiling) return {std::move(at.x)};
+  if (!conditions) inverse = integrated.select();
 
   // The slope of the value in the coefficients and the extras, with the other unknowns held.
   Vector slope = Vector::Zero(coef.size());

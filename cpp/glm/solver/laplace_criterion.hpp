@@ -68,7 +68,8 @@ class Laplace {
 
  private:
   void set(const Vector& x);
-  Evaluation evaluate(Vector x, bool exact);
+  // A value above the ceiling counts as infinite, which saves its derivatives.
+  Evaluation evaluate(Vector x, bool exact, double ceiling = kInfinity);
   void differentiate(Evaluation& at, const Vector& coef, const SelectedInverse& inverse,
                      const Vector& slope, const Vector& adjoint, double dispersion_curvature) const;
   double profile_dispersion(Evaluation& at, double deviance) const;

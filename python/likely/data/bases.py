@@ -296,6 +296,6 @@ def cr(
 
     Given their `means`, the combinations of them that have mean 0.
     """
-    own, shapes = splines.cardinal(tuple(knots), cyclic)
+    own, shapes, _ = splines.cardinal(tuple(knots), cyclic)
     shapes = shapes if means is None else shapes @ null_space(np.array([means]))
     return _curves(x, own, shapes, nu, means is None)

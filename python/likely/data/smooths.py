@@ -132,10 +132,10 @@ def _margin(x: Values, basis: str, knots: Floats, in_tensor: bool) -> dict[str, 
             shapes = np.linalg.inv(heights)
             root, line = root @ shapes, heights @ line
     else:
-        own, shapes = splines.cardinal(tuple(knots.tolist()), basis == "cc")
+        _, shapes, powers = splines.cardinal(tuple(knots.tolist()), basis == "cc")
         line = (knots - knots[0]) / (knots[-1] - knots[0])
         spans = (line[1:] - line[:-1])[:, None]
-        second, third = splines.by_piece(own)[2:, 1:-1] @ shapes / spans**1.5
+        second, third = powers[2:, 1:-1] @ shapes / spans**1.5
         # Its squares sum to the integral of the squared second derivative.
         root = np.concatenate([2 * second + 3 * third, math.sqrt(3) * third])
     size = shapes.shape[1]
@@ -242,7 +242,7 @@ def constrain(state: Mapping[str, Any], means: Floats, how: str) -> dict[str, An
     columns, penalties = columns[:, 1:], penalties[1:]
     # Adding unpenalised columns changes no penalty. This choice gives mgcv's marginal likelihood.
     rough = penalties.any(axis=1)
-    flat = columns.T[~rough]
-    products = flat @ columns
-    columns -= flat.T @ np.linalg.solve(flat @ flat.T, products * rough)
+    # The columns overlap only through their means, so the projection has rank one.
+    flat = means[1:] * ~rough
+    columns -= (columns @ flat)[:, None] * (means[1:] * rough / (1 + flat @ flat))
     return {"columns": columns, "penalties": penalties}

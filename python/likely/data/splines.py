@@ -68,13 +68,14 @@ def end_curvatures(knots: Floats) -> Floats:
 
 
 @functools.lru_cache(maxsize=32)
-def cardinal(knots: tuple[float, ...], cyclic: bool) -> tuple[BSplines, Floats]:
-    """B-splines, and their natural or cyclic combinations that are 1 at one knot and else 0."""
+def cardinal(knots: tuple[float, ...], cyclic: bool) -> tuple[BSplines, Floats, Floats]:
+    """B-splines; their natural or cyclic combinations that are 1 at one knot and else 0; and the
+    B-splines `by_piece`."""
     count = len(knots) - cyclic
     if cyclic:
-        splines = b_splines(periodic(knots), period=knots[-1] - knots[0])
+        powers = by_piece(splines := b_splines(periodic(knots), period=knots[-1] - knots[0]))
         wrapped = np.eye(count)[np.arange(splines.size) % count]
-        return splines, wrapped @ np.linalg.inv(by_piece(splines)[0, 1:-1] @ wrapped)
-    splines = b_splines(padded := clamped(knots), linear=True)
-    conditions = np.concatenate([by_piece(splines)[0, 1:], end_curvatures(padded)])
-    return splines, np.asarray(np.linalg.inv(conditions)[:, :count])
+        return splines, wrapped @ np.linalg.inv(powers[0, 1:-1] @ wrapped), powers
+    powers = by_piece(splines := b_splines(padded := clamped(knots), linear=True))
+    conditions = np.concatenate([powers[0, 1:], end_curvatures(padded)])
+    return splines, np.asarray(np.linalg.inv(conditions)[:, :count]), powers

@@ -183,6 +183,7 @@ void bind_request(py::module_& module) {
            "weighting"_a = "none", "separating"_a = none, "inverse"_a = none, "measure"_a = false,
            "extras"_a = false, "effects"_a = none, "tables"_a = py::list())
       .def_readwrite("measure", &Request::measure)
+      .def_readwrite("gram_stride", &Request::gram_stride)
       .def(py::pickle(
           [](const Request& r) {
             const Spec& spec = r.family->spec;
@@ -245,6 +246,7 @@ void check(const Rows& rows, const Request& request) {
   const Index p = rows.design.columns, size = p * request.family->predictors();
   const Predictor predictor = request.predictor;
   require_fitting(*request.family, p);
+  require(request.gram_stride > 0);
   require(std::ssize(request.basis.centre) == p || !request.reads_design());
   require(predictor == Predictor::absent
               ? request.weighting == Weighting::none || request.weighting == Weighting::unit

@@ -83,6 +83,16 @@ std::optional<PenaltyOptions> penalty_of(py::handle given, const Source& source,
   return own;
 }
 
+std::shared_ptr<FirstPass> first_pass_of(py::handle given, const Source& source) {
+  if (given.is_none()) return nullptr;
+  auto first = std::make_shared<FirstPass>(
+      FirstPass{given.attr("request").cast<Request>(), given.attr("sums").cast<Sums>()});
+  const Index size = source.shape.columns * first->request.family->predictors();
+  require(first->request.basis.centre == source.centre && first->request.coef.size() == size);
+  require(first->sums.information.rows() == size);
+  return first;
+}
+
 // The covariances between two terms, a row for each pair of levels, which leads it as one number,
 // in rising order. Where a level meets many others they are small, and too many to keep.
 py::list pairs_of(const Shape& shape, const std::vector<Matrix>& covariances) {
@@ -186,12 +196,14 @@ py::dict fields_of(Solution s, bool penalised = false, bool absorbed = false) {
 py::dict solve_model(const Source& source, const HeldFamily& family, py::handle watcher,
                      bool estimate_extras, bool firth, bool separation_ruled_out, bool complete,
                      const std::vector<bool>& wanted, py::handle start, py::handle separating,
-                     py::handle constraints, py::handle targets, py::handle penalty) {
+                     py::handle constraints, py::handle targets, py::handle penalty,
+                     py::handle first_pass) {
   const Options options{.wanted = {wanted.begin(), wanted.end()},
                         .start = {vector_of(start)},
                         .separating = matrix_of(separating),
                         .constraints = {matrix_of(constraints), vector_of(targets)},
                         .penalty = penalty_of(penalty, source, *family.pointer),
+                        .first_pass = first_pass_of(first_pass, source),
                         .estimate_extras = estimate_extras,
                         .firth = firth,
                         .separation_ruled_out = separation_ruled_out,
@@ -292,7 +304,7 @@ void bind(py::module_& module) {
       .def_readwrite("centre", &Source::centre);
   module.def("solve", &solve_model, "source"_a, "family"_a, py::kw_only(), "watcher"_a,
              "estimate_extras"_a, "firth"_a, "separation_ruled_out"_a, "complete"_a, "wanted"_a,
-             "start"_a, "separating"_a, "constraints"_a, "targets"_a, "penalty"_a);
+             "start"_a, "separating"_a, "constraints"_a, "targets"_a, "penalty"_a, "first_pass"_a);
   module.def("solve_path", &solve_penalised, "source"_a, "family"_a, py::kw_only(), "watcher"_a,
              "estimate_extras"_a, "strengths"_a, "l1_ratio"_a, "scales"_a, "factors"_a,
              "relative"_a, "tolerance"_a);

@@ -91,7 +91,7 @@ class Summer {
     sums.masked += static_cast<double>(block_.mask());
     if (std::ssize(block_.skipped) == rows.count) return;
     if (request_.predictor != Predictor::absent) add_fit(sums);
-    add_information(sums);
+    if (rows.first / plan_.layout.height % request_.gram_stride == 0) add_information(sums);
   }
 
   void add_transposed(const double* r, Index predictor, double* out) const {
@@ -428,6 +428,12 @@ static Sums sum_rows(const Rows& rows, const Request& request) {
   sums.row_weights = std::move(weights);
   if (grams > 0)
     sums.information = unpack(plan, summers(0, plan, row_weights).tile(), sums.information);
+  if (request.gram_stride > 1) {
+    const Index all = rows.design.rows, period = request.gram_stride * layout.height;
+    const Index formed = all / period * layout.height + std::min(all % period, layout.height);
+    sums.information *= static_cast<double>(all) / formed;
+    sums.border *= static_cast<double>(all) / formed;
+  }
   return sums;
 }
 

@@ -41,6 +41,7 @@ struct Settings {
   // lying this far inside their domain.
   double margin = 0;
   double null_eta = kNaN;    // also fit this constant, to all rows
+  Index gram_stride = 1;     // estimate the information from one tile in this many
   bool adjust = false;       // sum Firth's adjustment in place of the score
   bool determinant = false;  // or the slope of half the log determinant of the observed information
   bool extras = false;       // also differentiate by the family's extra parameters

@@ -5,7 +5,6 @@
 #include "glm/pass/parts.hpp"
 #include "glm/solver/absorbed.hpp"
 #include "glm/solver/rank.hpp"
-#include "glm/solver/start.hpp"
 
 namespace likely::glm {
 namespace {
@@ -117,7 +116,7 @@ class Attempt {
     if (given) coef.conservativeResizeLike(Vector::Zero(objective_.size()));
     Point point =
         given ? objective_.at(with_extras(objective_.family(), coef, extras), Weighting::observed)
-              : pilot_start(objective_, newton_, extras);
+              : pilot_start(objective_, newton_, extras, options_.first_pass.get());
     return point.valid() || penalty_ ? point : response_start(objective_, newton_, extras);
   }
 

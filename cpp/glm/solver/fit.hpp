@@ -3,6 +3,7 @@
 #pragma once
 
 #include "glm/solver/laplace.hpp"
+#include "glm/solver/start.hpp"
 #include "linalg/absorb/identification.hpp"
 
 namespace likely::glm {
@@ -13,6 +14,7 @@ struct Options {
   Matrix separating = {};
   Constraints constraints = {};
   std::optional<PenaltyOptions> penalty = {};
+  std::shared_ptr<const FirstPass> first_pass = {};
   bool estimate_extras = false, firth = false, separation_ruled_out = false;
   bool complete = true;  // with the covariance and the null deviance, and not just the deviance
 };

@@ -113,8 +113,10 @@ Weighting Newton::prepare(const Point& point, Step& step, const Goal& goal) {
   last_ = {point.weighting, step.decrement, can_correct(point) ? solver.rate : 0};
   const bool curved =
       point.weighting == Weighting::observed || (is_fresh(point) && point.family->canonical());
+  // Beside one more pass over a stream, a correction that was not needed costs nothing.
+  const double margin = objective_.passes.source.in_memory() ? 1 : 16;
   if (curved && can_correct(point) && step.length <= kLongestCorrected &&
-      step.length * solver.rate > goal.length) {
+      margin * step.length * solver.rate > goal.length) {
     correct(point, step);
   }
   if (objective_.absorbed && shortcuts_) objective_.absorbed->improve(point, step);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "glm/solver/start.hpp"
+#include "linalg/rank.hpp"
 
 namespace likely::glm {
 namespace {
@@ -55,8 +56,31 @@ Point start_from_variances(Objective& objective, Newton& newton) {
   return point;
 }
 
-Point fit_sample(Objective& objective, Newton& newton, std::unique_ptr<Source> sample,
-                 bool extras) {
+// Moves `coef` to the root of the score of all the rows. Its value and slope at the first pass are
+// known, so the sample has only to estimate how it bends from there (a control variate).
+void refine(Objective& pilot, const FirstPass& first, double scale, Vector& coef) {
+  const bool extras = first.request.extras;
+  const Vector origin = with_extras(*first.request.family, first.request.coef, extras);
+  if (origin.size() != coef.size()) return;
+  const Point own = pilot.at(origin, Weighting::observed);
+  // From further away, the error in the bend would outweigh that of the sample's own fit.
+  if (!own.valid() || !(length_of(pilot, coef - origin, own, 0) < 1)) return;
+  const Vector shift = first.sums.score / scale - own.sums.score;
+  const Matrix information = first.sums.bordered_information() / scale;
+  const Matrix slope = information - own.sums.bordered_information();
+  const Cholesky solver(information, pilot.coordinates.active, kWeakPivot);
+  Vector root = coef;
+  // Each step shrinks the error by a factor of about its distance from the origin.
+  for (int steps = 0; steps < 3; ++steps) {
+    const Point point = pilot.at(root, Weighting::none);
+    if (!point.valid()) return;
+    root += solver.solve(point.sums.score + shift - product(slope, Vector(root - origin)));
+  }
+  if (root.allFinite()) coef = std::move(root);
+}
+
+Point fit_sample(Objective& objective, Newton& newton, std::unique_ptr<Source> sample, bool extras,
+                 const FirstPass* first) {
   Objective pilot(*sample, objective.passes.request.family, objective.coordinates.active,
                   objective.passes.request.separating);
   const Vector& ridge =
@@ -102,6 +126,9 @@ Point fit_sample(Objective& objective, Newton& newton, std::unique_ptr<Source> s
     if (!guess.restart(guess.point.coef)) return {};
     steps.refactor(guess.point, true);
   }
+  if (first && objective.passes.request.separating.size() == 0) {
+    refine(pilot, *first, shape.rows / pilot.shape().rows, guess.point.coef);
+  }
   Point point = objective.at(guess.point.coef, lends ? Weighting::none : Weighting::observed);
   if (!point.valid()) return point;
   const double ratio = objective.summary().weight / summary.weight;
@@ -120,10 +147,12 @@ Point fit_sample(Objective& objective, Newton& newton, std::unique_ptr<Source> s
 
 }  // namespace
 
-Point pilot_start(Objective& objective, Newton& newton, bool estimate_extras) {
+Point pilot_start(Objective& objective, Newton& newton, bool estimate_extras,
+                  const FirstPass* first) {
   auto sample = objective.passes.source.sample(objective.size());
   try {
-    return sample ? fit_sample(objective, newton, std::move(sample), estimate_extras) : Point{};
+    return sample ? fit_sample(objective, newton, std::move(sample), estimate_extras, first)
+                  : Point{};
   } catch (const BadRows&) {
     // The sample may just have no rows of any weight. If not, the whole will say so.
     if (objective.passes.count > 0) throw;

@@ -63,6 +63,7 @@ class Basis:
 
 class Request:
     measure: bool
+    gram_stride: int
     def __init__(
         self,
         family: Family,
@@ -173,6 +174,7 @@ def solve(
     constraints: Floats | None,
     targets: Floats | None,
     penalty: Any,
+    first_pass: Any,
 ) -> dict[str, Any]: ...
 def solve_path(
     source: Source,

@@ -26,6 +26,7 @@ from likely.errors import InputError, brief
 _CLOCK_TICK = 2.0
 # A thread keeps the results of a whole shard, and an interrupt does not stop it.
 _MOST_SHARD_ROWS = 16 * BATCH_ROWS
+_NARROW = 32
 
 
 @contextlib.contextmanager
@@ -86,6 +87,8 @@ class ParquetFiles(Stream):
         self.names = [*first.names, *(key for key in self._keys if key not in first.names)]
         self.stored_index = schema.pandas_index(first)
         self._checked: set[str] = set()
+        # Each batch takes a millisecond in Python, so those of narrow files are longer.
+        self.batch_rows = BATCH_ROWS * (2 if len(self.names) <= _NARROW else 1)
 
     def _open(self, path: str, coded: Sequence[str] = ()) -> Any:
         # A buffer keeps a large row group from being read whole.
@@ -165,7 +168,7 @@ class ParquetFiles(Stream):
         text, opened = [name for name in stored if kinds[name] is Kind.TEXT], time.time()
         with _reading(path), self._open(path, text) as file:
             chosen = list(range(file.num_row_groups)[groups])
-            for batch in file.iter_batches(BATCH_ROWS, chosen, stored, use_threads=threads):
+            for batch in file.iter_batches(self.batch_rows, chosen, stored, use_threads=threads):
                 for name, (values, _) in keys.items():
                     batch = batch.append_column(name, pa.repeat(values[number], len(batch)))
                 version = self._version(path, first, opened)

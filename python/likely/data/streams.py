@@ -1,6 +1,8 @@
 """Tables that are read batch by batch, on every pass anew, and must not change in between."""
 
+import copy
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,6 +27,7 @@ CHANGED = "The data changed between passes"
 MOST_HELD = 1 << 27
 # Each thread that reads holds a batch, and needs the interpreter for about a tenth of its time.
 _MOST_READERS = 8
+_EXCERPT_PLACES = 8
 
 
 class Part(NamedTuple):
@@ -57,6 +60,8 @@ class Stream:
     shares = 1
     #: Known after the first pass, if not before.
     rows: int | None = None
+    #: In each frame of the shards.
+    batch_rows = BATCH_ROWS
     #: Whether `map` gives a Dask collection, and not an iterator.
     is_lazy = False
     #: Whether a batch stays valid after the next has been read.
@@ -167,6 +172,23 @@ class Stream:
                 "read the same rows, so a one-shot iterator will not do."
             )
         self.rows = rows
+
+
+class Excerpt(Stream):
+    """Up to so many rows, from the starts of a few shards that are spread evenly over a stream."""
+
+    def __init__(self, whole: Stream, rows: int) -> None:
+        self._whole = copy.copy(whole)
+        self._whole.batch_rows = min(rows // _EXCERPT_PLACES, whole.batch_rows)
+        self.names, self.stored_index = whole.names, whole.stored_index
+
+    def shards(self, columns: Sequence[str]) -> Sequence[Iterator[Part]]:
+        shards, count = self._whole.shards(columns), _EXCERPT_PLACES
+        places = {(len(shards) - 1) * k // (count - 1) for k in range(count)}
+        return [itertools.islice(shard, 1) for k, shard in enumerate(shards) if k in places]
+
+    def parts(self, columns: Sequence[str]) -> Iterator[Part]:
+        return itertools.chain.from_iterable(self.shards(columns))
 
 
 def warn_of_order(remedy: str) -> None:

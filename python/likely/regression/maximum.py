@@ -125,6 +125,14 @@ class Maximum(NamedTuple):
         return None if self.absorbed is None else self.absorbed.effects
 
 
+class FirstPass(NamedTuple):
+    """The sums of all the rows at a point near the maximum, which give a start."""
+
+    request: "core.glm.Request"
+    sums: "core.glm.Sums"
+    centre: list[float]
+
+
 class Problem(NamedTuple):
     rows: Rows
     family: Family
@@ -137,6 +145,7 @@ class Problem(NamedTuple):
     constraints: Floats | None = None
     targets: Floats | None = None
     penalty: Quadratic | None = None
+    first_pass: FirstPass | None = None
 
     def at(self, last: Maximum) -> "Problem":
         """The same problem, which starts any extra parameter near where `last` left it."""
@@ -174,6 +183,7 @@ class Problem(NamedTuple):
                 constraints=self.constraints,
                 targets=self.targets,
                 penalty=self.penalty,
+                first_pass=self.first_pass,
             )
         except core.glm.BadRows:
             raise rows.refusal(family) from None

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from likely.data.design.learn import Response, Second, learn_model
+from likely.data.design.learn import Response, Second, learn_model, learn_roles
 from likely.data.design.model import NO_ROWS, Model, Roles
 from likely.data.design.parts import parts_of
 from likely.data.formula import (
@@ -23,6 +24,8 @@ from likely.data.sources import is_streamed, open_table
 from likely.data.streams import Sample, Stream
 from likely.errors import InputError, check_choice
 from likely.regression.families import Family, refuse_with
+from likely.regression.first_pass import Trial
+from likely.regression.maximum import FirstPass
 from likely.regression.rows import MemoryRows, Rows, StreamedRows
 
 # Fits of fewer rows end before a progress bar would appear.
@@ -43,12 +46,14 @@ class Prepared:
     dropped: int = 0
     sample: Sample | None = None
     progress: Progress | None = None
+    first_pass: FirstPass | None = None
 
     def rows(self, response: int = 0) -> Rows:
         model = replace(self.model, chosen=response) if response else self.model
         if isinstance(self.table, Stream):
             assert self.sample is not None
-            return StreamedRows(model, self.table, self.sample)
+            centre = self.first_pass.centre if self.first_pass else None
+            return StreamedRows(model, self.table, self.sample, centre)
         rows = MemoryRows(model.batch(self.table))
         if self.progress is not None and self.progress.enabled:
             rows.watcher = self.progress.whole_pass
@@ -228,12 +233,20 @@ def prepare(
         encoder = MatrixEncoder(table.given["X"].shape[1], bool(intercept), most)
         return Prepared(family, Model(encoder, own), table, 0, None, watcher)
     response = _response_of(family)
+
+    def fitted(model: Model) -> Family:
+        return _with_parts(family, model) if response.classes or second else family
+
     try:
-        model, scan = learn_model(formula, bool(intercept), response, own, table, most, second)
+        own = learn_roles(formula, response, own, table, second)
+        learn = partial(learn_model, formula, bool(intercept), response, own, most, second)
+        structured = formula and (formula.groups or formula.has_smooths)
+        plain = not (penalised or structured or family.is_linear or family.estimates_power)
+        trial = Trial.of(table, learn, fitted) if plain else None
+        model, scan = learn(table, trial)
     except BaseException:
         if watcher is not None:
             watcher.close()
         raise
-    if response.classes or second:
-        family = _with_parts(family, model)
-    return Prepared(family, model, table, scan.dropped, scan.sample, watcher)
+    first = trial.first_pass(model, scan.beside) if trial else None
+    return Prepared(fitted(model), model, table, scan.dropped, scan.sample, watcher, first)

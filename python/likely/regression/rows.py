@@ -122,7 +122,10 @@ class SampledRows(Rows):
 class StreamedRows(Rows):
     """Every pass over the stream checks for itself that the rows are the same."""
 
-    def __init__(self, model: Model, stream: Stream, sample: Sample) -> None:
+    def __init__(
+        self, model: Model, stream: Stream, sample: Sample, centre: list[float] | None = None
+    ) -> None:
+        self._centre = centre
         self.model, self.stream, self._drawn, self._count = model, stream, sample, sample.rows
         try:
             self._sample = model.batch(sample.frame()).rows
@@ -137,7 +140,9 @@ class StreamedRows(Rows):
 
     @property
     def source(self) -> "core.glm.Source":
-        return core.glm.Source(self._sample, self._count, self.sums)
+        source = core.glm.Source(self._sample, self._count, self.sums)
+        source.centre = self._centre or source.centre
+        return source
 
     def reduce(
         self,

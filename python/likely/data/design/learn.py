@@ -66,6 +66,7 @@ class Scan:
         fractions: Words for responses that look like proportions of their trials. It is None
             once any response shows that they are counts.
         sums: Of the eigenvectors of each smooth.
+        beside: The total of the caller's own work, or None if that gave None for any frame.
     """
 
     kinds: dict[str, Any]
@@ -74,6 +75,7 @@ class Scan:
     sample: Sample | None
     fractions: list[str] | None
     sums: dict[str, Floats]
+    beside: Any
 
     def __add__(self, other: "Scan") -> "Scan":
         for name, kind in other.kinds.items():
@@ -91,7 +93,8 @@ class Scan:
         fractions = None if counts else self.fractions or other.fractions
         rows, dropped = self.rows + other.rows, self.dropped + other.dropped
         sums = {key: own + other.sums[key] for key, own in self.sums.items()}
-        return Scan(self.kinds, rows, dropped, sample, fractions, sums)
+        beside = self.beside and other.beside and self.beside + other.beside
+        return Scan(self.kinds, rows, dropped, sample, fractions, sums, beside)
 
 
 def _fractions(y: Any, roles: Roles, frame: Frame) -> list[str] | None:
@@ -176,20 +179,20 @@ def _classes(kind: Any, response: Response, name: str) -> list[Level] | None:
     return levels
 
 
-def learn_model(
+def _together(formula: Formula | None, second: Second | None) -> Formula | None:
+    return together([formula, second.formula]) if formula and second else formula
+
+
+def learn_roles(
     formula: Formula | None,
-    intercept: bool,
     response: Response,
     roles: Roles,
     table: Frame | Stream,
-    most: int,
-    second: Second | None = None,
-) -> tuple[Model, Scan]:
-    """`most` is the limit on its coefficients. The variables of a second formula share in deciding
-    which rows are dropped. Beside a matrix, it has all the columns if it has any term."""
-    first = formula
-    if formula and second:
-        formula = together([formula, second.formula])
+    second: Second | None,
+) -> Roles:
+    """With the variables and their states. Those of a second formula share in deciding which rows
+    are dropped."""
+    formula = _together(formula, second)
     may_pair = response.binary and "trials" not in roles.places
     y = formula.response if formula else None
     roles = replace(
@@ -198,8 +201,23 @@ def learn_model(
         outcomes=y if may_pair and y and y.tree.arguments and y.tree.head == "cbind" else None,
         variables=(*roles.variables, *(formula.all_variables if formula else ())),
     )
-    roles = learn_states(roles, table)
-    scan = table.reduce(roles.columns, _scanner(formula, response, roles, table))
+    return learn_states(roles, table)
+
+
+def learn_model(
+    first: Formula | None,
+    intercept: bool,
+    response: Response,
+    roles: Roles,
+    most: int,
+    second: Second | None,
+    table: Frame | Stream,
+    beside: Callable[[Frame], Any] | None = None,
+) -> tuple[Model, Scan]:
+    """`most` is the limit on its coefficients. Beside a matrix, a second formula has all the
+    columns if it has any term. The pass also adds up what `beside` gives for each frame."""
+    scanner = _scanner(_together(first, second), response, roles, table, beside)
+    scan = table.reduce(roles.columns, scanner)
     if scan.rows == 0:
         raise InputError(NO_ROWS)
     codings: dict[str, Coding] = {}
@@ -303,6 +321,7 @@ def _scanner(
     response: Response,
     roles: Roles,
     table: Frame | Stream,
+    beside: Callable[[Frame], Any] | None,
 ) -> Callable[[Frame], Scan]:
     # Plain numbers, so that the table itself does not travel to workers.
     streamed, remote, shares, known_rows = (
@@ -344,6 +363,7 @@ def _scanner(
         dropped = 0 if complete is None else rows - int(np.count_nonzero(complete))
         count = rows if used is None else int(np.count_nonzero(used))
         sums = sum_smooths(formula, roles, frame) if formula else {}
-        return Scan(kinds, count, dropped, sample, _fractions(y, roles, frame), sums)
+        fractions = _fractions(y, roles, frame)
+        return Scan(kinds, count, dropped, sample, fractions, sums, beside and beside(frame))
 
     return scan

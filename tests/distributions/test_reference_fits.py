@@ -1,5 +1,6 @@
 """R's answers, and the cases on which other libraries have failed."""
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -46,6 +47,14 @@ def test_a_likelihood_of_ones_own_matches_r(case):
     fit = lk.mle(lambda p: family(**p).loglik(x), start)
     assert_allclose(fit.coef, list(expect["estimates"].values()), rtol=1e-8)
     assert_allclose(fit.se, list(expect["se"].values()), rtol=1e-7)
+
+
+@each(case for case in answers("mle") if case["distribution"] == "student_t")
+def test_noise_in_a_likelihood_does_not_cost_the_last_step(case):
+    x, expected = dataset(case["data"])[case["column"]].to_numpy(float), case["expect"]["estimates"]
+    for start in np.random.default_rng(0).uniform(0.7, 1.5, (20, 3)):
+        fit = lk.mle(lambda p: lk.StudentT(**p).loglik(x), dict(zip(expected, start, strict=True)))
+        assert_allclose(fit.coef, list(expected.values()), rtol=1e-8)
 
 
 @each(answers("special")["isotonic"])

@@ -53,11 +53,16 @@ class Quadratic:
         return np.abs(self.curvatures) < (1e-2 if self.rotated else 0)
 
 
+def noise_in(value: float) -> float:
+    """A bound on the rounding of a function, whose terms may be far larger than their sum."""
+    return 1e-11 * (abs(value) + 1e-300)
+
+
 def _probe(
     f: Function, x: Floats, value: float, step: Floats, target: float, reach: float, slack: float
 ) -> Probe:
     """Stretch `step`, by at most `reach`, to a second difference within `slack` of `target`."""
-    noise = 1e-11 * (abs(value) + 1e-300)
+    noise = noise_in(value)
     short, long, length = 0.0, math.inf, 1.0
     best = Probe(step * 0, value, value, target)
     for _ in range(80):

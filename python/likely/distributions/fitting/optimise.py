@@ -10,6 +10,7 @@ from likely._types import Flags, Floats
 from likely.distributions.fitting.differences import (
     Function,
     Quadratic,
+    noise_in,
     numerical_hessian,
     scaled_axes,
     slopes,
@@ -57,6 +58,10 @@ class _Search:
             return None
         self.x, self.value = x, self.value + gained
         return gained
+
+    def finish(self, step: Floats) -> None:
+        """A last step gains too little to see, so only a loss beyond all noise may refuse it."""
+        self.gain(self.x + step, -noise_in(self.value))
 
     def search(self, step: Floats, slope: float) -> bool:
         """Halve the step until it gains, or double it while the slope outlasts the quadratic."""
@@ -156,7 +161,7 @@ class _Search:
                     break
                 step, slope = _newton(model)
                 if slope < 1e-9 and model.curvatures[0] > 0.01 * max(model.curvatures[-1], 1):
-                    self.gain(self.x + step, -self.rounding)
+                    self.finish(step)
                     optimum = self.verdict(inner, model, step, slope)
                     return optimum if optimum.outcome == "maximum" else None
                 self.search(step, slope)
@@ -187,12 +192,12 @@ class _Search:
             last_slope = slope if model.accurate else math.inf
             concave = model.curvatures[0] > 0 and not model.flat.any()
             if value_only and slope < 1e-9 and concave and not self.leave_bounds():
-                self.gain(self.x + step, -self.rounding)
+                self.finish(step)
                 return Optimum(self.x, self.value, inner, model, "maximum")
             if self.reach_bounds(step) or (not settled and self.search(step, slope)):
                 continue
             if settled and not (stuck or model.flat.any()):
-                self.gain(self.x + step, -self.rounding)
+                self.finish(step)
             if not accurate:
                 accurate = True
                 self.steps = self.steps * math.sqrt(

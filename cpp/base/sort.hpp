@@ -28,4 +28,7 @@ inline double value_of(std::uint64_t key) {
 void sort_by_key(Key* items, Index count);
 void sort_by_key(Keyed* items, Index count);
 
+// Of values that are not NaN.
+void sorted_copy(const double* values, Index count, double* out);
+
 }  // namespace likely

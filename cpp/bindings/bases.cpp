@@ -2,6 +2,7 @@
 #include <pybind11/stl.h>
 
 #include "base/brackets.hpp"
+#include "base/sort.hpp"
 #include "bindings/bindings.hpp"
 #include "linalg/splines.hpp"
 
@@ -41,6 +42,12 @@ const Submodule bases_module("bases", [](py::module_& module) {
     const std::span all(values.data(), values.size());
     const WithoutGil released;
     return extremes(all);
+  });
+  module.def("sorted_copy", [](const Doubles& values) {
+    Doubles out(values.size());
+    const std::span all(out.mutable_data(), out.size());
+    without_gil([&, from = values.data()] { sorted_copy(from, std::ssize(all), all.data()); });
+    return out;
   });
   module.def("bracketed", bracketed);
   module.def("hashed_below", [](const Doubles& values, int halvings) {

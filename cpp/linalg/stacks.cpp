@@ -33,11 +33,13 @@ Matrix times(const Matrix& left, const Matrix& right, Index size) {
   });
 }
 
-void multiply(const Matrix& left, Matrix& right, Index size) {
-  each_run(right.rows(), right.cols(), [&](Index first, Index count) {
-    right.middleRows(first, count) =
-        times(left.middleRows(first, count), right.middleRows(first, count), size);
-  });
+Matrix combined(const Eigen::Ref<const Matrix>& rows, const Matrix& small) {
+  Matrix out(rows.rows(), small.rows());
+  for (Index a = 0; a < small.rows(); ++a) {
+    out.col(a) = small(a, 0) * rows.col(0);
+    for (Index b = 1; b < small.cols(); ++b) out.col(a) += small(a, b) * rows.col(b);
+  }
+  return out;
 }
 
 Matrix repeated(const Matrix& one, Index count) {

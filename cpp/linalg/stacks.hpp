@@ -32,7 +32,7 @@ Matrix make_stack(Index rows, Index cols, auto fill) {
   Matrix out = unset(rows, cols);
   each_run(rows, cols, [&](Index first, Index count) {
     fill(out.middleRows(first, count),
-         [=](const Matrix& other, Index j) { return other.col(j).segment(first, count); });
+         [=](const auto& other, Index j) { return other.col(j).segment(first, count); });
   });
   return out;
 }
@@ -40,8 +40,8 @@ Matrix make_stack(Index rows, Index cols, auto fill) {
 Matrix transposed(const Matrix& stack, Index rows);
 // The first has square matrices of this size.
 Matrix times(const Matrix& left, const Matrix& right, Index size);
-// The same in place, a run of levels at a time.
-void multiply(const Matrix& left, Matrix& right, Index size);
+// rows * small', for a row of a few values a level. A general product would first copy them.
+Matrix combined(const Eigen::Ref<const Matrix>& rows, const Matrix& small);
 Matrix repeated(const Matrix& one, Index count);
 // left times each matrix times right'.
 Matrix between(const Matrix& left, const Matrix& stack, const Matrix& right);

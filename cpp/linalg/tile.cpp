@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/parallel.hpp"
+#include "base/arrays.hpp"
 
 namespace likely {
 
@@ -206,11 +206,10 @@ void Tile::unpack_gram(const double* gram, double* out, Index step) const {
     out[i * step + j] += value;
     if (i != j) out[j * step + i] += value;
   };
-  for (Index a = 0; a < layout_.dense; ++a) {
-    if (a % 256 == 255) check_interrupt();
+  parallel_indices(layout_.dense, 128, [&](Index a) {
     const double* row = gram + dense::gram_index(a, 0);
     for (Index b = 0; b <= a; ++b) add(a, b, row[dense::gram_index(0, b)]);
-  }
+  });
   if (!scattered_) return;
   const Index first = layout_.first_scattered, width = round_up(layout_.dense, kLanes);
   for (Index a = first; a < layout_.slots(); ++a) {

@@ -2,17 +2,27 @@
 
 #include <cmath>
 
-#include "base/parallel.hpp"
+#include "base/arrays.hpp"
 #include "linalg/cholesky.hpp"
 #include "linalg/triangular.hpp"
 
 namespace likely {
+namespace {
+
+constexpr Index kRun = 128;
+
+void copy_lower(const Matrix& from, Matrix& to, Index size) {
+  parallel_indices(size, kRun, [&](Index j) {
+    to.col(j).segment(j, size - j) = from.col(j).segment(j, size - j);
+  });
+}
+
+}  // namespace
 
 void UpdatedCholesky::reserve(Index wanted) {
   if (wanted <= lower_.cols()) return;
   Matrix larger(wanted + wanted / 2 + 8, wanted + wanted / 2 + 8);
-  for (Index j = 0; j < size(); ++j)
-    larger.col(j).segment(j, size() - j) = lower_.col(j).segment(j, size() - j);
+  copy_lower(lower_, larger, size());
   lower_ = std::move(larger);
 }
 
@@ -22,8 +32,7 @@ void UpdatedCholesky::reset(const Matrix& a) {
   const Cholesky factor(copy_of(a), Flags(count, true), kLeastPivot);
   if (!factor.complete()) return append(a);
   reserve(count);
-  for (Index j = 0; j < count; ++j)
-    lower_.col(j).segment(j, count - j) = factor.lower().col(j).tail(count - j);
+  copy_lower(factor.lower(), lower_, count);
   live_.assign(count, true);
 }
 
@@ -31,7 +40,7 @@ void UpdatedCholesky::append(Matrix columns) {
   const Index old = size(), count = columns.cols(), total = old + count;
   reserve(total);
   const Vector floors = kLeastPivot * columns.bottomRows(count).diagonal().array() + 1e-300;
-  const Index pieces = old * old * count > 1'000'000 ? std::min<Index>(count, 4) : 1;
+  const Index pieces = old * old * count > 200'000 ? std::min<Index>(count, 4) : 1;
   parallel_for(pieces, [&](Index piece) {
     for (Index j = 0; j < old; ++j) {
       const auto below = lower_.col(j).segment(j + 1, old - j - 1);
@@ -51,9 +60,9 @@ void UpdatedCholesky::append(Matrix columns) {
     columns(place, c) = std::sqrt(
         std::max(columns(place, c) - columns.col(c).head(place).squaredNorm(), floors[c]));
   }
-  for (Index j = 0; j < total; ++j) {
+  parallel_indices(total, kRun, [&](Index j) {
     for (Index c = std::max<Index>(j - old, 0); c < count; ++c) lower_(old + c, j) = columns(j, c);
-  }
+  });
   live_.resize(total, true);
 }
 

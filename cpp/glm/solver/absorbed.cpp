@@ -1,6 +1,7 @@
 #include "glm/solver/absorbed.hpp"
 
 #include "glm/solver/rank.hpp"
+#include "linalg/vectors.hpp"
 
 namespace likely::glm {
 namespace {
@@ -47,7 +48,8 @@ class AbsorbedInformation final : public DenseInformation {
   }
 
   Vector solve(Vector gradient) const override {
-    Vector columns = gradient.head(columns_), effects = gradient.segment(columns_, effects_);
+    Vector columns = gradient.head(columns_),
+           effects = evaluated(gradient.segment(columns_, effects_));
     Vector own(columns_ + extras_);
     for (Index e = 0; e < extras_; ++e) {
       own[columns_ + e] = gradient[columns_ + effects_ + e] - pulls_.col(e).dot(effects);
@@ -57,7 +59,9 @@ class AbsorbedInformation final : public DenseInformation {
     own = cholesky.solve(std::move(own));
     within_.finish(own.head(columns_), effects);
     for (Index e = 0; e < extras_; ++e) effects -= own[columns_ + e] * pulls_.col(e);
-    gradient << own.head(columns_), effects, own.tail(extras_);
+    gradient.head(columns_) = own.head(columns_);
+    assign(gradient.segment(columns_, effects_), effects);
+    gradient.tail(extras_) = own.tail(extras_);
     return gradient;
   }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/parallel.hpp"
+#include "base/arrays.hpp"
 #include "linalg/lasso.hpp"
 
 namespace likely::glm {
@@ -66,10 +66,10 @@ bool ActiveSet::admit(const Point& point, Vector& signs) {
   while (room < std::ssize(pulls) && pulls[room].first == -kInfinity) ++room;
   const Index count = std::min(room, std::ssize(pulls)), old = std::ssize(members_);
   Matrix weighted(columns_.rows(), count);
-  for (Index c = 0; c < count; ++c) {
-    members_.push_back(pulls[c].second);
+  for (Index c = 0; c < count; ++c) members_.push_back(pulls[c].second);
+  parallel_indices(count, ceil_div(16'384, weighted.rows()), [&](Index c) {
     weighted.col(c) = weights_.cwiseProduct(columns_.col(pulls[c].second));
-  }
+  });
   Matrix products = Matrix::Zero(old + count, count);
   const Index pieces = std::clamp<Index>(products.size() * weighted.rows() / 400'000, 1, 8);
   parallel_for(pieces, [&](Index piece) {
@@ -90,7 +90,7 @@ void ActiveSet::remove(Index place) {
   members_.resize(factor_.size());
 }
 
-// Both vectors run over all the columns, and are zero outside the factor.
+// Both vectors run over all the columns. The direction is zero outside the factor.
 Vector ActiveSet::direction(Vector pull) const {
   Vector inside = Vector::Zero(pull.size()), packed = Vector::Zero(factor_.size());
   for (const Index j : members_) {
@@ -100,7 +100,7 @@ Vector ActiveSet::direction(Vector pull) const {
   for (auto each = history_.rbegin(); each != history_.rend(); ++each) {
     Vector step = each->first.cwiseProduct(inside);
     if (step.squaredNorm() < 0.99 * each->first.squaredNorm()) continue;
-    Vector change = (each->second + penalty_.l2.cwiseProduct(step)).cwiseProduct(inside);
+    Vector change = each->second + penalty_.l2.cwiseProduct(step);
     const double curvature = step.dot(change), share = step.dot(pull) / curvature;
     if (!(curvature > 0)) continue;
     pull -= share * change;

@@ -12,26 +12,11 @@ using namespace stacks;
 constexpr Index kRun = 2048;
 
 // The block of each level's own effects, from a table of sums.
-Matrix own_blocks(const Matrix& table, Index q) {
+Matrix own_blocks(const Eigen::Ref<const Matrix>& table, Index q) {
   const Index step = table.cols() / q;
   return make_stack(table.rows(), q * q, [&](auto out, auto part) {
     for (Index e = 0; e < q * q; ++e) out.col(e) = part(table, (e / q + 1) * step - q + e % q);
   });
-}
-
-// In place, as the stack may be as large as the data.
-Matrix table_of(Matrix with_dense, const Matrix& own, Index q, Index p) {
-  const Index step = with_dense.cols() / q, width = q * (p + q);
-  with_dense.conservativeResize(Eigen::NoChange, std::max(width, with_dense.cols()));
-  const bool widens = step < p + q;
-  for (Index k = 0; k < q * p; ++k) {
-    const Index e = widens ? q * p - 1 - k : k;
-    with_dense.col(e / p * (p + q) + e % p) = with_dense.col(e / p * step + e % p);
-  }
-  for (Index a = 0; a < q; ++a)
-    with_dense.middleCols(a * (p + q) + p, q) = own.middleCols(a * q, q);
-  with_dense.conservativeResize(Eigen::NoChange, width);
-  return with_dense;
 }
 
 // The matrix of each pair's first level.
@@ -88,7 +73,10 @@ Elimination::Elimination(const Objective& objective, const Sums& sums, Matrix& m
   factor_levels(sums);
   const Index q = terms_[0].width;
   y_ = with_dense(sums, 0);
-  multiply(transposed(t_, q), y_, q);
+  each_run(y_.rows(), y_.cols(), [&](Index from, Index count) {
+    auto part = y_.middleRows(from, count);
+    part = times(transposed(t_.middleRows(from, count), q), part, q);
+  });
   gather_pairs(sums);
   subtract_first_term();
   log_determinant += rest_.eliminate();
@@ -192,9 +180,10 @@ void Elimination::factor_levels(const Sums& sums) {
   const Index q = term.width;
   k_ = unset(term.levels, q * q);
   t_ = unset(term.levels, q * q);
-  const Matrix own = own_blocks(sums.groups.terms[0], q), root = term.root.transpose();
+  const Matrix root = term.root.transpose();
   log_determinant += sum_runs(term.levels, 4, [&](Index first, Index count) {
-    Matrix blocks = between(root, own.middleRows(first, count), root);
+    Matrix blocks =
+        between(root, own_blocks(sums.groups.terms[0].middleRows(first, count), q), root);
     for (Index a = 0; a < q && term.random; ++a) blocks.col(a * q + a).array() += 1;
     const double total = invert_roots(blocks, q);
     k_.middleRows(first, count) = blocks;
@@ -297,20 +286,34 @@ SelectedInverse Elimination::select(Matrix of_rest) const {
   const Index levels = terms_[0].levels, q = terms_[0].width;
   Bordered rest = rest_.inverse(std::move(of_rest));
   SelectedInverse out{rest.corner.topLeftCorner(dense_, dense_)};
-  Matrix b = zeros(levels, q * dense_), b_values = zeros(values_.rows(), q);
-  Matrix middle = repeated(Matrix::Identity(q, q), levels);
-  parallel_for(ceil_div(levels, kRun / 8), [&](Index piece) {
-    const Index first = piece * (kRun / 8), count = std::min(kRun / 8, levels - first);
+  Matrix b_values = zeros(values_.rows(), q);
+  // Writes some levels' rows of a term's table, and totals their spherical blocks.
+  const auto add_levels = [&](const Term& term, Index first, const Matrix& with_dense,
+                              const Matrix& spherical) -> Matrix {
+    const Index w = term.width, p = columns_;
+    const Matrix own = between(term.root, spherical, term.root);
+    auto table = out.groups.terms.back().middleRows(first, own.rows());
+    for (Index a = 0; a < w; ++a) {
+      table.middleCols(a * (p + w), p) = with_dense.middleCols(a * dense_, p);
+      table.middleCols(a * (p + w) + p, w) = own.middleCols(a * w, w);
+    }
+    return spherical.colwise().sum().reshaped(w, w);
+  };
+  out.groups.terms.push_back(unset(levels, q * (columns_ + q)));
+  const Index run = starts_.empty() ? kRun / 2 : kRun / 8, runs = ceil_div(levels, run);
+  out.spherical.push_back(ordered_sum(runs, workers_for(runs), [&](Index piece, int) {
+    const Index first = piece * run, count = std::min(run, levels - first);
+    Matrix b(count, q * dense_), middle = repeated(Matrix::Identity(q, q), count);
     for (Index a = 0; a < q; ++a) {
-      b.block(first, a * dense_, count, dense_) =
+      b.middleCols(a * dense_, dense_) =
           product(y_.block(first, a * dense_, count, dense_), out.dense);
-      for (Index l = first; l < first + count && !starts_.empty(); ++l) {
+      for (Index k = 0, l = first; k < count && !starts_.empty(); ++k, ++l) {
         const double* values = values_.col(a).data();
         for (Index i = starts_[l]; i < starts_[l + 1]; ++i) {
           const double* column = rest.head(places_[i]);
           double total = 0;
           for (Index j = 0; j < dense_; ++j) {
-            b(l, a * dense_ + j) += values[i] * column[j];
+            b(k, a * dense_ + j) += values[i] * column[j];
             total += y_(l, a * dense_ + j) * column[j];
           }
           for (Index j = starts_[l]; j < splits_[l]; ++j)
@@ -318,24 +321,18 @@ SelectedInverse Elimination::select(Matrix of_rest) const {
           for (Index j = splits_[l]; j < starts_[l + 1]; ++j)
             total += values[j] * column[places_[j]];
           b_values(i, a) = total;
-          for (Index c = 0; c < q; ++c) middle(l, a * q + c) += total * values_(i, c);
+          for (Index c = 0; c < q; ++c) middle(k, a * q + c) += total * values_(i, c);
         }
       }
       for (Index j = 0; j < q * dense_; ++j) {
-        middle.col(a * q + j / dense_).segment(first, count) +=
-            b.col(a * dense_ + j % dense_)
-                .segment(first, count)
-                .cwiseProduct(y_.col(j).segment(first, count));
+        middle.col(a * q + j / dense_) +=
+            b.col(a * dense_ + j % dense_).cwiseProduct(y_.col(j).segment(first, count));
       }
     }
-  });
-  const auto add_term = [&](const Term& term, Matrix with_dense, const Matrix& spherical) {
-    out.spherical.push_back(spherical.colwise().sum().reshaped(term.width, term.width));
-    out.groups.terms.push_back(table_of(
-        std::move(with_dense), between(term.root, spherical, term.root), term.width, columns_));
-  };
-  multiply(-t_, b, q);
-  add_term(terms_[0], std::move(b), times(k_, transposed(times(k_, middle, q), q), q));
+    const Matrix k = k_.middleRows(first, count);
+    return add_levels(terms_[0], first, times(-t_.middleRows(first, count), b, q),
+                      times(k, transposed(times(k, middle, q), q), q));
+  }));
   for (Index c = 0; c + 1 < std::ssize(terms_); ++c) {
     const Term& term = terms_[c + 1];
     const Index w = term.width;
@@ -346,7 +343,9 @@ SelectedInverse Elimination::select(Matrix of_rest) const {
         for (Index e = 0; e < w; ++e) own(l, a * w + e) = rest(i, term.place + e * term.levels + l);
       }
     }
-    add_term(term, times(repeated(term.root, term.levels), dense, w), own);
+    out.groups.terms.push_back(unset(term.levels, w * (columns_ + w)));
+    out.spherical.push_back(
+        add_levels(term, 0, times(repeated(term.root, term.levels), dense, w), own));
     out.groups.pairs.push_back(zeros(std::ssize((*crossings_)[c].levels), q * w));
   }
   parallel_indices(starts_.empty() ? 0 : levels, kRun / 8, [&](Index l) {

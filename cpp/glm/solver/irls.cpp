@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "linalg/vectors.hpp"
+
 namespace likely::glm {
 namespace {
 
@@ -160,10 +162,10 @@ bool Irls::line_search(Weighting weighting, bool may_extend) {
   Trial low{0, 0, step.decrement}, high{kInfinity}, best = low;
   double share = std::min(1.0, most);
   for (int count = 0; count < 60 && share * length > 1e-17; ++count) {
-    Point next =
-        objective.at(point.coef + share * step.move, best.share > 0 ? Weighting::none : weighting);
+    Point next = objective.at(evaluated(point.coef + share * step.move),
+                              best.share > 0 ? Weighting::none : weighting);
     const Trial trial = next.valid()
-                            ? Trial{share, decrease(point, next), step.move.dot(next.gradient)}
+                            ? Trial{share, decrease(point, next), inner(step.move, next.gradient)}
                             : Trial{share};
     const double promised = share * step.decrement;
     const double rounding = share * length < kTinyStep ? 1e-7 * size : 0.0;

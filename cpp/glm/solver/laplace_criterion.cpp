@@ -1,6 +1,9 @@
 // The value of the criterion, and its derivatives.
 #include "glm/solver/laplace_criterion.hpp"
 
+#include "linalg/stacks.hpp"
+#include "linalg/vectors.hpp"
+
 namespace likely::glm {
 
 Laplace::Laplace(Irls& irls, Newton& newton, QuadraticPenalty& penalty,
@@ -63,13 +66,11 @@ void Laplace::set(const Vector& x) {
   }
   for (Index j = 0; j < std::ssize(unpenalised_); ++j)
     penalty_.linear[unpenalised_[j]] = x[first_linear_ + j];
-  Vector coef = irls_.point.coef;
-  coef.tail(std::ssize(extras_)) = x.segment(first_extra_, std::ssize(extras_));
-  if (coef == irls_.point.coef && irls_.point.valid()) {
-    objective_.penalise(irls_.point);
-  } else {
-    irls_.restart(std::move(coef));
-  }
+  Point& point = irls_.point;
+  const auto extras = x.segment(first_extra_, std::ssize(extras_));
+  if (point.coef.tail(extras.size()) == extras && point.valid()) return objective_.penalise(point);
+  point.coef.tail(extras.size()) = extras;
+  irls_.restart(point.coef);
 }
 
 // Adds the part of the value that depends on the dispersion, and gives its curvature in the log.
@@ -141,7 +142,7 @@ Evaluation Laplace::evaluate(Vector x, bool exact, double ceiling) {
   Evaluation at{std::move(x)};
   Point& point = irls_.point;
   const Coordinates& coordinates = objective_.coordinates;
-  const Centred before = coordinates.centred(point.coef);
+  const Centred before = coordinates.centred(evaluated(point.coef));
   set(at.x);
   const double unit =
       options_.free_dispersion ? point.sums.fit.size / objective_.summary().nobs : 1;
@@ -152,8 +153,9 @@ Evaluation Laplace::evaluate(Vector x, bool exact, double ceiling) {
   }
   if (!exact || irls_.step.move.isZero(0)) newton_.refactor(point);
   if (!point.valid()) return at;
-  const Vector move = exact ? irls_.step.move : newton_.solver.step(point.gradient);
-  const Vector coef = point.coef + move;
+  const Vector move =
+      exact ? evaluated(irls_.step.move) : newton_.solver.step(evaluated(point.gradient));
+  const Vector coef = evaluated(point.coef + move);
   const Index p = coordinates.dense(), m = std::ssize(extras_);
 
   // Between terms a second factor is dear, and without the pass only sums over levels are needed.
@@ -173,15 +175,15 @@ Evaluation Laplace::evaluate(Vector x, bool exact, double ceiling) {
       at.value -= std::log(penalty_.ridge[j]) / 2;
   }
   const double curvature = profile_dispersion(
-      at, point.total() - move.dot(point.gradient) - 2 * penalty_.linear.dot(coef.head(p)));
+      at, point.total() - inner(move, point.gradient) - 2 * penalty_.linear.dot(coef.head(p)));
   if (at.value > ceiling) return {std::move(at.x)};
   if (!conditions) inverse = integrated.select();
 
   // The slope of the value in the coefficients and the extras, with the other unknowns held.
-  Vector slope = Vector::Zero(coef.size());
+  Vector slope = exact ? Vector() : evaluated(Vector::Zero(coef.size()));
   if (exact) {
     Request request = objective_.passes.request.score_only();
-    request.coef = point.coef.head(objective_.size());
+    request.coef = evaluated(point.coef.head(objective_.size()));
     request.family = point.family;
     request.determinant = true;
     request.extras = m > 0;
@@ -196,28 +198,28 @@ Evaluation Laplace::evaluate(Vector x, bool exact, double ceiling) {
     ++objective_.passes.count;
     request.group_inverse = {};
     if (releases) newton_.refactor(point);
-    at.value += slope.dot(move);
+    at.value += inner(slope, move);
   }
   slope.head(p) -= penalty_.linear / at.dispersion;
   for (Index e = 0; e < m; ++e) {
     slope[objective_.size() + e] -=
         point.sums.score[objective_.size() + e] - point.sums.border.col(e).dot(move);
   }
-  differentiate(at, coef, inverse, slope,
-                exact ? newton_.solver.step(slope) : Vector::Zero(coef.size()), curvature);
+  differentiate(at, coef, inverse, slope, exact ? newton_.solver.step(evaluated(slope)) : Vector(),
+                curvature);
   if (!std::isfinite(at.value + at.gradient.sum() + at.curvature.sum())) at.value = kInfinity;
   return at;
 }
 
 // Each unknown pulls on the coefficients, which move by minus the inverse information times that.
-// `adjoint` is the inverse information times the slope.
+// `adjoint` is the inverse information times the slope, or empty for none.
 void Laplace::differentiate(Evaluation& at, const Vector& coef, const SelectedInverse& inverse,
                             const Vector& slope, const Vector& adjoint,
                             double dispersion_curvature) const {
   const Index count = at.x.size(), p = objective_.coordinates.dense();
   const double phi = at.dispersion;
   const Point& point = irls_.point;
-  Matrix pulls = Matrix::Zero(coef.size(), count), own = Matrix::Zero(count, count);
+  Matrix pulls = zeros(coef.size(), count), own = Matrix::Zero(count, count);
   Vector changes = Vector::Zero(count);  // of the penalised deviance
   at.gradient.setZero(count);
   at.fixed_point = at.x;
@@ -227,7 +229,7 @@ void Laplace::differentiate(Evaluation& at, const Vector& coef, const SelectedIn
   for (Index j = 0; j < smooths_; ++j) {
     const Vector weights = std::exp(at.x[j]) * options_.smoothing.col(j);
     pulls.col(j).head(p) = weights.cwiseProduct(coef.head(p));
-    changes[j] = pulls.col(j).dot(coef);
+    changes[j] = pulls.col(j).head(p).dot(coef.head(p));
     const double freedom = weights.dot(prior - inverse.dense.diagonal().head(p));
     at.gradient[j] = (changes[j] / phi - freedom) / 2;
     for (Index i = 0; i <= j; ++i) {
@@ -243,8 +245,14 @@ void Laplace::differentiate(Evaluation& at, const Vector& coef, const SelectedIn
   for (const RandomTerm& term : terms_) {
     const Index q = term.width;
     const QuadraticPenalty::Root& root = penalty_.roots[term.term];
-    const Matrix effects = product(term.of(coef), root.inverse.transpose());
-    const Matrix squares = product(effects.transpose(), effects) / phi;
+    Matrix effects = stacks::unset(term.levels, q);
+    const Matrix squares = stacks::sum_runs(term.levels, q, [&](Index first, Index rows) {
+      auto part = effects.middleRows(first, rows);
+      part = stacks::combined(term.of(coef.data()).middleRows(first, rows), root.inverse);
+      Matrix total(q, q);
+      for (Index e = 0; e < q * q; ++e) total(e) = part.col(e / q).dot(part.col(e % q)) / phi;
+      return total;
+    });
     const Matrix freedom = term.levels * Matrix::Identity(q, q) - inverse.spherical[term.term];
     const Matrix by_covariance = (freedom - squares) / 2;
     const Matrix convex =
@@ -256,8 +264,11 @@ void Laplace::differentiate(Evaluation& at, const Vector& coef, const SelectedIn
     term.each([&](Index j, Index row, Index column) {
       const Matrix half = product(term.to_spherical.col(row), spherical.col(column).transpose());
       const Matrix& move = moves.emplace_back(half + half.transpose());
-      pulls.col(j).segment(term.first, term.levels * q) =
-          -product(effects, product(move, root.inverse)).reshaped();
+      const Matrix pull = -product(move, root.inverse).transpose();
+      stacks::each_run(term.levels, q, [&](Index first, Index rows) {
+        term.of(pulls.col(j).data()).middleRows(first, rows) =
+            stacks::combined(effects.middleRows(first, rows), pull);
+      });
       changes[j] = -phi * move.cwiseProduct(squares).sum();
       at.gradient[j] = move.cwiseProduct(by_covariance).sum();
       term.each([&](Index i, Index other_row, Index other_column) {
@@ -286,11 +297,11 @@ void Laplace::differentiate(Evaluation& at, const Vector& coef, const SelectedIn
   for (Index j = first_linear_; j < count; ++j) pulls(unpenalised_[j - first_linear_], j) = 1;
 
   for (Index j = 0; j < count; ++j) {
-    at.gradient[j] -= adjoint.dot(pulls.col(j));
-    const Vector moved = newton_.solver.step(pulls.col(j));
+    if (adjoint.size() > 0) at.gradient[j] -= inner(adjoint, pulls.col(j));
+    const Vector moved = newton_.solver.step(evaluated(pulls.col(j)));
     const Index first = j < first_extra_ ? 0 : j < first_linear_ ? first_extra_ : first_linear_;
     const double weight = (j < first_extra_ ? -0.5 : j < first_linear_ ? -1 : 1) / phi;
-    for (Index i = first; i <= j; ++i) own(j, i) = own(i, j) += weight * moved.dot(pulls.col(i));
+    for (Index i = first; i <= j; ++i) own(j, i) = own(i, j) += weight * inner(moved, pulls.col(i));
   }
   at.curvature =
       own - product(changes, changes.transpose()) / (4 * phi * phi * dispersion_curvature);

@@ -45,9 +45,7 @@ struct RandomTerm {
       for (Index column = 0; column <= row; ++column) body(j++, row, column);
     }
   }
-  Matrix of(const Vector& coef) const {
-    return coef.segment(first, levels * width).reshaped(levels, width);
-  }
+  auto of(auto* coef) const { return Matrix::Map(coef + first, levels, width); }
 };
 
 // Minus the criterion at some unknowns.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "glm/solver/absorbed.hpp"
+#include "linalg/vectors.hpp"
 
 namespace likely::glm {
 namespace {
@@ -35,7 +36,7 @@ void QuasiNewton::reset(std::unique_ptr<Information> factored, const Objective& 
 }
 
 void QuasiNewton::update(Vector step, Vector gradient_change) {
-  const double curvature = step.dot(gradient_change);
+  const double curvature = inner(step, gradient_change);
   if (!(curvature > 0)) return;
   if (history_.size() == kRemembered) history_.erase(history_.begin());
   history_.push_back({std::move(step), std::move(gradient_change), curvature});
@@ -56,7 +57,7 @@ Vector QuasiNewton::step(Vector gradient) const {
     gradient -= shares[i] * history_[i].change;
   }
   Vector step = information->solve(std::move(gradient));
-  step /= weight;
+  if (weight != 1) step /= weight;
   if (rows_.size() > 0) step -= pull(product(rows_.transpose(), step));
   for (std::size_t i = 0; i < history_.size(); ++i) {
     step += (shares[i] - history_[i].change.dot(step) / history_[i].curvature) * history_[i].step;
@@ -88,8 +89,8 @@ Step Newton::propose(Point& point, const Goal& goal) {
   if (is_fresh(point)) refactor(point, goal.needs == Needs::nothing);
   if (!point.valid()) return step;
   if (solver.total > 0) solver.weight = point.sums.fit.expected / solver.total;
-  if (!keep || objective_.passes.count > passes) step.move = solver.step(point.gradient);
-  step.decrement = step.move.dot(point.gradient);
+  if (!keep || objective_.passes.count > passes) step.move = solver.step(evaluated(point.gradient));
+  step.decrement = inner(step.move, point.gradient);
   step.length = length_of(objective_, step.move, point, step.decrement);
   step.remaining = step.length + (goal.needs == Needs::covariance ? solver.information->error : 0);
   step.deviance_decrease = objective_.penalty ? 0 : step.decrement;
@@ -177,8 +178,9 @@ Weighting Newton::next_weighting(const Point& point, const Step& step, const Goa
 
 void Newton::moved(const Point& from, const Point& to) {
   // The next factor would forget it.
-  if (is_fresh(to) && to.family->canonical() && !objective_.penalty) return;
-  solver.update(to.coef - from.coef, from.gradient - to.gradient);
+  const bool convex = !objective_.penalty || objective_.penalty->is_convex();
+  if (is_fresh(to) && to.family->canonical() && convex) return;
+  solver.update(evaluated(to.coef - from.coef), evaluated(from.gradient - to.gradient));
 }
 
 Point Newton::restart(Vector coef, Needs needs) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "linalg/vectors.hpp"
+
 namespace likely::glm {
 
 Sums Passes::run(Coordinates& coordinates) {
@@ -61,7 +63,7 @@ Point Objective::at(Vector coef, Weighting weighting) {
   Request& request = passes.request;
   request.predictor = Predictor::basis;
   request.weighting = penalty ? penalty->weighting(weighting) : weighting;
-  request.coef = coef.head(size());
+  request.coef = evaluated(coef.head(size()));
   request.extras = coef.size() > size();
   coordinates.active.resize(coef.size(), true);
   if (request.extras) {
@@ -75,7 +77,7 @@ Point Objective::at(Vector coef, Weighting weighting) {
   // With every row left out the range is empty, and that is inside.
   point.outside = sums.fit.eta.low <= domain.low || sums.fit.eta.high >= domain.high;
   const double value = sums.fit.deviance - (request.extras ? 2 * sums.constant : 0);
-  const bool finite = std::isfinite(value + sums.fit.expected) && sums.score.allFinite();
+  const bool finite = std::isfinite(value + sums.fit.expected) && all_finite(sums.score);
   if (!point.outside && finite) {
     point.value = value;
     penalise(point);
@@ -96,7 +98,7 @@ Point Objective::at_response(double mean, double share) {
 }
 
 void Objective::penalise(Point& point) {
-  point.gradient = point.sums.score;
+  point.gradient = evaluated(point.sums.score);
   if (penalty) penalty->apply(*this, point);
 }
 
@@ -164,7 +166,7 @@ double length_of(const Objective& objective, const Vector& step, const Point& po
     // Small predictors matter as much as large ones, which would hide them from the bound above.
     most = std::max(most, std::sqrt(std::abs(gain) / point.sums.fit.squares));
   }
-  return step.allFinite() ? most : kNaN;
+  return all_finite(step) ? most : kNaN;
 }
 
 }  // namespace likely::glm

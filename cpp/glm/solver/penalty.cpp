@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "glm/solver/objective.hpp"
+#include "linalg/stacks.hpp"
 
 namespace likely::glm {
 
@@ -19,11 +20,13 @@ void QuadraticPenalty::apply(Objective& objective, Point& point) {
     const Grouping& term = objective.shape().groups[f];
     const Index count = term.levels * term.width();
     if (const Matrix& inverse = roots[f].inverse; inverse.size() > 0) {
-      const Matrix spherical =
-          product(point.coef.segment(first, count).reshaped(term.levels, term.width()),
-                  inverse.transpose());
-      point.penalty += spherical.squaredNorm() / 2;
-      point.gradient.segment(first, count) -= product(spherical, inverse).reshaped();
+      const auto coef = Matrix::Map(&point.coef[first], term.levels, term.width());
+      auto gradient = Matrix::Map(&point.gradient[first], term.levels, term.width());
+      point.penalty += stacks::sum_runs(term.levels, term.width(), [&](Index from, Index rows) {
+        const Matrix spherical = stacks::combined(coef.middleRows(from, rows), inverse);
+        gradient.middleRows(from, rows) -= stacks::combined(spherical, inverse.transpose());
+        return spherical.squaredNorm() / 2;
+      });
     }
     first += count;
   }

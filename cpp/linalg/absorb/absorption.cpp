@@ -4,6 +4,7 @@
 
 #include "linalg/cholesky.hpp"
 #include "linalg/codes.hpp"
+#include "linalg/vectors.hpp"
 
 namespace likely {
 namespace {
@@ -103,7 +104,9 @@ bool Absorption::weigh(const double* weights) {
   shares.resize(levels);
   totals.tail(factors.rest()) = total_weights();
   const auto seen = Eigen::Array<char, -1, 1>::Map(has_rows_.data(), totals.size());
-  sound_ = (totals.array() > 1e-300 || seen == 0).count() == totals.size();
+  sound_ = totals.size() == sum_parts(totals.size(), [&](auto part) {
+             return (part(totals).array() > 1e-300 || part(seen) == 0).count();
+           });
   formed_ = false;
   inverse_ = {};
   spent_ = 10.0 * factors.rows + 5e6;
@@ -225,13 +228,11 @@ Quads Absorption::solve(const Quads& b, Quads& x, double tolerance, const Quad& 
 
 void Absorption::forward(Vector& effects) const {
   const Index rest = factors.rest();
-  effects.head(factors.levels()).array() *= shares.array();
-  if (rest == 0) return;
   effects.tail(rest) -= factors.sum(rest, [&](Index first, Index end) {
     Vector out = Vector::Zero(rest);
     unrolled(factors.others, [&](auto others) {
       for (Index l = first; l < end; ++l) {
-        const double own = effects[l];
+        const double own = effects[l] *= shares[l];
         for (Index i = factors.starts[l]; i < factors.starts[l + 1]; ++i) {
           const double value = w[i] * own;
           for (Index f = 0; f < others; ++f) out[factors.places[i * others + f]] += value;

@@ -29,6 +29,8 @@ void Absorption::form() {
   Pieces all = factors.sum(rest * step, [&](Index first, Index end) {
     Pieces own{Matrix::Zero(step, rest)};
     double* const border = own.border.data();
+    // The others are added to the first piece.
+    if (first == 0) own.triplets.reserve(schur_.triplets());
     const double* const weights = w.data();
     const std::int32_t* const places = factors.places.data();
     LevelSums sums(wide);
@@ -81,9 +83,13 @@ void Absorption::form() {
     });
     return own;
   });
-  for (std::int32_t b = wide; b < rest; ++b) {
-    for (std::int32_t a = 0; a < b; ++a) all.triplets.push_back({a, b, all.border(b - wide, a)});
-  }
+  const Index last = std::ssize(all.triplets);
+  const auto start = [&](Index b) { return last + (b - wide) * (wide + b - 1) / 2; };
+  all.triplets.resize(start(rest));
+  parallel_indices(rest, 1024, [&](std::int32_t a) {
+    for (std::int32_t b = std::max<Index>(wide, a + 1); b < rest; ++b)
+      all.triplets[start(b) + a] = {a, b, all.border(b - wide, a)};
+  });
   if (schur_.size() == rest) return schur_.refill(all.border.row(padded), all.triplets);
   schur_ = SparseSymmetric(all.border.row(padded), all.triplets);
 }

@@ -13,21 +13,21 @@ SparseSymmetric::SparseSymmetric(const Vector& diagonal, std::span<const Triplet
   const auto end_of = [&](Index k) {
     return k % 2 ? off_diagonal[k / 2].row : off_diagonal[k / 2].column;
   };
-  const auto sorted = long_buffer<std::pair<std::int32_t, std::int32_t>>(count);
-  const auto ends = sort_by_level<std::int32_t>(
-      count, size, end_of, [&](Index k, Index place) { sorted[place] = {end_of(k ^ 1), k}; });
+  sources_ = long_buffer<std::pair<std::int32_t, std::int32_t>>(count);
+  const auto& ends = source_starts_ = sort_by_level<std::int32_t>(
+      count, size, end_of, [&](Index k, Index place) { sources_[place] = {end_of(k ^ 1), k / 2}; });
   std::vector<std::int32_t> latest(size, -1);
-  entries_.resize(count);
   for (Index j = 0; j < size; ++j) {
     if (j % 1024 == 1023) check_interrupt();
     starts.push_back(std::ssize(rows));
     rows.push_back(j);
-    for (const auto& [row, k] : std::span(&sorted[ends[j]], ends[j + 1] - ends[j])) {
+    for (Index k = ends[j]; k < ends[j + 1]; ++k) {
+      const std::int32_t row = sources_[k].first;
       if (latest[row] < starts[j]) {
         latest[row] = std::ssize(rows);
         rows.push_back(row);
       }
-      entries_[k] = latest[row];
+      sources_[k].first = latest[row];
     }
   }
   starts.push_back(std::ssize(rows));
@@ -35,10 +35,13 @@ SparseSymmetric::SparseSymmetric(const Vector& diagonal, std::span<const Triplet
 }
 
 void SparseSymmetric::refill(const Vector& diagonal, std::span<const Triplet> off_diagonal) {
-  values.assign(rows.size(), 0);
-  for (Index j = 0; j < size(); ++j) values[starts[j]] = diagonal[j];
-  for_each_index(std::ssize(entries_),
-                 [&](Index k) { values[entries_[k]] += off_diagonal[k / 2].value; });
+  values.resize(rows.size());
+  parallel_indices(size(), 512, [&](Index j) {
+    std::fill(values.begin() + starts[j], values.begin() + starts[j + 1], 0.0);
+    values[starts[j]] = diagonal[j];
+    for (Index k = source_starts_[j]; k < source_starts_[j + 1]; ++k)
+      values[sources_[k].first] += off_diagonal[sources_[k].second].value;
+  });
 }
 
 Quads SparseSymmetric::times(const Quads& x) const {
@@ -94,28 +97,44 @@ SparseCholesky::SparseCholesky(const SparseSymmetric& pattern)
   std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
 }
 
+// Within a row, each column comes before those that it updates.
+void SparseCholesky::list_entries(const SparseSymmetric& pattern) {
+  const Index size = pattern.size();
+  std::vector<std::int32_t> visited(size, -1), stack(size);
+  columns_.reserve(starts_.back());
+  for (Index k = 0; k < size; ++k) {
+    if (k % 256 == 255) check_interrupt();
+    Index top = size;
+    for (Index e = pattern.starts[order_[k]]; e < pattern.starts[order_[k] + 1]; ++e) {
+      Index j = places_[pattern.rows[e]], length = 0;
+      for (; j < k && visited[j] != k; j = parents_[j]) visited[stack[length++] = j] = k;
+      while (length > 0) stack[--top] = stack[--length];
+    }
+    columns_.insert(columns_.end(), stack.begin() + top, stack.end());
+    row_ends_.push_back(std::ssize(columns_));
+  }
+}
+
 // Each row of L comes from a sparse triangular solve with the rows above it.
 std::vector<Index> SparseCholesky::factor(const SparseSymmetric& a, const Flags& held,
                                           const Vector& floors) {
   const Index size = a.size();
+  if (row_ends_.empty()) list_entries(a);
   rows_.resize(starts_.back());
   values_.resize(starts_.back());
   inverses_.resize(size);
   std::vector<Index> ends = starts_, weak;
-  std::vector<std::int32_t> visited(size, -1), stack(size);
   std::vector<double> row(size);
-  for (Index k = 0; k < size; ++k) {
+  for (Index k = 0, entry = 0; k < size; ++k) {
     if (k % 64 == 63) check_interrupt();
     const Index own = order_[k];
-    Index top = size;
     for (Index e = a.starts[own]; e < a.starts[own + 1]; ++e) {
-      Index j = places_[a.rows[e]], length = 0;
-      if (j < k) row[j] = a.values[e];
-      for (; j < k && visited[j] != k; j = parents_[j]) visited[stack[length++] = j] = k;
-      while (length > 0) stack[--top] = stack[--length];
+      const Index j = places_[a.rows[e]];
+      row[j] = j < k ? a.values[e] : 0;
     }
     double pivot = a.diagonal(own);
-    for (const Index j : std::span(stack).subspan(top)) {
+    for (; entry < row_ends_[k]; ++entry) {
+      const Index j = columns_[entry];
       const double value = std::exchange(row[j], 0.0);
       for (Index e = starts_[j]; e < ends[j]; ++e) row[rows_[e]] -= values_[e] * value;
       rows_[ends[j]] = k;

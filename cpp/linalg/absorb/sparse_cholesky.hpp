@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "base/simd.hpp"
 #include "linalg/matrix.hpp"
 
 namespace likely {
@@ -29,6 +30,7 @@ struct SparseSymmetric {
   void refill(const Vector& diagonal, std::span<const Triplet> off_diagonal);
 
   Index size() const { return std::ssize(starts) - 1; }
+  Index triplets() const { return source_starts_.empty() ? 0 : source_starts_.back() / 2; }
   double diagonal(Index j) const { return values[starts[j]]; }
   Quads times(const Quads& x) const;
   Matrix dense() const;
@@ -37,7 +39,9 @@ struct SparseSymmetric {
   std::vector<double> values;
 
  private:
-  std::vector<std::int32_t> entries_;  // of each triplet and of its mirror image
+  // Column by column, the entry that each triplet or its mirror image adds to, and that triplet.
+  Buffer<std::pair<std::int32_t, std::int32_t>> sources_;
+  std::vector<std::int32_t> source_starts_;
 };
 
 class SparseCholesky {
@@ -54,8 +58,11 @@ class SparseCholesky {
   double operations = 0;  // of `factor`; infinite if L would not fit in memory
 
  private:
-  std::vector<std::int32_t> order_, places_, parents_, rows_;
-  std::vector<Index> starts_;
+  void list_entries(const SparseSymmetric& pattern);
+
+  std::vector<std::int32_t> order_, places_, parents_;
+  std::vector<std::int32_t> rows_, columns_;  // of the entries of L, by column and by row
+  std::vector<Index> starts_, row_ends_;
   std::vector<double> values_, inverses_;
 };
 

@@ -8,6 +8,9 @@ def b_splines(knots: Floats, degree: int, /) -> Floats:
 def extremes(values: Floats, /) -> tuple[float, float]:
     """The least and the greatest. Both are NaN if any value is not finite."""
 
+def sorted_copy(values: Floats, /) -> Floats:
+    """On all threads, of values that are not NaN."""
+
 def hashed_below(values: Floats, halvings: int, /) -> Floats:
     """The values whose hashes start with this many zero bits."""
 

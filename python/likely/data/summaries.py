@@ -180,7 +180,9 @@ class Values:
 
 
 def _distinct(values: Floats, halvings: int) -> Floats:
-    values = np.sort(core.bases.hashed_below(values, halvings) if halvings else values)
+    values = core.bases.sorted_copy(
+        core.bases.hashed_below(values, halvings) if halvings else values
+    )
     repeats = np.flatnonzero(values[1:] == values[:-1])
     return np.delete(values, repeats) if len(repeats) else values
 

@@ -222,7 +222,8 @@ class GroupCoding:
         grouping, states = self.grouping, self.slopes.states
         block = Grouped(grouping.codes(frame, states), self.count, values)
         # An unseen group of a random term is no error, so a slip of type would go unnoticed.
-        if self.term.random and (new := ~known_levels(block) & (keep is None or keep)).any():
+        if self.term.random and not (known := known_levels(block)).all():
+            new = ~known if keep is None else keep & ~known
             for variable, levels in zip(grouping.variables, grouping.levels, strict=True):
                 levels.refuse_other_type(variable.text, group_column(variable, frame, states), new)
         return block

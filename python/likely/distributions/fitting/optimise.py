@@ -59,18 +59,18 @@ class _Search:
         self.x, self.value = x, self.value + gained
         return gained
 
-    def finish(self, step: Floats) -> None:
-        """A last step gains too little to see, so only a loss beyond all noise may refuse it."""
-        self.gain(self.x + step, -noise_in(self.value))
+    def allowance(self, accurate: bool) -> float:
+        """What a step near the top may seem to lose. An accurate one knows better than noise."""
+        return noise_in(self.value) if accurate else self.rounding
 
-    def search(self, step: Floats, slope: float) -> bool:
+    def search(self, step: Floats, slope: float, accurate: bool = False) -> bool:
         """Halve the step until it gains, or double it while the slope outlasts the quadratic."""
         origin = self.x
         # A long step onto a bound can strand the search where other parameters do not matter, as at
         # a mixture's weight of 0. So steps stop short, and `reach_bounds` takes the last one.
         floor, ceiling = (origin + _TOWARDS_BOUND * (end - origin) for end in (self.low, self.high))
         # Near the top the gain is below rounding, though the step is still right.
-        least = -self.rounding if slope < 100 * self.rounding else self.rounding
+        least = -self.allowance(accurate) if slope < 100 * self.rounding else self.rounding
         for halvings in range(100):
             gained = self.gain(np.clip(origin + step / 2**halvings, floor, ceiling), least)
             if gained is not None:
@@ -161,7 +161,7 @@ class _Search:
                     break
                 step, slope = _newton(model)
                 if slope < 1e-9 and model.curvatures[0] > 0.01 * max(model.curvatures[-1], 1):
-                    self.finish(step)
+                    self.gain(self.x + step, -self.rounding)
                     optimum = self.verdict(inner, model, step, slope)
                     return optimum if optimum.outcome == "maximum" else None
                 self.search(step, slope)
@@ -192,12 +192,12 @@ class _Search:
             last_slope = slope if model.accurate else math.inf
             concave = model.curvatures[0] > 0 and not model.flat.any()
             if value_only and slope < 1e-9 and concave and not self.leave_bounds():
-                self.finish(step)
+                self.gain(self.x + step, -self.rounding)
                 return Optimum(self.x, self.value, inner, model, "maximum")
-            if self.reach_bounds(step) or (not settled and self.search(step, slope)):
+            if self.reach_bounds(step) or (not settled and self.search(step, slope, accurate)):
                 continue
             if settled and not (stuck or model.flat.any()):
-                self.finish(step)
+                self.gain(self.x + step, -self.allowance(accurate))
             if not accurate:
                 accurate = True
                 self.steps = self.steps * math.sqrt(

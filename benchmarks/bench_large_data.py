@@ -41,7 +41,8 @@ def write_file(path, seed):
 @pytest.fixture
 def folder(tmp_path):
     for k in range(20):
-        (part := tmp_path / ("first" if k < 2 else "rest")).mkdir(exist_ok=True)
+        part = tmp_path / ("20M/10M" if k < 2 else "20M" if k < 4 else "")
+        part.mkdir(parents=True, exist_ok=True)
         write_file(part / f"{k}.parquet", k)
     # Writing in the background would slow the scan, and flatter the ratio.
     os.sync()
@@ -70,24 +71,32 @@ def bytes_moved(path):
     return len(pickle.dumps((request, fit._model))), len(pickle.dumps(fit._data.sums(request)))
 
 
-def test_parquet(record, folder):
-    pa.set_cpu_count(THREADS)
+def race_scan(record, path, rows):
+    """The seconds of a fit, the same in plain scans, and its peak megabytes."""
 
     def read():
-        return sum(len(batch) for batch in ds.dataset(folder).to_batches())
+        return sum(len(batch) for batch in ds.dataset(path).to_batches())
 
     scan = best_time(read)
-    (seconds, peak), (_, small_peak) = fit_apart(folder), fit_apart(folder / "first")
+    seconds, peak = min(fit_apart(path) for _ in range(3))
     scan = min(scan, best_time(read))
     record(
-        f"Poisson 100M from Parquet, 133 coefficients: {seconds:.1f} s, which is "
-        f"{seconds / scan:.1f} plain pyarrow scans of {scan:.1f} s (limit 4)"
+        f"Poisson {rows} from Parquet, 133 coefficients: {seconds:.1f} s, which is "
+        f"{seconds / scan:.1f} plain pyarrow scans of {scan:.2f} s (limit 4)"
     )
+    return seconds, seconds / scan, peak
+
+
+def test_parquet(record, folder):
+    pa.set_cpu_count(THREADS)
+    fewer_scans = race_scan(record, folder / "20M", "20M")[1]
+    seconds, scans, peak = race_scan(record, folder, "100M")
+    small_peak = fit_apart(folder / "20M" / "10M")[1]
     record(
         f"Peak memory of that process: {peak:.0f} MB (limit 1,000), against {small_peak:.0f} MB "
         "at 10M rows (limit 20% more)"
     )
-    sent, returned = bytes_moved(folder / "first" / "0.parquet")
+    sent, returned = bytes_moved(folder / "19.parquet")
     record(
         f"A pass of that model on Dask sends {sent / 1000:.1f} kB to each worker, and brings back "
         f"{returned / 1000:.0f} kB from each partition"
@@ -95,11 +104,11 @@ def test_parquet(record, folder):
     record(
         f"An estimate, not a measurement: 10 billion such rows in 2,000 files on 100 such machines "
         f"would move {(100 * sent + 2000 * returned) / 1e6:.0f} MB a pass and take about "
-        f"{seconds + 4 * 2000 * 1e-3:.0f} s. That is the time above, plus a millisecond of "
-        "scheduling for each file in each of four passes, if storage is as fast as cached files"
+        f"{4 * (seconds / 3 + 2000 * 1e-3):.0f} s. That is four passes like the three above, plus "
+        "a millisecond of scheduling for each file in each, if storage is as fast as cached files"
     )
-    assert seconds < 4 * scan
     assert peak < min(1000, 1.2 * small_peak)
+    assert max(scans, fewer_scans) < 4
 
 
 def test_dask(race):

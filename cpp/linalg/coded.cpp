@@ -117,12 +117,13 @@ class Coded final : public CodedColumns {
     for (Index slot = 0; slot < slot_count(); ++slot) add(slot, slot, diagonal[slot]);
   }
 
-  void add_cross(const double* rows, Index columns, double* cross) const override {
+  void add_cross(const double* rows, Index columns, double* cross, Ahead ahead) const override {
     const Index width = round_up(columns, kLanes);
     in_runs(width / kLanes, [&](auto packs, Index first) {
       const double* from = rows + first * kLanes;
       double* table = cross + first * kLanes;
-      each_run(count_, [=](auto run, Index i) {
+      each_run(count_, [=, &ahead](auto run, Index i) {
+        ahead.fetch();
         Pack parts[packs];
         for (int k = 0; k < packs; ++k) parts[k] = likely::load(from + i * width + k * kLanes);
         for (int t = 0; t < run.size; ++t) {

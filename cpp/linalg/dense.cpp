@@ -171,7 +171,7 @@ Index gram_index(Index i, Index j) {
 
 Index gram_size(Index columns) { return gram_index(round_up(columns, kTall), 0); }
 
-void add_gram(const Columns& x, const double* w, double* scratch, double* gram, Ahead ahead) {
+Ahead add_gram(const Columns& x, const double* w, double* scratch, double* gram, Ahead ahead) {
   // Each run of columns meets all the strips in the scratch while it is in the nearest cache.
   for (Index first = 0; first < x.count; first += kScratchColumns) {
     if (first > 0 && first % 256 == 0) check_interrupt();
@@ -193,6 +193,7 @@ void add_gram(const Columns& x, const double* w, double* scratch, double* gram, 
       }
     }
   }
+  return ahead;
 }
 
 void add_quadratic(const Columns& x, const double* form, Index step, double* out) {

@@ -33,7 +33,8 @@ void add_product(const Columns& x, const double* coef, double* out, Ahead& ahead
 void add_transposed(const Columns& x, const double* r, double* out, Ahead& ahead);
 
 // Adds X' diag(w) X, which `gram_index` lays out. `scratch` holds `kScratchColumns`.
-void add_gram(const Columns& x, const double* w, double* scratch, double* gram, Ahead ahead = {});
+// Returns what is still to be fetched.
+Ahead add_gram(const Columns& x, const double* w, double* scratch, double* gram, Ahead ahead = {});
 Index gram_size(Index columns);
 Index gram_index(Index i, Index j);  // for i >= j
 

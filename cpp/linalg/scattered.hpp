@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "linalg/ahead.hpp"
 #include "linalg/bands.hpp"
 #include "linalg/dense.hpp"
 #include "linalg/design.hpp"
@@ -45,7 +46,7 @@ class Scattered {
   virtual void add_pairs(const double* w, double* pairs) const = 0;
   // Adds each row of `rows` to the rows of `cross` at its slots, times its entries. A row of either
   // has so many columns, padded to whole packs.
-  virtual void add_cross(const double* rows, Index columns, double* cross) const = 0;
+  virtual void add_cross(const double* rows, Index columns, double* cross, Ahead ahead) const = 0;
 
   // Adds what these columns, from slot `first`, give to a quadratic form with `x` and themselves.
   virtual void add_quadratic(const Columns& x, const double* form, Index step, Index first,

@@ -67,7 +67,7 @@ class Sparse final : public Scattered {
     }
   }
 
-  void add_cross(const double* rows, Index columns, double* cross) const override {
+  void add_cross(const double* rows, Index columns, double* cross, Ahead) const override {
     const Index width = round_up(columns, kLanes);
     each_entry([&](Index i, Index e) {
       add_scaled(cross + columns_[e] * width, rows + i * width, values_[e], width);

@@ -39,8 +39,15 @@ void Tile::look_ahead(RowRange rows) {
   };
   for (const Panel& panel : layout_.design.panels) ask(panel.values);
   for (const WrittenCurve& curve : layout_.curves) ask(curve.term.margins[0].x);
-  // A wide Gram matrix takes long enough to hide all the fetching, which a copy would wait for.
-  (expects_grams_ && layout_.raw >= 16 ? during_gram_ : ahead_) = Ahead(runs_);
+  // A Gram matrix that is wide or has factors hides all the fetching, which a copy would wait for.
+  const bool hidden = expects_grams_ && (layout_.raw >= 16 || !layout_.design.terms.empty());
+  if (hidden) {
+    for (const CodedTerm& term : layout_.design.terms) {
+      for (const CodedFactor& factor : term.factors) ask(factor.codes);
+    }
+    for (const Numbers* values : beside_) ask(*values);
+  }
+  (hidden ? during_gram_ : ahead_) = Ahead(runs_);
 }
 
 void Tile::load(RowRange rows, std::span<const Index> skipped) {
@@ -137,10 +144,10 @@ void Tile::add_squares(const double* w, double* out) const {
 }
 
 void Tile::add_gram(const double* w, double* gram) const {
-  dense::add_gram(x_, w, scratch_, gram, std::exchange(during_gram_, {}));
+  const Ahead rest = dense::add_gram(x_, w, scratch_, gram, std::exchange(during_gram_, {}));
   if (!scattered_) return;
   dense::weighted_rows(x_, w, by_row_);
-  scattered_->add_cross(by_row_, x_.count, gram + layout_.cross_start);
+  scattered_->add_cross(by_row_, x_.count, gram + layout_.cross_start, rest);
   scattered_->add_pairs(w, gram + layout_.pairs_start);
 }
 

@@ -75,8 +75,10 @@ class Tile {
   void add_product_compensated(const double* combination, double* out) const;
   void add_transposed(const double* r, double* out) const;
   void add_squares(const double* w, double* out) const;
-  // Says that `add_gram` will follow each `load`.
-  void expect_grams() { expects_grams_ = true; }
+  // Says whether `add_gram` will follow the next `load`, and can fetch the tile after it.
+  void expect_grams(bool expected) { expects_grams_ = expected; }
+  // It then fetches these values too.
+  void fetch_too(const Numbers& values) { beside_.push_back(&values); }
   void add_gram(const double* w, double* gram) const;
   // out[i] = x[i]' A x[i]
   void quadratic(const std::vector<double>& form, double* out) const;
@@ -104,6 +106,7 @@ class Tile {
   RowRange rows_;
   bool copied_ = true;
   bool expects_grams_ = false;
+  std::vector<const Numbers*> beside_;
   std::vector<Ahead::Run> runs_;
   mutable Ahead ahead_, during_gram_;
 };

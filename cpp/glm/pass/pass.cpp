@@ -46,7 +46,10 @@ class Summer {
         first_extra_(k_ * slots_ + plan.summed_effects()),
         block_(plan),
         terms_(*block_.terms) {
-    if (request_.weighting != Weighting::none && !row_weights) block_.tile.expect_grams();
+    const Rows& rows = plan.rows;
+    for (const Numbers* each : {&rows.y, &rows.weights, &rows.offset, &rows.exposure}) {
+      if (*each) block_.tile.fetch_too(*each);
+    }
   }
 
   Sums operator()(Index piece, SharedTables* shared) {
@@ -80,6 +83,8 @@ class Summer {
     if (!std::isnan(request_.null_eta)) add_null(sums.null);
     if (!plan_.reads_design) return;
 
+    const bool informs = rows.first / plan_.layout.height % request_.gram_stride == 0;
+    block_.tile.expect_grams(informs && sums.information.size() > 0);
     block_.load_design();
     if (request_.magnitudes) block_.tile.raise_magnitudes(sums.magnitudes.data());
     if (request_.measure) sums.fingerprint += fingerprint(block_);
@@ -91,7 +96,7 @@ class Summer {
     sums.masked += static_cast<double>(block_.mask());
     if (std::ssize(block_.skipped) == rows.count) return;
     if (request_.predictor != Predictor::absent) add_fit(sums);
-    if (rows.first / plan_.layout.height % request_.gram_stride == 0) add_information(sums);
+    if (informs) add_information(sums);
   }
 
   void add_transposed(const double* r, Index predictor, double* out) const {

@@ -300,7 +300,8 @@ SelectedInverse Elimination::select(Matrix of_rest) const {
     return spherical.colwise().sum().reshaped(w, w);
   };
   out.groups.terms.push_back(unset(levels, q * (columns_ + q)));
-  const Index run = starts_.empty() ? kRun / 2 : kRun / 8, runs = ceil_div(levels, run);
+  const Index run = starts_.empty() ? kRun / 2 : kRun / 8,
+              runs = std::max<Index>(ceil_div(levels, run), 1);
   out.spherical.push_back(ordered_sum(runs, workers_for(runs), [&](Index piece, int) {
     const Index first = piece * run, count = std::min(run, levels - first);
     Matrix b(count, q * dense_), middle = repeated(Matrix::Identity(q, q), count);

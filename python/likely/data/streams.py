@@ -25,8 +25,10 @@ BATCH_ROWS = 1 << 17
 CHANGED = "The data changed between passes"
 #: The bytes of a result that may be kept in memory, where running its query again would change it.
 MOST_HELD = 1 << 27
-# Each thread that reads holds a batch, and needs the interpreter for about a tenth of its time.
+# Each thread that reads needs the interpreter for about a tenth of its time.
 _MOST_READERS = 8
+# In the batches of all those threads, which take about 30 bytes for each.
+_MOST_VALUES = 20_000_000
 _EXCERPT_PLACES = 8
 
 
@@ -158,7 +160,8 @@ class Stream:
             return sum(rows for rows, _ in found), [result for _, result in found]
 
         threads, shards = core.thread_limit(), self.shards(columns)
-        if len(shards) >= (readers := min(threads, _MOST_READERS)) > 1:
+        room = max(_MOST_VALUES // (self.batch_rows * max(len(columns), 1)), 2)
+        if len(shards) >= (readers := min(threads, _MOST_READERS, room)) > 1:
             tasks = (functools.partial(run, shard) for shard in shards)
             return overlapped(tasks, readers, alone=readers == threads)
         tasks = (functools.partial(run, [part]) for part in self.parts(columns))

@@ -311,8 +311,8 @@ def _fit(result: type[F], prepared: Prepared, firth: bool = False, response: int
     else:
         # Several responses share a dense inverse.
         wide = None if firth or rows.model.responses else maximise_wide(rows, family)
-        problem = Problem(rows, family, bool(firth), first_pass=prepared.first_pass)
-        maximum = wide or require_found(maximise(problem), family)
+        problem = Problem(rows, family, bool(firth))
+        maximum = wide or require_found(maximise(problem, prepared.first_pass), family)
     rows.watcher = None
     family = family.at(maximum.parameters)
     return result(family, rows.model, maximum, rows, prepared.dropped, **settings)

@@ -22,6 +22,8 @@ from likely.regression.rows import MemoryRows
 # With fewer rows, the pass that is saved takes little longer than to read and fit an excerpt.
 _LEAST_ROWS = 8_000_000
 _SHARE, _MOST_ROWS = 1 / 64, 700_000
+# With more, the sums cost far more than the reading, and a large factor may be absorbed.
+_MOST_COEFFICIENTS = 400
 # The error in the predictors from which two passes finish.
 _NEAR = 4e-5
 
@@ -51,9 +53,10 @@ class Trial:
                 model, scan = learn(Excerpt(table, min(int(_SHARE * rows), _MOST_ROWS)))
             assert scan.sample is not None
             family, frame = family_of(model), scan.sample.frame()
+            size = len(model.encoder.names) * family.predictors
             # The excerpt's estimates are off by about this, and the start by at least its cube.
-            error = math.sqrt(len(model.encoder.names) * family.predictors / (frame.rows or 1))
-            if error**3 > _NEAR:
+            error = math.sqrt(size / (frame.rows or 1))
+            if size > _MOST_COEFFICIENTS or error**3 > _NEAR:
                 return None
             found = Problem(MemoryRows(model.batch(frame)), family, complete=False).solve()
         except InputError:
@@ -70,7 +73,7 @@ class Trial:
             extras=family.estimates_extras,
         )
         # The start is also off by that error times the one of the information.
-        needed = len(found.coef) * (error / _NEAR) ** 2
+        needed = size * (error / _NEAR) ** 2
         request.gram_stride = int(min(max(rows / needed, 1), 8))
         return cls(model, request, centre)
 

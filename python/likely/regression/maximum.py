@@ -1,7 +1,7 @@
 """One call of the core's solver, and what it returns."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from likely._native import core
 from likely._types import Array, Floats
@@ -133,6 +133,10 @@ class FirstPass(NamedTuple):
     centre: list[float]
 
 
+#: Centred coefficients, sums from which to find some, or nothing.
+Start: TypeAlias = Floats | FirstPass | None
+
+
 class Problem(NamedTuple):
     rows: Rows
     family: Family
@@ -145,7 +149,6 @@ class Problem(NamedTuple):
     constraints: Floats | None = None
     targets: Floats | None = None
     penalty: Quadratic | None = None
-    first_pass: FirstPass | None = None
 
     def at(self, last: Maximum) -> "Problem":
         """The same problem, which starts any extra parameter near where `last` left it."""
@@ -162,12 +165,13 @@ class Problem(NamedTuple):
 
     def solve(
         self,
-        start: Floats | None = None,
+        start: Start = None,
         separating: Floats | None = None,
         separation_ruled_out: bool = False,
     ) -> Maximum:
         """The rows that the `separating` directions fit exactly are left out."""
         rows, family = self.rows, self.family
+        coef, first_pass = (None, start) if isinstance(start, FirstPass) else (start, None)
         try:
             answer = core.glm.solve(
                 rows.source,
@@ -178,12 +182,12 @@ class Problem(NamedTuple):
                 separation_ruled_out=separation_ruled_out,
                 complete=self.complete,
                 wanted=[*self.wanted] * family.predictors,
-                start=start,
+                start=coef,
                 separating=separating,
                 constraints=self.constraints,
                 targets=self.targets,
                 penalty=self.penalty,
-                first_pass=self.first_pass,
+                first_pass=first_pass,
             )
         except core.glm.BadRows:
             raise rows.refusal(family) from None

@@ -19,7 +19,7 @@ from likely.regression.absorbed.separation import maximise_absorbed
 from likely.regression.cone import Cone, distinct_rows, lean, unit_rows, widest_direction
 from likely.regression.families import Family
 from likely.regression.matched.rows import MatchedBatch
-from likely.regression.maximum import Maximum, Problem
+from likely.regression.maximum import Maximum, Problem, Start
 from likely.regression.restarts import rivals
 from likely.regression.rows import MemoryRows
 
@@ -29,7 +29,7 @@ _PROJECTED_CELLS = 4_000_000
 _FOUND = ("converged", "boundary", "separated")
 
 
-def maximise(problem: Problem, start: Floats | None = None) -> Maximum:
+def maximise(problem: Problem, start: Start = None) -> Maximum:
     groups = () if problem.family.parts else problem.rows.model.groups
     if groups and not groups[0].term.random:
         return maximise_absorbed(problem)
@@ -66,7 +66,7 @@ def _has_no_extra_zeros(problem: Problem, maximum: Maximum) -> bool:
     return not problem.rows.reduce(any_remains)
 
 
-def _maximise_from(problem: Problem, start: Floats | None) -> Maximum:
+def _maximise_from(problem: Problem, start: Start) -> Maximum:
     maximum, separating = _set_aside(problem, start)
     if separating is None:
         return maximum
@@ -84,7 +84,7 @@ def _maximise_from(problem: Problem, start: Floats | None) -> Maximum:
     return found if found.status == "separated" else maximum
 
 
-def _set_aside(problem: Problem, start: Floats | None) -> tuple[Maximum, Floats | None]:
+def _set_aside(problem: Problem, start: Start) -> tuple[Maximum, Floats | None]:
     """The fit to the rows that are no candidates, and the directions that take out the others."""
     separating = _empty_levels(problem)
     maximum, masked = problem.solve(start, separating), -1.0

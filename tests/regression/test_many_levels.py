@@ -58,6 +58,19 @@ def test_small_batches_give_the_same_fit(data, formula, family):
         assert_allclose(getattr(whole, name), getattr(streamed, name), rtol=1e-5)
 
 
+def test_very_many_balanced_groups_give_the_analysis_of_variance():
+    rng, groups = np.random.default_rng(0), 40_001
+    y = rng.normal(size=(groups, 1)) + 2 * rng.normal(size=(groups, 3))
+    data = {"y": y.ravel(), "g": np.arange(groups).repeat(3)}
+    means, within = y.mean(axis=1), y.var(axis=1, ddof=1).mean()
+    share = 1 - within / 3 / means.var(ddof=1)
+    fit = lk.lm("y ~ (1 | g)", data)
+    assert_allclose(fit.se, means.std(ddof=1) / groups**0.5, 1e-6)
+    assert_allclose(fit.predict()[::3], y.mean() + share * (means - y.mean()), 0, 1e-5)
+    with lk.set_threads(1):
+        assert_array_equal(lk.lm("y ~ (1 | g)", data).predict(), fit.predict())
+
+
 def test_threads_change_no_digit(data):
     fit = lk.glm("count ~ x + (1 | g) + (1 | h)", data, "poisson")
     with lk.set_threads(1):

@@ -171,6 +171,15 @@ def test_the_sample_of_distinct_values_ignores_batches():
     assert stats.kstest(whole, stats.uniform(0, 20_000 / 7).cdf).pvalue > 0.01
 
 
+@pytest.mark.parametrize("count", [1, 24, 25, 5000, 65_536, 200_001])
+def test_distinct_values_are_those_of_numpy(count):
+    rng = np.random.default_rng(count)
+    clustered = np.where(rng.random(count) < 0.9, 1 + 1e-9 * rng.random(count), -1e300)
+    for x in (rng.standard_cauchy(count), rng.normal(size=count).round(), clustered):
+        values = Values(lambda work, merge, x=x: work(Counted(x)))
+        assert np.array_equal(values.distinct_sample(1 << 21), np.unique(x))
+
+
 def test_the_figure_draws_each_smooth(fit):
     pyplot = pytest.importorskip("matplotlib.pyplot")
     panels = fit.plot("smooths")

@@ -26,7 +26,7 @@ from likely.errors import InputError, brief
 _CLOCK_TICK = 2.0
 # A thread keeps the results of a whole shard, and an interrupt does not stop it.
 _MOST_SHARD_ROWS = 16 * BATCH_ROWS
-_NARROW = 32
+_FEW_COLUMNS = 32
 
 
 @contextlib.contextmanager
@@ -88,7 +88,7 @@ class ParquetFiles(Stream):
         self.stored_index = schema.pandas_index(first)
         self._checked: set[str] = set()
         # Each batch takes a millisecond in Python, so those of narrow files are longer.
-        self.batch_rows = BATCH_ROWS * (2 if len(self.names) <= _NARROW else 1)
+        self.batch_rows = BATCH_ROWS * (2 if len(self.names) <= _FEW_COLUMNS else 1)
 
     def _open(self, path: str, coded: Sequence[str] = ()) -> Any:
         # A buffer keeps a large row group from being read whole.

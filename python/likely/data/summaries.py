@@ -180,9 +180,8 @@ class Values:
 
 
 def _distinct(values: Floats, halvings: int) -> Floats:
-    values = core.bases.sorted_copy(
-        core.bases.hashed_below(values, halvings) if halvings else values
-    )
+    kept = core.bases.hashed_below(values, halvings) if halvings else values
+    values = core.bases.sorted_copy(kept)
     repeats = np.flatnonzero(values[1:] == values[:-1])
     return np.delete(values, repeats) if len(repeats) else values
 
@@ -215,7 +214,7 @@ def _at_ranks(part: Counted, ranks: Floats) -> Floats:
     """The values at fractional ranks, or NaN for a rank beyond them."""
     places = np.array([np.floor(ranks), np.ceil(ranks)])
     if part.counts is None:
-        values = np.sort(part.x)
+        values = core.bases.sorted_copy(part.x)
     else:
         values, counts = _tally(part)
         assert counts is not None

@@ -87,8 +87,6 @@ class Trial:
 
     def first_pass(self, model: Model, sums: "core.glm.Sums | None") -> FirstPass | None:
         """For the model of all the rows."""
-        same = (model.encoder.names, model.classes) == (
-            self.model.encoder.names,
-            self.model.classes,
-        )
+        own = self.model
+        same = model.encoder.names == own.encoder.names and model.classes == own.classes
         return FirstPass(self.request, sums, self.centre) if same and sums else None

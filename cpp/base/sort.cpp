@@ -1,13 +1,11 @@
 #include "base/sort.hpp"
 
-#include "base/arrays.hpp"
-
 namespace likely {
 namespace {
 
 constexpr Index kFew = 24;
 constexpr int kMostBits = 11;
-constexpr Index kRun = 1 << 15, kMostPieces = 32;
+constexpr Index kRun = 1 << 15;
 
 // `to` may be `from`.
 template <class Item>
@@ -20,10 +18,22 @@ void insertion_sort(const Item* from, Item* to, Index count) {
   }
 }
 
-// Runs body(piece, first, end) over equal pieces of the items.
-void in_pieces(Index count, Index pieces, auto body) {
-  if (pieces == 1) return body(0, 0, count);
-  parallel_for(pieces, [&](Index k) { body(k, k * count / pieces, (k + 1) * count / pieces); });
+struct Extent {
+  std::uint64_t low = ~0ull, high = 0;
+
+  void operator+=(const Extent& other) {
+    low = std::min(low, other.low), high = std::max(high, other.high);
+  }
+};
+
+Extent extent_of(const auto* items, Index count) {
+  const Index pieces = ceil_div(count, kRun);
+  return ordered_sum(pieces, workers_for(pieces), [=](Index piece, int) {
+    Extent own;
+    for (Index i = piece * kRun, end = std::min(count, i + kRun); i < end; ++i)
+      own += {items[i].key, items[i].key};
+    return own;
+  });
 }
 
 // Deals the items into `other` by the leading bits of their range, then sorts each crowded bucket.
@@ -32,48 +42,25 @@ template <class Item>
 void deal(Item* items, Item* other, Item* result, Index count) {
   if (count <= kFew) return insertion_sort(items, result, count);
   if (count > 1024) check_interrupt();
-  const Index pieces = std::clamp<Index>(count / kRun, 1, kMostPieces);
-  std::uint64_t lows[kMostPieces], highs[kMostPieces];
-  in_pieces(count, pieces, [&](Index piece, Index first, Index end) {
-    std::uint64_t low = ~0ull, high = 0;
-    for_each_index(end - first, [&, own = items + first](Index i) {
-      low = std::min(low, own[i].key), high = std::max(high, own[i].key);
-    });
-    lows[piece] = low, highs[piece] = high;
-  });
-  const std::uint64_t low = *std::min_element(lows, lows + pieces);
-  const std::uint64_t high = *std::max_element(highs, highs + pieces);
+  const Extent extent = extent_of(items, count);
+  const std::uint64_t low = extent.low, high = extent.high;
   if (low == high) return for_each_index(count, [&](Index i) { result[i] = items[i]; });
 
   const int bits = std::min<int>(kMostBits, std::bit_width(static_cast<std::uint64_t>(count)) + 1);
   const int shift = std::max<int>(0, static_cast<int>(std::bit_width(high - low)) - bits);
   const Index buckets = ((high - low) >> shift) + 1;
-  const Buffer<Index> places(pieces * buckets);
-  const auto each_item = [&](bool clears, auto body) {
-    in_pieces(count, pieces, [&](Index piece, Index first, Index end) {
-      Index* const own = &places[piece * buckets];
-      if (clears) std::fill_n(own, buckets, 0);
-      for_each_index(end - first, [=](Index i) {
-        body(items[first + i], own[(items[first + i].key - low) >> shift]++);
-      });
-    });
-  };
-  each_item(true, [](Item, Index) {});
+  const std::vector<Index> starts = sort_by_level<Index>(
+      count, buckets, [=](Index i) { return static_cast<Index>((items[i].key - low) >> shift); },
+      [=](Index i, Index place) { other[place] = items[i]; });
   Index fullest = 0;
-  for (Index b = 0, total = 0; b < buckets; ++b) {
-    const Index start = total;
-    for (Index k = b; k < pieces * buckets; k += buckets) total += std::exchange(places[k], total);
-    fullest = std::max(fullest, total - start);
-  }
-  each_item(false, [=](Item item, Index place) { other[place] = item; });
-  const Index* const ends = &places[(pieces - 1) * buckets];
+  for (Index b = 0; b < buckets; ++b) fullest = std::max(fullest, starts[b + 1] - starts[b]);
   if (fullest <= kFew) return insertion_sort(other, result, count);
 
   const auto finish = [&](Index b) {
-    const Index begin = b ? ends[b - 1] : 0;
-    deal(other + begin, items + begin, result + begin, ends[b] - begin);
+    const Index begin = starts[b];
+    deal(other + begin, items + begin, result + begin, starts[b + 1] - begin);
   };
-  if (pieces > 1) return parallel_for(buckets, finish);
+  if (count >= 2 * kRun) return parallel_for(buckets, finish);
   for (Index b = 0; b < buckets; ++b) finish(b);
 }
 

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <span>
 
-#include "base/arrays.hpp"
+#include "base/sort.hpp"
 #include "linalg/numbers.hpp"
 
 namespace likely {
@@ -26,31 +26,6 @@ void each_level_of(const Numbers& codes, Index levels, auto body) {
   codes.visit([&](const auto view) {
     parallel_indices(view.rows, 1 << 16, [=](Index i) { body(i, level_of(view(i, 0), levels)); });
   });
-}
-
-// A stable counting sort. It calls put(row, place) for the rows whose level(row) is not negative,
-// and returns the first place of each level, and then the number of places.
-template <class Place>
-std::vector<Place> sort_by_level(Index rows, Index levels, auto level, auto put) {
-  const Index pieces = workers_for(rows / std::max<Index>(levels, 1 << 15)), step = levels + 16;
-  const Buffer<Place> counts(pieces * step);
-  const auto each_row = [&](bool clears, auto body) {
-    parallel_for(pieces, [&](Index piece) {
-      Place* const own = &counts[piece * step];
-      if (clears) std::fill_n(own, levels, 0);
-      const Index first = piece * rows / pieces;
-      for_each_index((piece + 1) * rows / pieces - first, [=](Index k) {
-        if (const Index l = level(first + k); l >= 0) body(first + k, own[l]++);
-      });
-    });
-  };
-  each_row(true, [](Index, Place) {});
-  std::vector<Place> starts(levels + 1);
-  for (Index l = 0, total = 0; l < levels; starts[++l] = total) {
-    for (Index k = l; k < pieces * step; k += step) total += std::exchange(counts[k], total);
-  }
-  each_row(false, put);
-  return starts;
 }
 
 // Which levels occur in the rows to `keep`, which may be absent.

@@ -11,16 +11,6 @@
 namespace likely::glm {
 namespace {
 
-void operator+=(Totals& to, const Totals& other) {
-  to.deviance += other.deviance;
-  to.size += other.size;
-  to.score += other.score;
-  to.expected += other.expected;
-  to.observed += other.observed;
-  to.squares += other.squares;
-  to.eta += other.eta;
-}
-
 // Zeros for the sums that have a place for each of this many effects.
 Sums zeros_of_effects(const Plan& plan, Index effects, const GroupTile* tables) {
   const Index m = plan.predictors - plan.varying + plan.extras;
@@ -355,41 +345,6 @@ Matrix unpack(const Plan& plan, const Tile& tile, const Matrix& packed) {
 }
 
 }  // namespace
-
-void Sums::operator+=(const Sums& other) {
-  response.bad += other.response.bad;
-  response.rows += other.response.rows;
-  response.nobs += other.response.nobs;
-  response.weight += other.response.weight;
-  response.response += other.response.response;
-  response.offset += other.response.offset;
-  response.fractions += other.response.fractions;
-  response.offsets += other.response.offsets;
-  response.fingerprint += other.response.fingerprint;
-  fit += other.fit;
-  null += other.null;
-  constant += other.constant;
-  pearson += other.pearson;
-  masked += other.masked;
-  fingerprint += other.fingerprint;
-  score += other.score;
-  class_weights += other.class_weights;
-  information += other.information;
-  border += other.border;
-  groups += other.groups;
-  for (Index j = 0; j < magnitudes.size(); ++j) raise_magnitude(magnitudes[j], other.magnitudes[j]);
-}
-
-Matrix Sums::bordered_information() const {
-  const Index m = border.cols();
-  Matrix whole = copy_of(information);
-  if (m == 0) return whole;
-  const Index p = whole.rows();
-  whole.conservativeResize(p + m, p + m);
-  whole.rightCols(m) << border.topRows(p), border.bottomRows(m);
-  whole.bottomLeftCorner(m, p) = border.topRows(p).transpose();
-  return whole;
-}
 
 static Sums sum_rows(const Rows& rows, const Request& request) {
   Plan plan(rows, request);

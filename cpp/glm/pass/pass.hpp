@@ -86,6 +86,8 @@ struct Totals {
   double score = 0, expected = 0, observed = 0;
   double squares = 0;  // of the predictors, weighted by their expected information
   Range eta;
+
+  void operator+=(const Totals& other);
 };
 
 struct Scalars {

@@ -19,6 +19,10 @@ double steps_to(double tolerance, double error, double rate) {
 
 double newton_rate(double error) { return std::min(0.25 * error, 0.5); }
 
+bool is_convex(const Objective& objective) {
+  return !objective.penalty || objective.penalty->is_convex();
+}
+
 Weighting final_weighting(const Family& family) {
   return family.traits.reports_observed ? Weighting::observed : Weighting::expected;
 }
@@ -74,8 +78,8 @@ void Newton::refactor(Point& point, bool follows_weights) {
   const bool follows = follows_weights && family.predictors() == 1 && !family.power_link();
   solver.total = follows ? point.sums.fit.expected : 0;
   // Older gradients help only where the information is not the objective's own curvature.
-  const bool exact = (!objective_.penalty || objective_.penalty->is_convex()) &&
-                     (point.weighting == Weighting::observed || family.canonical());
+  const bool exact =
+      is_convex(objective_) && (point.weighting == Weighting::observed || family.canonical());
   if (exact || objective_.passes.count > passes) solver.forget();
 }
 
@@ -99,8 +103,7 @@ Step Newton::propose(Point& point, const Goal& goal) {
 
 Weighting Newton::prepare(const Point& point, Step& step, const Goal& goal) {
   if (is_fresh(point)) {
-    const bool approximate = objective_.penalty && !objective_.penalty->is_convex();
-    solver.rate = approximate ? 0.1 : newton_rate(step.length);
+    solver.rate = is_convex(objective_) ? newton_rate(step.length) : 0.1;
   } else if (last_.decrement > 0) {
     solver.rate = std::sqrt(step.decrement / last_.decrement);
     if (last_.weighting != Weighting::none && step.length > 1e-7) {
@@ -178,8 +181,7 @@ Weighting Newton::next_weighting(const Point& point, const Step& step, const Goa
 
 void Newton::moved(const Point& from, const Point& to) {
   // The next factor would forget it.
-  const bool convex = !objective_.penalty || objective_.penalty->is_convex();
-  if (is_fresh(to) && to.family->canonical() && convex) return;
+  if (is_fresh(to) && to.family->canonical() && is_convex(objective_)) return;
   solver.update(evaluated(to.coef - from.coef), evaluated(from.gradient - to.gradient));
 }
 

@@ -233,6 +233,7 @@ void Absorption::forward(Vector& effects) const {
     unrolled(factors.others, [&](auto others) {
       for (Index l = first; l < end; ++l) {
         const double own = effects[l] *= shares[l];
+        if (others == 0) continue;
         for (Index i = factors.starts[l]; i < factors.starts[l + 1]; ++i) {
           const double value = w[i] * own;
           for (Index f = 0; f < others; ++f) out[factors.places[i * others + f]] += value;

@@ -20,14 +20,17 @@ LIKELY_INLINE void exchange(Pack& a, Pack& b, std::integer_sequence<int, Lane...
   a = low;
 }
 
-template <int Span = 1>
+// Fewer packs than lanes hold several squares side by side, and each is turned.
+template <int Size = kLanes, int Span = 1>
 LIKELY_INLINE void transpose(Pack* square) {
+  if constexpr (Span < Size) {
 #pragma GCC unroll 8
-  for (int i = 0; i < kLanes; ++i) {
-    if (i & Span) continue;
-    exchange<Span>(square[i], square[i + Span], std::make_integer_sequence<int, kLanes>{});
+    for (int i = 0; i < Size; ++i) {
+      if (i & Span) continue;
+      exchange<Span>(square[i], square[i + Span], std::make_integer_sequence<int, kLanes>{});
+    }
+    transpose<Size, 2 * Span>(square);
   }
-  if constexpr (2 * Span < kLanes) transpose<2 * Span>(square);
 }
 
 // Lane i of the result is the sum of square[i].

@@ -183,9 +183,10 @@ class Banded final : public Scattered {
                          [&](Index a, Index b, double v) { add(slots_ + a, slots_ + b, v); });
   }
 
-  void add_cross(const double* rows, Index columns, double* cross, Ahead ahead) const override {
-    const Index width = round_up(columns, kLanes);
-    if (coded_) coded_->add_cross(rows, columns, cross + slots_ * width, ahead);
+  void add_cross(const Columns& x, const double* w, double* rows, double* cross, Ahead ahead) const override {
+    const Index columns = x.count, width = round_up(columns, kLanes);
+    if (coded_) coded_->add_cross(x, w, rows, cross + slots_ * width, ahead);
+    dense::weighted_rows(x, w, rows);
     // A column costs one update a row, and a pack of columns four.
     if (columns < kOrder) {
       for (Index j = 0; j < columns; ++j) add_column(rows + j, width, cross + j);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "base/transpose.hpp"
 #include "linalg/scattered.hpp"
 
 namespace likely {
@@ -25,6 +26,7 @@ class Coded final : public CodedColumns {
       : terms_(terms),
         count_(std::ssize(terms)),
         slots_(count_ * kTileRows),
+        cells_(count_ * kTileRows),
         values_((count_ + 1) * kTileRows) {
     Index first = 0;
     for (Index t = 0; t < count_; ++t) {
@@ -64,7 +66,7 @@ class Coded final : public CodedColumns {
   }
 
   void add_product(const double* coef, double* out) const override {
-    each_run(count_, [&](auto run, Index i) {
+    each_run(slots(0), count_, [&](auto run, Index i) {
       double total = out[i];
       for (int t = 0; t < run.size; ++t) total += run.value(t, i) * coef[run.slot(t, i)];
       out[i] = total;
@@ -72,10 +74,7 @@ class Coded final : public CodedColumns {
   }
 
   void add_transposed(const double* r, double* out) const override {
-    each_run(count_, [&](auto run, Index i) {
-      const double factor = r[i];
-      for (int t = 0; t < run.size; ++t) out[run.slot(t, i)] += run.value(t, i) * factor;
-    });
+    scatter(slots(0), count_, r, out);
   }
 
   // Each slot has a row: its products with the slots of earlier terms, then with itself.
@@ -89,14 +88,14 @@ class Coded final : public CodedColumns {
         weight = values(count_);
       }
       // The term itself comes last, and all its slots fall on the last place of their rows.
-      each_run(a + !has_margins(), [&](auto run, Index i) {
-        double* row = pairs + (slot[i] - first) * length;
-        const double factor = weight[i];
-        for (int t = 0; t < run.size; ++t) {
-          const Index other = run.slot(t, i);
-          row[t + 1 < run.size ? other : std::min(other, first)] += run.value(t, i) * factor;
-        }
-      });
+      const Index others = a + !has_margins();
+      const auto own = static_cast<std::uint32_t>(first);
+      for (Index t = 0; t < others; ++t) {
+        std::uint32_t* __restrict cell = cells_.data() + t * kTileRows;
+        const std::uint32_t* other = slots(t);
+        for (Index i = 0, count = rows_.padded(); i < count; ++i) cell[i] = (slot[i] - own) * (own + 1) + std::min(other[i], own);
+      }
+      scatter(cells_.data(), others, weight, pairs);
       pairs += (terms_[a].width + 1) * length;
     }
   }
@@ -117,24 +116,11 @@ class Coded final : public CodedColumns {
     for (Index slot = 0; slot < slot_count(); ++slot) add(slot, slot, diagonal[slot]);
   }
 
-  void add_cross(const double* rows, Index columns, double* cross, Ahead ahead) const override {
-    const Index width = round_up(columns, kLanes);
-    in_runs(width / kLanes, [&](auto packs, Index first) {
-      const double* from = rows + first * kLanes;
-      double* table = cross + first * kLanes;
-      each_run(count_, [=, &ahead](auto run, Index i) {
-        ahead.fetch();
-        Pack parts[packs];
-        for (int k = 0; k < packs; ++k) parts[k] = likely::load(from + i * width + k * kLanes);
-        for (int t = 0; t < run.size; ++t) {
-          double* to = table + run.slot(t, i) * width;
-          const double value = run.value(t, i);
-          for (int k = 0; k < packs; ++k) {
-            store(to + k * kLanes, likely::load(to + k * kLanes) + value * parts[k]);
-          }
-        }
-      });
-    });
+  void add_cross(const Columns& x, const double* w, double*, double* cross,
+                 Ahead ahead) const override {
+    Index j = 0;
+    for (; x.count - j > kLanes / 2; j += kLanes) ahead = add_crossed<kLanes>(x, j, w, cross, ahead);
+    if (j < x.count) add_crossed<kLanes / 2>(x, j, w, cross, ahead);
   }
 
   Index rows() const override { return rows_.count; }
@@ -183,18 +169,48 @@ class Coded final : public CodedColumns {
   };
 
   // Calls body(run, row) for every row and every run among the first `terms` terms.
-  template <class Body>
-  [[gnu::flatten]] void each_run(Index terms, Body body) const {
+  template <int Step = 1, class Body>
+  [[gnu::flatten]] void each_run(const std::uint32_t* places, Index terms, Body body) const {
     const Index count = rows_.count;
     in_runs(terms, [&](auto size, Index first) {
       if (multiplied_) {
-        const Run<size, true> run{slots(first), values(first)};
-        for (Index i = 0; i < count; ++i) body(run, i);
+        const Run<size, true> run{places + first * kTileRows, values(first)};
+        for (Index i = 0; i < count; i += Step) body(run, i);
       } else {
-        const Run<size, false> run{slots(first), nullptr};
-        for (Index i = 0; i < count; ++i) body(run, i);
+        const Run<size, false> run{places + first * kTileRows, nullptr};
+        for (Index i = 0; i < count; i += Step) body(run, i);
       }
     });
+  }
+
+  // Adds each row's entries times its `r` to `out`, at a place for each term.
+  void scatter(const std::uint32_t* places, Index terms, const double* r, double* out) const {
+    each_run(places, terms, [&](auto run, Index i) {
+      const double factor = r[i];
+      for (int t = 0; t < run.size; ++t) out[run.slot(t, i)] += run.value(t, i) * factor;
+    });
+  }
+
+  // Adds so many columns, from column j. They are turned into rows in registers.
+  template <int Size>
+  Ahead add_crossed(const Columns x, Index j, const double* w, double* cross, Ahead ahead) const {
+    const Index width = round_up(x.count, kLanes);
+    each_run<kLanes>(slots(0), count_, [=, &ahead](auto run, Index i) {
+      Pack square[Size];
+      for (int c = 0; c < Size; ++c) square[c] = likely::load(w + i) * likely::load(x[j + c] + i);
+      transpose<Size>(square);
+#pragma GCC unroll 8
+      for (int r = 0; r < kLanes; ++r) {
+        if (r % 2 == 0) ahead.fetch(), ahead.fetch();
+        PackOf<double, Size> row, sums;
+        std::memcpy(&row, reinterpret_cast<double*>(square + r % Size) + r / Size * Size, sizeof row);
+        for (int t = 0; t < run.size; ++t) {
+          using Unaligned [[gnu::aligned(8)]] = decltype(sums);
+          *reinterpret_cast<Unaligned*>(cross + run.slot(t, i + r) * width + j) += run.value(t, i + r) * row;
+        }
+      }
+    });
+    return ahead;
   }
 
   // Whether each slot's product with itself is a margin of a table of two terms.
@@ -225,7 +241,7 @@ class Coded final : public CodedColumns {
 
   const std::vector<CodedTerm>& terms_;
   Index count_;
-  Buffer<std::uint32_t> slots_;
+  Buffer<std::uint32_t> slots_, cells_;
   Buffer<double> values_;  // a column for each term, and one for scratch
   std::vector<Index> firsts_;
   std::vector<std::vector<std::uint32_t>> leading_;  // the slot of each code of a first factor

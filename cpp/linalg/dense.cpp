@@ -90,9 +90,10 @@ constexpr int kTall = 4;
 constexpr int kWide = kRegisters == 32 ? 6 : 3;
 constexpr int kUnroll = 4;
 
-template <int Tall, int Wide>
-void add_cell(const double* tall, const double* wide, Index step, Index rows, double* cell,
-              Ahead& shared) {
+// Without `Weighs`, the tall columns have been multiplied by w already.
+template <int Tall, int Wide, bool Weighs>
+void add_cell(const double* tall, const double* wide, const double* w, Index step, Index rows,
+              double* cell, Ahead& shared) {
   Ahead ahead = shared;
   constexpr int kSums = round_up(Wide * kTall, kLanes);
   Pack sums[kSums] = {};
@@ -101,7 +102,8 @@ void add_cell(const double* tall, const double* wide, Index step, Index rows, do
     Pack right[Wide];
     for (int b = 0; b < Wide; ++b) right[b] = load(wide + b * step + i);
     for (int a = 0; a < Tall; ++a) {
-      const Pack left = in_register(load(tall + a * step + i));
+      const Pack own = load(tall + a * step + i);
+      const Pack left = in_register(Weighs ? load(w + i) * own : own);
       for (int b = 0; b < Wide; ++b) sums[b * kTall + a] += left * right[b];
     }
   }
@@ -111,10 +113,10 @@ void add_cell(const double* tall, const double* wide, Index step, Index rows, do
 }
 
 // By the thirds of the full width that a cell needs.
-using Cell = decltype(&add_cell<kTall, kWide>);
-template <int Tall>
-constexpr Cell kCells[] = {add_cell<Tall, kWide / 3>, add_cell<Tall, 2 * kWide / 3>,
-                           add_cell<Tall, kWide>};
+using Cell = decltype(&add_cell<kTall, kWide, false>);
+template <int Tall, bool Weighs>
+constexpr Cell kCells[] = {add_cell<Tall, kWide / 3, Weighs>, add_cell<Tall, 2 * kWide / 3, Weighs>,
+                           add_cell<Tall, kWide, Weighs>};
 
 }  // namespace
 
@@ -172,11 +174,14 @@ Index gram_index(Index i, Index j) {
 Index gram_size(Index columns) { return gram_index(round_up(columns, kTall), 0); }
 
 Ahead add_gram(const Columns& x, const double* w, double* scratch, double* gram, Ahead ahead) {
+  // A few columns are weighted again in each cell for less than it costs to store them.
+  const bool few = x.count <= 3 * kWide;
+  const Cell *whole = few ? kCells<kTall, true> : kCells<kTall, false>, *half = few ? kCells<2, true> : kCells<2, false>;
   // Each run of columns meets all the strips in the scratch while it is in the nearest cache.
   for (Index first = 0; first < x.count; first += kScratchColumns) {
     if (first > 0 && first % 256 == 0) check_interrupt();
     const Index last = std::min(first + kScratchColumns, round_up(x.count, 2));
-    for (Index i = first; i < last; i += 2) {
+    for (Index i = first; i < last && !few; i += 2) {
       double* to = scratch + (i - first) * x.step;
       for (Index r = 0; r < x.rows; r += kLanes) {
         const Pack weight = load(w + r);
@@ -187,9 +192,8 @@ Ahead add_gram(const Columns& x, const double* w, double* scratch, double* gram,
       for (Index i = first; i < last; i += kTall) {
         const Index width = std::min({i + kTall, x.count, j + kWide}) - j;
         if (width <= 0) continue;
-        const Cell* cells = last - i > 2 ? kCells<kTall> : kCells<2>;
-        cells[(width - 1) / (kWide / 3)](scratch + (i - first) * x.step, x[j], x.step, x.rows,
-                                         gram + gram_index(i, j), ahead);
+        const double* tall = few ? x[i] : scratch + (i - first) * x.step;
+        (last - i > 2 ? whole : half)[(width - 1) / (kWide / 3)](tall, x[j], w, x.step, x.rows, gram + gram_index(i, j), ahead);
       }
     }
   }

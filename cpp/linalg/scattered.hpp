@@ -44,9 +44,10 @@ class Scattered {
   virtual void add_transposed(const double* r, double* out) const = 0;
   // Adds the weighted products of these columns with each other.
   virtual void add_pairs(const double* w, double* pairs) const = 0;
-  // Adds each row of `rows` to the rows of `cross` at its slots, times its entries. A row of either
-  // has so many columns, padded to whole packs.
-  virtual void add_cross(const double* rows, Index columns, double* cross, Ahead ahead) const = 0;
+  // Adds each weighted row of `x` to the rows of `cross` at its slots, times its entries. Those are
+  // padded to whole packs, and `scratch` has room for as many as `x` has.
+  virtual void add_cross(const Columns& x, const double* w, double* scratch, double* cross,
+                         Ahead ahead) const = 0;
 
   // Adds what these columns, from slot `first`, give to a quadratic form with `x` and themselves.
   virtual void add_quadratic(const Columns& x, const double* form, Index step, Index first,

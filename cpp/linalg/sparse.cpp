@@ -67,8 +67,9 @@ class Sparse final : public Scattered {
     }
   }
 
-  void add_cross(const double* rows, Index columns, double* cross, Ahead) const override {
-    const Index width = round_up(columns, kLanes);
+  void add_cross(const Columns& x, const double* w, double* rows, double* cross, Ahead) const override {
+    const Index width = round_up(x.count, kLanes);
+    dense::weighted_rows(x, w, rows);
     each_entry([&](Index i, Index e) {
       add_scaled(cross + columns_[e] * width, rows + i * width, values_[e], width);
     });

@@ -146,8 +146,7 @@ void Tile::add_squares(const double* w, double* out) const {
 void Tile::add_gram(const double* w, double* gram) const {
   const Ahead rest = dense::add_gram(x_, w, scratch_, gram, std::exchange(during_gram_, {}));
   if (!scattered_) return;
-  dense::weighted_rows(x_, w, by_row_);
-  scattered_->add_cross(by_row_, x_.count, gram + layout_.cross_start, rest);
+  scattered_->add_cross(x_, w, by_row_, gram + layout_.cross_start, rest);
   scattered_->add_pairs(w, gram + layout_.pairs_start);
 }
 

@@ -96,7 +96,7 @@ class ParquetFiles(Stream):
             path,
             filesystem=self._system,
             read_dictionary=coded,
-            buffer_size=1 << 16,
+            buffer_size=1 << 14,
             pre_buffer=False,
             page_checksum_verification=True,
         )

@@ -311,8 +311,10 @@ def _event_share(y: Any, response: Response) -> float:
 
 def _sample_rows(rows: float, coefficients: int, events: float, remote: bool) -> float:
     """Enough for a start from which three passes finish. In memory it is every 16th row."""
-    # Sending a row costs as much as twenty passes over it, and a narrow model needs few.
-    useful = max(rows / 256, 60 * coefficients**2, 200 * coefficients / events) if remote else rows
+    useful = max(rows / 64, 2000 * coefficients)
+    if remote:
+        # Sending a row costs as much as twenty passes over it, and a narrow model needs few.
+        useful = max(rows / 256, 60 * coefficients**2, 200 * coefficients / events)
     return max(min(rows / 16, useful), 50 * coefficients, _LEAST_SAMPLE)
 
 

@@ -183,7 +183,8 @@ class Banded final : public Scattered {
                          [&](Index a, Index b, double v) { add(slots_ + a, slots_ + b, v); });
   }
 
-  void add_cross(const Columns& x, const double* w, double* rows, double* cross, Ahead ahead) const override {
+  void add_cross(const Columns& x, const double* w, double* rows, double* cross,
+                 Ahead ahead) const override {
     const Index columns = x.count, width = round_up(columns, kLanes);
     if (coded_) coded_->add_cross(x, w, rows, cross + slots_ * width, ahead);
     dense::weighted_rows(x, w, rows);
@@ -207,6 +208,13 @@ class Banded final : public Scattered {
         }
       }
     }
+  }
+
+  std::vector<Index> slots_of(Index row) const override {
+    if (row < slots_) return {row};
+    std::vector<Index> slots = coded_->slots_of(row - slots_);
+    for (Index& slot : slots) slot += slots_;
+    return slots;
   }
 
   void add_quadratic(const Columns& x, const double* form, Index step, Index first,
@@ -404,7 +412,7 @@ class Banded final : public Scattered {
 
 std::unique_ptr<Scattered> make_banded(const Design& design) {
   return std::make_unique<Banded>(design.banded,
-                                  design.terms.empty() ? nullptr : make_coded(design.terms));
+                                  design.terms.empty() ? nullptr : make_coded(design));
 }
 
 Index banded_pairs_size(const Design& design, Index coded) {

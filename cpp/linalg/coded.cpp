@@ -1,8 +1,10 @@
 // Factors as integer codes: a product is a look-up, and a Gram block is a weighted cross-table.
 #include <algorithm>
 #include <type_traits>
+#include <utility>
 
 #include "base/transpose.hpp"
+#include "linalg/joint_codes.hpp"
 #include "linalg/scattered.hpp"
 
 namespace likely {
@@ -22,28 +24,32 @@ LIKELY_INLINE void in_runs(Index count, Run run) {
 
 class Coded final : public CodedColumns {
  public:
-  explicit Coded(const std::vector<CodedTerm>& terms)
-      : terms_(terms),
-        count_(std::ssize(terms)),
+  explicit Coded(const Design& design)
+      : terms_(design.terms),
+        joint_(design),
+        count_(std::ssize(terms_)),
+        groups_(std::ssize(joint_.groups)),
         slots_(count_ * kTileRows),
-        cells_(count_ * kTileRows),
+        cells_(groups_ * kTileRows),
+        places_(groups_ * kTileRows),
         values_((count_ + 1) * kTileRows) {
     Index first = 0;
     for (Index t = 0; t < count_; ++t) {
       firsts_.push_back(first);
-      const auto spare = static_cast<std::uint32_t>(first + terms[t].width);
+      const auto spare = static_cast<std::uint32_t>(first + terms_[t].width);
       auto& table = leading_.emplace_back();
-      for (const std::int32_t shift : terms[t].factors[0].shifts) {
+      for (const std::int32_t shift : terms_[t].factors[0].shifts) {
         table.push_back(moved(static_cast<std::uint32_t>(first), shift, spare));
       }
-      first += terms[t].width + 1;
-      multiplied_ = multiplied_ || terms[t].multiplier;
+      first += terms_[t].width + 1;
+      multiplied_ = multiplied_ || terms_[t].multiplier;
     }
     if (multiplied_) std::fill_n(values_.data(), count_ * kTileRows, 1.0);
   }
 
   void load(RowRange rows, std::span<const Index> skipped) override {
     rows_ = rows;
+    joined_ = false;
     for (Index t = 0; t < count_; ++t) {
       const CodedTerm& term = terms_[t];
       std::uint32_t* __restrict slot = &slots_[t * kTileRows];
@@ -77,49 +83,70 @@ class Coded final : public CodedColumns {
     scatter(slots(0), count_, r, out);
   }
 
-  // Each slot has a row: its products with the slots of earlier terms, then with itself.
   void add_pairs(const double* w, double* pairs) const override {
-    for (Index a = 0; a < count_; ++a) {
-      const Index first = firsts_[a], length = first + 1;
-      const std::uint32_t* slot = slots(a);
+    const std::uint32_t* all = cells();
+    for (Index a = 0; a < groups_; ++a) {
+      const auto first = static_cast<std::uint32_t>(joint_.groups[a].first);
       const double* weight = w;
       if (terms_[a].multiplier) {
         for (Index i = 0; i < rows_.count; ++i) values(count_)[i] = w[i] * values(a)[i];
         weight = values(count_);
       }
-      // The term itself comes last, and all its slots fall on the last place of their rows.
+      // The group itself comes last, and all its cells fall on the last place of their rows.
       const Index others = a + !has_margins();
-      const auto own = static_cast<std::uint32_t>(first);
       for (Index t = 0; t < others; ++t) {
-        std::uint32_t* __restrict cell = cells_.data() + t * kTileRows;
-        const std::uint32_t* other = slots(t);
-        for (Index i = 0, count = rows_.padded(); i < count; ++i) cell[i] = (slot[i] - own) * (own + 1) + std::min(other[i], own);
+        std::uint32_t* __restrict place = &places_[t * kTileRows];
+        const std::uint32_t *own = all + a * kTileRows, *other = all + t * kTileRows;
+        for (Index i = 0, count = rows_.padded(); i < count; ++i) {
+          place[i] = (own[i] - first) * (first + 1) + std::min(other[i], first);
+        }
       }
-      scatter(cells_.data(), others, weight, pairs);
-      pairs += (terms_[a].width + 1) * length;
+      scatter(places_.data(), others, weight, pairs);
+      pairs += joint_.groups[a].size * (first + 1);
     }
   }
 
   void unpack_pairs(const double* pairs, const PairSink& add) const override {
-    std::vector<double> diagonal(slot_count());
-    for (Index a = 0; a < count_; ++a) {
-      const Index first = firsts_[a];
-      for (Index slot = first; slot <= first + terms_[a].width; ++slot, pairs += first + 1) {
-        for (Index other = 0; other < first; ++other) add(slot, other, pairs[other]);
-        diagonal[slot] = pairs[first];
-        for (Index other = 0; has_margins() && a > 0 && other < firsts_[1]; ++other) {
-          diagonal[slot] += pairs[other];
+    std::vector<std::vector<Index>> slots;
+    for (Index cell = 0; cell < joint_.cells; ++cell) slots.push_back(slots_of(cell));
+    std::vector<double> diagonal(joint_.cells), row(slot_count());
+    std::vector<Index> earlier;
+    for (Index a = 0; a < groups_; ++a) {
+      const auto& [members, first, size] = joint_.groups[a];
+      for (Index cell = first; cell < first + size; ++cell, pairs += first + 1) {
+        for (Index other = 0; other < first; ++other) {
+          for (const Index slot : slots[other]) row[slot] += pairs[other];
+        }
+        for (const Index other : earlier) {
+          const double value = std::exchange(row[other], 0.0);
+          for (const Index slot : slots[cell]) add(slot, other, value);
+        }
+        diagonal[cell] = pairs[first];
+        for (Index other = 0; has_margins() && a > 0 && other < joint_.groups[1].first; ++other) {
+          diagonal[cell] += pairs[other];
           if (a == 1) diagonal[other] += pairs[other];
         }
       }
+      for (const auto& member : members) {
+        for (Index k = 0; k < member.size; ++k) earlier.push_back(member.first + k);
+      }
     }
-    for (Index slot = 0; slot < slot_count(); ++slot) add(slot, slot, diagonal[slot]);
+    for (Index cell = 0; cell < joint_.cells; ++cell) {
+      for (const Index slot : slots[cell]) {
+        for (const Index other : slots[cell]) {
+          if (other <= slot) add(slot, other, diagonal[cell]);
+        }
+      }
+    }
   }
+
+  std::vector<Index> slots_of(Index cell) const override { return joint_.slots_of(cell); }
 
   void add_cross(const Columns& x, const double* w, double*, double* cross,
                  Ahead ahead) const override {
     Index j = 0;
-    for (; x.count - j > kLanes / 2; j += kLanes) ahead = add_crossed<kLanes>(x, j, w, cross, ahead);
+    for (; x.count - j > kLanes / 2; j += kLanes)
+      ahead = add_crossed<kLanes>(x, j, w, cross, ahead);
     if (j < x.count) add_crossed<kLanes / 2>(x, j, w, cross, ahead);
   }
 
@@ -183,6 +210,24 @@ class Coded final : public CodedColumns {
     });
   }
 
+  // Each row's cell in each group.
+  const std::uint32_t* cells() const {
+    if (groups_ == count_) return slots_.data();
+    for (Index g = 0, count = rows_.padded(); g < groups_ && !joined_; ++g) {
+      std::uint32_t* __restrict cell = &cells_[g * kTileRows];
+      std::fill_n(cell, count, static_cast<std::uint32_t>(joint_.groups[g].first));
+      std::uint32_t stride = 1;
+      for (const auto& member : joint_.groups[g].members) {
+        const std::uint32_t *slot = slots(member.term),
+                            first = static_cast<std::uint32_t>(member.first);
+        for (Index i = 0; i < count; ++i) cell[i] += (slot[i] - first) * stride;
+        stride *= static_cast<std::uint32_t>(member.size);
+      }
+    }
+    joined_ = true;
+    return cells_.data();
+  }
+
   // Adds each row's entries times its `r` to `out`, at a place for each term.
   void scatter(const std::uint32_t* places, Index terms, const double* r, double* out) const {
     each_run(places, terms, [&](auto run, Index i) {
@@ -195,26 +240,29 @@ class Coded final : public CodedColumns {
   template <int Size>
   Ahead add_crossed(const Columns x, Index j, const double* w, double* cross, Ahead ahead) const {
     const Index width = round_up(x.count, kLanes);
-    each_run<kLanes>(slots(0), count_, [=, &ahead](auto run, Index i) {
+    each_run<kLanes>(cells(), groups_, [=, &ahead](auto run, Index i) {
       Pack square[Size];
       for (int c = 0; c < Size; ++c) square[c] = likely::load(w + i) * likely::load(x[j + c] + i);
       transpose<Size>(square);
 #pragma GCC unroll 8
       for (int r = 0; r < kLanes; ++r) {
-        if (r % 2 == 0) ahead.fetch(), ahead.fetch();
+        ahead.fetch();
         PackOf<double, Size> row, sums;
-        std::memcpy(&row, reinterpret_cast<double*>(square + r % Size) + r / Size * Size, sizeof row);
+        std::memcpy(&row, reinterpret_cast<double*>(square + r % Size) + r / Size * Size,
+                    sizeof row);
         for (int t = 0; t < run.size; ++t) {
-          using Unaligned [[gnu::aligned(8)]] = decltype(sums);
-          *reinterpret_cast<Unaligned*>(cross + run.slot(t, i + r) * width + j) += run.value(t, i + r) * row;
+          double* to = cross + run.slot(t, i + r) * width + j;
+          std::memcpy(&sums, to, sizeof sums);
+          sums += run.value(t, i + r) * row;
+          std::memcpy(to, &sums, sizeof sums);
         }
       }
     });
     return ahead;
   }
 
-  // Whether each slot's product with itself is a margin of a table of two terms.
-  bool has_margins() const { return count_ > 1 && !multiplied_; }
+  // Whether each cell's product with itself is a margin of a table of two groups.
+  bool has_margins() const { return groups_ > 1 && !multiplied_; }
 
   // A negative shift sends the row to the spare slot, where it stays.
   static std::uint32_t moved(std::uint32_t slot, std::int32_t shift, std::uint32_t spare) {
@@ -240,19 +288,21 @@ class Coded final : public CodedColumns {
   double* values(Index term) const { return values_.data() + term * kTileRows; }
 
   const std::vector<CodedTerm>& terms_;
-  Index count_;
-  Buffer<std::uint32_t> slots_, cells_;
+  JointCodes joint_;
+  Index count_, groups_;
+  Buffer<std::uint32_t> slots_, cells_, places_;
   Buffer<double> values_;  // a column for each term, and one for scratch
   std::vector<Index> firsts_;
   std::vector<std::vector<std::uint32_t>> leading_;  // the slot of each code of a first factor
   bool multiplied_ = false;
+  mutable bool joined_ = false;  // whether `cells_` is of these rows
   RowRange rows_;
 };
 
 }  // namespace
 
-std::unique_ptr<CodedColumns> make_coded(const std::vector<CodedTerm>& terms) {
-  return std::make_unique<Coded>(terms);
+std::unique_ptr<CodedColumns> make_coded(const Design& design) {
+  return std::make_unique<Coded>(design);
 }
 
 }  // namespace likely

@@ -75,9 +75,8 @@ Layout::Layout(const Design& source, const Basis& basis, Use use)
     height /= 2;
   }
 
-  const Index scattered_slots = slots() - first_scattered;
   cross_start = dense::gram_size(dense);
-  pairs_start = cross_start + scattered_slots * round_up(dense, kLanes);
+  pairs_start = cross_start + scattered.cross_rows * round_up(dense, kLanes);
   gram_size = round_up(pairs_start + scattered.pairs_size, kLanes);
 
   std::tie(row_cost, gram_cost) = costs_of_row(raw, dense, scattered.entries_per_row);

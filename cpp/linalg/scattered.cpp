@@ -2,18 +2,22 @@
 
 #include <algorithm>
 
+#include "linalg/joint_codes.hpp"
+
 namespace likely {
 
 ScatteredShape::ScatteredShape(const Design& design, bool banded) {
+  const JointCodes joint(design);
+  cross_rows = joint.cells;
+  pairs_size = joint.pairs_size;
   for (const CodedTerm& term : design.terms) {
-    // A diagonal of its own, and a table against each earlier term.
-    pairs_size += (term.width + 1) * (1 + std::ssize(positions));
     positions.insert(positions.end(), term.positions.begin(), term.positions.end());
     positions.push_back(-1);
     ++entries_per_row;
   }
   if (banded) {
     bands = Bands(design);
+    cross_rows += bands.slots();
     pairs_size += banded_pairs_size(design, std::ssize(positions));
     positions.insert(positions.begin(), bands.slots(), -1);
     // Four slots in a run cost about as much as one apart.
@@ -22,6 +26,7 @@ ScatteredShape::ScatteredShape(const Design& design, bool banded) {
     }
   }
   if (const auto& panel = design.sparse) {
+    cross_rows = panel->width;
     pairs_size = panel->width * panel->width;
     for (Index j = 0; j < panel->width; ++j) positions.push_back(panel->position + j);
     entries_per_row = static_cast<double>(panel->entries) / std::max<Index>(design.rows, 1);
@@ -31,7 +36,7 @@ ScatteredShape::ScatteredShape(const Design& design, bool banded) {
 std::unique_ptr<Scattered> Scattered::make(const Design& design, bool banded) {
   if (design.sparse) return make_sparse(*design.sparse);
   if (banded && !design.banded.empty()) return make_banded(design);
-  return design.terms.empty() ? nullptr : make_coded(design.terms);
+  return design.terms.empty() ? nullptr : make_coded(design);
 }
 
 void Scattered::add_quadratic(const Columns& x, const double* form, Index step, Index first,

@@ -27,7 +27,7 @@ struct ScatteredShape {
   // Banded slots have -1 too, as `bands` translates them.
   std::vector<Index> positions;
   Bands bands;
-  Index pairs_size = 0;
+  Index cross_rows = 0, pairs_size = 0;
   double entries_per_row = 0;
 };
 
@@ -44,10 +44,12 @@ class Scattered {
   virtual void add_transposed(const double* r, double* out) const = 0;
   // Adds the weighted products of these columns with each other.
   virtual void add_pairs(const double* w, double* pairs) const = 0;
-  // Adds each weighted row of `x` to the rows of `cross` at its slots, times its entries. Those are
-  // padded to whole packs, and `scratch` has room for as many as `x` has.
+  // Adds each weighted row of `x` to the rows of `cross` for its slots, times its entries. Those
+  // are padded to whole packs, and `scratch` has room for as many as `x` has.
   virtual void add_cross(const Columns& x, const double* w, double* scratch, double* cross,
                          Ahead ahead) const = 0;
+  // The slots that a row of `cross` counts towards.
+  virtual std::vector<Index> slots_of(Index row) const { return {row}; }
 
   // Adds what these columns, from slot `first`, give to a quadratic form with `x` and themselves.
   virtual void add_quadratic(const Columns& x, const double* form, Index step, Index first,
@@ -73,7 +75,7 @@ class CodedColumns : public Scattered {
   virtual const double* multipliers(Index term) const = 0;
 };
 
-std::unique_ptr<CodedColumns> make_coded(const std::vector<CodedTerm>& terms);
+std::unique_ptr<CodedColumns> make_coded(const Design& design);
 // Of the design's banded terms, and then of its coded ones.
 std::unique_ptr<Scattered> make_banded(const Design& design);
 // The room for the products of banded terms with each other and with so many coded slots.

@@ -218,9 +218,11 @@ void Tile::unpack_gram(const double* gram, double* out, Index step) const {
   });
   if (!scattered_) return;
   const Index first = layout_.first_scattered, width = round_up(layout_.dense, kLanes);
-  for (Index a = first; a < layout_.slots(); ++a) {
-    const double* row = gram + layout_.cross_start + (a - first) * width;
-    for (Index b = 0; b < layout_.dense; ++b) add(a, b, row[b]);
+  for (Index r = 0; r < layout_.scattered.cross_rows; ++r) {
+    const double* row = gram + layout_.cross_start + r * width;
+    for (const Index a : scattered_->slots_of(r)) {
+      for (Index b = 0; b < layout_.dense; ++b) add(first + a, b, row[b]);
+    }
   }
   scattered_->unpack_pairs(gram + layout_.pairs_start, [&](Index a, Index b, double value) {
     add(first + a, first + b, value);

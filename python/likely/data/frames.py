@@ -1,5 +1,6 @@
 """A data frame of any library, read column by column as it is needed."""
 
+import functools
 import operator
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -7,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from likely._native import core
 from likely._types import Array
 from likely.data import factors, rounded
 from likely.data.alignment import require_same_index, require_same_length
@@ -23,6 +25,7 @@ from likely.data.containers import (
 from likely.data.factors import Factor
 from likely.data.schema import ColumnType, of_field, pandas_columns, pandas_index
 from likely.errors import InputError, suggestion
+from likely.parallel import overlapped
 
 T = TypeVar("T")
 
@@ -187,7 +190,9 @@ class Frame:
                 )
             return rounded.concatenate(parts)
 
-        whole = Frame({n: join([each._read[n] for each in frames]) for n in frames[0]._read})
+        names = frames[0]._read
+        tasks = (functools.partial(join, [each._read[name] for each in frames]) for name in names)
+        whole = Frame(dict(zip(names, overlapped(tasks, core.thread_limit()), strict=True)))
         for name in whole.names:
             whole.column(name)
         for name in frames[0].given:

@@ -53,6 +53,11 @@ void Proximal::moved(const Point& from, const Point& to) {
   if (refresh_) quadratic_.rebuild(to);
   const Family& family = *to.family;
   const Vector move = to.coef - from.coef;
+  // Along a path the weights mostly shrink together, which no update along the step would learn.
+  if (!refresh_ && family.predictors() == 1 && !family.power_link() &&
+      move.size() == objective_.size()) {
+    quadratic_.rescale(to.sums.fit.expected / from.sums.fit.expected);
+  }
   if (!refresh_ || (!family.canonical() && !family.domain().bounded() &&
                     length_of(objective_, move, from, 0) < 0.1)) {
     quadratic_.update(move, from.sums.score - to.sums.score);

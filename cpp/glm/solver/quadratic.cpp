@@ -12,6 +12,8 @@ class Dense final : public Quadratic {
   Weighting weighting() const override { return Weighting::convex; }
   void rebuild(const Point& point) override { hessian_ = objective_.information(point); }
 
+  void rescale(double factor) override { hessian_ *= factor; }
+
   // The BFGS update, which lets one information matrix serve a long stretch of the path.
   void update(const Vector& step, const Vector& change) override {
     const Vector expected = product(hessian_, step);

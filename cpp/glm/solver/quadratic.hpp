@@ -21,6 +21,8 @@ class Quadratic {
   virtual Flags used() const { return {}; }
   // Builds it anew at a point, which must be that of the last pass.
   virtual void rebuild(const Point& point) = 0;
+  // Takes note that the total of the weights has changed by this factor.
+  virtual void rescale(double) {}
   // Takes note of a step, and of the score's decrease over it.
   virtual void update(const Vector& step, const Vector& change) = 0;
   // `last` is an earlier answer about the same point, or null. An error of `allowed` is enough.

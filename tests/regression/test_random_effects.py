@@ -207,6 +207,19 @@ def test_an_estimated_tweedie_power_has_the_highest_likelihood(data):
     assert fit.aic == pytest.approx(given.aic + 2)
 
 
+@pytest.mark.parametrize("terms", ["x + (1 | g)", "s(x)"])
+def test_a_tweedie_power_at_the_end_of_its_range_is_on_the_boundary(terms):
+    rng = np.random.default_rng(0)
+    own = {"g": (g := np.arange(600) // 30), "x": (x := rng.normal(size=600))}
+    # Its variance is the cube of the mean, so the power would go on past 2.
+    own["y"] = rng.wald(np.exp(x + rng.normal(0, 0.5, 20)[g]), 2)
+    fit = lk.glm(f"y ~ {terms}", own, "tweedie")
+    assert (fit.status, fit.power) == ("boundary", lk.glm("y ~ x", own, "tweedie").power)
+    assert np.isfinite(fit.se).all()
+    assert "boundary" in str(fit.summary())
+    assert fit.update(power=fit.power).status == "converged"
+
+
 @pytest.mark.parametrize("method", ["reml", "ml"])
 def test_the_error_of_theta_is_from_the_curvature_of_its_profile(method):
     rng = np.random.default_rng(0)

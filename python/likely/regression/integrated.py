@@ -218,8 +218,11 @@ def _at_best_power(rows: Rows, family: Family, priors: Floats, reml: bool) -> Fa
                 "responses look like counts: use family='quasipoisson', or give power=."
             ) from None
 
-    bounds, options = (LEAST_POWER, MOST_POWER), {"xatol": 1e-5}
-    return replace(family, shape=float(minimize_scalar(loss, bounds=bounds, options=options).x))
+    bounds, tolerance = (LEAST_POWER, MOST_POWER), 1e-5
+    power = float(minimize_scalar(loss, bounds=bounds, options={"xatol": tolerance}).x)
+    # The search never tries the bounds themselves.
+    power = next((bound for bound in bounds if abs(power - bound) <= tolerance), power)
+    return replace(family, shape=power)
 
 
 def fit_integrated(prepared: Prepared, method: str, prior: Any) -> MixedFit:

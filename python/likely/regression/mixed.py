@@ -18,6 +18,7 @@ from likely.regression.maximum import Maximum
 from likely.regression.random_effects import RandomEffectsFit
 from likely.regression.saturated import has_likelihood
 from likely.regression.smooths import SmoothsFit
+from likely.regression.tweedie import LEAST_POWER, MOST_POWER
 from likely.regression.wald_fit import WaldFit
 from likely.results.estimates import Estimates
 from likely.results.figures import PRICING, REGRESSION, plotted_by
@@ -56,7 +57,8 @@ class MixedFit(SmoothsFit, RandomEffectsFit, GLMFit):
         edf: The effective degrees of freedom of the whole model. `df_resid` is `nobs` less these.
         loglik: With random effects, the maximised restricted or marginal log-likelihood. Otherwise
             it is the log-likelihood at the estimates.
-        status: "boundary" if a variance is 0 or a correlation is ±1. The errors still hold.
+        status: "boundary" if a variance is 0, a correlation is ±1, or Tweedie's power is at an end
+            of its range. The errors still hold.
 
     Examples:
         >>> data = {"g": list("aabbcc"), "x": [0, 1, 0, 1, 0, 1], "y": [1, 2, 4, 6, 8, 8]}
@@ -98,6 +100,9 @@ class MixedFit(SmoothsFit, RandomEffectsFit, GLMFit):
                 self._set(status="boundary")
         elif self._smooths and family.name in ("gamma", "inverse_gaussian"):
             self._set(loglik=self._conditional_loglik(own.dispersion))
+        at_edge = family.estimates_power and family.shape in (LEAST_POWER, MOST_POWER)
+        if at_edge and self.status == "converged":
+            self._set(status="boundary")
         if not settings.get("whole"):
             count = self._model.encoder.parametric
             self._set(coef=self.coef[:count], _names=self._names[:count])

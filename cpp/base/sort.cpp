@@ -1,5 +1,7 @@
 #include "base/sort.hpp"
 
+#include <numeric>
+
 namespace likely {
 namespace {
 
@@ -69,7 +71,49 @@ void sort_items(Item* items, Index count) {
   deal(items, long_buffer<Item>(count > kFew ? count : 0).data(), items, count);
 }
 
+std::vector<Index> rank_keys(Index count, auto key, auto differ, Index* places) {
+  const auto held = long_buffer<Keyed>(count);
+  Keyed* const items = held.data();
+  parallel_indices(count, kRun, [=](Index i) { items[i] = {key(i), i}; });
+  sort_items(items, count);
+  // The places that start before each piece.
+  std::vector<Index> before(ceil_div(count, kRun) + 1);
+  const auto each_item = [&](Index piece, auto body) {
+    Index place = before[piece] - 1;
+    for (Index i = piece * kRun, end = std::min(count, i + kRun); i < end; ++i) {
+      const bool starts = i == 0 || differ(items[i - 1].key, items[i].key);
+      body(items[i].row, place += starts, starts);
+    }
+    return place + 1;
+  };
+  std::vector<Index> counts(before.size() - 1);
+  parallel_for(std::ssize(counts),
+               [&](Index piece) { counts[piece] = each_item(piece, [](auto...) {}); });
+  std::partial_sum(counts.begin(), counts.end(), before.begin() + 1);
+  std::vector<Index> firsts(before.back());
+  parallel_for(std::ssize(counts), [&](Index piece) {
+    each_item(piece, [&](Index row, Index place, bool starts) {
+      places[row] = place;
+      if (starts) firsts[place] = row;
+    });
+  });
+  return firsts;
+}
+
 }  // namespace
+
+std::vector<Index> rank(const double* values, Index count, double tolerance, Index* places) {
+  const auto key = [=](Index i) { return std::isnan(values[i]) ? ~0ull : key_of(values[i]); };
+  const auto differ = [=](std::uint64_t low, std::uint64_t high) {
+    return low != high && !(value_of(high) - value_of(low) < tolerance * std::abs(value_of(low)));
+  };
+  return rank_keys(count, key, differ, places);
+}
+
+std::vector<Index> rank(const std::int64_t* values, Index count, Index* places) {
+  const auto key = [=](Index i) { return static_cast<std::uint64_t>(values[i]) ^ 1ull << 63; };
+  return rank_keys(count, key, std::not_equal_to(), places);
+}
 
 void sort_by_key(Key* items, Index count) { sort_items(items, count); }
 void sort_by_key(Keyed* items, Index count) { sort_items(items, count); }

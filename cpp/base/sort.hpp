@@ -56,4 +56,9 @@ void sort_by_key(Keyed* items, Index count);
 // Of values that are not NaN.
 void sorted_copy(const double* values, Index count, double* out);
 
+// Gives each value its place among the distinct ones, in rising order with NaN last, and returns
+// the first row of each place. A value within this share of the one below it is tied with it.
+std::vector<Index> rank(const double* values, Index count, double tolerance, Index* places);
+std::vector<Index> rank(const std::int64_t* values, Index count, Index* places);
+
 }  // namespace likely

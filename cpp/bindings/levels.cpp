@@ -1,6 +1,7 @@
 // Labels to codes.
 #include "linalg/levels.hpp"
 
+#include "base/sort.hpp"
 #include "bindings/bindings.hpp"
 
 namespace likely {
@@ -36,8 +37,21 @@ void keys_of_text(const py::array_t<Offset, py::array::c_style>& offsets,
   hash_text(first, count, bytes.data(), out);
 }
 
+template <class T, class... Tolerance>
+py::tuple ranks_of(const py::array_t<T, py::array::c_style>& values, Tolerance... tolerance) {
+  py::array_t<Index> places(values.size());
+  const std::vector<Index> firsts = [&, from = values.data(), count = values.size(),
+                                     out = places.mutable_data()] {
+    const WithoutGil released;
+    return rank(from, count, tolerance..., out);
+  }();
+  return py::make_tuple(places, py::array_t<Index>(std::ssize(firsts), firsts.data()));
+}
+
 const Submodule levels_module("levels", [](py::module_& module) {
   module.def("number_keys", codes_of_keys);
+  module.def("rank", ranks_of<double, double>);
+  module.def("rank_whole", ranks_of<std::int64_t>);
   module.def("hash_text", keys_of_text<std::int32_t>);
   module.def("hash_text", keys_of_text<std::int64_t>);
 });

@@ -83,6 +83,15 @@ class Coded final : public CodedColumns {
     scatter(slots(0), count_, r, out);
   }
 
+  void add_by_group(const double* r, std::span<const Destination> rows,
+                    double* out) const override {
+    for (Index t = 0; t < count_; ++t) {
+      const std::uint32_t* slot = slots(t);
+      const double* value = multipliers(t);
+      for (const auto [i, start] : rows) out[start + slot[i]] += value ? r[i] * value[i] : r[i];
+    }
+  }
+
   void add_pairs(const double* w, double* pairs) const override {
     const std::uint32_t* all = cells();
     for (Index a = 0; a < groups_; ++a) {

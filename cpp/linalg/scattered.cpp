@@ -39,6 +39,15 @@ std::unique_ptr<Scattered> Scattered::make(const Design& design, bool banded) {
   return design.terms.empty() ? nullptr : make_coded(design);
 }
 
+void Scattered::add_by_group(const double* r, std::span<const Destination> rows,
+                             double* out) const {
+  std::vector<Entry> own;
+  for (const auto [i, start] : rows) {
+    entries(i, own);
+    for (const auto [slot, value] : own) out[start + slot] += r[i] * value;
+  }
+}
+
 void Scattered::add_quadratic(const Columns& x, const double* form, Index step, Index first,
                               double* out) const {
   std::vector<Entry> own;

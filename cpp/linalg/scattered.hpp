@@ -48,6 +48,11 @@ class Scattered {
   // are padded to whole packs, and `scratch` has room for as many as `x` has.
   virtual void add_cross(const Columns& x, const double* w, double* scratch, double* cross,
                          Ahead ahead) const = 0;
+  // Adds the entries of each of these rows, times its `r`, to the slots from out + start.
+  struct Destination {
+    Index row, start;
+  };
+  virtual void add_by_group(const double* r, std::span<const Destination> rows, double* out) const;
   // The slots that a row of `cross` counts towards.
   virtual std::vector<Index> slots_of(Index row) const { return {row}; }
 

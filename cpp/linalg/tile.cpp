@@ -160,14 +160,16 @@ void Tile::quadratic(const std::vector<double>& form, double* out) const {
 void Tile::add_by_group(const double* r, const double* group, Index step, double* out) const {
   const Index width = round_up(x_.count, kLanes);
   dense::weighted_rows(x_, r, by_row_);
+  // With no branch in their loops, the processor waits for many rows of a large table at once.
+  Scattered::Destination kept[kTileRows];
+  std::size_t count = 0;
   for (Index i = 0; i < rows_.count; ++i) {
-    if (group[i] < 0) continue;
-    double* sums = out + static_cast<Index>(group[i]) * step;
-    add_scaled(sums, by_row_ + i * width, 1.0, width);
-    if (!scattered_) continue;
-    scattered_->entries(i, entries_);
-    for (const auto [slot, value] : entries_) sums[layout_.first_scattered + slot] += r[i] * value;
+    kept[count] = {i, static_cast<Index>(group[i]) * step};
+    count += group[i] >= 0;
   }
+  const std::span rows(kept, count);
+  for (const auto [i, start] : rows) add_scaled(out + start, by_row_ + i * width, 1.0, width);
+  if (scattered_) scattered_->add_by_group(r, rows, out + layout_.first_scattered);
 }
 
 void Tile::dot_by_group(const double* group, Index step, const double* table, double* out) const {

@@ -65,8 +65,8 @@ def test_a_far_point_is_counted_beside_the_name_of_its_histogram():
 
 def test_only_the_coefficients_drawn_are_profiled(monkeypatch, ax):
     fit = lk.glm("y ~ x + t", RATES, "poisson")
-    want, profiled, limit = fit.confint(method="profile")[2], set(), profiles._limit
-    monkeypatch.setattr(profiles, "_limit", lambda f, j, *a: profiled.add(j) or limit(f, j, *a))
+    want, profiled, solve = fit.confint(method="profile")[2], set(), profiles._solve
+    monkeypatch.setattr(profiles, "_solve", lambda f, j, *a: profiled.update(j) or solve(f, j, *a))
     lk.plots.coefficients(fit, ["t"], method="profile", ax=ax)
     assert ax.collections[0].get_segments()[0][:, 0] == approx(want)
     assert profiled == {2}

@@ -1,5 +1,6 @@
 #include "glm/pass/rowwise.hpp"
 
+#include "base/arrays.hpp"
 #include "base/elementary.hpp"
 #include "glm/pass/parts.hpp"
 #include "glm/pass/summary.hpp"
@@ -248,33 +249,46 @@ void add_by_group(const Rows& rows, const Request& request, MatrixView<double> s
   std::optional<Unfolded> unfolded;
   if (!request.family->spec.parts.empty()) unfolded.emplace(rows, copying);
   Plan plan(unfolded ? unfolded->rows : rows, unfolded ? unfolded->request : copying);
-  plan.cut(plan.layout.row_cost, 0);
   const Index k = scores.cols, slots = round_up(plan.layout.slots(), kLanes);
   const Index p = plan.rows.design.columns;
-  // One table and one thread: the table may be as large as the design.
-  std::vector<double> table(count * k * slots);
-  const auto block = std::make_unique<Block>(plan);
-  Column group;
-  parallel_for(plan.pieces(), 1, [&](Index piece, int) {
-    plan.each_tile(piece, [&](RowRange range) {
-      if (!block->load_response(range)) return;
-      dense::copy(groups, range, nullptr, group, 0);
-      for (const Index i : block->skipped) group[i] = -1;
-      for (Index i = 0; i < range.count; ++i) group[i] = group[i] < count ? group[i] : -1;
-      block->load_design();
-      for (Index c = 0; c < k; ++c) {
-        const MatrixView<double> column{scores.at(0, c), scores.rows, 1, scores.row_step, 0};
-        dense::copy({column}, range, nullptr, block->scratch, 0);
-        block->tile.add_by_group(block->scratch, group, k * slots, table.data() + c * slots);
-      }
-    });
+  plan.cut(plan.layout.row_cost, 0);
+  // A table may be as large as the design, so each thread reads all the rows for its own groups.
+  constexpr Index kMostShares = 8;
+  const Index shares = std::min<Index>({workers_for(plan.pieces()), count, kMostShares});
+  parallel_for(shares, [&](Index share) {
+    const Index first = count * share / shares, size = count * (share + 1) / shares - first;
+    const auto table = long_buffer<double>(size * k * slots);
+    std::fill_n(table.data(), size * k * slots, 0.0);
+    const auto block = std::make_unique<Block>(plan);
+    Column group;
+    for (Index piece = 0; piece < plan.pieces(); ++piece) {
+      check_interrupt();
+      plan.each_tile(piece, [&](RowRange range) {
+        dense::copy(groups, range, nullptr, group, 0);
+        Index own = 0;
+        for (Index i = 0; i < range.count; ++i) {
+          const bool inside = (first <= group[i]) & (group[i] < first + size);
+          group[i] = inside ? group[i] - first : -1;
+          own += inside;
+        }
+        if (own == 0 || !block->load_response(range)) return;
+        for (const Index i : block->skipped) group[i] = -1;
+        block->load_design();
+        for (Index c = 0; c < k; ++c) {
+          const MatrixView<double> column{scores.at(0, c), scores.rows, 1, scores.row_step, 0};
+          dense::copy({column}, range, nullptr, block->scratch, 0);
+          block->tile.add_by_group(block->scratch, group, k * slots, table.data() + c * slots);
+        }
+      });
+    }
+    std::vector<double> runs(k * p);
+    for (Index g = 0; g < size; ++g) {
+      double* own = unfolded ? runs.data() : out + (first + g) * k * p;
+      for (Index c = 0; c < k; ++c)
+        plan.layout.from_slots(&table[(g * k + c) * slots], own + c * p);
+      if (unfolded) unfolded->fold(own, out + (first + g) * rows.design.columns);
+    }
   });
-  std::vector<double> runs(k * p);
-  for (Index g = 0; g < count; ++g) {
-    double* own = unfolded ? runs.data() : out + g * k * p;
-    for (Index c = 0; c < k; ++c) plan.layout.from_slots(&table[(g * k + c) * slots], own + c * p);
-    if (unfolded) unfolded->fold(own, out + g * rows.design.columns);
-  }
 }
 
 Matrix multiply(const Rows& rows, const Basis& basis, const Matrix& coef) {

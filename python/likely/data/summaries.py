@@ -204,10 +204,11 @@ def _merged(one: _Brackets, other: _Brackets) -> _Brackets:
 def _tally(part: Counted) -> Counted:
     """The distinct values in order, with their counts."""
     if part.counts is None:
-        values, counts = np.unique(part.x, return_counts=True)
-        return Counted(values, counts.astype(float))
-    values, places = np.unique(part.x, return_inverse=True)
-    return Counted(values, np.bincount(places, part.counts).astype(float))
+        values = core.bases.sorted_copy(part.x)
+        ends = np.flatnonzero(np.append(values[1:] != values[:-1], len(values) > 0))
+        return Counted(values[ends], np.diff(ends, prepend=-1.0))
+    places, rows = core.levels.rank(part.x, 0)
+    return Counted(part.x[rows], np.bincount(places, part.counts).astype(float))
 
 
 def _at_ranks(part: Counted, ranks: Floats) -> Floats:

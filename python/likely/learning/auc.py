@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from likely._native import core
 from likely._types import Floats
 from likely.errors import InputError
 
@@ -12,7 +13,7 @@ def auc_losses(scores: Floats, y: Floats, weights: Floats | None) -> Floats:
     Their mean is 1 - AUC, and the variance of that mean is DeLong's.
     """
     weights = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
-    _, ranks = np.unique(scores, return_inverse=True)
+    ranks, _ = core.levels.rank(scores, 0)
     positives, negatives = np.bincount(ranks, weights * y), np.bincount(ranks, weights * (1 - y))
     p, q = positives.sum(), negatives.sum()
     if not (p > 0 and q > 0):

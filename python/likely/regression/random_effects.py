@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from likely._native import core
 from likely._types import Floats
 from likely.data.design.groups import GroupCoding, known_levels, values_of
 from likely.data.design.model import Batch
@@ -63,8 +64,8 @@ class _RandomPredictor(Predictor):
                 continue
             keys = one.codes * float(other.levels) + other.codes
             # Searches in order find the table in the cache.
-            order, places = np.argsort(keys), np.empty(len(keys), np.intp)
-            places[order] = np.searchsorted(table[:, 0], keys[order]).clip(max=len(table) - 1)
+            pair, examples = core.levels.rank(keys, 0)
+            places = np.searchsorted(table[:, 0], keys[examples]).clip(max=len(table) - 1)[pair]
             rows = known_levels(one) & known_levels(other) & (table[places, 0] == keys)
             cov = table[places[rows], 1:].reshape(-1, len(one.values), len(other.values))
             first, second = values_of(one)[rows], values_of(other)[rows]

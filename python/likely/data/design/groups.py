@@ -300,7 +300,11 @@ def _distinct(values: Array, used: Flags | None) -> Array:
             return np.flatnonzero(core.glm.codes_present(values, high + 1, mask))
     import pandas as pd
 
-    found = np.sort(pd.unique(values if used is None else values[used]))
+    values = values if used is None else values[used]
+    if (threads := min(core.thread_limit(), len(values) // _RUN_ROWS)) > 1:
+        tasks = (functools.partial(pd.unique, run) for run in np.array_split(values, threads))
+        values = np.concatenate(list(overlapped(tasks, threads)))
+    found = np.sort(pd.unique(values))
     found = found[~np.isnan(found)]
     is_whole = ((found == np.rint(found)) & (np.abs(found, dtype=float) < 2.0**63)).all()
     return np.asarray(found, np.int64 if is_whole or values.dtype.kind != "f" else np.float64)

@@ -43,9 +43,10 @@ def _runs(batch: Batch, directions: Floats, rows: Any = None) -> Iterator[tuple[
     runs: Sequence[Any] = [slice(None)]
     if batch.count > length:
         rows = np.flatnonzero(used_flags(batch) if rows is None else rows)
-        runs = np.split(rows, range(length, len(rows), length))
+        runs = [slice(first, first + length) for first in range(0, len(rows), length)]
+        runs = runs if len(rows) == batch.count else [rows[run] for run in runs]
     for run in runs:
-        part = batch if isinstance(run, slice) else batch.take(run)
+        part = batch.take(run) if batch.count > length else batch
         found = core.glm.multiply(part.rows, plain_basis(part), directions[:p])
         for first, (codes, levels, _) in zip(firsts_of(batch.model), part.groups, strict=False):
             known = codes.astype(np.intp, copy=False)

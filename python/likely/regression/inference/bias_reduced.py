@@ -59,19 +59,35 @@ class BiasReduced:
             effects = _effect_columns(groups, roots, codes, np.ptp(variances) == 0)
             design = np.hstack([design, effects])
         self._starts = np.append(np.flatnonzero(np.diff(codes, prepend=-1)), len(codes))
-        weighted, self._left, self._right = design, design, -design
         if fit._working_variance_is_constant and np.ptp(variances) > 0:
             # The weights are then not taken to be inverse variances.
             scale = np.sqrt(variances)[:, None]
-            design, weighted = design * scale, design / scale
-            residuals, variances = residuals * scale[:, 0], np.ones(len(codes))
-            self._left = np.hstack([design, weighted])
+            table = np.hstack([design * scale, design / scale, residuals[:, None] * scale])
+            self._left, residuals, variances = self._shorten(table, np.ones(len(codes)))
+            design, weighted = np.hsplit(self._left, 2)
             self._right = np.hstack([design @ (weighted.T @ weighted) - weighted, -design])
+        else:
+            table = np.column_stack([design, residuals])
+            self._left, residuals, variances = self._shorten(table, variances)
+            weighted, self._right = self._left, -self._left
         self._adjusted = self._adjust(weighted[:, : len(root)], variances)
         scores = np.zeros((len(self._starts) - 1, len(bread)))
         sums = self._cluster_sums(residuals, self._adjusted)
         scores[:, free] = solve_triangular(root, sums.T, trans="T", lower=True).T
         self.meat: Floats = scores.T @ scores
+
+    def _shorten(self, table: Floats, variances: Floats) -> tuple[Floats, Floats, Floats]:
+        """From L beside the residuals, those two and v. At a constant variance only a cluster's
+        inner products matter, so the triangle of its QR factorisation stands in for its rows."""
+        firsts, sizes, width = self._starts[:-1], np.diff(self._starts), table.shape[1]
+        low, high = (each.reduceat(variances, firsts) for each in (np.minimum, np.maximum))
+        long = (sizes > max(_MOST_DENSE, width)) & (high - low <= 1e-12 * low)
+        kept = np.ones(len(table), bool)
+        for first, end in zip(firsts[long], self._starts[1:][long], strict=True):
+            table[first : first + width] = np.linalg.qr(table[first:end], "r")
+            variances[first:end], kept[first + width : end] = variances[first], False
+        self._starts = np.append(0, np.where(long, width, sizes).cumsum())
+        return table[kept, :-1], table[kept, -1], variances[kept]
 
     def _cluster_sums(self, weights: Floats, rows: Floats) -> Floats:
         from scipy.sparse import csr_array
@@ -85,11 +101,13 @@ class BiasReduced:
         width = self._left.shape[1]
         for size in np.unique(sizes).tolist():
             rows = self._starts[:-1][sizes == size, None] + np.arange(size)
-            small = size <= max(_MOST_DENSE, width)
+            small = size <= max(_MOST_DENSE, width + 1)
             run = _RUN_CELLS // (size * max(size, width)) + 1
             for at in np.split(rows, range(run, len(rows), run)) if small else rows:
-                parts = self._left[at], self._right[at], weighted[at], variances[at]
-                adjusted[at] = _dense(*parts) if small else _low_rank(*parts)
+                left, rest = self._left[at], (weighted[at], variances[at])
+                adjusted[at] = (
+                    _dense(left, self._right[at], *rest) if small else _low_rank(left, *rest)
+                )
         return adjusted
 
     def df(self, gradients: Floats) -> float:
@@ -197,12 +215,8 @@ def _dense(left: Floats, right: Floats, weighted: Floats, variances: Floats) -> 
     return np.asarray(relative[:, :, None] * vectors * gains[:, None, :] @ (vectors.mT @ weighted))
 
 
-def _low_rank(left: Floats, right: Floats, weighted: Floats, variances: Floats) -> Floats:
-    """For one large cluster, in time that is linear in its rows."""
-    if np.ptp(variances) <= 1e-12 * variances[0]:
-        span = np.linalg.qr(left)[0]
-        left, right, weighted = ((span.T @ each)[None] for each in (left, right, weighted))
-        return np.asarray(span @ _dense(left, right, weighted, np.ones((1, span.shape[1])))[0])
+def _low_rank(left: Floats, weighted: Floats, variances: Floats) -> Floats:
+    """For one large cluster whose variances differ, in time that is linear in its rows."""
     # Here L = U = -R. The null space of B is filled, and taken out of what B^(-1/2) multiplies.
     v = variances[:, None] / variances.max()
     span, singular, _ = np.linalg.svd(left, full_matrices=False)

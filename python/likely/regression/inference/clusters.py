@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from likely._native import core
 from likely._types import Array, Flags, Floats
 from likely.data.arrays import row_number
 from likely.data.containers import is_pandas
@@ -60,19 +61,19 @@ def labels_of(batch: Batch, way: Any) -> tuple[Factor, Flags]:
 
 def _crossed(batch: Batch, factors: Sequence[Factor]) -> tuple[Array, Array]:
     """Codes of the combinations that the used rows have, and a row of each combination."""
-    import pandas as pd
-
     used = batch.model.roles.used(batch.frame)
-    rows = np.arange(batch.count) if used is None else np.flatnonzero(used)
-    own, count = np.zeros(len(rows), np.int64), 1
+    rows: Any = slice(None) if used is None else np.flatnonzero(used)
+    own, count = np.zeros(1, np.int64), 1
     for factor in factors:
         own, count = own * len(factor.levels) + factor.codes[rows], count * len(factor.levels)
-        if count > len(rows) or factor is factors[-1]:
-            own, distinct = pd.factorize(own)
-            count = len(distinct)
-    codes, examples = np.full(batch.count, -1), np.empty(count, np.intp)
-    codes[rows], examples[own] = own, rows
-    return codes, examples
+        if count > batch.count or factor is factors[-1]:
+            own, examples = core.levels.rank_whole(own)
+            count = len(examples)
+    if used is None:
+        return own, examples
+    codes = np.full(batch.count, -1)
+    codes[rows] = own
+    return codes, rows[examples]
 
 
 def multiway_meat(

@@ -1,6 +1,7 @@
 """Profile-likelihood intervals of the coefficients."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 
@@ -11,9 +12,13 @@ from likely._types import Floats
 from likely.errors import ConvergenceError
 from likely.regression.inference.nested import constrained, is_interior, objective, problem_of
 from likely.regression.maximum import require_found
+from likely.regression.members import unit_rows
 from likely.regression.wald_fit import WaldFit
 from likely.results.profile import profile_limit
 from likely.results.wald import critical_value
+
+# The coefficients whose limits take their steps together.
+_TOGETHER = 64
 
 
 def profile(fit: WaldFit, level: float, places: list[int]) -> Floats:
@@ -24,8 +29,13 @@ def profile(fit: WaldFit, level: float, places: list[int]) -> Floats:
     if fit._family.is_linear:
         return fit.coef[places, None] + critical * np.outer(fit.se[places], [-1, 1])
     limits = np.full((len(fit.coef), 2), np.nan)
-    for j in set(places) - set(fit._maximum.dropped):
-        limits[j] = [_limit(fit, j, critical, bound) for bound in (-math.inf, math.inf)]
+    wanted = sorted(set(places) - set(fit._maximum.dropped))
+    for first in range(0, len(wanted), _TOGETHER):
+        own = wanted[first : first + _TOGETHER]
+        limits[own] = _solve(fit, own, critical)
+    for j, side in itertools.product(wanted, (0, 1)):
+        if np.isnan(limits[j, side]):
+            limits[j, side] = _limit(fit, j, critical, math.inf if side else -math.inf)
     return limits[places]
 
 
@@ -68,8 +78,6 @@ def profile_rise(
 
 def _limit(fit: WaldFit, j: int, critical: float, bound: float) -> float:
     """A fit far past the limit may fail at no cost, but not one at the limit itself."""
-    if (solved := _solve(fit, j, critical, bound)) is not None:
-        return solved
     failures: list[float] = []
     limit = _search(fit, j, profile_rise(fit, j, failures), critical, bound)
     if any(math.isclose(value, limit, rel_tol=1e-8) for value in failures):
@@ -77,52 +85,62 @@ def _limit(fit: WaldFit, j: int, critical: float, bound: float) -> float:
     return limit
 
 
-def _solve(fit: WaldFit, j: int, critical: float, bound: float) -> float | None:
-    """The limit from a few passes for the score alone, if the profile is near enough to a parabola.
+@np.errstate(all="ignore")
+def _solve(fit: WaldFit, places: list[int], critical: float) -> Floats:
+    """The limits from a few passes for the score alone; NaN where a profile is far from a parabola.
 
     Each step goes to the limit of a quadratic model of the deviance (Venzon and Moolgavkar, 1988),
-    whose curvature is the fit's, with BFGS updates.
+    whose curvature is the fit's, with BFGS updates. The arrays have a row for each open limit.
     """
     maximum, problem = fit._maximum, problem_of(fit)
-    family, basis = problem.family, maximum.basis
+    family, basis, limits = problem.family, maximum.basis, np.full((len(places), 2), np.nan)
     if problem.firth or family.estimates_extras or family.zeros or not is_interior(fit):
-        return None
+        return limits
     if maximum.absorbed is not None:
-        return None
-    row = basis.rows_from_design(np.eye(1, len(fit.coef), j)[0])
-    start = basis.from_centred(maximum.coef)
-    coef, score, deviance = start, np.zeros(len(start)), maximum.deviance
-    target = deviance + critical**2 * fit.dispersion
-    low, high = family.native.domain
-    history: list[tuple[Floats, Floats]] = []
-    for _ in range(12):
-        ascent, pull = _apply_inverse(maximum.inverse, history, np.column_stack([score, row])).T
-        square = (target - deviance + score @ ascent) / (row @ pull)
-        if not square > 0:
-            return None
-        multiplier = math.copysign(math.sqrt(square), bound)
-        step = ascent + multiplier * pull
-        coef = coef + step
-        # The error of the limit is of the order of this square, in standard errors.
-        if step @ (score + multiplier * row) < 1e-8 * fit.dispersion:
-            return float(fit.coef[j] + row @ (coef - start))
+        return limits
+    rows = basis.rows_from_design(unit_rows(places, len(fit.coef)).T).T.repeat(2, axis=0)
+    start, (low, high) = basis.from_centred(maximum.coef), family.native.domain
+
+    def evaluate(coef: Floats) -> tuple[Floats, float]:
         sums = problem.rows.sums(core.glm.Request(family.native, basis, "basis", coef))
-        change = score - sums.score
-        if not (low < sums.eta[0] and sums.eta[1] < high and 0 < step @ change < math.inf):
-            return None
-        history.append((step, change))
-        score, deviance = sums.score, sums.deviance
-    return None
+        return sums.score, sums.deviance if low < sums.eta[0] and sums.eta[1] < high else math.nan
+
+    left, moves, scores = np.arange(limits.size), np.zeros_like(rows), np.zeros_like(rows)
+    deviances = np.full(limits.size, maximum.deviance)
+    target = maximum.deviance + critical**2 * fit.dispersion
+    history = np.empty((0, 2, *rows.shape))
+    for _ in range(12):
+        ascent, pull = _apply_inverse(maximum.inverse, history, np.stack([scores, rows]))
+        square = (target - deviances + np.vecdot(scores, ascent)) / np.vecdot(rows, pull)
+        multipliers = (np.sqrt(np.where(square > 0, square, np.nan)) * (left % 2 * 2 - 1))[:, None]
+        steps = ascent + multipliers * pull
+        moves = moves + steps
+        # The error of a limit is of the order of this square, in standard errors.
+        errors = np.vecdot(steps, scores + multipliers * rows) / fit.dispersion
+        limits.flat[left] = np.where(errors < 1e-8, np.vecdot(rows, moves), np.nan)
+        changes = np.full_like(scores, np.nan)
+        for k in np.flatnonzero(errors >= 1e-8).tolist():
+            score, deviances[k] = evaluate(start + moves[k])
+            changes[k], scores[k] = scores[k] - score, score
+        curvatures = np.vecdot(steps, changes)
+        if not (kept := (curvatures > 0) & np.isfinite(curvatures + deviances)).any():
+            break
+        history = np.concatenate([history, [[steps, changes]]])[:, :, kept]
+        left, rows, moves, scores, deviances = (
+            each[kept] for each in (left, rows, moves, scores, deviances)
+        )
+    return np.asarray(fit.coef[places, None] + limits)
 
 
-def _apply_inverse(inverse: Floats, history: list[tuple[Floats, Floats]], to: Floats) -> Floats:
+def _apply_inverse(inverse: Floats, history: Floats, to: Floats) -> Floats:
     """By the BFGS recursion, over the steps and the decreases in the score that they brought."""
-    if not history:
-        return inverse @ to
-    step, change = history[-1]
-    shares = step @ to / (step @ change)
-    inner = _apply_inverse(inverse, history[:-1], to - np.outer(change, shares))
-    return inner + np.outer(step, shares - change @ inner / (step @ change))
+    if not len(history):
+        return (to.reshape(-1, to.shape[-1]) @ inverse).reshape(to.shape)
+    steps, changes = history[-1]
+    curvatures = np.vecdot(steps, changes)[:, None]
+    shares = np.vecdot(steps, to)[..., None] / curvatures
+    inner = _apply_inverse(inverse, history[:-1], to - changes * shares)
+    return np.asarray(inner + steps * (shares - np.vecdot(changes, inner)[..., None] / curvatures))
 
 
 def _level_beyond(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from likely._native import core
 from likely._types import Array, Floats, Indices
 from likely.data.design.model import OFFSETS, WEIGHTS, Batch, Model
 from likely.data.frames import Frame
@@ -153,11 +154,7 @@ def gather(fit: RegressionFit, source: RowSource) -> Scored:
 
 def ranks(score: Floats) -> Indices:
     """Each row's place among the distinct scores. Those that differ by rounding alone are tied."""
-    order = np.argsort(score)
-    rising, places = score[order], np.zeros(len(score), dtype=np.intp)
-    with np.errstate(invalid="ignore"):
-        places[order[1:]] = np.cumsum(np.diff(rising) > 1e-13 * np.abs(rising[:-1]))
-    return places
+    return core.levels.rank(score, 1e-13)[0]
 
 
 def cumulative_shares(places: Indices, *amounts: Floats) -> list[Floats]:

@@ -145,7 +145,8 @@ Design design_of(Index rows, bool intercept, const py::list& blocks) {
 HeldRows rows_of(Index count, bool intercept, const py::list& blocks, const py::dict& columns,
                  py::handle keep, bool ordered, const py::list& groups) {
   using glm::Rows;
-  constexpr std::pair<const char*, Numbers Rows::*> kRoles[] = {
+  using Role = std::pair<std::string_view, Numbers Rows::*>;
+  constexpr Role kRoles[] = {
       {"y", &Rows::y},           {"weights", &Rows::weights}, {"frequencies", &Rows::frequencies},
       {"trials", &Rows::trials}, {"offset", &Rows::offset},   {"exposure", &Rows::exposure}};
   HeldRows rows;
@@ -162,8 +163,9 @@ HeldRows rows_of(Index count, bool intercept, const py::list& blocks, const py::
     require(term.codes && term.levels > 0 && term.levels < INT32_MAX && term.width() > 0);
   }
   require(groups.size() < 2 || count < INT32_MAX);
-  for (const auto& [role, column] : kRoles) {
-    if (columns.contains(role)) rows.*column = column_of(columns[role], count);
+  for (const auto& [name, values] : columns) {
+    const auto* role = std::ranges::find(kRoles, name.cast<std::string_view>(), &Role::first);
+    if (role != std::end(kRoles)) rows.*role->second = column_of(values, count);
   }
   return rows;
 }

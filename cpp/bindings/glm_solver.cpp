@@ -147,14 +147,13 @@ py::dict absorbed_fields(const Solution& s) {
                   "open"_a = array_of(is_known ? known.open : Vector::Zero(count)));
 }
 
-// Python matches interned names to parameters by address, and others letter by letter.
+// Python matches interned names to parameters by address, and others letter by letter. The names
+// are those of the first call.
 template <class... Fields>
 py::dict keywords(const Fields&... fields) {
+  static PyObject* const names[] = {PyUnicode_InternFromString(fields.name)...};
   py::dict named;
-  for (const py::arg_v* field : {&fields...}) {
-    named[py::reinterpret_steal<py::object>(PyUnicode_InternFromString(field->name))] =
-        field->value;
-  }
+  for (auto* name = names; const py::arg_v* field : {&fields...}) named[*name++] = field->value;
   return named;
 }
 

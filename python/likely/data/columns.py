@@ -38,7 +38,7 @@ def read_column(
         declared: Its type in the table's schema, which may say more than the array's own.
         batch: It is one of several, which need all the declared levels to agree on an order.
     """
-    if isinstance(values, Factor | Rounded) or (declared is None and _is_ready(values)):
+    if (declared is None and _is_ready(values)) or isinstance(values, Factor | Rounded):
         return values  # type: ignore[no-any-return]
     reader, array = open_column(values, name)
     stored = type_of(array)

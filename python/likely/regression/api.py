@@ -23,7 +23,7 @@ from likely.regression.many.result import FitsByGroup
 from likely.regression.matched.fit import ConditionalFit, check_strata
 from likely.regression.maximum import Problem, require_found
 from likely.regression.mixed import MixedFit
-from likely.regression.partition import label_roles
+from likely.regression.partition import check_labels
 from likely.regression.penalised import PenalisedFit, check_l1_ratio, fit_penalised
 from likely.regression.preparation import Prepared, given_roles, prepare
 from likely.regression.separation import maximise
@@ -196,9 +196,15 @@ def glm(
             "and no penalty."
         )
     given = given_roles(
-        weights=weights, frequencies=frequencies, offset=offset, trials=trials, exposure=exposure
+        weights=weights,
+        frequencies=frequencies,
+        offset=offset,
+        trials=trials,
+        exposure=exposure,
+        strata=strata,
+        by=by,
     )
-    given |= label_roles(formula, data, strata=strata, by=by)
+    check_labels(formula, data, given)
 
     def fit(prepared: Prepared) -> RegressionFit:
         if strata is not None:
@@ -278,8 +284,8 @@ def lm(
     """
     call = partial(lm, **locals())
     check_choice("method", method, METHODS)
-    given = given_roles(weights=weights, frequencies=frequencies, offset=offset)
-    given |= label_roles(formula, data, by=by)
+    given = given_roles(weights=weights, frequencies=frequencies, offset=offset, by=by)
+    check_labels(formula, data, given)
     gaussian = choose_family("gaussian", None, None, None)
     with prepare(formula, data, gaussian, given, intercept, missing, progress) as prepared:
         check_absorbed(prepared, {"by=": by is not None})

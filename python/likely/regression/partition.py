@@ -1,6 +1,6 @@
 """The labels that cut a fit's rows into parts: the sets of `strata=`, or the groups of `by=`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,15 +21,15 @@ def refuse_batches(feature: str) -> NoReturn:
     )
 
 
-def label_roles(design: Any, data: Any, **roles: Any) -> dict[str, Any]:
-    """Those of the roles that a call gave."""
-    given = {role: value for role, value in roles.items() if value is not None}
+def check_labels(design: Any, data: Any, given: Mapping[str, Any]) -> None:
+    """Of the roles that a call gave, those that split the rows."""
     for role, value in given.items():
+        if role not in ("strata", "by"):
+            continue
         if is_streamed(data if isinstance(design, str) else design):
             refuse_batches(f"{role}=")
         if isinstance(value, list | tuple) and isinstance(design, str) and _names(value, data):
             raise InputError(f"{role}= takes one column. Combine several into one first.")
-    return given
 
 
 def _names(values: Sequence[Any], data: Any) -> bool:

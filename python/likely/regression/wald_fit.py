@@ -80,8 +80,9 @@ class WaldFit(TermFit):
         if len(maximum.dropped) or maximum.cone:
             coef = coef + (maximum.cone.coefficients if maximum.cone else 0)
             coef[list(maximum.dropped)] = np.nan
-        self._set(coef=coef)
+        coef.setflags(write=False)
         self.__dict__.update(
+            coef=coef,
             df_resid=df_resid,
             dispersion=dispersion,
             _rank=rank,

@@ -44,6 +44,14 @@ class Factors {
                        [&](Index piece, int) { return work(cut(piece), cut(piece + 1)); });
   }
 
+  // Asks for the entries of a table that a sweep will meet soon after this row. With many levels
+  // they lie far from the cache.
+  void fetch_after(Index row, const double* table, Index step) const {
+    const double* own = table + places[std::min(row + 64, rows - 1) * others] * step;
+    __builtin_prefetch(own, 1);
+    __builtin_prefetch(own + step - 1, 1);
+  }
+
   Index given, rows = 0;             // in the data, and here
   Index others;                      // the factors but the first
   std::vector<Index> firsts;         // each factor's first effect, and then their number

@@ -41,6 +41,7 @@ void Absorption::form() {
         const Index start = factors.starts[l], stop = factors.starts[l + 1];
         const double total = totals[l], inverse = shares[l];
         for (Index i = start; i < stop; ++i) {
+          if (wide_factors > 0) factors.fetch_after(i, border, step);
           for (Index f = 0; f < wide_factors; ++f) sums.add(places[i * others + f], weights[i]);
           for (Index f = wide_factors; f < others; ++f)
             add_among_four(small, places[i * others + f] - wide, weights[i]);

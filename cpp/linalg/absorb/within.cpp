@@ -157,6 +157,7 @@ Matrix Within::sum_rows() {
         whole = base + mean;
         squared_means += absorption_.totals[l] * whole.cwiseAbs2();
         for (Index i = start; i < stop; ++i) {
+          if (others > 0) factors_.fetch_after(i, cross, width);
           centred = row(i) - base - mean;
           weighted = w[i] * centred;
           for (Index k = 0; k < dense; k += 4) {

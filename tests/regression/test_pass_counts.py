@@ -1,6 +1,7 @@
 """How many passes over all the rows typical fits take. A change may lower these counts."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from glm_oracles import OPTIONS, policies, simulate
 
@@ -40,3 +41,12 @@ FITS = {
 def test_a_typical_fit_takes_few_passes(name):
     fit, most = FITS[name]
     assert fit()._maximum.passes <= most
+
+
+@pytest.mark.parametrize("odds", [0.3, 0.01])
+def test_the_sample_of_a_stream_grows_as_events_get_rarer(odds):
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=(2, 2_000_000))
+    data = {"x": x, "z": z, "y": rng.logistic(size=len(x)) < x + np.log(odds)}
+    table = pa.table(data)
+    assert lk.glm("y ~ x + z", lambda: table.to_batches(250_000), "binomial")._maximum.passes <= 3

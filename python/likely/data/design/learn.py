@@ -310,8 +310,8 @@ def _event_share(y: Any, response: Response) -> float:
 
 
 def _sample_rows(rows: float, coefficients: int, events: float, remote: bool) -> float:
-    """Enough for a start from which three passes finish. In memory it is every 16th row."""
-    useful = max(rows / 64, 2000 * coefficients)
+    """Enough for a start from which three passes finish. It is at most every 16th row."""
+    useful = max(rows / 64, 1000 * coefficients / events)
     if remote:
         # Sending a row costs as much as twenty passes over it, and a narrow model needs few.
         useful = max(rows / 256, 60 * coefficients**2, 200 * coefficients / events)
@@ -357,7 +357,7 @@ def _scanner(
             wanted = _sample_rows(
                 total if known_rows or remote else math.inf,
                 _width(formula, kinds),
-                _event_share(y, response) if remote else 1,
+                _event_share(y, response),
                 remote,
             )
             most = int(min(wanted, _SAMPLE_CELLS / (len(roles.columns) + kinds.get("X", 0) + 1)))

@@ -17,8 +17,8 @@ from likely.regression.wald_fit import WaldFit
 from likely.results.profile import profile_limit
 from likely.results.wald import critical_value
 
-# The coefficients whose limits take their steps together.
-_TOGETHER = 64
+# BLAS keeps a product of this size on one thread. Its others would spin through the next passes.
+_MOST_PRODUCTS = 1 << 18
 
 
 def profile(fit: WaldFit, level: float, places: list[int]) -> Floats:
@@ -30,8 +30,9 @@ def profile(fit: WaldFit, level: float, places: list[int]) -> Floats:
         return fit.coef[places, None] + critical * np.outer(fit.se[places], [-1, 1])
     limits = np.full((len(fit.coef), 2), np.nan)
     wanted = sorted(set(places) - set(fit._maximum.dropped))
-    for first in range(0, len(wanted), _TOGETHER):
-        own = wanted[first : first + _TOGETHER]
+    together = max(_MOST_PRODUCTS // (4 * len(fit.coef) ** 2 + 1), 1)
+    for first in range(0, len(wanted), together):
+        own = wanted[first : first + together]
         limits[own] = _solve(fit, own, critical)
     for j, side in itertools.product(wanted, (0, 1)):
         if np.isnan(limits[j, side]):

@@ -176,7 +176,8 @@ Index gram_size(Index columns) { return gram_index(round_up(columns, kTall), 0);
 Ahead add_gram(const Columns& x, const double* w, double* scratch, double* gram, Ahead ahead) {
   // A few columns are weighted again in each cell for less than it costs to store them.
   const bool few = x.count <= 3 * kWide;
-  const Cell *whole = few ? kCells<kTall, true> : kCells<kTall, false>, *half = few ? kCells<2, true> : kCells<2, false>;
+  const Cell *whole = few ? kCells<kTall, true> : kCells<kTall, false>,
+             *half = few ? kCells<2, true> : kCells<2, false>;
   // Each run of columns meets all the strips in the scratch while it is in the nearest cache.
   for (Index first = 0; first < x.count; first += kScratchColumns) {
     if (first > 0 && first % 256 == 0) check_interrupt();
@@ -193,7 +194,8 @@ Ahead add_gram(const Columns& x, const double* w, double* scratch, double* gram,
         const Index width = std::min({i + kTall, x.count, j + kWide}) - j;
         if (width <= 0) continue;
         const double* tall = few ? x[i] : scratch + (i - first) * x.step;
-        (last - i > 2 ? whole : half)[(width - 1) / (kWide / 3)](tall, x[j], w, x.step, x.rows, gram + gram_index(i, j), ahead);
+        (last - i > 2 ? whole : half)[(width - 1) / (kWide / 3)](tall, x[j], w, x.step, x.rows,
+                                                                 gram + gram_index(i, j), ahead);
       }
     }
   }

@@ -56,7 +56,9 @@ Word add_column(const HashedColumn& column, std::span<const Word> levels, Matrix
   Word total = 0;
   for (Index j = 0; j < view.cols; ++j) {
     const T* values = view.data + run.first * view.row_step + j * view.col_step;
-    const auto number = [key = key_of(column, j)](T x) { return hash_of(static_cast<double>(x), key); };
+    const auto number = [key = key_of(column, j)](T x) {
+      return hash_of(static_cast<double>(x), key);
+    };
     total += !levels.empty()      ? add_run(values, view.row_step, run.count, rows, level)
              : view.row_step == 1 ? add_run(values, one, run.count, rows, number)
                                   : add_run(values, view.row_step, run.count, rows, number);
@@ -71,7 +73,8 @@ HashSums sum_hashes(const std::vector<HashedColumn>& columns, Index rows) {
   std::vector<std::vector<Word>> levels;
   for (const HashedColumn& column : columns) {
     auto& own = levels.emplace_back(column.table.rows);
-    for (Index k = 0; k < std::ssize(own); ++k) own[k] = hash_of(column.table(k, 0), key_of(column, 0));
+    for (Index k = 0; k < std::ssize(own); ++k)
+      own[k] = hash_of(column.table(k, 0), key_of(column, 0));
   }
   for (Index first = 0; first < rows; first += kRun) {
     const RowRange run{first, std::min(kRun, rows - first)};

@@ -67,7 +67,8 @@ class Sparse final : public Scattered {
     }
   }
 
-  void add_cross(const Columns& x, const double* w, double* rows, double* cross, Ahead) const override {
+  void add_cross(const Columns& x, const double* w, double* rows, double* cross,
+                 Ahead) const override {
     const Index width = round_up(x.count, kLanes);
     dense::weighted_rows(x, w, rows);
     each_entry([&](Index i, Index e) {
